@@ -1,0 +1,109 @@
+//! Results go to stdout, and everything else to stderr. Colour follows the terminal and `NO_COLOR`.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Context, Result};
+use serde::Serialize;
+use tracing_subscriber::EnvFilter;
+use unicode_width::UnicodeWidthStr;
+
+use crate::text::printable;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const NOTE: Style = AnsiColor::Cyan.on_default().bold();
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn start_logging(verbosity: u8) {
+    let level = ["warn", "info", "debug"].get(usize::from(verbosity)).unwrap_or(&"trace");
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("llama_fleet={level}")));
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    logger.with_ansi(std::io::stderr().is_terminal()).with_target(false).init();
+}
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{}{style:#}", printable(&text.to_string()))
+}
+
+/// Prints styled text as it is. A reader that has gone away, as `head` does, is not an error.
+pub fn print(text: impl Display) -> Result<()> {
+    unless_closed(write!(anstream::stdout().lock(), "{text}"))
+}
+
+/// Prints text that must arrive byte for byte, so no escape sequence is taken for a style.
+pub fn print_exact(text: impl Display) -> Result<()> {
+    unless_closed(write!(std::io::stdout().lock(), "{text}"))
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print_exact(serde_json::to_string_pretty(value)? + "\n")
+}
+
+fn unless_closed(result: std::io::Result<()>) -> Result<()> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other.context("cannot write to standard output"),
+    }
+}
+
+/// One styled line on stderr.
+pub fn progress(text: impl Display) {
+    // With stderr gone there is nowhere left to report to.
+    let _ = writeln!(anstream::stderr().lock(), "{text}");
+}
+
+pub fn note(text: impl Display) {
+    labelled(NOTE, "note", text);
+}
+
+pub fn warning(text: impl Display) {
+    labelled(WARN, "warning", text);
+}
+
+pub fn error(text: impl Display) {
+    labelled(BAD, "error", text);
+}
+
+fn labelled(style: Style, label: &str, text: impl Display) {
+    progress(format_args!("{}: {}", paint(style, label), printable(&text.to_string())));
+}
+
+/// The terminal's columns, or `COLUMNS`, or 100 when output goes elsewhere.
+pub fn width() -> usize {
+    let declared = || std::env::var("COLUMNS").ok()?.parse().ok();
+    terminal_size::terminal_size_of(std::io::stdout())
+        .map(|(columns, _)| columns.0.into())
+        .or_else(declared)
+        .unwrap_or(100)
+}
+
+/// The columns that styled text takes.
+pub fn text_width(text: &str) -> usize {
+    anstream::adapter::strip_str(text).map(UnicodeWidthStr::width).sum()
+}
+
+/// Lines up styled cells. Columns named in `right` are aligned to the right.
+pub fn table(rows: &[Vec<String>], right: &[usize]) -> String {
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| text_width(cell)).max();
+    let widths: Vec<usize> = (0..columns).map(|column| widest(column).unwrap_or(0)).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
+            let padding = " ".repeat(width - text_width(cell));
+            if right.contains(&column) { format!("{padding}{cell}") } else { format!("{cell}{padding}") }
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,1 @@
+//! Reads GGUF headers into digests.

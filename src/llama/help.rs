@@ -1,0 +1,157 @@
+//! Reads the output of `llama-server --help`, as `common_arg::to_string` lays it out.
+
+use std::collections::BTreeMap;
+
+use super::{Build, Flag};
+
+/// Descriptions start in this column. A head that reaches the three before it has a line to itself.
+const DESCRIPTION_COLUMN: usize = 40;
+const MAX_BYTES: usize = 4 << 20;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HelpError {
+    #[error("it is not the output of `llama-server --help`: it lists no `{0}`")]
+    Foreign(&'static str),
+    #[error("it is over {} MiB, far more than the output of `llama-server --help`", MAX_BYTES >> 20)]
+    TooLong,
+}
+
+impl Build {
+    pub fn from_help(help: &str) -> Result<Build, HelpError> {
+        if help.len() > MAX_BYTES {
+            return Err(HelpError::TooLong);
+        }
+        let (mut flags, mut removed) = (BTreeMap::new(), Vec::new());
+        for (head, description) in entries(help) {
+            let (mut spellings, hint) = split_head(head);
+            if description.contains("has been removed") {
+                removed.extend(spellings);
+            } else if let Some(long) = spellings.iter().position(|spelling| spelling.starts_with("--")) {
+                let name = spellings.remove(long);
+                flags.insert(name, describe(spellings, &hint, &description));
+            }
+        }
+        let build = Build::new(flags, removed);
+        match ["--model", "--port"].into_iter().find(|flag| !build.has(flag)) {
+            Some(missing) => Err(HelpError::Foreign(missing)),
+            None => Ok(build),
+        }
+    }
+}
+
+/// Each option's head, and its description on one line.
+fn entries(help: &str) -> Vec<(&str, String)> {
+    let mut entries: Vec<(&str, String)> = Vec::new();
+    for line in help.trim_start_matches('\u{feff}').lines() {
+        let mut rest = line;
+        if line.starts_with('-') && !line.starts_with("---") {
+            let shares_line = line.get(DESCRIPTION_COLUMN - 3..DESCRIPTION_COLUMN) == Some("   ");
+            let head;
+            (head, rest) = if shares_line { line.split_at(DESCRIPTION_COLUMN) } else { (line, "") };
+            entries.push((head, String::new()));
+        } else if !line.starts_with(char::is_whitespace) {
+            continue;
+        }
+        if let Some((_, description)) = entries.last_mut() {
+            description.extend(rest.split_whitespace().flat_map(|word| [word, " "]));
+        }
+    }
+    entries
+}
+
+/// The spellings, which commas separate, and the hint that follows them.
+fn split_head(head: &str) -> (Vec<String>, String) {
+    let mut words = head.split_whitespace();
+    let mut spellings = Vec::new();
+    for word in words.by_ref() {
+        spellings.push(word.trim_end_matches(',').to_owned());
+        if !word.ends_with(',') {
+            break;
+        }
+    }
+    (spellings, words.collect::<Vec<_>>().join(" "))
+}
+
+fn describe(also: Vec<String>, hint: &str, description: &str) -> Flag {
+    // Only plain hints, such as `START END`, stand for several values.
+    let is_plain = hint.chars().all(|c| c.is_ascii_uppercase() || c == '_' || c == ' ');
+    let default = between(description, "(default: ", &[',', ')', ';', ' ']).filter(|text| text.parse::<f64>().is_ok());
+    Flag {
+        also,
+        values: if is_plain { hint.split_whitespace().count() } else { 1 },
+        env: between(description, "(env: ", &[')']).map(str::to_owned),
+        default: default.map(str::to_owned),
+        words: words(hint, description),
+    }
+}
+
+fn words(hint: &str, description: &str) -> Vec<String> {
+    if description.contains("or 'all'") {
+        return vec!["auto".into(), "all".into()];
+    }
+    let list = between(description, "allowed values:", &['(']).unwrap_or(hint.trim_matches(['[', ']', '{', '}']));
+    let words: Vec<String> = list.split([',', '|']).map(|word| word.trim().to_owned()).collect();
+    let is_word = |word: &String| {
+        !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "_-+".contains(c))
+    };
+    if words.len() > 1 && words.iter().all(is_word) { words } else { Vec::new() }
+}
+
+fn between<'a>(text: &'a str, start: &str, ends: &[char]) -> Option<&'a str> {
+    text.split_once(start)?.1.split(ends).next()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::llama::{Key, Value};
+
+    const HELP: &str = "\
+backend: start-up noise
+----- general -----
+
+-m,    --model FNAME                    the weights
+--port PORT                             where to listen (default:
+                                        9931)
+                                        (env: LLAMA_ARG_PORT)
+-kvo,  --kv-offload, -nkvo, --no-kv-offload
+                                        a switch, which has
+                                        - a list in its text
+-ctk,  --cache-type-k TYPE              allowed values: f16, q8_0,
+                                        tq3_k256 (default: f16)
+-ot,   --override-tensor <tensor name pattern>=<buffer type>,...
+                                        one value
+--control-vector-layer-range START END  
+                                        two values
+--spec-type [none|ngram-cache]          a choice
+--draft, --draft-max N                  this has been removed
+";
+
+    #[test]
+    fn reads_spellings_values_defaults_and_choices() {
+        let build = Build::from_help(HELP).unwrap();
+        assert_eq!(build.flag("-nkvo").unwrap().values, 0);
+        assert_eq!(build.flag("-ot").unwrap().values, 1);
+        assert_eq!(build.flag("--control-vector-layer-range").unwrap().values, 2);
+        assert_eq!(build.flag("--port").unwrap().env.as_deref(), Some("LLAMA_ARG_PORT"));
+        assert_eq!(build.default_of(Key::Port), Some(Value::Int(9931)));
+        assert_eq!(build.words(Key::CacheTypeK), ["f16", "q8_0", "tq3_k256"]);
+        assert_eq!(build.words(Key::SpecType), ["none", "ngram-cache"]);
+    }
+
+    #[test]
+    fn a_removed_flag_is_absent() {
+        let build = Build::from_help(HELP).unwrap();
+        assert!(!build.has("--draft-max") && build.has_removed("--draft-max"));
+    }
+
+    #[test]
+    fn line_endings_make_no_difference() {
+        assert_eq!(Build::from_help(&HELP.replace('\n', "\r\n")), Build::from_help(HELP));
+    }
+
+    #[test]
+    fn another_programs_help_is_refused() {
+        assert_eq!(Build::from_help("-a, --all   everything"), Err(HelpError::Foreign("--model")));
+    }
+}

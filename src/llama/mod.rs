@@ -1,0 +1,20 @@
+//! What llama-server is: its settings, its command line, its builds, its cache types and its HTTP routes.
+
+pub mod argv;
+mod backend;
+mod build;
+mod cache_type;
+mod help;
+mod load_mode;
+mod settings;
+pub mod spell;
+mod table;
+mod value;
+
+pub use backend::Backend;
+pub use build::{Build, Flag};
+pub use cache_type::{CacheType, FlashAttnPairs};
+pub use help::HelpError;
+pub use settings::Settings;
+pub use table::{Key, Role, Setting};
+pub use value::{FileRole, Kind, Value, parse_bool};

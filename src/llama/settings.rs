@@ -1,0 +1,98 @@
+//! A server's settings: typed values by key.
+
+use std::collections::BTreeMap;
+
+use super::{FileRole, Key, Value};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings(BTreeMap<Key, Value>);
+
+impl Settings {
+    pub fn set(&mut self, key: Key, value: Value) {
+        self.0.insert(key, value);
+    }
+
+    pub fn set_default(&mut self, key: Key, value: Value) {
+        self.0.entry(key).or_insert(value);
+    }
+
+    /// Sets a value as a later flag does: it replaces an earlier one, except in the lists that add up.
+    pub fn apply(&mut self, key: Key, value: Value) {
+        let merged = match self.0.remove(&key) {
+            Some(earlier) if key.adds_up() => Value::List([earlier.items(), value.items()].concat()),
+            _ => value,
+        };
+        self.set(key, merged);
+    }
+
+    pub fn remove(&mut self, key: Key) -> Option<Value> {
+        self.0.remove(&key)
+    }
+
+    pub fn get(&self, key: Key) -> Option<&Value> {
+        self.0.get(&key)
+    }
+
+    pub fn has(&self, key: Key) -> bool {
+        self.0.contains_key(&key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &Value)> {
+        self.0.iter().map(|(key, value)| (*key, value))
+    }
+
+    pub fn switch(&self, key: Key) -> Option<bool> {
+        self.get(key)?.as_bool()
+    }
+
+    pub fn is_on(&self, key: Key) -> bool {
+        self.switch(key) == Some(true)
+    }
+
+    /// A whole number. For a layer count, `all` gives `None`.
+    pub fn int(&self, key: Key) -> Option<i64> {
+        self.get(key)?.as_int()
+    }
+
+    pub fn float(&self, key: Key) -> Option<f64> {
+        self.get(key)?.as_float()
+    }
+
+    pub fn text(&self, key: Key) -> Option<&str> {
+        self.get(key)?.as_text()
+    }
+
+    pub fn items(&self, key: Key) -> &[Value] {
+        self.get(key).map_or(&[], Value::items)
+    }
+
+    pub fn texts(&self, key: Key) -> impl Iterator<Item = &str> {
+        self.items(key).iter().filter_map(Value::as_text)
+    }
+
+    /// Every path in these settings, without the scale of a scaled adapter.
+    pub fn files(&self) -> impl Iterator<Item = (Key, FileRole, &str)> {
+        self.iter().filter_map(|(key, _)| Some((key, key.setting().kind.file_role()?))).flat_map(|(key, role)| {
+            self.texts(key).map(move |text| match (role, text.rsplit_once(':')) {
+                (FileRole::ScaledGguf, Some((path, _))) => (key, FileRole::Gguf, path),
+                _ => (key, role, text),
+            })
+        })
+    }
+}
+
+impl Key {
+    /// Whether a second flag or source adds to the first instead of replacing it (`common/arg.cpp`).
+    pub fn adds_up(self) -> bool {
+        use Key::*;
+        matches!(self, OverrideTensor | DraftOverrideTensor | OverrideKv | Lora | LoraScaled | SpecType)
+    }
+}
+
+impl FromIterator<(Key, Value)> for Settings {
+    fn from_iter<I: IntoIterator<Item = (Key, Value)>>(values: I) -> Self {
+        let mut settings = Settings::default();
+        values.into_iter().for_each(|(key, value)| settings.apply(key, value));
+        settings
+    }
+}
