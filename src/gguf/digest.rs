@@ -1,0 +1,127 @@
+//! All that is kept of a model. This is a stored format: it is the model's entry in the lock.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use sha2::Digest as _;
+
+use super::error::Problem;
+use super::header::{Header, Value};
+use super::quantization::{FileType, nominal_bits};
+use super::tensor::{self, TensorGroup};
+use super::vocabulary::Vocabulary;
+
+/// Tells one file from another without reading the weights, and is the same on every machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// Of all shards together.
+    pub bytes: u64,
+    pub shards: usize,
+    /// 128 bits of a SHA-256 over every shard's header.
+    pub header_hash: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Digest {
+    pub identity: Identity,
+    pub architecture: String,
+    /// A few `general.*` keys, without that prefix.
+    pub general: BTreeMap<String, Value>,
+    /// Every `<architecture>.*` key but long lists and texts, without that prefix.
+    pub metadata: BTreeMap<String, Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vocabulary: Option<Vocabulary>,
+    pub tensors: Vec<TensorGroup>,
+}
+
+const GENERAL_KEYS: [&str; 4] = ["file_type", "name", "size_label", "type"];
+
+impl Digest {
+    pub(super) fn new(header: Header, shards: usize) -> Result<Self, Problem> {
+        let found = header.tensors.len();
+        if let Some(promised) = header.integer("split.tensors.count")
+            && shards > 1
+            && usize::try_from(promised) != Ok(found)
+        {
+            return Err(Problem::Damaged(format!("it promises {promised} tensors, and its shards hold {found}")));
+        }
+        let Header { size, hash, metadata, vocabulary, tensors } = header;
+        let architecture = metadata.get("general.architecture").and_then(Value::text);
+        let architecture = architecture.ok_or_else(|| Problem::Damaged("general.architecture is missing".into()))?;
+        let under = |prefix: &str| -> BTreeMap<String, Value> {
+            let strip = |key: &String| Some(key.strip_prefix(prefix)?.strip_prefix('.')?.to_owned());
+            metadata.iter().filter_map(|(key, value)| Some((strip(key)?, value.clone()))).collect()
+        };
+        let mut general = under("general");
+        general.retain(|key, _| GENERAL_KEYS.contains(&key.as_str()));
+        Ok(Self {
+            identity: Identity { bytes: size, shards, header_hash: hex::encode(&hash.finalize()[..16]) },
+            architecture: architecture.to_owned(),
+            general,
+            metadata: under(architecture),
+            vocabulary: vocabulary.map(|vocabulary| vocabulary.with_settings(&metadata)),
+            tensors: tensor::group(&tensors)?,
+        })
+    }
+
+    /// The value of `<architecture>.<key>`, if it is a whole number that is not negative.
+    pub fn count(&self, key: &str) -> Option<u64> {
+        self.metadata.get(key)?.integer()?.try_into().ok()
+    }
+
+    /// The same for a key that may hold a list, with one value for each layer.
+    pub fn count_in_layer(&self, key: &str, layer: usize) -> Option<u64> {
+        self.metadata.get(key)?.in_layer(layer)
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.general.get("name")?.text()
+    }
+
+    /// What the file is: `model`, `mmproj` or `adapter`.
+    pub fn role(&self) -> &str {
+        let default = if self.architecture == "clip" { "mmproj" } else { "model" };
+        self.general.get("type").and_then(Value::text).unwrap_or(default)
+    }
+
+    pub fn trained_context(&self) -> Option<u64> {
+        self.count("context_length").filter(|&tokens| tokens > 0)
+    }
+
+    /// The layers for multi-token prediction, which come last.
+    pub fn nextn_layers(&self) -> u64 {
+        self.count("nextn_predict_layers").unwrap_or(0)
+    }
+
+    /// A `llama_pooling_type`: 0 is none, then mean, cls, last and rank.
+    pub fn pooling_type(&self) -> Option<u64> {
+        self.count("pooling_type")
+    }
+
+    pub fn mask_token(&self) -> Option<i64> {
+        self.vocabulary.as_ref()?.mask_token
+    }
+
+    pub fn file_type(&self) -> Option<FileType> {
+        FileType::from_id(self.general.get("file_type")?.integer()?)
+    }
+
+    /// The bits per weight in the name of the file's type or, if it has none, of its largest tensors' type.
+    pub fn nominal_bits(&self) -> Option<u32> {
+        if let Some(file_type) = self.file_type() {
+            return nominal_bits(file_type.name());
+        }
+        let largest = self.tensors.iter().max_by_key(|group| group.shape.elements() * group.count())?;
+        largest.kind.block().and(nominal_bits(&largest.kind.to_string()))
+    }
+
+    /// The full name of every tensor, as `--override-tensor` sees it.
+    pub fn tensor_names(&self) -> impl Iterator<Item = String> + '_ {
+        self.tensors.iter().flat_map(TensorGroup::names)
+    }
+
+    /// A tensor by its name, or by its name with `{}` for the layer.
+    pub fn tensor(&self, name: &str) -> Option<&TensorGroup> {
+        self.tensors.iter().find(|group| group.name == name)
+    }
+}

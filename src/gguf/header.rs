@@ -1,0 +1,193 @@
+//! The layout of one file's header, as `docs/gguf.md` in ggml specifies it.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Seek};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::error::{Problem, at_most};
+use super::input::Input;
+use super::tensor::{self, Tensor};
+use super::vocabulary::Vocabulary;
+
+const MAX_KEYS: u64 = 4096;
+/// Longer texts, such as chat templates, are skipped.
+const MAX_TEXT_BYTES: usize = 256;
+/// A list with one entry per layer is kept (`LLAMA_MAX_LAYERS`). Longer ones belong to the tokenizer.
+const MAX_LIST_LENGTH: u64 = 512;
+const DEFAULT_ALIGNMENT: u64 = 32;
+
+const STRING: u32 = 8;
+const ARRAY: u32 = 9;
+
+/// A metadata value. Flags in a list are 0 and 1.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Value {
+    Flag(bool),
+    Integer(i64),
+    Real(f32),
+    Text(String),
+    List(Vec<i64>),
+}
+
+impl Value {
+    pub fn integer(&self) -> Option<i64> {
+        match *self {
+            Self::Integer(number) => Some(number),
+            Self::Flag(flag) => Some(flag.into()),
+            _ => None,
+        }
+    }
+
+    /// A count that is either the same in every layer or listed for each.
+    pub fn in_layer(&self, layer: usize) -> Option<u64> {
+        match self {
+            Self::List(values) => (*values.get(layer)?).try_into().ok(),
+            _ => self.integer()?.try_into().ok(),
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
+pub struct Header {
+    pub size: u64,
+    pub hash: Sha256,
+    pub metadata: BTreeMap<String, Value>,
+    pub vocabulary: Option<Vocabulary>,
+    pub tensors: Vec<Tensor>,
+}
+
+impl Header {
+    pub fn read(file: impl Read + Seek) -> Result<Self, Problem> {
+        let mut input = Input::new(file)?;
+        check_format(&mut input)?;
+        let tensor_count = at_most(tensor::MAX_TENSORS, "the number of tensors", input.u64()?)?;
+        let key_count = at_most(MAX_KEYS, "the number of metadata keys", input.u64()?)?;
+
+        let mut metadata = BTreeMap::new();
+        let mut vocabulary = None;
+        for _ in 0..key_count {
+            let key = input.short_string(MAX_TEXT_BYTES)?;
+            let kind = input.u32()?;
+            if key.as_deref() == Some("tokenizer.ggml.tokens") && kind == ARRAY {
+                if input.u32()? != STRING {
+                    return Err(Problem::Damaged("its tokens are not strings".into()));
+                }
+                vocabulary = Some(Vocabulary::read_tokens(&mut input)?);
+            } else if let (Some(key), Some(value)) = (key, read_value(&mut input, kind)?) {
+                metadata.insert(key, value);
+            }
+        }
+        let tensors = tensor::read_table(&mut input, tensor_count, alignment(&metadata)?)?;
+        Ok(Self { size: input.size(), hash: input.hash().clone(), metadata, vocabulary, tensors })
+    }
+
+    pub fn integer(&self, key: &str) -> Option<i64> {
+        self.metadata.get(key)?.integer()
+    }
+
+    /// Adds a later shard. Only the first one's metadata counts.
+    pub fn extend(&mut self, shard: Self) {
+        self.size = self.size.saturating_add(shard.size);
+        self.hash.update(shard.hash.finalize());
+        self.tensors.extend(shard.tensors);
+    }
+}
+
+fn check_format(input: &mut Input<impl Read + Seek>) -> Result<(), Problem> {
+    let start = input.peek(input.size().min(32) as usize)?;
+    if !start.starts_with(b"GGUF") {
+        return Err(what_it_is_instead(start));
+    }
+    input.skip(4)?;
+    match input.u32()? {
+        2 | 3 => Ok(()),
+        version if matches!(version.swap_bytes(), 1..=3) => Err(Problem::BigEndian),
+        version => Err(Problem::Version(version)),
+    }
+}
+
+fn what_it_is_instead(start: &[u8]) -> Problem {
+    const CONVERT: &str = "convert the model with llama.cpp's convert_hf_to_gguf.py";
+    let other = |looks_like, cure| Problem::OtherFormat { looks_like, cure };
+    match start {
+        [] => Problem::Empty,
+        _ if start.starts_with(b"version https://git-lfs") => Problem::LfsPointer,
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => other("a safetensors file", CONVERT),
+        [b'P', b'K', 3, 4, ..] => other("a zip archive or a PyTorch checkpoint", CONVERT),
+        [b'l' | b'f', b'm', b'g', b'g', ..] | [b't', b'j', b'g', b'g', ..] => other("an old GGML file", CONVERT),
+        [b'<', ..] => other("a web page", "download the file itself, not the page that describes it"),
+        _ => Problem::NotGguf { start: start[..start.len().min(8)].escape_ascii().to_string() },
+    }
+}
+
+fn alignment(metadata: &BTreeMap<String, Value>) -> Result<u64, Problem> {
+    let Some(value) = metadata.get("general.alignment") else { return Ok(DEFAULT_ALIGNMENT) };
+    let alignment = value.integer().and_then(|number| u32::try_from(number).ok()).filter(|n| n.is_power_of_two());
+    alignment.map(u64::from).ok_or_else(|| Problem::Damaged("general.alignment is not a power of two".into()))
+}
+
+/// Reads a value, or skips one that is too long to keep.
+fn read_value(input: &mut Input<impl Read + Seek>, kind: u32) -> Result<Option<Value>, Problem> {
+    match kind {
+        STRING => Ok(input.short_string(MAX_TEXT_BYTES)?.map(Value::Text)),
+        ARRAY => read_list(input),
+        _ => read_number(input, kind),
+    }
+}
+
+fn read_list(input: &mut Input<impl Read + Seek>) -> Result<Option<Value>, Problem> {
+    let (kind, length) = (input.u32()?, input.u64()?);
+    if kind == STRING {
+        input.skip_strings(length)?;
+        return Ok(None);
+    }
+    if length > MAX_LIST_LENGTH {
+        input.skip(length.saturating_mul(number_bytes(kind)?))?;
+        return Ok(None);
+    }
+    let items = (0..length).map(|_| read_number(input, kind)).collect::<Result<Vec<_>, _>>()?;
+    Ok(items.into_iter().map(|item| item?.integer()).collect::<Option<_>>().map(Value::List))
+}
+
+fn number_bytes(kind: u32) -> Result<u64, Problem> {
+    match kind {
+        0 | 1 | 7 => Ok(1),
+        2 | 3 => Ok(2),
+        4..=6 => Ok(4),
+        10..=12 => Ok(8),
+        _ => Err(unknown_kind(kind)),
+    }
+}
+
+/// Gives `None` for a number that JSON could not hold.
+fn read_number(input: &mut Input<impl Read + Seek>, kind: u32) -> Result<Option<Value>, Problem> {
+    let integer = |number| Some(Value::Integer(number));
+    let real = |number: f32| number.is_finite().then_some(Value::Real(number));
+    Ok(match kind {
+        0 => integer(u8::from_le_bytes(input.array()?).into()),
+        1 => integer(i8::from_le_bytes(input.array()?).into()),
+        2 => integer(u16::from_le_bytes(input.array()?).into()),
+        3 => integer(i16::from_le_bytes(input.array()?).into()),
+        4 => integer(input.u32()?.into()),
+        5 => integer(i32::from_le_bytes(input.array()?).into()),
+        6 => real(f32::from_le_bytes(input.array()?)),
+        7 => Some(Value::Flag(input.array()? != [0])),
+        10 => i64::try_from(input.u64()?).ok().and_then(integer),
+        11 => integer(i64::from_le_bytes(input.array()?)),
+        12 => real(f64::from_le_bytes(input.array()?) as f32),
+        _ => return Err(unknown_kind(kind)),
+    })
+}
+
+fn unknown_kind(kind: u32) -> Problem {
+    Problem::Damaged(format!("a metadata value has type {kind}, which is not allowed there"))
+}
