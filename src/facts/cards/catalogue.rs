@@ -1,0 +1,168 @@
+//! The cards that people use. `docs/memory.md` says where the measured figures come from.
+
+/// Cards that start a process with about the same overhead, and keep back about the same part of their memory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Family {
+    /// GeForce and workstation cards.
+    Nvidia,
+    /// Data-centre cards, whose many multiprocessors each get a stack.
+    NvidiaLarge,
+    Amd,
+    Intel,
+    /// GPUs that work in the host's own RAM.
+    Unified,
+}
+
+pub struct Entry {
+    /// The name, and then others for the same card, separated by `|`.
+    pub names: &'static str,
+    pub family: Family,
+    /// In GiB. Of several, a bare name means the one given first if `has_usual_size`.
+    pub sizes: &'static [u64],
+    pub has_usual_size: bool,
+}
+
+/// Figures from real logs, in MiB, for one size of one card. The rest are assumed from the family.
+pub struct Measurement {
+    pub name: &'static str,
+    pub gib: u64,
+    pub total: Option<u64>,
+    pub usable: Option<u64>,
+    pub overhead: Reading,
+}
+
+pub enum Reading {
+    /// Of a process that had served, less its scratch pool.
+    Serving(u64),
+    /// Of a process that had not yet loaded a model.
+    Idle(u64),
+}
+
+use Family::*;
+use Reading::*;
+
+const fn card(names: &'static str, family: Family, sizes: &'static [u64]) -> Entry {
+    Entry { names, family, sizes, has_usual_size: sizes.len() == 1 }
+}
+
+const fn usually(entry: Entry) -> Entry {
+    Entry { has_usual_size: true, ..entry }
+}
+
+const fn measured(name: &'static str, gib: u64, total: u64, usable: u64, overhead: Reading) -> Measurement {
+    Measurement { name, gib, total: Some(total), usable: Some(usable), overhead }
+}
+
+const fn logged(name: &'static str, gib: u64, total: Option<u64>, overhead: Reading) -> Measurement {
+    Measurement { name, gib, total, usable: None, overhead }
+}
+
+pub const MEASUREMENTS: &[Measurement] = &[
+    measured("H200", 141, 143_771, 143_155, Serving(596)),
+    measured("RTX 3090", 24, 24_576, 24_124, Serving(292)),
+    measured("RTX 5060 Ti", 16, 16_311, 15_849, Idle(137)),
+    measured("RTX 3060", 12, 12_288, 11_911, Idle(113)),
+    logged("RTX 5090", 32, None, Idle(506)),
+    logged("L4", 24, Some(23_034), Serving(251)),
+    logged("RX 9060 XT", 16, Some(16_304), Idle(158)),
+    logged("RX 9070 XT", 16, Some(16_304), Idle(164)),
+    logged("RX 6700 XT", 12, Some(12_272), Idle(202)),
+    logged("MI50", 32, Some(32_752), Serving(254)),
+];
+
+pub const CATALOGUE: &[Entry] = &[
+    card("GTX 1070", Nvidia, &[8]),
+    card("GTX 1080", Nvidia, &[8]),
+    card("GTX 1080 Ti", Nvidia, &[11]),
+    card("RTX 2060", Nvidia, &[6, 12]),
+    card("RTX 2070", Nvidia, &[8]),
+    card("RTX 2080", Nvidia, &[8]),
+    card("RTX 2080 Ti", Nvidia, &[11]),
+    card("Titan RTX", Nvidia, &[24]),
+    card("RTX 3050", Nvidia, &[6, 8]),
+    usually(card("RTX 3060", Nvidia, &[12, 8])),
+    card("RTX 3060 Ti", Nvidia, &[8]),
+    card("RTX 3070", Nvidia, &[8]),
+    card("RTX 3070 Ti", Nvidia, &[8]),
+    card("RTX 3080", Nvidia, &[10, 12]),
+    card("RTX 3080 Ti", Nvidia, &[12]),
+    card("RTX 3090", Nvidia, &[24]),
+    card("RTX 3090 Ti", Nvidia, &[24]),
+    card("RTX 4060", Nvidia, &[8]),
+    card("RTX 4060 Ti", Nvidia, &[8, 16]),
+    card("RTX 4070", Nvidia, &[12]),
+    card("RTX 4070 Super", Nvidia, &[12]),
+    card("RTX 4070 Ti", Nvidia, &[12]),
+    card("RTX 4070 Ti Super", Nvidia, &[16]),
+    card("RTX 4080", Nvidia, &[16]),
+    card("RTX 4080 Super", Nvidia, &[16]),
+    card("RTX 4090", Nvidia, &[24]),
+    card("RTX 5060", Nvidia, &[8]),
+    usually(card("RTX 5060 Ti", Nvidia, &[16, 8])),
+    card("RTX 5070", Nvidia, &[12]),
+    card("RTX 5070 Ti", Nvidia, &[16]),
+    card("RTX 5080", Nvidia, &[16]),
+    card("RTX 5090", Nvidia, &[32]),
+    card("RTX A2000", Nvidia, &[6, 12]),
+    card("RTX A4000", Nvidia, &[16]),
+    card("RTX A4500", Nvidia, &[20]),
+    card("RTX A5000", Nvidia, &[24]),
+    card("RTX A6000", Nvidia, &[48]),
+    card("RTX 2000 Ada", Nvidia, &[16]),
+    card("RTX 4000 Ada", Nvidia, &[20]),
+    card("RTX 5000 Ada", Nvidia, &[32]),
+    card("RTX 6000 Ada", Nvidia, &[48]),
+    card("RTX Pro 4000", Nvidia, &[24]),
+    card("RTX Pro 4500", Nvidia, &[32]),
+    card("RTX Pro 5000", Nvidia, &[48, 72]),
+    card("P40", Nvidia, &[24]),
+    card("P100", Nvidia, &[12, 16]),
+    card("T4", Nvidia, &[16]),
+    card("A10|A10G", Nvidia, &[24]),
+    card("L4", Nvidia, &[24]),
+    card("RTX Pro 6000", NvidiaLarge, &[96]),
+    card("V100|V100S", NvidiaLarge, &[16, 32]),
+    card("A30", NvidiaLarge, &[24]),
+    card("A40", NvidiaLarge, &[48]),
+    card("A100", NvidiaLarge, &[40, 80]),
+    card("L40", NvidiaLarge, &[48]),
+    card("L40S", NvidiaLarge, &[48]),
+    card("H100", NvidiaLarge, &[80]),
+    card("H100 NVL", NvidiaLarge, &[94]),
+    card("H200|H200 NVL", NvidiaLarge, &[141]),
+    card("B200", NvidiaLarge, &[180]),
+    card("RX 6600", Amd, &[8]),
+    card("RX 6700 XT", Amd, &[12]),
+    card("RX 6800", Amd, &[16]),
+    card("RX 6800 XT", Amd, &[16]),
+    card("RX 6900 XT", Amd, &[16]),
+    card("RX 7600", Amd, &[8]),
+    card("RX 7600 XT", Amd, &[16]),
+    card("RX 7700 XT", Amd, &[12]),
+    card("RX 7800 XT", Amd, &[16]),
+    card("RX 7900 GRE", Amd, &[16]),
+    card("RX 7900 XT", Amd, &[20]),
+    card("RX 7900 XTX", Amd, &[24]),
+    card("RX 9060 XT", Amd, &[8, 16]),
+    card("RX 9070", Amd, &[16]),
+    card("RX 9070 XT", Amd, &[16]),
+    card("Pro W7800", Amd, &[32, 48]),
+    card("Pro W7900", Amd, &[48]),
+    card("AI Pro R9700", Amd, &[32]),
+    card("MI50", Amd, &[16, 32]),
+    card("MI60", Amd, &[32]),
+    card("MI100", Amd, &[32]),
+    card("MI210", Amd, &[64]),
+    card("MI300X", Amd, &[192]),
+    card("Arc A750", Intel, &[8]),
+    card("Arc A770", Intel, &[8, 16]),
+    card("Arc B570", Intel, &[10]),
+    card("Arc B580", Intel, &[12]),
+    card("Arc Pro B50", Intel, &[16]),
+    card("Arc Pro B60", Intel, &[24]),
+    card("Arc Pro B70", Intel, &[32]),
+    card("DGX Spark|GB10", Unified, &[128]),
+    card("Strix Halo|Ryzen AI Max 395|8060S", Unified, &[32, 64, 96, 128]),
+    card("Jetson AGX Orin", Unified, &[32, 64]),
+    card("Jetson AGX Thor", Unified, &[128]),
+];

@@ -1,0 +1,51 @@
+//! The memory that no log line shows, and the margin for what the estimate gets wrong.
+//!
+//! The constants here are the only fitted ones. `scripts/memory/calibrate.py` derives them from the measured runs.
+
+use super::{Buffers, Confidence};
+use crate::facts::cards::Card;
+use crate::units::MIB;
+
+/// cuBLAS's kernels, which are loaded when the first product needs them.
+const BLAS: u64 = 96 * MIB;
+/// The streams, handles and workspace of each context after the first.
+const FURTHER_CONTEXT: u64 = 10 * MIB;
+/// The scratch pool grows in steps of this size (`ggml_cuda_pool_vmm`).
+const POOL_STEP: u64 = 2 * MIB;
+
+/// What the driver reports for a process beyond its buffers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Overhead {
+    /// The card's own figure for one serving process.
+    pub process: u64,
+    pub blas: u64,
+    pub further_contexts: u64,
+    /// Pools that grow with the largest operation, and are never given back.
+    pub scratch: u64,
+}
+
+impl Overhead {
+    /// `scratch` has one entry for each context on the card.
+    pub(super) fn new(card: &Card, scratch: &[u64], needs_blas: bool) -> Self {
+        Self {
+            process: card.overhead,
+            blas: if needs_blas { BLAS } else { 0 },
+            further_contexts: scratch.len().saturating_sub(1) as u64 * FURTHER_CONTEXT,
+            scratch: scratch.iter().map(|bytes| bytes.next_multiple_of(POOL_STEP)).sum(),
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.process + self.blas + self.further_contexts + self.scratch
+    }
+}
+
+/// A floor, and a share of the parts that are not exact.
+pub(super) fn margin(confidence: Confidence, buffers: &Buffers, overhead: &Overhead) -> u64 {
+    let inexact = buffers.compute + overhead.scratch;
+    match confidence {
+        Confidence::Measured => 128 * MIB + inexact / 25,
+        Confidence::Modelled => 192 * MIB + inexact / 10,
+        Confidence::Guessed => 768 * MIB + inexact / 2 + (buffers.kv + buffers.state) / 4,
+    }
+}

@@ -1,0 +1,251 @@
+//! Attention layers. See `build_attn` and `build_attn_mha` in llama.cpp's `src/llama-graph.cpp`.
+
+use super::Network;
+use crate::llama::{CacheType, Key};
+use crate::memory::cache::Caches;
+use crate::memory::graph::{F16, F32, Tensor};
+use crate::memory::model::{Attention, Model, Weights};
+use crate::memory::place::Place;
+use crate::memory::release::Release;
+use crate::memory::{LayerCache, Workload, product};
+
+/// `auto` is on wherever the GPU has a kernel for it.
+pub fn uses_flash_attention(workload: &Workload, model: &Model, caches: &Caches) -> bool {
+    let runs = |cache: &LayerCache| cache.gpu.is_none() || has_gpu_kernel(workload, cache);
+    match workload.settings.text(Key::FlashAttn) {
+        _ if model.digest.architecture == "grok" => false,
+        Some("on") => true,
+        Some("off") => false,
+        _ => caches.kv.iter().all(|cache| runs(cache) || cache.v.as_ref().is_some_and(|kind| kind.is_quantized())),
+    }
+}
+
+/// See `ggml_cuda_get_best_fattn_kernel`.
+fn has_gpu_kernel(workload: &Workload, cache: &LayerCache) -> bool {
+    let suits_heads = match (cache.head_k, cache.head_v) {
+        (192, 128) | (320, 256) | (576, 512) => true,
+        (k, v) => k == v && [40, 64, 72, 80, 96, 112, 128, 256, 512].contains(&k),
+    };
+    let suits_types = std::iter::once(&cache.k).chain(&cache.v).all(|kind| kind.name != "iq4_nl");
+    !workload.is_cuda_like() || (suits_heads && suits_types)
+}
+
+/// The keys and values that the queries meet.
+struct Memory {
+    k: Tensor,
+    /// Latent attention reads its values from its keys.
+    v: Option<Tensor>,
+    cells: u64,
+    streams: u64,
+    /// The bytes of the f16 copies that flash attention makes of them.
+    converted: u64,
+    is_attended_on_host: bool,
+}
+
+impl Network<'_> {
+    pub(super) fn attention(&mut self, index: usize, shape: Attention, input: Tensor) -> Tensor {
+        let weights = &self.model.layers[index].weights;
+        let cache = self.caches.of_layer(shape.shares.unwrap_or(index));
+        let attended = if self.model.is_latent {
+            self.latent_heads(weights, shape, cache, input)
+        } else {
+            self.plain_heads(weights, shape, cache, input)
+        };
+        let gated = match weights.get("attn_gate") {
+            Some(gate) => {
+                let gate = self.graph.multiply(Some(gate), input);
+                self.graph.update([Tensor { width: attended.width, ..gate }, attended])
+            }
+            None => attended,
+        };
+        self.graph.multiply(weights.get("attn_output"), gated)
+    }
+
+    fn plain_heads(
+        &mut self,
+        weights: &Weights,
+        shape: Attention,
+        cache: Option<&LayerCache>,
+        input: Tensor,
+    ) -> Tensor {
+        let rotations = cache.filter(|_| self.release.rotates_quantized_caches()).map_or([0; 2], LayerCache::rotations);
+        let [rotates_k, rotates_v] = rotations.map(|size| size > 0);
+        let fused = weights.get("attn_qkv").map(|weight| self.graph.multiply(Some(weight), input));
+        // Without the keys for latent attention, a DeepSeek file expands its latent into ordinary K and V.
+        let expanded = weights.get("attn_kv_b").map(|weight| {
+            let latent = self.graph.multiply(weights.get("attn_kv_a_mqa"), input);
+            self.graph.multiply(Some(weight), latent)
+        });
+
+        let projected = fused.unwrap_or_else(|| self.queries(weights, input));
+        let q = self.position(projected, shape.heads * shape.head_k, rotates_k);
+        let stored = shape.shares.is_none().then(|| {
+            let keys = |network: &mut Self| {
+                let k = fused.or(expanded).unwrap_or_else(|| network.graph.multiply(weights.get("attn_k"), input));
+                network.position(k, shape.kv_heads * shape.head_k, rotates_k)
+            };
+            // A model with windows takes K before V, and any other takes V first.
+            let early_k = (self.model.window > 0 || cache.is_none()).then(|| keys(self));
+            let v = fused.or(expanded).unwrap_or_else(|| self.graph.multiply(weights.get("attn_v"), input));
+            let v = if rotates_v { self.graph.compute(shape.kv_heads * shape.head_v, v.rows, &[v]) } else { v };
+            (early_k.unwrap_or_else(|| keys(self)), v)
+        });
+        let memory = match (cache, stored) {
+            (Some(cache), _) => self.cached(cache, shape, stored.map(|(k, v)| [k, v])),
+            (None, stored) => self.uncached(shape, stored.unwrap_or((q, q))),
+        };
+        let mut attended = self.attend(shape, q, &memory);
+        if rotates_v {
+            attended = self.graph.derive(attended);
+        }
+        if fused.is_none() && projected.width == 2 * q.width {
+            // Half of the queries' projection is a gate on the result.
+            let gate = self.graph.compute(q.width, q.rows, &[projected]);
+            attended = self.graph.update([gate, attended]);
+        }
+        attended
+    }
+
+    fn queries(&mut self, weights: &Weights, input: Tensor) -> Tensor {
+        let narrow = self.graph.multiply(weights.get("attn_q_a"), input);
+        self.graph.multiply(weights.get("attn_q").or_else(|| weights.get("attn_q_b")), narrow)
+    }
+
+    /// Queries or keys after their norm and RoPE, and after the rotation that precedes a quantized cache.
+    fn position(&mut self, projected: Tensor, width: u64, is_rotated: bool) -> Tensor {
+        if self.model.globals.has("position_embd") {
+            return projected;
+        }
+        let positioned = self.graph.compute(width, projected.rows, &[projected]);
+        if is_rotated { self.graph.derive(positioned) } else { positioned }
+    }
+
+    /// See `src/models/deepseek2.cpp`.
+    fn latent_heads(
+        &mut self,
+        weights: &Weights,
+        shape: Attention,
+        cache: Option<&LayerCache>,
+        input: Tensor,
+    ) -> Tensor {
+        let rows = input.rows;
+        let projected = self.queries(weights, input);
+        let absorbed = self.graph.multiply(weights.get("attn_k_b"), projected);
+        let positioned =
+            self.graph.compute(shape.heads * shape.head_k.saturating_sub(shape.head_v), rows, &[projected]);
+        let q = self.graph.compute(shape.heads * shape.head_k, rows, &[absorbed, positioned]);
+        let latent = self.graph.multiply(weights.get("attn_kv_a_mqa"), input);
+        let normed = self.graph.compute(shape.head_v, rows, &[latent]);
+        let k = self.graph.compute(shape.head_k, rows, &[normed, latent]);
+        let memory = match cache {
+            Some(cache) => self.cached(cache, shape, Some([k, k])),
+            None => self.uncached(shape, (k, k)),
+        };
+        let attended = self.attend(shape, q, &memory);
+        let expanded = self.graph.multiply(weights.get("attn_v_b"), attended);
+        self.graph.derive(expanded)
+    }
+
+    fn cached(&mut self, cache: &LayerCache, shape: Attention, stored: Option<[Tensor; 2]>) -> Memory {
+        let place = cache.place();
+        if let Some(stored) = stored {
+            self.graph.store(place, &stored);
+        }
+        let streams = self.pass.geometry.streams;
+        let as_f16 = |kind: &CacheType, head: u64| match kind.name.as_str() {
+            "f16" => 0,
+            _ => product([F16, head, shape.kv_heads, cache.cells, streams]),
+        };
+        Memory {
+            k: self.graph.cache(place, cache.k_bytes),
+            v: cache.v.as_ref().map(|_| self.graph.cache(place, cache.v_bytes)),
+            cells: cache.cells,
+            streams,
+            converted: as_f16(&cache.k, shape.head_k) + cache.v.as_ref().map_or(0, |kind| as_f16(kind, shape.head_v)),
+            is_attended_on_host: self.placement.devices.is_empty() || !has_gpu_kernel(self.workload, cache),
+        }
+    }
+
+    /// An encoder attends within its batch.
+    fn uncached(&mut self, shape: Attention, (mut k, mut v): (Tensor, Tensor)) -> Memory {
+        let is_padded = self.release >= Release::Late2026;
+        let cells = if is_padded { self.tokens.next_multiple_of(256) } else { self.tokens };
+        for (side, head) in [(&mut k, shape.head_k), (&mut v, shape.head_v)] {
+            if is_padded {
+                *side = self.graph.compute(head * shape.kv_heads, cells, &[*side]);
+            }
+            if self.has_flash_attention {
+                *side = self.graph.compute_bytes(product([F16, head, shape.kv_heads, cells]), &[*side]);
+            }
+        }
+        Memory { k, v: Some(v), cells, streams: 1, converted: 0, is_attended_on_host: false }
+    }
+
+    fn attend(&mut self, shape: Attention, q: Tensor, memory: &Memory) -> Tensor {
+        let mask = self.mask(shape.is_windowed, memory, q.rows);
+        if self.has_flash_attention {
+            self.flash(shape, q, memory, mask)
+        } else {
+            self.explicit(shape, q, memory, mask)
+        }
+    }
+
+    fn flash(&mut self, shape: Attention, q: Tensor, memory: &Memory, mask: Tensor) -> Tensor {
+        let width = shape.heads * shape.head_v;
+        // For a token or two, a kernel reads a quantized cache as it is.
+        let converts =
+            self.workload.is_cuda_like() && !memory.is_attended_on_host && (q.rows > 2 || shape.head_k > 256);
+        let converted = if converts { memory.converted } else { 0 };
+        let (reserved, pooled) = if self.release.reserves_flash_attention() { (converted, 0) } else { (0, converted) };
+        let sources = [q, memory.k, memory.v.unwrap_or(memory.k), mask];
+        let attended = self.graph.compute_bytes(product([F32, width, q.rows]) + reserved, &sources);
+        self.graph.with_scratch(pooled, false);
+        if memory.is_attended_on_host {
+            self.graph.run_at(Place::Host);
+        }
+        Tensor { width, rows: q.rows, ..attended }
+    }
+
+    /// Every score is held at once, and cuBLAS needs them again as f16.
+    fn explicit(&mut self, shape: Attention, q: Tensor, memory: &Memory, mask: Tensor) -> Tensor {
+        let (width, rows) = (shape.heads * shape.head_v, q.rows);
+        let cache_values = |head| product([head, shape.kv_heads, memory.cells, memory.streams]);
+        let scores = self.graph.compute(product([memory.cells, shape.heads]), rows, &[memory.k, q]);
+        self.graph.with_scratch(F16 * cache_values(shape.head_k), true);
+        let scores = self.graph.update([scores]);
+        self.graph.also_read(mask);
+        let v = memory.v.unwrap_or_else(|| self.graph.compute_bytes(F16 * cache_values(shape.head_v), &[memory.k]));
+        let attended = self.graph.compute(width, rows, &[v, scores]);
+        self.graph.with_scratch(product([F16, scores.width + width, rows]), true);
+        if self.model.is_latent {
+            return attended;
+        }
+        let attended = self.graph.derive(attended);
+        if self.workload.is_off(Key::KvOffload) {
+            self.graph.run_at(Place::Host);
+        }
+        attended
+    }
+
+    fn mask(&mut self, is_windowed: bool, memory: &Memory, rows: u64) -> Tensor {
+        if let Some(mask) = self.masks[usize::from(is_windowed)] {
+            return mask;
+        }
+        let values = product([memory.cells, rows]);
+        let mask = match (self.has_flash_attention, self.release.reserves_flash_attention()) {
+            (false, _) => self.graph.input(F32 * values),
+            (true, false) => {
+                let wide = self.graph.input(F32 * values);
+                self.graph.compute_bytes(F16 * values, &[wide])
+            }
+            (true, true) => {
+                // A shared cache also lists the cells of each slot.
+                let lists_cells = self.release >= Release::Late2026 && memory.streams == 1;
+                let listed = if lists_cells { product([4, memory.cells, self.pass.geometry.slots]) } else { 0 };
+                self.graph.input(F16 * values + listed)
+            }
+        };
+        self.masks[usize::from(is_windowed)] = Some(mask);
+        mask
+    }
+}

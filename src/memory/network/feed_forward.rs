@@ -1,0 +1,117 @@
+//! Feed-forward blocks. See `build_ffn` and `build_moe_ffn` in llama.cpp's `src/llama-graph.cpp`.
+
+use super::Network;
+use crate::gguf::TensorType;
+use crate::memory::graph::{Graph, Tensor};
+use crate::memory::model::{Layer, Weight};
+
+/// The most experts whose weighted sum CUDA fuses (`MOE_WEIGHTED_REDUCTION_MAX_EXPERTS`).
+const MAX_FUSED_EXPERTS: u64 = 15;
+
+struct Matrices<'a> {
+    gate: Option<&'a Weight<'a>>,
+    up: &'a Weight<'a>,
+    down: &'a Weight<'a>,
+}
+
+impl<'a> Matrices<'a> {
+    fn of(layer: &'a Layer, [gate, up, down]: [&str; 3]) -> Option<Self> {
+        let weights = &layer.weights;
+        let down = weights.get(down)?;
+        Some(Self { gate: weights.get(gate), up: weights.get(up).or_else(|| weights.get("ffn_gate_up_exps"))?, down })
+    }
+
+    /// Whether CUDA computes gate, up and activation in one kernel (`ggml_cuda_mul_mat_q_fusion_matches`).
+    fn are_fused(&self) -> bool {
+        use TensorType as T;
+        let up = self.up.tensor;
+        self.gate.is_some_and(|gate| gate.tensor.kind == up.kind && gate.place == self.up.place)
+            && self.up.place.is_gpu()
+            && [T::Q4_K, T::Q5_K, T::Q6_K, T::Q8_0, T::IQ4_XS, T::NVFP4].contains(&up.kind)
+            && up.shape.rows().is_multiple_of(128)
+    }
+
+    /// Whether a shared expert runs in the routed ones' kernel (`ggml_cuda_match_shared_expert`).
+    fn joins(&self, routed: &Self) -> bool {
+        let traits = |up: &Weight| (up.place, up.tensor.kind, up.tensor.shape.columns(), up.tensor.shape.rows());
+        traits(self.up) == traits(routed.up) && self.up.place.is_gpu() && self.up.tensor.kind.is_quantized()
+    }
+}
+
+impl Network<'_> {
+    pub(super) fn feed_forward(&mut self, layer: &Layer, input: Tensor) -> Option<Tensor> {
+        let dense = Matrices::of(layer, ["ffn_gate", "ffn_up", "ffn_down"])
+            .or_else(|| Matrices::of(layer, ["", "channel_mix_key", "channel_mix_value"]));
+        let dense = dense.map(|matrices| {
+            let inner = self.expand(&matrices, input, None);
+            self.graph.multiply(Some(matrices.down), inner)
+        });
+        let Some(routed) = Matrices::of(layer, ["ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"]) else { return dense };
+        let mixture = self.mixture(layer, &routed, input);
+        Some(dense.map_or(mixture, |dense| self.graph.update([dense, mixture])))
+    }
+
+    fn fuses(&self) -> bool {
+        self.release.holds_fused_inputs() && self.workload.is_cuda_like()
+    }
+
+    /// The activations that go into the down projection.
+    fn expand(&mut self, matrices: &Matrices, input: Tensor, choice: Option<Tensor>) -> Tensor {
+        let multiply = |graph: &mut Graph, weight| match choice {
+            Some(choice) => graph.multiply_experts(weight, input, choice),
+            None => graph.multiply(Some(weight), input),
+        };
+        let inner_width = matrices.down.tensor.shape.columns();
+        let Some(gate) = matrices.gate else {
+            // Up may hold the gate as its other half.
+            let up = multiply(&mut self.graph, matrices.up);
+            return if up.width > inner_width { self.graph.compute(inner_width, up.rows, &[up]) } else { up };
+        };
+        let gate = multiply(&mut self.graph, gate);
+        if self.has_separate_activation {
+            let bounded = self.graph.derive(gate);
+            let activated = self.graph.update([bounded, gate]);
+            let up = multiply(&mut self.graph, matrices.up);
+            return self.graph.update([activated, up]);
+        }
+        let up = multiply(&mut self.graph, matrices.up);
+        let inner = self.graph.compute(inner_width, up.rows, &[gate, up]);
+        if self.fuses() && matrices.are_fused() {
+            self.graph.also_read(input);
+        }
+        inner
+    }
+
+    fn mixture(&mut self, layer: &Layer, routed: &Matrices, input: Tensor) -> Tensor {
+        let weights = &layer.weights;
+        let (rows, used) = (input.rows, self.experts_used);
+        let logits = self.graph.multiply(weights.get("ffn_gate_inp"), input);
+        let order = self.graph.derive(logits);
+        let shares = self.graph.compute(used, rows, &[logits, order]);
+        let choice = Tensor { width: used, ..order };
+
+        let either = |roles: [&str; 2]| roles.into_iter().find_map(|role| weights.get(role));
+        let latent = self.graph.multiply(either(["ffn_routed_down", "ffn_latent_down"]), input);
+        let inner = self.expand(routed, latent, Some(choice));
+        let shared = Matrices::of(layer, ["ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"]);
+        let joined = shared.as_ref().filter(|shared| self.fuses() && shared.joins(routed));
+        let shared_inner = joined.map(|shared| self.expand(shared, input, None));
+
+        let results = self.graph.multiply_experts(routed.down, inner, choice);
+        let weighted = self.graph.update([results, shares]);
+        let sum = self.graph.compute(results.width, rows, &[weighted]);
+        if self.fuses() && (2..=MAX_FUSED_EXPERTS).contains(&used) && !self.placement.devices.is_empty() {
+            self.graph.also_read(results);
+        }
+        let sum = self.graph.multiply(either(["ffn_routed_up", "ffn_latent_up"]), sum);
+
+        let Some(shared) = shared else { return sum };
+        let shared_inner = shared_inner.unwrap_or_else(|| self.expand(&shared, input, None));
+        let shared_result = self.graph.multiply(Some(shared.down), shared_inner);
+        if weights.has("ffn_gate_inp_shexp") {
+            // The shared expert's own gate is one number for each token, computed this late.
+            self.graph.also_read(input);
+        }
+        self.graph.update([sum, shared_result])
+    }
+}

@@ -1,0 +1,138 @@
+//! The result of an estimate. All sizes are in bytes.
+
+use std::ops::{AddAssign, Range};
+use std::sync::Arc;
+
+use super::{Note, Overhead};
+use crate::llama::CacheType;
+
+/// How far an estimate can be trusted, which decides its margin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Confidence {
+    /// Something is known only in outline. A note says what.
+    Guessed,
+    /// From llama.cpp's source, but this architecture, build or card has not been measured.
+    Modelled,
+    /// Checked against real runs of this architecture, on this kind of build, with a measured card.
+    Measured,
+}
+
+impl Confidence {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Guessed => "guessed",
+            Self::Modelled => "modelled",
+            Self::Measured => "measured",
+        }
+    }
+}
+
+/// What llama-server allocates and logs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Buffers {
+    pub weights: u64,
+    pub kv: u64,
+    pub state: u64,
+    pub compute: u64,
+    /// Rotation matrices, LoRA adapters, the expert cache, hidden states for a draft, outputs and `extra_memory`.
+    pub other: u64,
+}
+
+impl Buffers {
+    pub fn total(&self) -> u64 {
+        self.weights + self.kv + self.state + self.compute + self.other
+    }
+}
+
+impl AddAssign for Buffers {
+    fn add_assign(&mut self, more: Self) {
+        self.weights += more.weights;
+        self.kv += more.kv;
+        self.state += more.state;
+        self.compute += more.compute;
+        self.other += more.other;
+    }
+}
+
+/// One process's share of one card.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeviceUse {
+    /// The card's position in the workload.
+    pub gpu: usize,
+    /// The model's layers here, without the output layer.
+    pub layers: Range<usize>,
+    /// Everything, the draft and the projector included.
+    pub buffers: Buffers,
+    pub draft: Buffers,
+    pub projector: Buffers,
+    pub overhead: Overhead,
+    /// For the estimate's own error.
+    pub margin: u64,
+}
+
+impl DeviceUse {
+    /// What the driver should report with every slot full and busy.
+    pub fn peak(&self) -> u64 {
+        self.buffers.total() + self.overhead.total()
+    }
+
+    /// What verdicts count.
+    pub fn budget(&self) -> u64 {
+        self.peak() + self.margin
+    }
+}
+
+/// One process's RAM. The four parts do not overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RamUse {
+    /// The process itself, its buffers, and weights that are copied or locked.
+    pub resident: u64,
+    /// Weights in the page cache, which the kernel may drop and read again.
+    pub mapped: u64,
+    /// KV cache and recurrent state.
+    pub kv: u64,
+    /// The most that the prompt cache and checkpoints grow to.
+    pub growth: u64,
+}
+
+impl RamUse {
+    /// What the process cannot start without.
+    pub fn required(&self) -> u64 {
+        self.resident.saturating_add(self.kv)
+    }
+}
+
+/// The KV cache of one layer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LayerCache {
+    pub layer: usize,
+    /// The card's position in the workload, or none for RAM.
+    pub gpu: Option<usize>,
+    /// Tokens in each stream.
+    pub cells: u64,
+    pub is_windowed: bool,
+    pub head_k: u64,
+    pub head_v: u64,
+    /// The real type, after any fallback.
+    pub k: Arc<CacheType>,
+    /// Latent attention has no V.
+    pub v: Option<Arc<CacheType>>,
+    pub k_bytes: u64,
+    pub v_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Estimate {
+    /// The cards that the process uses, in the workload's order.
+    pub devices: Vec<DeviceUse>,
+    pub ram: RamUse,
+    pub slots: u64,
+    /// As the server reports it: rounded up, and capped at the trained context.
+    pub ctx_per_slot: u64,
+    /// Whether the slots draw on one pool.
+    pub is_unified: bool,
+    pub confidence: Confidence,
+    pub notes: Vec<Note>,
+    /// The model's caches, without a draft's.
+    pub caches: Vec<LayerCache>,
+}
