@@ -1,0 +1,145 @@
+//! A machine, as `fleet.yaml` declares it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::shape::check_name;
+use super::tree::{Data, Item};
+use super::{Fault, Problem, Runtime, Span};
+use crate::llama::Value;
+use crate::units::MIB;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Systemd {
+    User,
+    System,
+    None,
+}
+
+#[derive(Debug)]
+pub struct Host {
+    pub name: String,
+    pub ssh: Option<String>,
+    pub ssh_args: Vec<String>,
+    pub address: Option<String>,
+    pub enabled: bool,
+    pub systemd: Systemd,
+    pub tags: Vec<String>,
+    pub model_dir: Option<String>,
+    pub state_dir: String,
+    pub agent: Option<String>,
+    pub ram: Option<u64>,
+    /// `None` leaves the cards to the lock.
+    pub gpus: Option<Vec<DeclaredGpu>>,
+    /// `None` for one that is declared, but too broken to use.
+    pub runtimes: BTreeMap<String, Option<Arc<Runtime>>>,
+    pub(super) tree: Item,
+}
+
+/// One card. With neither `card` nor `memory`, it is the one that the lock has at its index.
+#[derive(Clone, Debug)]
+pub struct DeclaredGpu {
+    pub card: Option<String>,
+    pub memory: Option<u64>,
+    pub other_use: u64,
+    pub headroom: u64,
+    pub span: Span,
+}
+
+impl DeclaredGpu {
+    pub const DEFAULT_HEADROOM: u64 = 256 * MIB;
+
+    fn read(item: &Item) -> impl Iterator<Item = DeclaredGpu> {
+        let gpu = DeclaredGpu {
+            card: item.string("card"),
+            memory: item.count("memory"),
+            other_use: item.count("other_use").unwrap_or(0),
+            headroom: item.count("headroom").unwrap_or(DeclaredGpu::DEFAULT_HEADROOM),
+            span: item.get("card").unwrap_or(item).span.clone(),
+        };
+        std::iter::repeat_n(gpu, item.count("count").unwrap_or(1) as usize)
+    }
+}
+
+/// Whether a path is the host's own. Any other starts at the fleet's folder, or at `model_dir`.
+pub fn is_host_path(path: &str) -> bool {
+    path.starts_with('/') || path == "~" || path.starts_with("~/")
+}
+
+impl Host {
+    pub(super) fn read(
+        name: &str,
+        written: &Item,
+        fleet: &Item,
+        fleet_name: &str,
+        problems: &mut Vec<Problem>,
+    ) -> Host {
+        // A name with nothing after it is this machine, with every default.
+        let tree = if written.data == Data::Unset { Item::empty(&written.span) } else { written.clone() };
+        if let Err(expected) = check_name(name) {
+            let message = format!("`{name}` cannot be a host's name");
+            problems.push(Problem::new(Fault::InvalidValue, &tree.key_span, message, format!("use {expected}")));
+        }
+        let systemd = match tree.text("systemd") {
+            Some("system") => Systemd::System,
+            Some("none") => Systemd::None,
+            _ => Systemd::User,
+        };
+        let state_root = if systemd == Systemd::System { "/var/lib" } else { "~/.local/state" };
+        Host {
+            name: name.into(),
+            ssh: tree.string("ssh"),
+            ssh_args: tree.strings("ssh_args"),
+            address: tree.string("address"),
+            enabled: tree.get("enabled").and_then(Item::value).and_then(Value::as_bool).unwrap_or(true),
+            systemd,
+            tags: tree.strings("tags"),
+            model_dir: tree.string("model_dir"),
+            state_dir: tree.string("state_dir").unwrap_or_else(|| format!("{state_root}/llama-fleet/{fleet_name}")),
+            agent: tree.string("agent"),
+            ram: tree.count("ram"),
+            gpus: tree
+                .get("gpus")
+                .and_then(Item::as_list)
+                .map(|list| list.iter().flat_map(DeclaredGpu::read).collect()),
+            runtimes: read_runtimes(fleet, &tree, problems),
+            tree,
+        }
+    }
+
+    /// The place that set a key, or else the host's name.
+    pub fn place(&self, key: &str) -> &Span {
+        &self.tree.get(key).unwrap_or(&self.tree).span
+    }
+
+    /// Whether its cards and RAM were read without a problem.
+    pub fn has_valid_hardware(&self) -> bool {
+        ["gpus", "ram"].iter().filter_map(|key| self.tree.get(key)).all(Item::is_valid)
+    }
+
+    /// Whether there is no doubt about how to reach it and what to touch there.
+    pub fn is_reachable_as_written(&self) -> bool {
+        let is_about_profiles = |key: &str| ["defaults", "runtimes", "gpus", "ram", "model_dir"].contains(&key);
+        let is_sound = |(key, item): (&str, &Item)| is_about_profiles(key) || item.is_valid();
+        self.tree.is_map() && check_name(&self.name).is_ok() && self.tree.pairs().all(is_sound)
+    }
+
+    /// A GGUF's path with `model_dir` in front, if it is relative.
+    pub fn model_path(&self, path: &str) -> String {
+        match &self.model_dir {
+            Some(folder) if !is_host_path(path) => {
+                format!("{}/{}", folder.trim_end_matches('/'), path.trim_start_matches("./"))
+            }
+            _ => path.into(),
+        }
+    }
+}
+
+fn read_runtimes(fleet: &Item, host: &Item, problems: &mut Vec<Problem>) -> BTreeMap<String, Option<Arc<Runtime>>> {
+    let mut merged = Item::empty(&host.span);
+    for declared in [fleet, host].into_iter().filter_map(|level| level.get("runtimes")) {
+        merged.cover(declared);
+    }
+    let set = merged.pairs().filter(|(_, item)| item.data != Data::Unset);
+    set.map(|(name, item)| (name.into(), Runtime::read(name, item.clone(), problems).map(Arc::new))).collect()
+}

@@ -1,0 +1,34 @@
+//! YAML with spans into typed, resolved profiles.
+//!
+//! Each file is parsed (`yaml`), checked against its shape (`check`), merged with the layers under it
+//! (`inherit`) and read into plain structs. Every value keeps the place that set it.
+
+mod check;
+mod fleet;
+mod fleet_shape;
+pub mod folder;
+mod host;
+mod inherit;
+mod problem;
+mod profile;
+mod profile_shape;
+mod resolve;
+mod runtime;
+mod service;
+mod shape;
+mod source;
+mod tree;
+mod yaml;
+
+pub use fleet::{Fleet, FleetFiles, Policy};
+pub use fleet_shape::fleet_shape;
+pub use host::{DeclaredGpu, Host, Systemd, is_host_path};
+pub use inherit::Lock;
+pub use problem::{Fault, Problem};
+pub use profile::{Allowance, EnvValue, ExtraMemory, Profile};
+pub use profile_shape::profile_shape;
+pub use resolve::{Origin, Resolved};
+pub use runtime::Runtime;
+pub use service::{Directive, Service};
+pub use shape::{Field, Shape};
+pub use source::{Source, Span};

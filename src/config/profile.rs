@@ -1,0 +1,181 @@
+//! One server, with everything that it inherits.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::inherit::Stack;
+use super::runtime::require;
+use super::tree::Item;
+use super::{Fault, Host, Lock, Problem, Runtime, Service, Span};
+use crate::llama::{Key, Settings};
+
+#[derive(Debug)]
+pub struct Profile {
+    pub name: String,
+    pub host: Arc<Host>,
+    pub runtime: Arc<Runtime>,
+    pub is_running: bool,
+    /// `None` is every card.
+    pub gpus: Option<Vec<usize>>,
+    /// The keys as written. `resolve` adds the defaults, `env` and `extra_args`.
+    pub settings: Settings,
+    pub ctx_per_slot: Option<u64>,
+    /// The runtime's variables, and the profile's over them.
+    pub env: BTreeMap<String, EnvValue>,
+    pub extra_args: Vec<String>,
+    pub extra_memory: ExtraMemory,
+    pub locks: Vec<Lock>,
+    pub allow: Vec<Allowance>,
+    pub public_url: Option<String>,
+    pub verify_prompt: Option<String>,
+    pub verify_expect: Option<String>,
+    pub replaces: Option<String>,
+    pub service: Service,
+    /// False when a problem in its files means that these values are not all that was meant.
+    pub is_whole: bool,
+    tree: Item,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum EnvValue {
+    Text(String),
+    /// A secret, read on the host.
+    File(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ExtraMemory {
+    /// In the order of the profile's `gpus`.
+    pub gpus: Vec<u64>,
+    pub ram: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Allowance {
+    pub rule: String,
+    pub span: Span,
+}
+
+impl Profile {
+    pub(super) fn read(
+        name: &str,
+        stack: Stack,
+        host: Arc<Host>,
+        runtime: Arc<Runtime>,
+        problems: &mut Vec<Problem>,
+    ) -> Profile {
+        let Stack { mut tree, locks } = stack;
+        let known_problems = problems.len();
+        let mut env = Item::empty(&tree.span);
+        for layer in [&runtime.tree, &tree].into_iter().filter_map(|level| level.get("env")) {
+            env.cover(layer);
+        }
+        tree.insert("env", env);
+        let env = tree.entries("env").filter_map(|(name, item)| read_variable(name, item, problems)).collect();
+        let gpus = tree.get("gpus").and_then(Item::as_list).map(|items| read_gpus(items, problems));
+        let value_of = |key: Key| Some((key, tree.get(key.name())?.value()?.clone()));
+        let allowance =
+            |(rule, item): (&str, &Item)| Allowance { rule: rule.replace('_', "-"), span: item.key_span.clone() };
+        let extra_memory = ExtraMemory {
+            gpus: tree.list("extra_memory.gpus").iter().filter_map(Item::as_count).collect(),
+            ram: tree.count("extra_memory.ram").unwrap_or(0),
+        };
+        require(&tree, &format!("profile `{name}`"), &[("model", "/srv/models/NAME.gguf")], problems);
+        require_context(name, &tree, problems);
+        Profile {
+            name: name.into(),
+            is_running: tree.text("state") != Some("stopped"),
+            gpus,
+            settings: Key::all().filter_map(value_of).collect(),
+            ctx_per_slot: tree.count("ctx_per_slot"),
+            env,
+            extra_args: tree.strings("extra_args"),
+            extra_memory,
+            locks,
+            allow: tree.entries("allow").filter(|(_, item)| item.is_valid()).map(allowance).collect(),
+            public_url: tree.string("public_url"),
+            verify_prompt: tree.string("verify.prompt"),
+            verify_expect: tree.string("verify.expect"),
+            replaces: tree.string("replaces"),
+            service: Service::read(&tree),
+            is_whole: tree.is_valid() && runtime.tree.is_valid() && problems.len() == known_problems,
+            host,
+            runtime,
+            tree,
+        }
+    }
+
+    /// The start of its own file.
+    pub fn start(&self) -> &Span {
+        &self.tree.span
+    }
+
+    /// The place that set a dotted key, in whichever layer that was.
+    pub fn place(&self, key: &str) -> Option<&Span> {
+        self.tree.get(key).map(|item| &item.span)
+    }
+
+    pub fn place_or_start(&self, key: &str) -> &Span {
+        self.place(key).unwrap_or(self.start())
+    }
+
+    /// The place of one item of a list such as `extra_args`.
+    pub fn place_of_item(&self, key: &str, index: usize) -> &Span {
+        self.tree.list(key).get(index).map_or(self.place_or_start(key), |item| &item.span)
+    }
+
+    pub fn place_of_variable(&self, name: &str) -> &Span {
+        self.tree.get("env").and_then(|env| env.written(name)).map_or(self.start(), |item| &item.key_span)
+    }
+
+    pub fn lock_on(&self, key: &str) -> Option<&Lock> {
+        self.locks.iter().find(|lock| lock.covers(key))
+    }
+}
+
+fn require_context(name: &str, tree: &Item, problems: &mut Vec<Problem>) {
+    if tree.count("ctx_size") == Some(0) {
+        let span = &tree.get("ctx_size").unwrap_or(tree).span;
+        let help = "write the number of tokens; `fleet inspect MODEL` shows the trained length";
+        problems.push(Problem::new(Fault::InvalidValue, span, "`ctx_size` must be 1 or more, not `0`", help));
+    }
+    if tree.get("ctx_size").or(tree.get("ctx_per_slot")).is_none() {
+        let help = "add `ctx_size`, the total for all slots, or `ctx_per_slot`, such as `ctx_per_slot: 32k`";
+        problems.push(Problem::new(
+            Fault::MissingKey,
+            &tree.span,
+            format!("profile `{name}` has no context size"),
+            help,
+        ));
+    }
+}
+
+fn read_variable(name: &str, item: &Item, problems: &mut Vec<Problem>) -> Option<(String, EnvValue)> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if !is_plain || !name.starts_with(|c: char| !c.is_ascii_digit()) {
+        let (message, help) = (format!("`{name}` cannot be a variable's name"), "use letters, digits and `_`");
+        problems.push(Problem::new(Fault::InvalidValue, &item.key_span, message, help));
+        return None;
+    }
+    require(item, &format!("variable `{name}`"), &[("file", "/etc/llama/token")], problems);
+    let text = item.as_text().map(|text| EnvValue::Text(text.into()));
+    Some((name.into(), text.or_else(|| item.string("file").map(EnvValue::File))?))
+}
+
+fn read_gpus(items: &[Item], problems: &mut Vec<Problem>) -> Vec<usize> {
+    let mut indices = Vec::new();
+    for item in items {
+        let Some(index) = item.as_count().map(|index| index as usize) else { continue };
+        if indices.contains(&index) {
+            problems.push(Problem::new(
+                Fault::InvalidValue,
+                &item.span,
+                format!("card {index} is listed twice"),
+                "list it once",
+            ));
+        } else {
+            indices.push(index);
+        }
+    }
+    indices
+}

@@ -1,0 +1,159 @@
+//! The keys of a profile: our own, and llama-server's from the table of settings.
+
+use std::sync::LazyLock;
+
+use super::service::service_shape;
+use super::{Field, Shape};
+use crate::llama::{Key, Kind, Role, argv};
+
+const GROUPS: [(&str, &str); 2] = [
+    ("sampling", "Defaults for requests that do not choose their own."),
+    ("speculative", "Speculative decoding, with a draft model or without."),
+];
+
+pub fn profile_shape() -> &'static Shape {
+    static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
+        let groups = GROUPS.map(|(name, doc)| Field::new(name, Shape::Record(settings_in(&format!("{name}."))), doc));
+        Shape::Record(own_fields().into_iter().chain(settings_in("")).chain(groups).collect())
+    });
+    &SHAPE
+}
+
+fn own_fields() -> Vec<Field> {
+    let sizes = vec![
+        Field::new("gpus", Shape::list(Shape::Size), "On each card, in the order of `gpus`."),
+        Field::new("ram", Shape::Size, "In RAM."),
+    ];
+    let verify = vec![
+        Field::new("prompt", Shape::TEXT, "The question to ask."),
+        Field::new("expect", Shape::TEXT, "Text that the answer must hold, in any letter case."),
+    ];
+    let gpus = Shape::Either(vec![Shape::list(Shape::int(0, 255)), Shape::Checked(check_all)]);
+    vec![
+        Field::new("host", Shape::TEXT, "The machine to run on. Optional when there is only one."),
+        Field::new("runtime", Shape::TEXT, "The llama-server build to run. Optional when there is only one."),
+        Field::new("gpus", gpus, "Indices in the host's list of cards, in `tensor_split` order; `[]` for none.")
+            .or("all"),
+        Field::new(
+            "state",
+            Shape::choice(&["running", "stopped"]),
+            "A stopped server is checked, but takes no memory or port.",
+        )
+        .or("running"),
+        Field::new("extends", Shape::TEXT, "A profile, or a `_NAME.yaml` base, to start from."),
+        Field::new(
+            "ctx_per_slot",
+            Shape::Value(Kind::Tokens(1)),
+            "Tokens of context for each slot, in place of `ctx_size`.",
+        ),
+        Field::new(
+            "env",
+            env_shape(),
+            "Environment variables. A value may be `{file: PATH}`, a secret read on the host.",
+        ),
+        Field::new("extra_args", Shape::Words, "More llama-server arguments. They are checked like keys."),
+        Field::new(
+            "extra_memory",
+            Shape::Record(sizes),
+            "Memory that the estimate cannot know of, such as a fork's own.",
+        ),
+        Field::new(
+            "locked",
+            Shape::one_or_more(Shape::TEXT),
+            "Keys that no suggestion, child profile or `extra_args` may change.",
+        ),
+        Field::new("allow", Shape::map(Shape::Reason), "Lint rules to silence, each with the reason."),
+        Field::new(
+            "public_url",
+            Shape::Checked(check_url),
+            "The address that clients use, when a proxy stands in front.",
+        ),
+        Field::new("verify", Shape::Record(verify), "A question that a new server must answer before a change stands."),
+        Field::new(
+            "replaces",
+            Shape::Checked(check_unit),
+            "A unit that the first apply stops and disables, and restores on failure.",
+        ),
+        Field::new("service", service_shape(), "How the server is supervised."),
+    ]
+}
+
+pub fn env_shape() -> Shape {
+    let secret = Shape::Record(vec![Field::new("file", Shape::PATH, "A file on the host that holds the value.")]);
+    Shape::map(Shape::Either(vec![Shape::TEXT, secret]))
+}
+
+fn settings_in(prefix: &str) -> Vec<Field> {
+    let field = |key: Key| {
+        let setting = key.setting();
+        let name = setting.name.strip_prefix(prefix).filter(|name| !name.contains('.') && setting.is_profile_key())?;
+        Some(Field {
+            default: if let Role::Pinned(default) = setting.role { Some(default) } else { None },
+            short_forms: short_forms(key),
+            flag: setting.flags().next(),
+            ..Field::new(name, Shape::Value(setting.kind), setting.doc)
+        })
+    };
+    Key::all().filter_map(field).collect()
+}
+
+fn short_forms(key: Key) -> &'static [&'static str] {
+    match key {
+        Key::CtxSize | Key::DraftCtxSize => &["ctx"],
+        Key::NCpuMoe | Key::DraftNCpuMoe => &["ncmoe"],
+        Key::NGpuLayers | Key::DraftNGpuLayers => &["ngl"],
+        _ => &[],
+    }
+}
+
+/// What to write instead of a key that is really one of llama-server's other spellings, or is in the wrong group.
+pub fn advice_for(name: &str) -> Option<String> {
+    let dashed = name.trim_start_matches('_').replace('_', "-");
+    let by_flag = argv::lookup(&format!("--{dashed}")).or_else(|| argv::lookup(&format!("-{dashed}")));
+    let by_last_part = || Key::all().find(|key| key.name().rsplit('.').next() == Some(name)).map(|key| (key, true));
+    let (key, is_positive) = by_flag.or_else(by_last_part)?;
+    let setting = key.setting();
+    Some(match setting.name.split_once('.') {
+        _ if !setting.is_profile_key() => setting.doc.to_owned(),
+        Some((group, name)) => format!("did you mean `{name}` under `{group}`?"),
+        None if is_positive => format!("did you mean `{}`?", setting.name),
+        None => format!("did you mean `{}: false`?", setting.name),
+    })
+}
+
+/// The dotted key in its long form, if a profile can have it.
+pub fn canonical_key(dotted: &str) -> Option<String> {
+    let mut shape = profile_shape();
+    let mut names = Vec::new();
+    for part in dotted.split('.') {
+        if let Shape::Map(value) = shape {
+            shape = value;
+            names.push(part);
+        } else {
+            let field = super::check::find_field(shape.fields(), part)?;
+            shape = &field.shape;
+            names.push(field.name);
+        }
+    }
+    Some(names.join("."))
+}
+
+fn expect(holds: bool, expected: &'static str) -> Result<(), &'static str> {
+    if holds { Ok(()) } else { Err(expected) }
+}
+
+/// A bare number could be a count as well as an index.
+fn check_all(text: &str) -> Result<(), &'static str> {
+    expect(text.eq_ignore_ascii_case("all"), "a list of card indices such as `[0, 1]`, or all")
+}
+
+fn check_url(text: &str) -> Result<(), &'static str> {
+    let is_http = text.starts_with("http://") || text.starts_with("https://");
+    expect(is_http && !text.contains(|c: char| c.is_whitespace() || c.is_control()), "an http:// or https:// address")
+}
+
+fn check_unit(text: &str) -> Result<(), &'static str> {
+    let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@:\\".contains(c));
+    let is_name = |name: &str| is_plain(name) && name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    expect(text.strip_suffix(".service").is_some_and(is_name), "a unit's name, such as llama.service")
+}

@@ -1,0 +1,75 @@
+//! Files, and places in them.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(PartialEq, Eq)]
+pub struct Source {
+    /// The path as a user would type it.
+    pub name: String,
+    pub text: String,
+}
+
+impl Source {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Source> {
+        Arc::new(Source { name: name.into(), text: text.into() })
+    }
+}
+
+#[derive(Clone)]
+pub struct Span {
+    pub source: Arc<Source>,
+    pub bytes: Range<usize>,
+}
+
+impl Span {
+    pub fn new(source: &Arc<Source>, bytes: Range<usize>) -> Span {
+        let start = source.text.floor_char_boundary(bytes.start);
+        Span { source: source.clone(), bytes: start..source.text.floor_char_boundary(bytes.end).max(start) }
+    }
+
+    /// For what concerns a whole file.
+    pub fn start_of(source: &Arc<Source>) -> Span {
+        Span::new(source, 0..0)
+    }
+
+    /// The line and column where it starts, each from 1. Columns count characters.
+    pub fn start(&self) -> (usize, usize) {
+        self.position(self.bytes.start)
+    }
+
+    pub fn end(&self) -> (usize, usize) {
+        self.position(self.bytes.end)
+    }
+
+    /// Orders places by file, then by position.
+    pub fn sort_key(&self) -> (&str, usize) {
+        (&self.source.name, self.bytes.start)
+    }
+
+    fn position(&self, offset: usize) -> (usize, usize) {
+        let before = &self.source.text[..offset];
+        let column = before.chars().rev().take_while(|&c| c != '\n').count();
+        (before.matches('\n').count() + 1, column + 1)
+    }
+}
+
+impl PartialEq for Span {
+    fn eq(&self, other: &Span) -> bool {
+        self.bytes == other.bytes && self.source.name == other.source.name
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (line, column) = self.start();
+        write!(f, "{}:{line}:{column}", self.source.name)
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
