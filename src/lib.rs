@@ -3,10 +3,16 @@
 //! **This is not an API.** The command line is the product's interface. What is public here is public for
 //! `main`, the tests and the benchmarks, and may change in any release.
 
+pub mod address;
 pub mod cli;
+pub mod config;
 pub mod facts;
+pub mod files;
 pub mod gguf;
 pub mod llama;
 pub mod memory;
+pub mod process;
+pub mod protocol;
+pub mod supervise;
 pub mod text;
 pub mod units;

@@ -63,6 +63,22 @@ pub fn settings(arguments: &[Argument]) -> Settings {
     settings
 }
 
+/// Replaces each path in a command line, and leaves every other byte alone.
+pub fn map_paths(args: &[String], arguments: &[Argument], mut change: impl FnMut(Key, &str) -> String) -> Vec<String> {
+    let mut args = args.to_vec();
+    for argument in arguments {
+        if let Meaning::Set(key, _) = argument.meaning
+            && key.setting().kind.file_role().is_some()
+            && let Some(word) = args.get_mut(argument.words.start + 1)
+        {
+            let paths =
+                if key.setting().kind.item().is_some() { word.split(',').collect() } else { vec![word.as_str()] };
+            *word = paths.into_iter().map(|path| change(key, path)).collect::<Vec<_>>().join(",");
+        }
+    }
+    args
+}
+
 /// How many of the following words the flag takes, and what it means.
 fn read_flag(flag: &str, rest: &[String], build: Option<&Build>) -> (usize, Meaning) {
     let invalid = |taken, text| (taken, Meaning::Invalid(text));

@@ -1,0 +1,170 @@
+//! What llama-server's log lines mean.
+
+/// Numbered as syslog numbers them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Error = 3,
+    Warning = 4,
+    Info = 6,
+    Debug = 7,
+}
+
+/// Why a server ended. Its exit status is 1 for nearly all of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Symptom {
+    /// With the card's position among those that the server can see.
+    OutOfVram(Option<usize>),
+    OutOfRam,
+    NoDevice,
+    PortTaken,
+    BadArgument,
+    BadFile,
+    BadProgram,
+}
+
+/// The most telling first: a failed allocation also ends in "failed to load model".
+const SYMPTOMS: &[(Symptom, &[&str])] = &[
+    (
+        Symptom::OutOfVram(None),
+        &["cudaMalloc failed", "hipMalloc failed", "error: out of memory", "ErrorOutOfDeviceMemory"],
+    ),
+    (
+        Symptom::OutOfRam,
+        &["bad_alloc", "insufficient memory", "failed to allocate", "unable to allocate", "Cannot allocate memory"],
+    ),
+    (Symptom::NoDevice, &["invalid device"]),
+    (Symptom::PortTaken, &["couldn't bind"]),
+    (Symptom::BadProgram, &["error while loading shared libraries", "symbol lookup error", "cannot run "]),
+    (
+        Symptom::BadArgument,
+        &[
+            "error while handling argument",
+            "error while handling environment variable",
+            "error: invalid argument",
+            "error: unknown argument",
+            "requires flash_attn",
+            "requires Flash Attention",
+            "does not divide n_embd_head",
+            "does not support different K",
+            "does not support split buffers",
+            "failed to create MTP context",
+            "security:",
+        ],
+    ),
+    (
+        Symptom::BadFile,
+        &[
+            "failed to open GGUF",
+            "error loading model:",
+            "failed to load model",
+            "failed to load draft",
+            "failed to load multimodal",
+        ],
+    ),
+];
+
+/// The level and the text of a line. Newer builds start it with `M.SS.mmm.uuu L`; older ones give no level.
+pub fn split_level(line: &str) -> (Level, &str) {
+    let is_clock = |word: &str| word.matches('.').count() == 3 && word.chars().all(|c| c.is_ascii_digit() || c == '.');
+    let marked = line.split_once(' ').filter(|(clock, _)| is_clock(clock)).and_then(|(_, rest)| rest.split_once(' '));
+    match marked {
+        Some(("E", text)) => (Level::Error, text),
+        Some(("W", text)) => (Level::Warning, text),
+        Some(("I", text)) => (Level::Info, text),
+        Some(("D", text)) => (Level::Debug, text),
+        _ => (guess_level(line), line),
+    }
+}
+
+fn guess_level(line: &str) -> Level {
+    let has_any = |marks: &[&str]| marks.iter().any(|mark| line.contains(mark));
+    if line.starts_with("error")
+        || has_any(&[": error", " error:", ": failed to", "GGML_ASSERT"])
+        || symptom(line).is_some()
+    {
+        Level::Error
+    } else if has_any(&["warning:", "WARNING"]) {
+        Level::Warning
+    } else {
+        Level::Info
+    }
+}
+
+fn symptom(line: &str) -> Option<(usize, Symptom)> {
+    let rank = SYMPTOMS.iter().position(|(_, marks)| marks.iter().any(|mark| line.contains(mark)))?;
+    Some((rank, SYMPTOMS[rank].0))
+}
+
+/// The symptom that best explains a failure, and the line that shows it.
+pub fn diagnose(lines: &[String]) -> Option<(Symptom, &str)> {
+    // Warnings, such as a failure to pin memory, are survived.
+    let errors = lines.iter().map(|line| split_level(line)).filter(|(level, _)| *level == Level::Error);
+    let found = errors.filter_map(|(_, text)| Some((symptom(text)?, text.trim())));
+    let ((_, symptom), line) = found.min_by_key(|((rank, _), _)| *rank)?;
+    let device = || {
+        lines
+            .iter()
+            .find_map(|line| number_after(line, "on device ").or_else(|| number_after(line, "current device: ")))
+    };
+    Some((if let Symptom::OutOfVram(_) = symptom { Symptom::OutOfVram(device()) } else { symptom }, line))
+}
+
+fn number_after(line: &str, mark: &str) -> Option<usize> {
+    line.split_once(mark)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Speed {
+    Prefill(f64),
+    Generation(f64),
+}
+
+/// Tokens a second, from the timings that follow each request.
+pub fn speed(line: &str) -> Option<Speed> {
+    let (before, figures) = line.split_once("eval time =")?;
+    let rate: f64 = figures.split_once("tokens per second")?.0.rsplit(',').next()?.trim().parse().ok()?;
+    // One token is timed as taking no time at all.
+    (rate > 0.0 && rate < 1e6).then_some(if before.ends_with("prompt ") {
+        Speed::Prefill(rate)
+    } else {
+        Speed::Generation(rate)
+    })
+}
+
+/// Lines that a supervisor's own probes cause, every few seconds for ever.
+pub fn is_probe_noise(line: &str) -> bool {
+    let is_probe =
+        line.contains("request: GET ") && ["/slots ", "/health ", "/props "].iter().any(|route| line.contains(route));
+    (is_probe && (line.contains(" 127.0.0.1 ") || line.contains(" ::1 "))) || line.ends_with("all slots are idle")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn levels_come_from_the_prefix_or_the_words() {
+        assert_eq!(split_level("0.00.468.074 W careful"), (Level::Warning, "careful"));
+        assert_eq!(split_level("0.00.468.074 I no error: none").0, Level::Info);
+        assert_eq!(split_level("error: invalid argument: --x").0, Level::Error);
+        assert_eq!(split_level("print_info: n_vocab = 5").0, Level::Info);
+    }
+
+    #[test]
+    fn a_failed_allocation_is_not_blamed_on_the_file() {
+        let lines = [
+            "0.01.000.000 W ggml_cuda_host_malloc: failed to allocate 9 MiB of pinned memory",
+            "0.01.000.000 E alloc: allocating 900.00 MiB on device 1: cudaMalloc failed: out of memory",
+            "0.01.000.000 E srv load_model: failed to load model, 'a.gguf'",
+        ];
+        assert_eq!(diagnose(&lines.map(String::from)).unwrap().0, Symptom::OutOfVram(Some(1)));
+        assert_eq!(diagnose(&[lines[0], lines[2]].map(String::from)).unwrap().0, Symptom::BadFile);
+    }
+
+    #[test]
+    fn reads_both_speeds() {
+        let figures = "eval time = 1138.75 ms / 13 tokens ( 87.60 ms per token,    11.42 tokens per second)";
+        assert_eq!(speed(&format!("prompt {figures}")), Some(Speed::Prefill(11.42)));
+        assert_eq!(speed(&format!("       {figures}")), Some(Speed::Generation(11.42)));
+    }
+}

@@ -1,0 +1,99 @@
+//! The arguments of `fleet supervise`. Units on hosts hold them, so they are a stored format.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct Launch {
+    /// The server's name
+    #[arg(long)]
+    pub name: String,
+    /// The fleet's state folder
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: String,
+    /// What the runtime was built for
+    #[arg(long)]
+    pub backend: String,
+    /// The cards to show the server, in order
+    #[arg(long, value_delimiter = ',', value_name = "INDICES")]
+    pub gpus: Vec<usize>,
+    /// How long loading may go without advancing
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub start_timeout: Duration,
+    /// How long a server with work may show no progress
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub stall_timeout: Duration,
+    /// How long a stop waits for running requests
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub drain_timeout: Duration,
+    /// Restarts allowed within the window
+    #[arg(long, value_name = "N")]
+    pub restart_limit: u32,
+    /// The period that restarts are counted over
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub restart_window: Duration,
+    /// A variable for the server
+    #[arg(long, value_parser = assignment, value_name = "NAME=VALUE")]
+    pub env: Vec<(String, String)>,
+    /// A variable whose value is read from a file
+    #[arg(long, value_parser = assignment, value_name = "NAME=PATH")]
+    pub env_file: Vec<(String, String)>,
+    /// The llama-server command line
+    #[arg(last = true, required = true)]
+    pub argv: Vec<String>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("there is no `=`")
+}
+
+impl Launch {
+    /// Each option before `--`, with its value.
+    pub fn options(&self) -> Vec<[String; 2]> {
+        let time = |duration| humantime::format_duration(duration).to_string().replace(' ', "");
+        let gpus = self.gpus.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+        let mut options =
+            vec![("name", self.name.clone()), ("state-dir", self.state_dir.clone()), ("backend", self.backend.clone())];
+        options.extend((!gpus.is_empty()).then_some(("gpus", gpus)));
+        options.extend([
+            ("start-timeout", time(self.start_timeout)),
+            ("stall-timeout", time(self.stall_timeout)),
+            ("drain-timeout", time(self.drain_timeout)),
+            ("restart-limit", self.restart_limit.to_string()),
+            ("restart-window", time(self.restart_window)),
+        ]);
+        options.extend(self.env.iter().map(|(name, value)| ("env", format!("{name}={value}"))));
+        options.extend(self.env_file.iter().map(|(name, path)| ("env-file", format!("{name}={path}"))));
+        options.into_iter().map(|(name, value)| [format!("--{name}"), value]).collect()
+    }
+
+    /// Everything after `fleet`.
+    pub fn to_args(&self) -> Vec<String> {
+        [vec!["supervise".into()], self.options().concat(), vec!["--".into()], self.argv.clone()].concat()
+    }
+
+    /// The name of the systemd credential that carries a secret, by its setting's or variable's name.
+    pub fn credential_name(secret: &str) -> String {
+        format!("fleet.{secret}")
+    }
+}
+
+/// What a server's portable arguments mean on this host. It is written beside the unit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pins {
+    /// What `~` stands for: the home of the account that deployed, whichever one runs the server.
+    pub home: String,
+    /// The UUID of each card, by index, where the driver gives one.
+    pub cards: Vec<Option<String>>,
+}
+
+impl Pins {
+    /// A variable's value, with `~` expanded if it is a list of folders such as `LD_LIBRARY_PATH`.
+    pub fn expand_variable(&self, name: &str, value: &str) -> String {
+        if !name.ends_with("PATH") {
+            return value.into();
+        }
+        value.split(':').map(|path| super::expand_home(path, &self.home)).collect::<Vec<_>>().join(":")
+    }
+}

@@ -1,0 +1,100 @@
+//! What an agent finds on its host.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Generation, Outcome, Pins, Run, ServerState, Stamps, Status};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Observed {
+    /// The host's clock, in seconds since 1970.
+    pub time: u64,
+    pub serial: u64,
+    pub generation: Option<Generation>,
+    pub held: BTreeSet<String>,
+    /// Each server of the generation.
+    pub servers: BTreeMap<String, LiveServer>,
+    /// Whether the boot unit is not as the generation has it, or is not enabled.
+    pub has_boot_drift: bool,
+    /// The files of the wanted servers, as they are now.
+    pub wanted_stamps: BTreeMap<String, Stamps>,
+    /// What would stop a wanted server from starting.
+    pub obstacles: Vec<Obstacle>,
+    /// The units named under `replaces` that are still running or enabled.
+    pub replaceable: BTreeSet<String>,
+    pub pins: Pins,
+    /// By card index, where the driver can be asked.
+    pub cards: BTreeMap<usize, CardUse>,
+    /// The account whose user units die at logout, if lingering is off.
+    pub not_lingering: Option<String>,
+    /// The change that is being made now.
+    pub busy_with: Option<Run>,
+    /// A change that died before it could commit or undo.
+    pub interrupted: Option<Run>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LiveServer {
+    pub state: ServerState,
+    pub status: Option<Status>,
+    /// Ways in which its unit or process is not what was deployed.
+    pub drift: Vec<String>,
+    /// Files that have been replaced or removed since it was verified.
+    pub changed_files: Vec<String>,
+    /// Drop-ins that someone else added. They are reported, and never removed.
+    pub drop_ins: Vec<String>,
+    /// What the driver reports for it, by card index.
+    pub used_mib: BTreeMap<usize, u64>,
+    pub resident_mib: Option<u64>,
+}
+
+impl LiveServer {
+    pub fn in_state(state: ServerState) -> LiveServer {
+        let (drift, changed_files, drop_ins) = (Vec::new(), Vec::new(), Vec::new());
+        LiveServer {
+            state,
+            status: None,
+            drift,
+            changed_files,
+            drop_ins,
+            used_mib: BTreeMap::new(),
+            resident_mib: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Obstacle {
+    /// `None` concerns the whole host.
+    pub server: Option<String>,
+    pub message: String,
+    pub help: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CardUse {
+    pub name: String,
+    pub total_mib: u64,
+    pub used_mib: u64,
+    /// The part that is neither this fleet's nor a replaced unit's; unknown where processes cannot be told apart.
+    pub others_mib: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct History {
+    /// Oldest first. The last is in force.
+    pub generations: Vec<Generation>,
+    /// How the latest change ended, which a controller that lost its link has not heard.
+    pub last: Option<(Run, Outcome)>,
+}
+
+/// One thing that `fleet doctor` looked at.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Checkup {
+    pub check: String,
+    pub ok: bool,
+    pub detail: String,
+    /// The command or change that cures it.
+    pub fix: Option<String>,
+}

@@ -1,0 +1,85 @@
+//! What a supervisor says about its server, in the file `status.json` of its runtime folder.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Launch;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ServerState {
+    Loading,
+    Ready,
+    Sleeping,
+    Unhealthy,
+    Failed,
+    Stopped,
+    /// It should run, and has no supervisor.
+    Missing,
+    /// Its host did not answer.
+    Unreachable,
+}
+
+impl ServerState {
+    pub fn name(self) -> &'static str {
+        match self {
+            ServerState::Loading => "loading",
+            ServerState::Ready => "ready",
+            ServerState::Sleeping => "sleeping",
+            ServerState::Unhealthy => "unhealthy",
+            ServerState::Failed => "failed",
+            ServerState::Stopped => "stopped",
+            ServerState::Missing => "missing",
+            ServerState::Unreachable => "unreachable",
+        }
+    }
+
+    pub fn is_serving(self) -> bool {
+        matches!(self, ServerState::Ready | ServerState::Sleeping)
+    }
+
+    /// Whether a supervisor is at work, so that the server may hold memory.
+    pub fn is_up(self) -> bool {
+        self.is_serving() || matches!(self, ServerState::Loading | ServerState::Unhealthy)
+    }
+}
+
+/// A process that cannot be mistaken for a later one with the same pid.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub pid: u32,
+    pub started: u64,
+    pub boot: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub state: ServerState,
+    pub supervisor: ProcessId,
+    pub launch: Launch,
+    /// llama-server's own.
+    pub pid: Option<u32>,
+    /// Seconds since 1970.
+    pub ready_since: Option<u64>,
+    pub restarts: u32,
+    /// Why the server last ended, in plain words.
+    pub last_cause: Option<String>,
+    /// The log lines that show that cause.
+    pub last_lines: Vec<String>,
+    /// What loading is waiting for, if not for itself.
+    pub waiting_for: Option<String>,
+    /// From 0 to 1.
+    pub load_progress: Option<f64>,
+    pub busy_slots: Option<usize>,
+    /// Of generation, in the latest request.
+    pub tokens_per_second: Option<f64>,
+    /// How to reach the server from its host.
+    pub local_url: String,
+    /// A file whose first line is an API key that the server takes.
+    pub key_file: Option<PathBuf>,
+}
+
+impl Status {
+    pub const FILE_NAME: &str = "status.json";
+}
