@@ -12,7 +12,7 @@ const CONTEXT_KEYS: [&str; 2] = ["ctx_size", "ctx_per_slot"];
 
 /// A key named under `locked`.
 #[derive(Clone, Debug)]
-pub struct Lock {
+pub struct LockedKey {
     /// Dotted, and in its long form.
     pub key: String,
     pub span: Span,
@@ -20,7 +20,7 @@ pub struct Lock {
     pub broken_at: Option<Span>,
 }
 
-impl Lock {
+impl LockedKey {
     /// Locking a group locks its keys, and either context key locks the other.
     pub fn covers(&self, key: &str) -> bool {
         let is_within = key.strip_prefix(&self.key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
@@ -58,7 +58,7 @@ pub fn chain<'a>(own: &'a Item, files: &'a BTreeMap<String, Item>) -> Result<Vec
 /// Layers merged so far.
 pub struct Stack {
     pub tree: Item,
-    pub locks: Vec<Lock>,
+    pub locks: Vec<LockedKey>,
 }
 
 impl Stack {
@@ -80,7 +80,7 @@ impl Stack {
             let Some(written) = item.as_text() else { continue };
             match canonical_key(written) {
                 Some(key) if self.locks.iter().any(|lock| lock.key == key) => {}
-                Some(key) => self.locks.push(Lock { key, span: item.span.clone(), broken_at: None }),
+                Some(key) => self.locks.push(LockedKey { key, span: item.span.clone(), broken_at: None }),
                 None => {
                     let keys = profile_shape().fields().iter().map(|field| field.name);
                     let help = suggest(written, keys.chain(crate::llama::Key::all().map(|key| key.name())));
@@ -112,7 +112,7 @@ impl Stack {
 }
 
 /// The deepest part of a locked key that the layer writes, or the context key that displaced it.
-fn place_of_change<'a>(layer: &'a Item, lock: &Lock) -> &'a Item {
+fn place_of_change<'a>(layer: &'a Item, lock: &LockedKey) -> &'a Item {
     let displacing = CONTEXT_KEYS.iter().filter(|key| lock.covers(key)).find_map(|key| layer.get(key));
     displacing.unwrap_or_else(|| lock.key.split('.').fold(layer, |item, part| item.written(part).unwrap_or(item)))
 }

@@ -23,7 +23,7 @@ mod yaml;
 pub use fleet::{Fleet, FleetFiles, Policy};
 pub use fleet_shape::fleet_shape;
 pub use host::{DeclaredGpu, Host, Systemd, is_host_path};
-pub use inherit::Lock;
+pub use inherit::LockedKey;
 pub use problem::{Fault, Problem};
 pub use profile::{Allowance, EnvValue, ExtraMemory, Profile};
 pub use profile_shape::profile_shape;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::inherit::Stack;
 use super::runtime::require;
 use super::tree::Item;
-use super::{Fault, Host, Lock, Problem, Runtime, Service, Span};
+use super::{Fault, Host, LockedKey, Problem, Runtime, Service, Span};
 use crate::llama::{Key, Settings};
 
 #[derive(Debug)]
@@ -24,7 +24,7 @@ pub struct Profile {
     pub env: BTreeMap<String, EnvValue>,
     pub extra_args: Vec<String>,
     pub extra_memory: ExtraMemory,
-    pub locks: Vec<Lock>,
+    pub locks: Vec<LockedKey>,
     pub allow: Vec<Allowance>,
     pub public_url: Option<String>,
     pub verify_prompt: Option<String>,
@@ -128,7 +128,7 @@ impl Profile {
         self.tree.get("env").and_then(|env| env.written(name)).map_or(self.start(), |item| &item.key_span)
     }
 
-    pub fn lock_on(&self, key: &str) -> Option<&Lock> {
+    pub fn lock_on(&self, key: &str) -> Option<&LockedKey> {
         self.locks.iter().find(|lock| lock.covers(key))
     }
 }

@@ -1,5 +1,16 @@
-//! What is known about hosts, runtimes and models.
+//! What is known about hosts, runtimes and models, and the lock that keeps it.
 
 pub mod cards;
+pub mod gpus;
+mod instance;
+mod inventory;
 pub mod json;
+mod known;
+mod lock;
 pub mod runtime;
+mod sysfs;
+
+pub use instance::{Gap, GapKind, Instance};
+pub use inventory::{HostFacts, Inventory, RuntimeFacts, machine_name, query_for, runtime_query, total_ram};
+pub use known::{Facts, Gpu, KnownHost};
+pub use lock::{Access, Lock, LockedHost};

@@ -87,13 +87,3 @@ pub struct Pins {
     /// The UUID of each card, by index, where the driver gives one.
     pub cards: Vec<Option<String>>,
 }
-
-impl Pins {
-    /// A variable's value, with `~` expanded if it is a list of folders such as `LD_LIBRARY_PATH`.
-    pub fn expand_variable(&self, name: &str, value: &str) -> String {
-        if !name.ends_with("PATH") {
-            return value.into();
-        }
-        value.split(':').map(|path| super::expand_home(path, &self.home)).collect::<Vec<_>>().join(":")
-    }
-}

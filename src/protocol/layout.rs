@@ -36,9 +36,12 @@ pub struct Site {
 }
 
 impl Site {
-    /// The line in a unit that says whose it is. systemd ignores keys that start with `X-`.
-    pub fn marker(&self) -> String {
-        format!("X-Fleet={}", self.fleet)
+    /// The directive that says whose a unit is. systemd ignores those that start with `X-`.
+    pub const MARKER: &str = "X-Fleet";
+
+    /// The fleet that a unit's text says it belongs to.
+    pub fn owner_of(unit: &str) -> Option<&str> {
+        unit.lines().find_map(|line| line.strip_prefix(Site::MARKER)?.strip_prefix('='))
     }
 
     pub fn boot_unit_name(&self) -> String {
@@ -55,6 +58,19 @@ pub fn expand_home(path: &str, home: &str) -> String {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}"),
         _ => path.into(),
     }
+}
+
+/// A variable's value, with `~` expanded if it is a list of folders such as `LD_LIBRARY_PATH`.
+pub fn expand_variable(name: &str, value: &str, home: &str) -> String {
+    if !name.ends_with("PATH") {
+        return value.into();
+    }
+    value.split(':').map(|path| expand_home(path, home)).collect::<Vec<_>>().join(":")
+}
+
+/// The home of the account that this process runs as.
+pub fn own_home() -> String {
+    std::env::home_dir().unwrap_or_default().display().to_string()
 }
 
 /// The state folder. It may be one that the operator also uses, so only these entries are ever removed.
@@ -123,6 +139,11 @@ impl Layout {
 
     pub fn pins(&self, server: &str) -> PathBuf {
         self.data().join(format!("servers/{server}.json"))
+    }
+
+    /// A unit's runtime folder, under systemd's own.
+    pub fn runtime_directory(server: &str) -> String {
+        format!("llama-fleet-{server}")
     }
 
     /// Without systemd, the stand-in for a unit's runtime folder.

@@ -39,6 +39,14 @@ pub struct RuntimeQuery {
     pub env: BTreeMap<String, String>,
 }
 
+impl RuntimeQuery {
+    /// The binary and its environment, with `~` expanded.
+    pub fn on_host(&self, home: &str) -> (String, BTreeMap<String, String>) {
+        let env = self.env.iter().map(|(name, value)| (name.clone(), super::expand_variable(name, value, home)));
+        (super::expand_home(&self.bin, home), env.collect())
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LogQuery {
     pub site: Site,

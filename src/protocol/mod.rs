@@ -13,7 +13,7 @@ mod transaction;
 
 pub use generation::{Expect, Generation, Input, InputKind, Run, Server, Service, Share, Stamp, Stamps, State};
 pub use launch::{Launch, Pins};
-pub use layout::{Layout, Manager, Site, expand_home, unit_name};
+pub use layout::{Layout, Manager, Site, expand_home, expand_variable, own_home, unit_name};
 pub use message::{Greeting, InventoryQuery, LogLine, LogQuery, Message, Request, RuntimeQuery};
 pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle};
 pub use status::{ProcessId, ServerState, Status};

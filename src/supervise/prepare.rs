@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use crate::llama::{Backend, FileRole, Key, Settings, argv, http};
-use crate::protocol::{Launch, Layout, Pins, expand_home};
+use crate::protocol::{Launch, Layout, Pins, expand_home, expand_variable, own_home};
 use crate::{files, text};
 
 const MAX_SECRET_BYTES: u64 = 1 << 20;
@@ -20,10 +20,6 @@ pub struct Prepared {
     pub port: u16,
     /// An API key for probes, and a file whose first line it is.
     pub key: Option<(String, PathBuf)>,
-}
-
-fn own_home() -> String {
-    std::env::home_dir().unwrap_or_default().display().to_string()
 }
 
 pub fn state_dir(launch: &Launch) -> String {
@@ -57,7 +53,7 @@ fn environment(launch: &Launch, pins: &Pins, run_dir: &Path) -> Result<BTreeMap<
         Backend::named(&launch.backend).with_context(|| format!("there is no back end `{}`", launch.backend))?;
     // No flag stops llama-server from reading `llama.cpp/config.ini` in this folder, so it is given an empty one.
     let mut env = BTreeMap::from([("XDG_CONFIG_HOME".to_owned(), run_dir.display().to_string())]);
-    env.extend(launch.env.iter().map(|(name, value)| (name.clone(), pins.expand_variable(name, value))));
+    env.extend(launch.env.iter().map(|(name, value)| (name.clone(), expand_variable(name, value, &pins.home))));
     for (name, path) in &launch.env_file {
         let value = read_secret(&secret_path(name, path, pins), path)?.trim().to_owned();
         if value.is_empty() {

@@ -1,0 +1,190 @@
+//! Gathers what can be known without contacting a host: the lock, files in the fleet's folder, and this machine.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::cards::{self, Card};
+use super::{Gap, HostFacts, Inventory, Lock, runtime, runtime_query};
+use crate::config::{DeclaredGpu, Fleet, Host, Profile, Runtime, Span, is_host_path};
+use crate::gguf::Digest;
+use crate::llama::{Build, FileRole};
+use crate::protocol::{expand_home, own_home};
+use crate::text;
+use crate::units::MIB;
+
+const MAX_SHIPPED_BYTES: u64 = 4 << 20;
+
+#[derive(Default)]
+pub struct Facts {
+    hosts: BTreeMap<String, KnownHost>,
+    help_files: BTreeMap<String, Result<Arc<Build>, String>>,
+    shipped: BTreeMap<String, Result<String, String>>,
+}
+
+pub struct KnownHost {
+    pub gpus: Result<Vec<Gpu>, Gap>,
+    pub ram: Option<u64>,
+    inventory: Inventory,
+}
+
+/// A card of a host, with what the host's entry keeps back of it.
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    pub card: Card,
+    pub other_use: u64,
+    pub headroom: u64,
+    pub span: Span,
+}
+
+impl Facts {
+    /// `live` has the hosts that were just asked, whose answers replace the lock's.
+    pub fn gather(fleet: &Fleet, lock: &Lock, mut live: BTreeMap<String, Inventory>) -> Facts {
+        let mut facts = Facts::default();
+        for host in &fleet.hosts {
+            let fresh = live.remove(&host.name);
+            let may_read = fresh.is_none() && lock.is_this_machine(host);
+            let locked = || lock.hosts.get(&host.name).map(|locked| locked.facts.clone()).unwrap_or_default();
+            let mut inventory = fresh.unwrap_or_else(|| Inventory { facts: locked(), failures: BTreeMap::new() });
+            for profile in fleet.profiles.iter().filter(|profile| profile.host.name == host.name) {
+                facts.gather_for(fleet, profile, &mut inventory, may_read);
+            }
+            if may_read {
+                fill_in_hardware(host, &mut inventory.facts);
+            }
+            let ram = host.ram.or(inventory.facts.ram_mib.map(|mib| mib.saturating_mul(MIB)));
+            facts.hosts.insert(host.name.clone(), KnownHost { gpus: gpus_of(host, &inventory.facts), ram, inventory });
+        }
+        facts
+    }
+
+    fn gather_for(&mut self, fleet: &Fleet, profile: &Profile, inventory: &mut Inventory, may_read: bool) {
+        let runtime = &profile.runtime;
+        match &runtime.help_file {
+            _ if inventory.facts.runtimes.contains_key(&runtime.bin) => {}
+            Some(file) => {
+                let path = || expand_home(&fleet.host_path(file), &own_home());
+                let read =
+                    || runtime::read_help_file(path().as_ref()).map(Arc::new).map_err(|error| format!("{error:#}"));
+                self.help_files.entry(file.clone()).or_insert_with(read);
+            }
+            None if may_read => {
+                inventory.read_runtime(&runtime.bin, &runtime_query(fleet, runtime, &profile.env), &own_home())
+            }
+            None => {}
+        }
+        let build = self.build_in(inventory, &profile.host, runtime).ok();
+        for (_, role, path) in profile.resolve(build.as_deref(), &[]).effective.files() {
+            if role == FileRole::Gguf && may_read {
+                inventory.read_model(path, &expand_home(&fleet.host_path(path), &own_home()));
+            } else if role == FileRole::Shipped && !is_host_path(path) {
+                let read =
+                    || text::read(&fleet.folder.join(path), MAX_SHIPPED_BYTES).map_err(|error| error.to_string());
+                self.shipped.entry(path.into()).or_insert_with(read);
+            }
+        }
+    }
+
+    /// # Panics
+    /// If the host is not of the fleet that these facts were gathered for.
+    pub fn host(&self, host: &Host) -> &KnownHost {
+        &self.hosts[&host.name]
+    }
+
+    pub fn build(&self, host: &Host, runtime: &Runtime) -> Result<Arc<Build>, Gap> {
+        self.build_in(&self.host(host).inventory, host, runtime)
+    }
+
+    fn build_in(&self, inventory: &Inventory, host: &Host, runtime: &Runtime) -> Result<Arc<Build>, Gap> {
+        if let Some(facts) = inventory.facts.runtimes.get(&runtime.bin) {
+            return Ok(facts.build.clone());
+        }
+        if let Some(saved) = runtime.help_file.as_ref().and_then(|file| self.help_files.get(file)) {
+            let cure = "save `llama-server --help` there, or remove `help_file`";
+            return saved.clone().map_err(|cause| Gap::fault(runtime.place("help_file"), cause, cure));
+        }
+        let unknown = format!("the flags of runtime `{}` on {} are not in the lock", runtime.name, host.name);
+        let message = inventory.failures.get(&runtime.bin).cloned().unwrap_or(unknown);
+        Err(Gap::unknown(
+            runtime.place("bin"),
+            message,
+            format!("{}, or give the runtime a `help_file`", lock_command(host)),
+        ))
+    }
+
+    /// `span` is the place that names the file.
+    pub fn model(&self, host: &Host, path: &str, span: &Span) -> Result<&Digest, Gap> {
+        let inventory = &self.host(host).inventory;
+        inventory.facts.models.get(path).map(Arc::as_ref).ok_or_else(|| match inventory.failures.get(path) {
+            Some(cause) => {
+                Gap::unknown(span, cause.clone(), format!("correct the path, or put the file on {}", host.name))
+            }
+            None => {
+                let near = text::closest(path, inventory.facts.models.keys().map(String::as_str));
+                let hint = near.map(|near| format!("; it has {near}")).unwrap_or_default();
+                Gap::unknown(span, format!("{path} on {} is not in the lock", host.name), lock_command(host) + &hint)
+            }
+        })
+    }
+
+    /// The text of a file in the fleet's folder that goes to the host with a server.
+    pub fn shipped(&self, path: &str, span: &Span) -> Result<&str, Gap> {
+        let cure = "a relative path starts at the folder of fleet.yaml; a file on the host needs an absolute one";
+        let cause = match self.shipped.get(path) {
+            Some(Ok(text)) => return Ok(text),
+            Some(Err(cause)) => cause,
+            None => "it was not read",
+        };
+        Err(Gap::fault(span, format!("cannot read {path}: {cause}"), cure))
+    }
+}
+
+fn lock_command(host: &Host) -> String {
+    format!("run `fleet lock --host {}`", host.name)
+}
+
+/// Loading a GPU driver is slow, so it is done only for what nothing else supplies.
+fn fill_in_hardware(host: &Host, facts: &mut HostFacts) {
+    let is_described = |gpu: &DeclaredGpu| gpu.card.is_some() || gpu.memory.is_some();
+    if facts.gpus.is_none() && !host.gpus.as_ref().is_some_and(|gpus| gpus.iter().all(is_described)) {
+        facts.gpus = HostFacts::of_this_hardware().gpus;
+    }
+    facts.ram_mib.get_or_insert_with(|| super::total_ram() / MIB);
+}
+
+fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Gpu>, Gap> {
+    let unknown = |span: &Span, what: String| {
+        Gap::unknown(
+            span,
+            format!("{what} not in the lock"),
+            format!("{}, or declare `card` or `memory` under `gpus`", lock_command(host)),
+        )
+    };
+    if !host.has_valid_hardware() {
+        return Err(Gap::reported(host.place("gpus"), format!("the cards or RAM of {} have errors", host.name)));
+    }
+    let Some(declared) = &host.gpus else {
+        let detected = facts
+            .gpus
+            .as_ref()
+            .ok_or_else(|| unknown(host.place("gpus"), format!("the cards of {} are", host.name)))?;
+        let (other_use, headroom, span) = (0, DeclaredGpu::DEFAULT_HEADROOM, host.place("gpus"));
+        return Ok(detected
+            .iter()
+            .map(|gpu| Gpu { card: gpu.card(), other_use, headroom, span: span.clone() })
+            .collect());
+    };
+    let gpu = |(index, gpu): (usize, &DeclaredGpu)| {
+        let card = match (&gpu.card, gpu.memory) {
+            (Some(name), Some(memory)) => Card::detected(name, memory, None),
+            (Some(name), None) => cards::find(name)
+                .map_err(|error| Gap::fault(&gpu.span, error.to_string(), "correct `card`, or set `memory`"))?,
+            (None, Some(memory)) => Card::of_memory(memory),
+            (None, None) => {
+                let detected = facts.gpus.as_ref().and_then(|gpus| gpus.get(index));
+                detected.ok_or_else(|| unknown(&gpu.span, format!("card {index} of {} is", host.name)))?.card()
+            }
+        };
+        Ok(Gpu { card, other_use: gpu.other_use, headroom: gpu.headroom, span: gpu.span.clone() })
+    };
+    declared.iter().enumerate().map(gpu).collect()
+}

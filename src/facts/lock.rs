@@ -1,0 +1,172 @@
+//! `fleet.lock`: facts read from hosts, kept so that checks need no GPU, weights or network. A stored format.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{HostFacts, json, machine_name};
+use crate::config::folder::shown;
+use crate::config::{Fleet, Host, Systemd};
+use crate::protocol::{Manager, Site};
+use crate::{files, text};
+
+const VERSION: u32 = 1;
+const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lock {
+    version: u32,
+    pub hosts: BTreeMap<String, LockedHost>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LockedHost {
+    /// For a host without `ssh`, its host name, so that another machine with this checkout is not taken for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
+    pub access: Access,
+    pub facts: HostFacts,
+}
+
+/// How to reach a fleet on a host. The lock keeps it, so that a host deleted from the YAML can still be taken down.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ssh: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ssh_args: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    pub site: Site,
+}
+
+impl Access {
+    pub fn of(fleet: &Fleet, host: &Host) -> Access {
+        let manager = match host.systemd {
+            Systemd::User => Manager::User,
+            Systemd::System => Manager::System,
+            Systemd::None => Manager::None,
+        };
+        let site = Site { fleet: fleet.name.clone(), manager, state_dir: host.state_dir.clone() };
+        Access { ssh: host.ssh.clone(), ssh_args: host.ssh_args.clone(), agent: host.agent.clone(), site }
+    }
+
+    /// The site as its host should be told it.
+    pub fn site(&self, fleet: &Fleet) -> Site {
+        Site { state_dir: fleet.host_path(&self.site.state_dir), ..self.site.clone() }
+    }
+}
+
+impl Default for Lock {
+    fn default() -> Lock {
+        Lock { version: VERSION, hosts: BTreeMap::new() }
+    }
+}
+
+impl Lock {
+    pub fn path(folder: &Path) -> PathBuf {
+        folder.join("fleet.lock")
+    }
+
+    /// An empty lock if there is no file.
+    pub fn read(folder: &Path) -> Result<Lock> {
+        let path = Lock::path(folder);
+        match text::read(&path, MAX_BYTES) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Lock::default()),
+            text => text
+                .map_err(Into::into)
+                .and_then(|text| Lock::parse(&text))
+                .with_context(|| format!("cannot use {}", shown(&path))),
+        }
+    }
+
+    fn parse(text: &str) -> Result<Lock> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        const CURE: &str = "restore it from version control, or delete it and run `fleet lock`";
+        let parsed = serde_json::from_str::<Lock>(text);
+        let version = parsed
+            .as_ref()
+            .map(|lock| lock.version)
+            .or_else(|_| serde_json::from_str(text).map(|found: Versioned| found.version));
+        match (parsed, version) {
+            (_, Ok(version)) if version > VERSION => {
+                bail!("its format is {version}, and this release reads {VERSION}; upgrade fleet")
+            }
+            (Ok(lock), _) => Ok(lock),
+            _ if text.lines().any(|line| line.starts_with("<<<<<<<")) => {
+                bail!("it holds a merge conflict; take either side, then run `fleet lock`")
+            }
+            (Err(error), _) => bail!("it is damaged ({error}); {CURE}"),
+        }
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        let text = json::to_diffable(&serde_json::to_value(self)?);
+        files::write_durably(&Lock::path(folder), text.as_bytes(), files::PUBLIC)
+    }
+
+    /// The other machine that a host without `ssh` was locked on, if it was not this one.
+    pub fn other_machine(&self, host: &str) -> Option<&str> {
+        self.hosts.get(host)?.machine.as_deref().filter(|machine| *machine != machine_name())
+    }
+
+    pub fn is_this_machine(&self, host: &Host) -> bool {
+        host.ssh.is_none() && host.is_reachable_as_written() && self.other_machine(&host.name).is_none()
+    }
+
+    /// Records fresh facts about a host, and returns what differs from before, in words.
+    pub fn record(&mut self, name: &str, access: Access, mut facts: HostFacts) -> Vec<String> {
+        let old = self.hosts.remove(name);
+        // The kernel's count of RAM moves by a few MiB from one boot to the next.
+        if let Some((before, now)) = old.as_ref().and_then(|old| old.facts.ram_mib).zip(facts.ram_mib)
+            && before.abs_diff(now) < before / 200
+        {
+            facts.ram_mib = Some(before);
+        }
+        let new = LockedHost { machine: access.ssh.is_none().then(machine_name), access, facts };
+        let changes = old.map_or_else(|| vec!["is new".into()], |old| differences(&old, &new));
+        self.hosts.insert(name.into(), new);
+        changes
+    }
+}
+
+fn differences(old: &LockedHost, new: &LockedHost) -> Vec<String> {
+    let parts = [
+        (old.machine != new.machine, "is another machine"),
+        (old.access != new.access, "is reached or managed differently"),
+        (old.facts.ram_mib != new.facts.ram_mib, "has a different amount of RAM"),
+        (old.facts.gpus != new.facts.gpus, "has different cards"),
+    ];
+    let changed = parts.into_iter().filter(|(differs, _)| *differs).map(|(_, text)| text.to_owned());
+    let runtimes = entry_differences("runtime", &old.facts.runtimes, &new.facts.runtimes);
+    changed.chain(runtimes).chain(entry_differences("model", &old.facts.models, &new.facts.models)).collect()
+}
+
+fn entry_differences<T: PartialEq>(noun: &str, old: &BTreeMap<String, T>, new: &BTreeMap<String, T>) -> Vec<String> {
+    let differing = new.iter().filter_map(|(path, entry)| match old.get(path) {
+        None => Some(format!("has a new {noun}, {path}")),
+        Some(before) => (before != entry).then(|| format!("has a changed {noun}, {path}")),
+    });
+    let dropped =
+        old.keys().filter(|path| !new.contains_key(*path)).map(|path| format!("no longer needs the {noun} {path}"));
+    differing.chain(dropped).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_that_cannot_be_used_says_why() {
+        let cause = |text| Lock::parse(text).unwrap_err().to_string();
+        assert!(cause(r#"{"version": 2, "hosts": []}"#).contains("upgrade fleet"));
+        assert!(cause(r#"{"version": 2, "hosts": {}}"#).contains("upgrade fleet"));
+        assert!(cause("{\n<<<<<<< HEAD\n").contains("merge conflict"));
+        assert!(cause("").contains("damaged"));
+    }
+}
