@@ -1,8 +1,14 @@
 //! The command line: a file for each command, which gathers, calls and prints.
 
+mod command;
 mod fit;
 mod inspect;
+mod lint;
+mod load;
 mod output;
+mod render;
+mod schema;
+mod selection;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -15,7 +21,7 @@ struct Cli {
     #[command(flatten)]
     globals: Globals,
     #[command(subcommand)]
-    command: Command,
+    verb: Verb,
 }
 
 #[derive(clap::Args)]
@@ -30,9 +36,13 @@ struct Globals {
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum Verb {
+    Lint(lint::Args),
     Fit(fit::Args),
+    Render(render::Args),
+    Command(command::Args),
     Inspect(inspect::Args),
+    Schema(schema::Args),
 }
 
 /// What a command found, as its exit status. A command that returns an error could not run.
@@ -50,11 +60,15 @@ impl From<bool> for Answer {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { globals, command } = Cli::parse();
+    let Cli { globals, verb } = Cli::parse();
     output::start_logging(globals.verbose);
-    let result = match command {
-        Command::Fit(args) => fit::run(&globals, args),
-        Command::Inspect(args) => inspect::run(&globals, args),
+    let result = match verb {
+        Verb::Fit(args) => fit::run(&globals, args),
+        Verb::Lint(args) => lint::run(&globals, args),
+        Verb::Render(args) => render::run(&globals, args),
+        Verb::Command(args) => command::run(&globals, args),
+        Verb::Schema(args) => schema::run(args),
+        Verb::Inspect(args) => inspect::run(&globals, args),
     };
     let answer = result.unwrap_or_else(|error| {
         output::error(format_args!("{error:#}"));

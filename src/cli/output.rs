@@ -107,3 +107,18 @@ pub fn table(rows: &[Vec<String>], right: &[usize]) -> String {
     };
     rows.iter().map(line).collect()
 }
+
+/// The lines that differ, indented and coloured.
+pub fn diff(old: &str, new: &str) -> String {
+    let diff = similar::TextDiff::from_lines(old, new);
+    let lines = diff.iter_all_changes().filter_map(|change| match change.tag() {
+        similar::ChangeTag::Delete => Some((AnsiColor::Red, '-', change.value())),
+        similar::ChangeTag::Insert => Some((AnsiColor::Green, '+', change.value())),
+        similar::ChangeTag::Equal => None,
+    });
+    lines
+        .map(|(colour, sign, line)| {
+            format!("    {}\n", paint(colour.on_default(), format_args!("{sign} {}", line.trim())))
+        })
+        .collect()
+}

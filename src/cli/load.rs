@@ -1,0 +1,71 @@
+//! Reads the fleet that a command works on.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Result, anyhow};
+
+use super::selection::Selection;
+use super::{Globals, output};
+use crate::config::{Fleet, Span, folder};
+use crate::facts::{Facts, Gap, Lock};
+use crate::lint::{self, Report};
+
+/// A fleet with all that is known about it offline.
+pub struct Loaded {
+    pub fleet: Fleet,
+    pub facts: Facts,
+}
+
+/// `overrides` are `KEY=VALUE` for the chosen profiles.
+pub fn fleet(globals: &Globals, selection: &Selection, overrides: &[String]) -> Result<Fleet> {
+    let mut files = folder::read(&folder::find(globals.fleet.as_deref())?)?;
+    overrides.iter().try_for_each(|assignment| files.set(assignment)).map_err(|cause| anyhow!(cause))?;
+    let fleet = Fleet::read(&files, |name, host| selection.has_name(name) && selection.has_host(host));
+    if fleet.has_readable_hosts {
+        selection.check(&fleet)?;
+    }
+    Ok(fleet)
+}
+
+pub fn offline(globals: &Globals, selection: &Selection, overrides: &[String]) -> Result<Loaded> {
+    let fleet = fleet(globals, selection, overrides)?;
+    let facts = Facts::gather(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
+    Ok(Loaded { fleet, facts })
+}
+
+/// Keeps the part of a report that concerns the selection.
+pub fn narrow(mut report: Report, fleet: &Fleet, selection: &Selection) -> Report {
+    if selection.is_everything() {
+        return report;
+    }
+    let (chosen, others): (Vec<_>, Vec<_>) = fleet.profiles.iter().partition(|profile| selection.has(profile));
+    let names: HashSet<&str> = chosen.iter().map(|profile| profile.name.as_str()).collect();
+    let others_files: HashSet<&str> = others.iter().map(|profile| profile.start().source.name.as_str()).collect();
+    // A chosen profile with errors may have them from a profile that it extends.
+    let are_whole =
+        chosen.iter().all(|profile| profile.is_whole) && !fleet.unresolved.iter().any(|name| selection.has_name(name));
+    report.narrow(
+        |name| names.contains(name),
+        |span: &Span| are_whole && others_files.contains(span.source.name.as_str()),
+    );
+    report
+}
+
+/// Shows the problems in the selection's files on stderr, and returns whether there were any.
+pub fn show_file_problems(fleet: &Fleet, selection: &Selection) -> bool {
+    let report = narrow(lint::file_problems(fleet), fleet, selection);
+    show_findings(&report);
+    report.has_errors()
+}
+
+/// On stderr, for commands whose result is something else.
+pub fn show_findings(report: &Report) {
+    if !report.findings.is_empty() || !report.skipped.is_empty() {
+        output::progress(lint::format::text::render(report, output::width()).trim_end().to_owned() + "\n");
+    }
+}
+
+/// A missing fact as an error that names its place.
+pub fn located(gap: Gap) -> anyhow::Error {
+    anyhow!("{}: {gap}", gap.span)
+}

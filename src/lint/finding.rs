@@ -1,0 +1,57 @@
+//! What lint reports, as plain data.
+
+use serde::Serialize;
+
+use crate::config::Span;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// It will not start, or will be badly wrong.
+    Error,
+    /// It is probably not what was meant.
+    Warning,
+    Note,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub rule: &'static str,
+    pub severity: Severity,
+    pub message: String,
+    pub help: String,
+    /// The line that set the value, in whichever file that is.
+    pub span: Span,
+    /// Other places that are part of it, each with a label.
+    pub related: Vec<(Span, String)>,
+    /// The profiles that it is about. Any of them may `allow` it.
+    pub profiles: Vec<String>,
+}
+
+impl Finding {
+    pub fn with_severity(&mut self, severity: Severity) -> &mut Finding {
+        self.severity = severity;
+        self
+    }
+
+    pub fn with_related(&mut self, span: &Span, label: impl Into<String>) -> &mut Finding {
+        if *span != self.span && !span.bytes.is_empty() && self.related.iter().all(|(known, _)| known != span) {
+            self.related.push((span.clone(), label.into()));
+        }
+        self
+    }
+
+    pub fn about<'a>(&mut self, profiles: impl IntoIterator<Item = &'a str>) -> &mut Finding {
+        self.profiles.extend(profiles.into_iter().map(str::to_owned));
+        self
+    }
+}
+
+/// A check that lacked a fact. It is not a pass.
+#[derive(Clone, Debug, Serialize)]
+pub struct Skipped {
+    pub rule: &'static str,
+    pub profile: String,
+    /// With the command that supplies the fact.
+    pub reason: String,
+}

@@ -1,0 +1,4 @@
+//! The ways to show a report.
+
+pub mod json;
+pub mod text;

@@ -1,0 +1,102 @@
+//! Collects findings, applies `allow`, and puts them in order.
+
+use std::collections::HashMap;
+
+use super::{Finding, Rule, Severity, Skipped};
+use crate::config::{Fleet, Profile, Span};
+use crate::facts::{Gap, GapKind};
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub findings: Vec<Finding>,
+    pub skipped: Vec<Skipped>,
+}
+
+impl Report {
+    pub fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.count(Severity::Error) > 0
+    }
+
+    pub fn passes(&self, is_strict: bool) -> bool {
+        !self.has_errors() && (!is_strict || (self.count(Severity::Warning) == 0 && self.skipped.is_empty()))
+    }
+
+    /// Keeps what concerns the chosen profiles. A finding about no profile in particular stays, unless it lies in
+    /// a file that `is_others_file` says belongs to profiles that were not chosen.
+    pub fn narrow(&mut self, is_chosen: impl Fn(&str) -> bool, is_others_file: impl Fn(&Span) -> bool) {
+        self.findings.retain(|finding| match finding.profiles.as_slice() {
+            [] => !is_others_file(&finding.span),
+            profiles => profiles.iter().any(|name| is_chosen(name)),
+        });
+        self.skipped.retain(|skipped| is_chosen(&skipped.profile));
+    }
+
+    pub(super) fn finish(mut self, fleet: &Fleet) -> Report {
+        let profiles: HashMap<&str, &Profile> =
+            fleet.profiles.iter().map(|profile| (profile.name.as_str(), profile)).collect();
+        let allows = |name: &String, rule: &str| {
+            let is_allowed = profiles
+                .get(name.as_str())
+                .is_some_and(|profile| profile.allow.iter().any(|allowed| allowed.rule == rule));
+            is_allowed && Rule::find(rule).is_some_and(|rule| rule.can_be_allowed)
+        };
+        self.findings.retain(|finding| !finding.profiles.iter().any(|name| allows(name, finding.rule)));
+        self.skipped.retain(|skipped| !allows(&skipped.profile, skipped.rule));
+
+        // A value in a shared layer is found once for each profile over it.
+        let order = |finding: &'_ Finding| (finding.rule, finding.message.clone());
+        self.findings.sort_by(|a, b| a.span.sort_key().cmp(&b.span.sort_key()).then_with(|| order(a).cmp(&order(b))));
+        self.findings.dedup_by(|repeat, first| {
+            let is_repeat = repeat.span == first.span && order(repeat) == order(first);
+            if is_repeat {
+                first.profiles.append(&mut repeat.profiles);
+            }
+            is_repeat
+        });
+        self
+    }
+}
+
+/// Where one rule puts what it finds.
+pub struct Sink<'a> {
+    rule: &'static Rule,
+    profile: Option<&'a Profile>,
+    report: &'a mut Report,
+}
+
+impl<'a> Sink<'a> {
+    pub(super) fn new(rule: &'static Rule, report: &'a mut Report) -> Sink<'a> {
+        Sink { rule, profile: None, report }
+    }
+
+    pub(super) fn for_profile(rule: &'static Rule, profile: &'a Profile, report: &'a mut Report) -> Sink<'a> {
+        Sink { rule, profile: Some(profile), report }
+    }
+
+    pub fn add(&mut self, span: &Span, message: impl Into<String>, help: impl Into<String>) -> &mut Finding {
+        self.report.findings.push_mut(Finding {
+            rule: self.rule.id,
+            severity: self.rule.severity,
+            message: message.into(),
+            help: help.into(),
+            span: span.clone(),
+            related: Vec::new(),
+            profiles: self.profile.map(|profile| profile.name.clone()).into_iter().collect(),
+        })
+    }
+
+    /// A gap that comes of an error elsewhere is not listed, since that error already fails the run.
+    pub fn skip(&mut self, profile: &Profile, gap: &Gap) {
+        if gap.kind == GapKind::Unknown {
+            self.report.skipped.push(Skipped {
+                rule: self.rule.id,
+                profile: profile.name.clone(),
+                reason: gap.to_string(),
+            });
+        }
+    }
+}

@@ -1,0 +1,37 @@
+use super::prelude::*;
+use crate::llama::Role;
+use crate::llama::argv::Meaning;
+
+pub static RULE: Rule = Rule {
+    id: "bad-argument",
+    severity: Severity::Error,
+    summary: "llama-server would refuse or misread an argument, or the argument is one that fleet sets itself.",
+    why: "`extra_args` and `LLAMA_ARG_*` variables are read as llama-server reads them: `--flag=value` is refused, \
+          and `32k` means 32. Cards, `--fit` and secrets have keys of their own, so that what was checked is what \
+          runs.",
+    bad: "extra_args: [--keep=64]",
+    good: "extra_args: [--keep, 64]",
+    can_be_allowed: false,
+    check: Check::Server(check),
+};
+
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+    let (profile, resolved) = (server.profile, &server.resolved);
+    let arguments = resolved.arguments.iter();
+    let arguments =
+        arguments.map(|found| (&found.flag, &found.meaning, profile.place_of_item("extra_args", found.words.start)));
+    let variables = resolved.variables.iter().map(|(name, meaning)| (name, meaning, profile.place_of_variable(name)));
+    for (name, meaning, span) in arguments.chain(variables) {
+        match meaning {
+            Meaning::Invalid(cause) => {
+                sink.add(span, cause, "write each flag and each value as its own item, as llama-server takes them");
+            }
+            Meaning::Set(Key::Fit, value) if value.as_text() == Some("off") => {}
+            Meaning::Set(key, _) if key.setting().role == Role::Managed => {
+                sink.add(span, format!("a profile cannot set `{name}`"), key.setting().doc);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

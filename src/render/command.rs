@@ -1,0 +1,96 @@
+//! One server's command line.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use crate::config::{EnvValue, Fleet, is_host_path};
+use crate::facts::{Gap, Instance};
+use crate::llama::spell::spell;
+use crate::llama::{FileRole, Key, Settings, Value, argv};
+use crate::protocol::Layout;
+
+/// Where the command looks for the files that go to the host with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shipping {
+    /// In the state folder, under a name that changes with their content.
+    Deployed,
+    /// In the fleet's own folder.
+    InPlace,
+}
+
+#[derive(Clone, Debug)]
+pub struct Command {
+    pub program: String,
+    /// Each flag with its values.
+    pub flags: Vec<Vec<String>>,
+    pub env: Vec<(String, String)>,
+    /// Variables whose values are read from files on the host.
+    pub env_files: Vec<(String, String)>,
+    pub gpus: Vec<usize>,
+    /// The text of each shipped file, by its path under the state folder's `files`.
+    pub files: BTreeMap<String, String>,
+}
+
+impl Command {
+    pub fn argv(&self) -> Vec<String> {
+        [vec![self.program.clone()], self.flags.concat()].concat()
+    }
+}
+
+/// With no facts about the runtime, the newest spellings are used.
+pub fn command(fleet: &Fleet, instance: &Instance, shipping: Shipping) -> Result<Command, Gap> {
+    if let Some(refusal) = super::refusals(instance).into_iter().next() {
+        return Err(refusal);
+    }
+    let (profile, resolved) = (instance.profile, &instance.resolved);
+    let mut paths = Paths { fleet, instance, shipping, files: BTreeMap::new() };
+    let settings: Settings = resolved.flags.iter().map(|(key, value)| (key, paths.in_value(key, value))).collect();
+    let mut flags = spell(&settings, instance.build.as_deref().ok()).flags;
+    let extra = argv::map_paths(&profile.extra_args, &resolved.arguments, |key, path| {
+        paths.locate(key, &profile.normalised_value(key, Value::text(path)).to_string())
+    });
+    flags.extend(resolved.arguments.iter().map(|argument| extra[argument.words.clone()].to_vec()));
+
+    let (mut env, mut env_files) = (Vec::new(), Vec::new());
+    for (name, value) in &profile.env {
+        match value {
+            EnvValue::Text(text) => env.push((name.clone(), text.clone())),
+            EnvValue::File(path) => env_files.push((name.clone(), fleet.host_path(path))),
+        }
+    }
+    let (program, gpus) = (fleet.host_path(&profile.runtime.bin), instance.gpus.clone()?);
+    Ok(Command { program, flags, env, env_files, gpus, files: paths.files })
+}
+
+struct Paths<'a> {
+    fleet: &'a Fleet,
+    instance: &'a Instance<'a>,
+    shipping: Shipping,
+    files: BTreeMap<String, String>,
+}
+
+impl Paths<'_> {
+    fn in_value(&mut self, key: Key, value: &Value) -> Value {
+        match value {
+            _ if key.setting().kind.file_role().is_none() => value.clone(),
+            Value::List(items) => Value::List(items.iter().map(|item| self.in_value(key, item)).collect()),
+            path => Value::Text(self.locate(key, &path.to_string())),
+        }
+    }
+
+    fn locate(&mut self, key: Key, path: &str) -> String {
+        let is_shipped = key.setting().kind.file_role() == Some(FileRole::Shipped) && !is_host_path(path);
+        match self.instance.facts.shipped(path, self.instance.place(key)) {
+            Ok(text) if is_shipped && self.shipping == Shipping::Deployed => {
+                let file_name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
+                let name = format!("{}/{file_name}", hex::encode(&Sha256::digest(text)[..8]));
+                let layout = Layout::new(self.fleet.host_path(&self.instance.profile.host.state_dir));
+                self.files.insert(name.clone(), text.into());
+                layout.shipped().join(name).display().to_string()
+            }
+            _ => self.fleet.host_path(path),
+        }
+    }
+}

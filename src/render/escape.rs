@@ -1,0 +1,60 @@
+//! systemd's quoting, which is not the shell's. See "Quoting" in systemd.syntax(7).
+
+/// One argument of a command, so that the process gets exactly these bytes.
+pub fn argument(word: &str) -> String {
+    quoted(&word.replace('%', "%%").replace('$', "$$"))
+}
+
+/// A program's path, where `$` is not special and a leading `~` is the unit's own home.
+pub fn program(path: &str) -> String {
+    quoted(&bare_path(path))
+}
+
+/// A path in a directive that takes one value and no quotes.
+pub fn bare_path(path: &str) -> String {
+    let escaped = path.replace('%', "%%");
+    escaped.strip_prefix("~/").map_or_else(|| escaped.clone(), |rest| format!("%h/{rest}"))
+}
+
+/// Quotes only what needs it, so that units stay easy to read.
+pub fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./,:=+@~%".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    }
+    let mut text = String::from('"');
+    for c in word.chars() {
+        match c {
+            '\\' | '"' => text.extend(['\\', c]),
+            // Written by the byte: systemd refuses some valid characters, such as U+FFFE, in a unit's text.
+            c if c.is_control() || is_noncharacter(c) => {
+                text.extend(c.to_string().bytes().map(|byte| format!("\\x{byte:02x}")));
+            }
+            c => text.push(c),
+        }
+    }
+    text + "\""
+}
+
+fn is_noncharacter(c: char) -> bool {
+    matches!(c, '\u{fdd0}'..='\u{fdef}' | '\u{feff}') || u32::from(c) & 0xfffe == 0xfffe
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn everything_that_systemd_would_interpret_is_escaped() {
+        assert_eq!(argument("--ctx-size"), "--ctx-size");
+        assert_eq!(argument(""), r#""""#);
+        assert_eq!(argument(";"), r#"";""#);
+        assert_eq!(argument("a%hb"), "a%%hb");
+        assert_eq!(argument("${X} \"\\b\n"), r#""$${X} \"\\b\x0a""#);
+    }
+
+    #[test]
+    fn a_program_keeps_its_dollar_and_finds_its_home() {
+        assert_eq!(program("~/a $b/100%/fleet"), r#""%h/a $b/100%%/fleet""#);
+    }
+}

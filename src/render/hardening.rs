@@ -1,0 +1,85 @@
+//! How far a server's unit is locked down. `docs/units.md` gives the reasons for what is left out.
+
+use std::collections::BTreeSet;
+
+use super::escape;
+use super::unit::Line;
+use crate::llama::Backend;
+use crate::protocol::Manager;
+
+/// Filters of system calls, which work in user units too and hide no card.
+const EVERYWHERE: &[(&str, &str)] = &[
+    ("NoNewPrivileges", "yes"),
+    ("LockPersonality", "yes"),
+    ("RestrictRealtime", "yes"),
+    ("RestrictSUIDSGID", "yes"),
+    ("RestrictNamespaces", "yes"),
+    ("RestrictAddressFamilies", "AF_INET AF_INET6 AF_UNIX AF_NETLINK"),
+    ("SystemCallArchitectures", "native"),
+];
+
+/// In a user unit these would fail, or do nothing.
+const IN_SYSTEM_UNITS: &[(&str, &str)] = &[
+    ("CapabilityBoundingSet", ""),
+    ("PrivateTmp", "yes"),
+    ("ProtectSystem", "strict"),
+    ("ProtectHome", "read-only"),
+    ("ProtectKernelTunables", "yes"),
+    ("ProtectKernelLogs", "yes"),
+    ("ProtectControlGroups", "yes"),
+    ("ProtectHostname", "yes"),
+    ("ProtectProc", "invisible"),
+];
+
+const WITHOUT_CARDS: &[(&str, &str)] = &[("SystemCallFilter", "@system-service"), ("SystemCallErrorNumber", "EPERM")];
+
+/// Each of these can hide a card or its driver.
+const IN_SYSTEM_UNITS_WITHOUT_CARDS: &[(&str, &str)] =
+    &[("PrivateDevices", "yes"), ("ProtectClock", "yes"), ("ProtectKernelModules", "yes")];
+
+pub struct Needs<'a> {
+    pub manager: Manager,
+    /// `None` when it uses no card.
+    pub backend: Option<Backend>,
+    pub user: Option<&'a str>,
+    pub reads: Vec<&'a str>,
+    pub writes: Vec<&'a str>,
+}
+
+pub fn lines(needs: &Needs) -> Vec<Line> {
+    let (is_system, has_cards) = (needs.manager == Manager::System, needs.backend.is_some());
+    let sets = [
+        (EVERYWHERE, true),
+        (IN_SYSTEM_UNITS, is_system),
+        (WITHOUT_CARDS, !has_cards),
+        (IN_SYSTEM_UNITS_WITHOUT_CARDS, is_system && !has_cards),
+    ];
+    let mut lines = if is_system { account(needs) } else { Vec::new() };
+    lines.extend(
+        sets.into_iter()
+            .filter(|(_, applies)| *applies)
+            .flat_map(|(set, _)| set)
+            .map(|&(name, value)| Line::new(name, value)),
+    );
+    if is_system {
+        let path = |path: &str| escape::quoted(&escape::bare_path(path));
+        let hidden: BTreeSet<&str> = needs.reads.iter().filter_map(|path| temporary_root(path)).collect();
+        lines.extend(hidden.into_iter().map(|root| Line::new("BindReadOnlyPaths", path(root))));
+        lines.extend(needs.writes.iter().map(|folder| Line::new("BindPaths", path(folder))));
+    }
+    lines
+}
+
+fn account(needs: &Needs) -> Vec<Line> {
+    let mut lines = vec![needs.user.map_or(Line::new("DynamicUser", "yes"), |user| Line::new("User", user))];
+    if matches!(needs.backend, Some(Backend::Rocm | Backend::Vulkan)) {
+        lines.push(Line::new("SupplementaryGroups", "render video"));
+    }
+    lines
+}
+
+/// The entry of `/tmp` or `/var/tmp` that a path lies in, which `PrivateTmp` would hide.
+fn temporary_root(path: &str) -> Option<&str> {
+    let folder = ["/tmp/", "/var/tmp/"].into_iter().find(|folder| path.starts_with(folder))?;
+    Some(path[folder.len()..].find('/').map_or(path, |end| &path[..folder.len() + end]))
+}

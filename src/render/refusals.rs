@@ -1,0 +1,114 @@
+//! What cannot be rendered faithfully, and so is not rendered at all.
+
+use super::unit;
+use crate::address;
+use crate::config::{EnvValue, Systemd, is_host_path};
+use crate::facts::{Gap, Instance};
+use crate::llama::{FileRole, Key};
+
+/// Linux refuses a longer argument (`MAX_ARG_STRLEN`).
+const MAX_ARGUMENT_BYTES: usize = 128 * 1024 - 1;
+/// systemd refuses a line of 1 MiB, and an escape takes up to four bytes for one.
+const MAX_COMMAND_BYTES: usize = 240 * 1024;
+
+pub fn refusals(instance: &Instance) -> Vec<Gap> {
+    let mut gaps = paths(instance);
+    gaps.extend(addresses(instance));
+    gaps.extend(length(instance));
+    gaps.extend(unit_faults(instance));
+    gaps
+}
+
+fn paths(instance: &Instance) -> Vec<Gap> {
+    let (profile, host) = (instance.profile, &instance.profile.host);
+    let mut gaps = Vec::new();
+    let mut on_host =
+        vec![(profile.runtime.bin.as_str(), profile.runtime.place("bin")), (&host.state_dir, host.place("state_dir"))];
+    for (key, role, path) in instance.settings().files() {
+        match role {
+            FileRole::Shipped if !is_host_path(path) => {
+                gaps.extend(instance.facts.shipped(path, instance.place(key)).err())
+            }
+            _ => on_host.push((path, instance.place(key))),
+        }
+    }
+    for (name, value) in &profile.env {
+        if let EnvValue::File(path) = value {
+            on_host.push((path, profile.place_of_variable(name)));
+        }
+    }
+    for (path, span) in on_host {
+        if path.contains(char::is_control) {
+            gaps.push(Gap::fault(span, format!("the path {path:?} holds a control character"), "write it on one line"));
+        } else if path.starts_with('~') && !is_host_path(path) {
+            gaps.push(Gap::fault(span, format!("`{path}` names another account's home"), "write the absolute path"));
+        } else if host.ssh.is_some() && !is_host_path(path) {
+            let cure = "start it with `/` or `~/`; for GGUF files, the host may have a `model_dir` instead";
+            gaps.push(Gap::fault(span, format!("`{path}` is relative, which means nothing on {}", host.name), cure));
+        }
+    }
+    gaps
+}
+
+fn addresses(instance: &Instance) -> Vec<Gap> {
+    let settings = instance.settings();
+    let mut gaps = Vec::new();
+    if let Some(bind) = settings.text(Key::Bind).filter(|bind| !address::is_valid(bind)) {
+        let cure = "write one address, such as 127.0.0.1 or 0.0.0.0, and put the port in `port`";
+        gaps.push(Gap::fault(
+            instance.place(Key::Bind),
+            format!("`{bind}` is not an address that a server can be watched on"),
+            cure,
+        ));
+    }
+    let is_plain = |prefix: &str| prefix.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
+    let is_route =
+        |prefix: &str| prefix.is_empty() || (prefix.starts_with('/') && !prefix.ends_with('/') && is_plain(prefix));
+    if let Some(prefix) = settings.text(Key::ApiPrefix).filter(|prefix| !is_route(prefix)) {
+        let cure = "write it like `/llm`, with a slash before and none after";
+        gaps.push(Gap::fault(
+            instance.place(Key::ApiPrefix),
+            format!("no request can reach a route under `{prefix}`"),
+            cure,
+        ));
+    }
+    gaps
+}
+
+fn length(instance: &Instance) -> Option<Gap> {
+    let profile = instance.profile;
+    let texts =
+        instance.resolved.flags.iter().flat_map(|(key, value)| value.items().iter().map(move |item| (key, item)));
+    let settings = texts.filter_map(|(key, item)| Some((item.as_text()?.len(), instance.place(key))));
+    let extra = profile
+        .extra_args
+        .iter()
+        .enumerate()
+        .map(|(index, word)| (word.len(), profile.place_of_item("extra_args", index)));
+    let env = profile.env.iter().map(|(name, EnvValue::Text(text) | EnvValue::File(text))| {
+        (name.len() + 1 + text.len(), profile.place_of_variable(name))
+    });
+    let words: Vec<_> = settings.chain(extra).chain(env).collect();
+    let total: usize = words.iter().map(|(bytes, _)| bytes + 1).sum();
+    let (longest, span) = words.into_iter().max_by_key(|(bytes, _)| *bytes)?;
+    let message = "this is too long for a command line, which may hold 240 KiB, and 128 KiB in one value";
+    (longest > MAX_ARGUMENT_BYTES || total > MAX_COMMAND_BYTES).then(|| {
+        Gap::fault(span, message, "put it in a file, with a key such as `chat_template_file` or `grammar_file`")
+    })
+}
+
+fn unit_faults(instance: &Instance) -> Vec<Gap> {
+    let (profile, host) = (instance.profile, &instance.profile.host);
+    let refused = profile.service.unit.iter().filter_map(|directive| Some((directive, unit::refusal(directive)?)));
+    let mut gaps: Vec<Gap> =
+        refused.map(|(directive, (message, cure))| Gap::fault(&directive.span, message, cure)).collect();
+    if host.systemd != Systemd::None && host.state_dir.contains(['\'', '"', '\\']) {
+        let message = "systemd cannot run a program from a path that holds a quote or a backslash";
+        gaps.push(Gap::fault(host.place("state_dir"), message, "choose another `state_dir`"));
+    }
+    if host.systemd == Systemd::System && host.state_dir.starts_with('~') {
+        let message = "system units need a state folder that belongs to root, which a home folder does not";
+        gaps.push(Gap::fault(host.place("state_dir"), message, "write an absolute path, or leave `state_dir` out"));
+    }
+    gaps
+}

@@ -1,0 +1,167 @@
+//! A profile as all that its host needs to run and verify it.
+
+use std::collections::BTreeMap;
+
+use super::hardening::Needs;
+use super::unit::{self, ServerUnit};
+use super::{Command, Shipping, command};
+use crate::address;
+use crate::config::{Fleet, Host};
+use crate::facts::{Access, Gap};
+use crate::llama::{FileRole, Key, Settings, argv, http};
+use crate::protocol::{self, Expect, Input, InputKind, Launch, Manager, Service, Share, Site};
+use crate::survey::Server;
+use crate::units::MIB;
+
+/// The id of the plan's check that a profile may `allow`.
+pub const CONFIG_INI: &str = "host-config-ini";
+
+pub fn boot_unit(site: &Site) -> Option<String> {
+    (site.manager != Manager::None).then(|| unit::boot(site).to_string())
+}
+
+/// The runtime's flags must be known. The model need not be, but its memory is then left out.
+pub fn server(fleet: &Fleet, server: &Server) -> Result<protocol::Server, Gap> {
+    let (profile, settings) = (server.profile, server.settings());
+    let build = server.build.as_deref().map_err(Gap::clone)?;
+    let site = Access::of(fleet, &profile.host).site(fleet);
+    let command = command(fleet, server, Shipping::Deployed)?;
+    let launch = launch(server, &site, &command);
+    // Read back from the command itself, so that these are the paths that the server opens.
+    let located = argv::settings(&argv::parse(&command.flags.concat(), Some(build)));
+    let inputs = inputs(&command, &located, &site);
+    let unit = (site.manager != Manager::None).then(|| unit_text(server, &site, &launch, &command, &located));
+    Ok(protocol::Server {
+        is_running: profile.is_running,
+        launch,
+        unit,
+        files: command.files,
+        inputs,
+        expect: expect(server),
+        bind: settings.text(Key::Bind).unwrap_or_default().into(),
+        port: settings.int(Key::Port).unwrap_or_default() as u16,
+        url: profile
+            .public_url
+            .clone()
+            .unwrap_or_else(|| http::base_url(settings, client_address(&profile.host, settings))),
+        shares: shares(server, &command.gpus),
+        ram_mib: server.estimate.as_ref().map_or(0, |estimate| estimate.ram.required().div_ceil(MIB)),
+        replaces: profile.replaces.clone(),
+        allows_config_ini: profile.allow.iter().any(|allowed| allowed.rule == CONFIG_INI),
+    })
+}
+
+fn launch(server: &Server, site: &Site, command: &Command) -> Launch {
+    let service = &server.profile.service;
+    Launch {
+        name: server.name().into(),
+        state_dir: site.state_dir.clone(),
+        backend: server.profile.runtime.backend.name().into(),
+        gpus: command.gpus.clone(),
+        start_timeout: service.start_timeout,
+        stall_timeout: service.stall_timeout,
+        drain_timeout: service.drain_timeout,
+        restart_limit: service.restart_limit,
+        restart_window: service.restart_window,
+        env: command.env.clone(),
+        env_file: command.env_files.clone(),
+        argv: command.argv(),
+    }
+}
+
+fn unit_text(server: &Server, site: &Site, launch: &Launch, command: &Command, located: &Settings) -> String {
+    let with_role = |wanted: fn(FileRole) -> bool| located.files().filter(move |(_, role, _)| wanted(*role));
+    let mut reads = vec![site.state_dir.as_str(), &command.program];
+    reads.extend(with_role(|role| !matches!(role, FileRole::Secret | FileRole::Output)).map(|(_, _, path)| path));
+    reads.extend(
+        command.env.iter().filter(|(name, _)| name.ends_with("PATH")).flat_map(|(_, folders)| folders.split(':')),
+    );
+    let needs = Needs {
+        manager: site.manager,
+        backend: (!command.gpus.is_empty()).then_some(server.profile.runtime.backend),
+        user: server.profile.service.user.as_deref(),
+        reads,
+        writes: with_role(|role| role == FileRole::Output)
+            .map(|(_, _, path)| path)
+            .filter(|path| path.starts_with('/'))
+            .collect(),
+    };
+    let secrets = with_role(|role| role == FileRole::Secret).map(|(key, _, path)| (key.name(), path));
+    let secrets = secrets.chain(command.env_files.iter().map(|(name, path)| (name.as_str(), path.as_str()))).collect();
+    ServerUnit { site, launch, command, needs, secrets, extra: &server.profile.service.unit }.build().to_string()
+}
+
+fn inputs(command: &Command, located: &Settings, site: &Site) -> Vec<Input> {
+    let shipped = protocol::Layout::new(&site.state_dir).shipped();
+    let mut inputs = vec![Input { kind: InputKind::Program, path: command.program.clone() }];
+    for (key, role, path) in located.files() {
+        let (kind, paths) = match role {
+            FileRole::Gguf => (InputKind::Data, crate::gguf::shard_paths(path)),
+            FileRole::Secret if key == Key::ApiKeyFile => (InputKind::ApiKeys, vec![path.into()]),
+            FileRole::Secret => (InputKind::Secret, vec![path.into()]),
+            _ if role == FileRole::Output || std::path::Path::new(path).starts_with(&shipped) => continue,
+            _ => (InputKind::Data, vec![path.into()]),
+        };
+        inputs.extend(paths.into_iter().map(|path| Input { kind, path }));
+    }
+    inputs.extend(command.env_files.iter().map(|(_, path)| Input { kind: InputKind::Secret, path: path.clone() }));
+    inputs
+}
+
+fn expect(server: &Server) -> Expect {
+    let settings = server.settings();
+    let service = if settings.is_on(Key::Reranking) || settings.text(Key::Pooling) == Some("rank") {
+        Service::Rerank
+    } else if settings.is_on(Key::Embeddings) {
+        Service::Embedding
+    } else {
+        Service::Completion
+    };
+    Expect {
+        alias: settings.text(Key::Alias).unwrap_or_default().into(),
+        slots: settings.int(Key::Parallel).unwrap_or(1) as u64,
+        ctx_per_slot: server.estimate.as_ref().ok().map(|estimate| estimate.ctx_per_slot),
+        is_speculative: settings.has(Key::DraftModel) || settings.texts(Key::SpecType).any(|kind| kind != "none"),
+        service,
+        prompt: server.profile.verify_prompt.clone(),
+        answer: server.profile.verify_expect.clone(),
+    }
+}
+
+fn shares(server: &Server, gpus: &[usize]) -> BTreeMap<usize, Share> {
+    let devices = server.estimate.iter().flat_map(|estimate| &estimate.devices);
+    let share = |peak: u64, budget: u64| Share { peak_mib: peak.div_ceil(MIB), budget_mib: budget.div_ceil(MIB) };
+    devices.filter_map(|device| Some((*gpus.get(device.gpu)?, share(device.peak(), device.budget())))).collect()
+}
+
+/// The name that clients reach a server by: the address that it is bound to, unless that is every address.
+fn client_address<'a>(host: &'a Host, settings: &'a Settings) -> &'a str {
+    let bind = settings.text(Key::Bind).unwrap_or_default();
+    if !address::is_wildcard(bind) {
+        return bind;
+    }
+    host.address.as_deref().or(host.ssh.as_deref().map(ssh_host)).unwrap_or(address::from_same_host(bind))
+}
+
+fn ssh_host(destination: &str) -> &str {
+    let url = destination.strip_prefix("ssh://");
+    let host = url.unwrap_or(destination).rsplit('@').next().unwrap_or_default();
+    match host.strip_prefix('[') {
+        Some(bracketed) => bracketed.split(']').next().unwrap_or_default(),
+        None if url.is_some() => host.split([':', '/']).next().unwrap_or_default(),
+        None => host,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_host_in_every_form_of_destination() {
+        assert_eq!(
+            ["den", "op@den", "ssh://op@den:2222", "ssh://[::1]:22"].map(ssh_host),
+            ["den", "den", "den", "::1"]
+        );
+    }
+}
