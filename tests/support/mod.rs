@@ -2,8 +2,11 @@
 #![allow(dead_code, clippy::unwrap_used)]
 
 pub mod builds;
+pub mod generated;
+pub mod real;
 pub mod run;
 pub mod skeletons;
+pub mod workspace;
 
 use std::path::{Path, PathBuf};
 

@@ -1,0 +1,31 @@
+//! A real llama-server and a real small model, installed in the user's cache on first use.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+/// `LLAMA_SERVER`, the one on `PATH`, or conda-forge's build 9222.
+pub fn llama_server() -> PathBuf {
+    printed_by("get-llama-server", &[])
+}
+
+/// conda-forge's CPU build of this number.
+pub fn llama_server_build(number: &str) -> PathBuf {
+    printed_by("get-llama-server", &[number])
+}
+
+/// SmolLM2-135M-Instruct, trained for a context of 8192.
+pub fn small_model() -> PathBuf {
+    printed_by("get-model", &[])
+}
+
+fn printed_by(script: &str, args: &[&str]) -> PathBuf {
+    let path = super::repository().join("scripts").join(script);
+    let output = Command::new(path).args(args).stdin(Stdio::null()).output().unwrap();
+    assert!(output.status.success(), "scripts/{script}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().into()
+}
+
+/// A loopback port that nothing listens on now.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
