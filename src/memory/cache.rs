@@ -65,7 +65,7 @@ impl Caches {
         let all_rows = model.layers.iter().filter_map(|layer| layer.attention.as_ref()).map(value_row);
         let widest_row = is_transposed.then(|| all_rows.max().unwrap_or(0));
 
-        let kv = request.layers.clone().filter(|_| model.architecture.has_cache).filter_map(|index| {
+        let kv = request.layers.clone().filter(|_| model.has_cache()).filter_map(|index| {
             let layer = &model.layers[index];
             let attention = layer.attention.filter(|attention| attention.shares.is_none())?;
             let is_short = attention.is_windowed && !workload.settings.is_on(Key::SwaFull);

@@ -41,7 +41,7 @@ impl Geometry {
         if serves_embeddings(workload) {
             batch = batch.min(ubatch);
         }
-        if model.architecture.has_cache {
+        if model.has_cache() {
             batch = batch.min(tokens);
         }
         let streams = if is_unified { 1 } else { slots };

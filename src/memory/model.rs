@@ -122,6 +122,14 @@ impl<'a> Model<'a> {
         Ok(model)
     }
 
+    pub fn confidence(&self) -> Confidence {
+        self.architecture.confidence
+    }
+
+    pub fn has_cache(&self) -> bool {
+        self.architecture.has_cache
+    }
+
     /// Why an estimate for this model can only be a guess, if it can.
     pub fn doubt(&self) -> Option<Note> {
         let name = || self.digest.architecture.clone();
@@ -223,10 +231,6 @@ impl<'a> Layer<'a> {
             _ => None,
         });
         Self { attention: None, recurrence, weights, place: Place::Host }
-    }
-
-    pub fn has_experts(&self) -> bool {
-        self.weights.has("ffn_down_exps")
     }
 }
 

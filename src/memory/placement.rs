@@ -70,7 +70,7 @@ pub fn place(model: &mut Model, workload: &Workload, keys: &Keys, notes: &mut Ve
         }
     }
     tie_output(model);
-    let has_embedding_norm = model.globals.has("output_norm") || !model.architecture.has_cache;
+    let has_embedding_norm = model.globals.has("output_norm") || !model.has_cache();
     for weight in &mut model.globals.0 {
         let usual = match weight.role.split('.').next().unwrap_or_default() {
             "token_embd" | "position_embd" | "token_types" | "per_layer_token_embd" => Place::Host,
@@ -88,7 +88,7 @@ pub fn place(model: &mut Model, workload: &Workload, keys: &Keys, notes: &mut Ve
 
 fn tie_output(model: &mut Model) {
     let borrows_head = model.digest.metadata.contains_key("target_layers");
-    let gives_logits = model.architecture.has_cache && !borrows_head;
+    let gives_logits = model.has_cache() && !borrows_head;
     if gives_logits
         && !model.globals.has("output")
         && let Some(&embedding) = model.globals.get("token_embd")

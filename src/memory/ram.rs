@@ -32,7 +32,7 @@ pub fn at_start(workload: &Workload, mappable: &[&Part], projector: Option<&Part
 
 /// The prompt cache and the checkpoints, when both are full. See `tools/server/server-context.cpp`.
 pub fn growth(workload: &Workload, model: &Model, caches: &Caches, geometry: Geometry, notes: &mut Vec<Note>) -> u64 {
-    if !model.architecture.has_cache || super::geometry::serves_embeddings(workload) {
+    if !model.has_cache() || super::geometry::serves_embeddings(workload) {
         return 0;
     }
     let recurrent_layers = model.layers[..model.trunk_layers].iter().filter(|layer| layer.recurrence.is_some()).count();

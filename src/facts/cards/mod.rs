@@ -4,6 +4,7 @@ mod catalogue;
 
 use catalogue::{CATALOGUE, Entry, Family, MEASUREMENTS, Reading};
 
+use crate::llama::Backend;
 use crate::text::closest;
 use crate::units::{GIB, MIB};
 
@@ -31,6 +32,8 @@ pub struct Card {
     pub is_measured: bool,
     /// Whether its memory is the host's RAM.
     pub is_unified: bool,
+    /// The back end that such a card is most often run with.
+    pub usual_backend: Backend,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -128,6 +131,11 @@ impl Family {
             overhead: overhead_mib * MIB,
             is_measured: false,
             is_unified: self == Self::Unified,
+            usual_backend: match self {
+                Self::Amd => Backend::Rocm,
+                Self::Intel => Backend::Vulkan,
+                _ => Backend::Cuda,
+            },
         }
     }
 }

@@ -150,7 +150,7 @@ impl<'a> Network<'a> {
         if let Some(positions) = positions {
             embedded = self.graph.update([positions, embedded]);
         }
-        if self.model.globals.has("output_norm") || self.model.architecture.has_cache {
+        if self.model.globals.has("output_norm") || self.model.has_cache() {
             return embedded;
         }
         self.layer_norm(embedded, self.global("token_embd_norm"))

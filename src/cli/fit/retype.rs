@@ -1,0 +1,35 @@
+//! `--retype`: a model as it would be if requantized.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use crate::gguf::{Digest, TensorType};
+use crate::memory::{Portion, retype};
+
+#[derive(Clone, Copy)]
+pub struct Retype(Portion, TensorType);
+
+impl FromStr for Retype {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (portion, kind) = text.split_once('=').unwrap_or((text, ""));
+        let portion = Portion::ALL.into_iter().find(|known| known.name() == portion);
+        let portion = portion.ok_or("write `trunk=TYPE` or `experts=TYPE`")?;
+        // A file type such as Q4_K_M is a mix, named after its main tensor type.
+        let main_type = || TensorType::named(kind.rsplit_once('_')?.0);
+        match (TensorType::named(kind), main_type()) {
+            (Some(kind), _) => Ok(Self(portion, kind)),
+            (None, Some(main)) => Err(format!("`{kind}` is a mix of tensor types; name one, such as `{main}`")),
+            (None, None) => Err(format!("`{kind}` is not a tensor type; name one such as q8_0, q6_k, q4_k or iq4_xs")),
+        }
+    }
+}
+
+pub fn apply<'a>(model: &'a Digest, changes: &[Retype]) -> Cow<'a, Digest> {
+    let mut model = Cow::Borrowed(model);
+    for &Retype(portion, kind) in changes {
+        retype(model.to_mut(), portion, kind);
+    }
+    model
+}

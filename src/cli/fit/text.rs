@@ -1,0 +1,154 @@
+//! `fit` for a terminal: each host's bars and figures, then what to know and to do about each server.
+
+use anstyle::Style;
+
+use super::report::{HostReport, Report, ServerReport};
+use super::{bar, tables};
+use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, table, text_width};
+use crate::memory::{GpuAccount, Note, RamAccount, RamVerdict};
+use crate::text::count;
+use crate::units::show_size;
+
+const BAR_WIDTHS: (usize, usize) = (16, 60);
+
+pub fn render(report: &Report, width: usize, is_verbose: bool) -> String {
+    let mut blocks = Vec::new();
+    for host in &report.hosts {
+        let title = host.name.as_ref().map(|name| paint(BOLD, name) + "\n").unwrap_or_default();
+        let label = |server: &ServerReport| paint(colour(host, &server.name), &server.name);
+        blocks.extend([title + &bars(host, width), tables::gpus(host, label), tables::ram(host, label)]);
+        if is_verbose {
+            for server in &host.servers {
+                blocks.extend([about(host, server, true), tables::caches(server), tables::driver(server)]);
+            }
+        } else {
+            blocks.push(host.servers.iter().map(|server| about(host, server, false)).collect());
+        }
+    }
+    if !report.hosts.is_empty() {
+        blocks.push(bar::legend() + "\n" + &assumptions(report));
+    }
+    let unknown = report.unknown.iter().map(|server| {
+        format!(
+            "{} {}\n",
+            paint(BAD, format_args!("{} cannot be estimated:", server.name)),
+            paint(Style::new(), &server.reason)
+        )
+    });
+    blocks.push(unknown.collect());
+    blocks.push(match report.fits() {
+        Some(true) => paint(GOOD, "Fits.\n"),
+        Some(false) => paint(BAD, "Does not fit.\n"),
+        None => paint(BAD, "Cannot tell whether it fits.\n"),
+    });
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n")
+}
+
+fn colour(host: &HostReport, name: &str) -> Style {
+    host.ledger.ram.charges.iter().position(|(running, _)| running == name).map_or(DIM, bar::colour)
+}
+
+fn bars(host: &HostReport, width: usize) -> String {
+    let (gpus, ram) = (&host.ledger.gpus, &host.ledger.ram);
+    let mut rows = Vec::from_iter(gpus.iter().enumerate().map(|(index, account)| {
+        let card = &account.capacity.card;
+        let name = paint(Style::new(), &card.name) + if card.is_measured { "" } else { "*" };
+        vec![format!("GPU {index}"), name, String::new(), gpu_verdict(account)]
+    }));
+    rows.extend(ram.total.map(|total| vec!["RAM".into(), show_size(total), String::new(), ram_verdict(ram, total)]));
+
+    let taken = table(&rows, &[]).lines().map(text_width).max().unwrap_or(0);
+    let bar_width = width.saturating_sub(taken).clamp(BAR_WIDTHS.0, BAR_WIDTHS.1);
+    let colour_of = |name: &str| colour(host, name);
+    let drawn = gpus.iter().map(|account| bar::of_gpu(account, colour_of, bar_width));
+    for (row, bar) in
+        rows.iter_mut().zip(drawn.chain(ram.total.map(|total| bar::of_ram(ram, total, colour_of, bar_width))))
+    {
+        row[2] = bar;
+    }
+    table(&rows, &[])
+}
+
+fn gpu_verdict(account: &GpuAccount) -> String {
+    let free = show_size(account.free().unsigned_abs() as u64);
+    match account.free() {
+        _ if account.charges.is_empty() => paint(DIM, "unused"),
+        _ if account.fits() => paint(GOOD, format_args!("{free} free")),
+        ..0 => paint(BAD, format_args!("{free} over")),
+        _ => paint(BAD, format_args!("{free} free, of {} headroom", show_size(account.capacity.headroom))),
+    }
+}
+
+fn ram_verdict(account: &RamAccount, total: u64) -> String {
+    let sum = account.sum();
+    let gap = |used: u64| show_size(total.abs_diff(used));
+    match account.verdict() {
+        RamVerdict::DoesNotFit => paint(BAD, format_args!("{} over", gap(sum.required()))),
+        RamVerdict::GrowthExceeds => paint(WARN, "caches can outgrow it"),
+        RamVerdict::MappedExceeds => paint(WARN, "weights page from disk"),
+        RamVerdict::Fits | RamVerdict::Unknown => {
+            paint(GOOD, format_args!("{} free", gap(sum.required() + sum.mapped)))
+        }
+    }
+}
+
+fn about(host: &HostReport, server: &ServerReport, is_verbose: bool) -> String {
+    let estimate = &server.estimate;
+    let slots = count(estimate.slots as usize, "slot");
+    let relation = if estimate.is_unified { "sharing" } else { "of" };
+    let state = match (server.is_running, server.fits) {
+        (true, _) => "",
+        (false, true) => "; stopped, and would fit",
+        (false, false) => "; stopped, and would not fit",
+    };
+    let mut lines = vec![format!(
+        "{}: {slots} {relation} {} tokens; confidence: {}{state}",
+        paint(colour(host, &server.name).bold(), &server.name),
+        estimate.ctx_per_slot,
+        estimate.confidence.name(),
+    )];
+    let labelled = |style, label, text: &dyn std::fmt::Display| {
+        format!("  {}: {}", paint(style, label), paint(Style::new(), text))
+    };
+    for note in &estimate.notes {
+        if note.is_warning() {
+            lines.push(labelled(WARN, "warning", note));
+        } else if is_verbose || explains_shortfall(host, server, note) {
+            lines.push(labelled(NOTE, "note", note));
+        }
+    }
+    if !server.fits {
+        lines.extend(advice(server));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn explains_shortfall(host: &HostReport, server: &ServerReport, note: &Note) -> bool {
+    match note {
+        Note::StagesWeights { gpu, .. } => {
+            host.ledger.gpus.get(server.gpus[*gpu]).is_some_and(|account| !account.fits())
+        }
+        _ => !server.fits,
+    }
+}
+
+fn advice(server: &ServerReport) -> Vec<String> {
+    let help = paint(NOTE, "help");
+    if server.advice.is_empty() {
+        return vec![format!(
+            "  {help}: no one change is enough; combine several, or try a smaller model with `--retype`"
+        )];
+    }
+    let rows = server.advice.iter().map(|change| vec![format!("    {change}"), paint(DIM, change.cost)]);
+    let listed = table(&Vec::from_iter(rows), &[]);
+    vec![format!("  {help}: any one of these makes it fit"), listed.trim_end().to_owned()]
+}
+
+fn assumptions(report: &Report) -> String {
+    let mut cards = report.hosts.iter().flat_map(|host| &host.ledger.gpus).map(|account| &account.capacity.card);
+    match cards.any(|card| !card.is_measured) {
+        true => paint(DIM, "*    this card's usable memory or driver overhead is assumed, not measured") + "\n",
+        false => String::new(),
+    }
+}
