@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use super::{Estimate, Ledger, Workload, estimate};
+use crate::gguf::TensorGroup;
 use crate::llama::{CacheType, Key, Value};
 
 /// Smaller batches slow prefill more than they are likely to be worth.
@@ -43,7 +44,7 @@ pub fn advise(
     if neighbours.has_room_for(&now, gpus) {
         return Vec::new();
     }
-    let adviser = Adviser { workload, neighbours, gpus, is_locked, now };
+    let adviser = Adviser { workload, neighbours, gpus, is_locked, now: &now, base: Vec::new() };
     let single = |key, value| adviser.if_enough(vec![(key, value)]);
     let changes = [
         (adviser.split(), "layers move to cards with room"),
@@ -51,28 +52,49 @@ pub fn advise(
         (adviser.ubatch(), "slower prefill"),
         (single(Key::FlashAttn, Value::text("on")), "nothing, where the GPU has a kernel for it"),
         (adviser.expert_layers(), "slower generation"),
-        (adviser.quantized_cache(), "a little accuracy"),
+        (adviser.quantized_cache().and_then(|changes| adviser.if_enough(changes)), "a little accuracy"),
         (adviser.context(), "shorter conversations"),
         (single(Key::MmprojOffload, Value::Bool(false)), "much slower images"),
         (adviser.gpu_layers(), "much slower generation"),
     ];
-    changes.into_iter().filter_map(|(settings, cost)| Some(Change { settings: settings?, cost })).collect()
+    let changes = found(changes);
+    if changes.is_empty() { adviser.combinations() } else { changes }
+}
+
+fn found<const N: usize>(candidates: [(Option<Changes>, &'static str); N]) -> Vec<Change> {
+    candidates.into_iter().filter_map(|(settings, cost)| Some(Change { settings: settings?, cost })).collect()
 }
 
 type Changes = Vec<(Key, Value)>;
 
+#[derive(Clone)]
 struct Adviser<'a> {
     workload: &'a Workload<'a>,
     neighbours: &'a Ledger,
     gpus: &'a [usize],
     is_locked: &'a dyn Fn(Key) -> bool,
-    now: Estimate,
+    now: &'a Estimate,
+    /// Changes that are made along with any other.
+    base: Changes,
 }
 
 impl Adviser<'_> {
+    /// For when no one change is enough.
+    fn combinations(&self) -> Vec<Change> {
+        let after = |base: Option<Changes>| Some(Self { base: base.filter(|base| !base.is_empty())?, ..self.clone() });
+        let quantized = after(self.quantized_cache());
+        let has_experts = self.workload.model.tensors.iter().any(TensorGroup::is_expert);
+        let offloaded = after(has_experts.then(|| vec![(Key::NCpuMoe, Value::Int(self.layer_count() as i64))]));
+        found([
+            (quantized.as_ref().and_then(Self::expert_layers), "a little accuracy, and slower generation"),
+            (quantized.as_ref().and_then(Self::context), "a little accuracy, and shorter conversations"),
+            (offloaded.as_ref().and_then(Self::context), "slower generation, and shorter conversations"),
+        ])
+    }
+
     fn estimate_with(&self, changes: &[(Key, Value)]) -> Option<Estimate> {
         let mut settings = self.workload.settings.clone();
-        for (key, value) in changes {
+        for (key, value) in self.base.iter().chain(changes) {
             if (self.is_locked)(*key) {
                 return None;
             }
@@ -82,7 +104,9 @@ impl Adviser<'_> {
     }
 
     fn if_enough(&self, changes: Changes) -> Option<Changes> {
-        self.neighbours.has_room_for(&self.estimate_with(&changes)?, self.gpus).then_some(changes)
+        self.neighbours
+            .has_room_for(&self.estimate_with(&changes)?, self.gpus)
+            .then(|| [self.base.clone(), changes].concat())
     }
 
     /// Bisects for the fewest steps that relieve the cards. More steps take more RAM, which is checked last.
@@ -136,7 +160,7 @@ impl Adviser<'_> {
                 _ => return None,
             }
         }
-        self.if_enough(changes)
+        Some(changes)
     }
 
     fn context(&self) -> Option<Changes> {

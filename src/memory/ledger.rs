@@ -2,7 +2,6 @@
 
 use super::{DeviceUse, Estimate, RamUse};
 use crate::facts::cards::Card;
-use crate::units::MIB;
 
 /// A card, and what is not to be spent of it.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,14 +11,6 @@ pub struct Capacity {
     pub other_use: u64,
     /// To be left free.
     pub headroom: u64,
-}
-
-impl Capacity {
-    pub const DEFAULT_HEADROOM: u64 = 256 * MIB;
-
-    pub fn of(card: Card) -> Self {
-        Self { card, other_use: 0, headroom: Self::DEFAULT_HEADROOM }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::report::{HostReport, Report, ServerReport};
 use super::retype::{self, Retype};
 use crate::cli::output;
+use crate::config::DeclaredGpu;
 use crate::facts::cards::{self, Card};
 use crate::facts::runtime;
 use crate::gguf::{self, Digest};
@@ -38,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "command")]
     headroom: Option<u64>,
     /// llama-server's arguments
-    #[arg(last = true, value_name = "ARGS")]
+    #[arg(last = true, value_name = "ARGS", conflicts_with_all = ["names", "hosts", "tags", "set"])]
     command: Vec<String>,
 }
 
@@ -51,7 +52,7 @@ impl Args {
         let capacities = self.card.iter().enumerate().map(|(index, card)| Capacity {
             card: card.clone(),
             other_use: self.other_use.filter(|_| index == 0).unwrap_or(0),
-            headroom: self.headroom.unwrap_or(Capacity::DEFAULT_HEADROOM),
+            headroom: self.headroom.unwrap_or(DeclaredGpu::DEFAULT_HEADROOM),
         });
         Ledger::new(capacities, self.ram)
     }

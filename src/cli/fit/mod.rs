@@ -2,6 +2,7 @@
 
 mod bar;
 mod bare;
+mod fleet;
 mod json;
 mod report;
 mod retype;
@@ -11,6 +12,7 @@ mod text;
 use anyhow::Result;
 
 use super::output::{self, Format};
+use super::selection::Selection;
 use super::{Answer, Globals};
 use retype::Retype;
 
@@ -19,6 +21,11 @@ use retype::Retype;
 /// With `--card NAME -- ARGS` it needs no fleet, and judges a bare llama-server command line.
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// Ask "what if": change a key in the chosen profiles. The value is YAML
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
     /// Ask what requantizing would save, such as `trunk=q4_k` or `experts=q4_k`
     #[arg(long, value_name = "PART=TYPE")]
     retype: Vec<Retype>,
@@ -29,7 +36,10 @@ pub struct Args {
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let report = bare::report(&args.bare, &args.retype)?;
+    let report = match args.bare.is_given() {
+        true => bare::report(&args.bare, &args.retype)?,
+        false => fleet::report(globals, &args.selection, &args.set, &args.retype)?,
+    };
     match args.format {
         Format::Text => output::print(text::render(&report, output::width(), globals.verbose > 0))?,
         Format::Json => output::print_json(&json::render(&report))?,

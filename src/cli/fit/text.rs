@@ -137,7 +137,7 @@ fn advice(server: &ServerReport) -> Vec<String> {
     let help = paint(NOTE, "help");
     if server.advice.is_empty() {
         return vec![format!(
-            "  {help}: no one change is enough; combine several, or try a smaller model with `--retype`"
+            "  {help}: no simple change is enough; see whether a smaller model would fit, with `--retype`"
         )];
     }
     let rows = server.advice.iter().map(|change| vec![format!("    {change}"), paint(DIM, change.cost)]);
