@@ -20,6 +20,8 @@ pub struct Architecture {
     pub first_shared_layer: Option<usize>,
     /// Recurrent state is kept for each drafted token (`llm_arch_supports_rs_rollback`).
     pub rolls_back: bool,
+    /// Builds have been able to draft with its prediction layers since before they could skip them.
+    pub has_early_mtp: bool,
 }
 
 /// Which layers attend to a sliding window. The window's key alone means nothing: many architectures ignore it.
@@ -62,6 +64,10 @@ impl Architecture {
         Self { first_shared_layer: Some(layer), ..self }
     }
 
+    const fn early_mtp(self) -> Self {
+        Self { has_early_mtp: true, ..self }
+    }
+
     const fn rolls_back(self) -> Self {
         Self { rolls_back: true, ..self }
     }
@@ -77,13 +83,15 @@ const fn plain(confidence: Confidence, names: &'static str) -> Architecture {
         has_cache: true,
         first_shared_layer: None,
         rolls_back: false,
+        has_early_mtp: false,
     }
 }
 
 /// `Measured` needs runs in `tests/data/runs`. `Guessed` marks caches or graphs with parts that are not modelled.
 const ARCHITECTURES: &[Architecture] = &[
     plain(Measured, "llama qwen3 qwen3moe deepseek2 glm4moe eagle3"),
-    plain(Measured, "qwen35 qwen35moe nemotron_h_moe").rolls_back(),
+    plain(Measured, "qwen35 qwen35moe").rolls_back().early_mtp(),
+    plain(Measured, "nemotron_h_moe").rolls_back(),
     plain(Measured, "gemma3").windows(Windows::ButLastOf(6)),
     plain(Measured, "gpt-oss").windows(Windows::ButLastOf(2)),
     plain(Measured, "gemma4 dflash").windows(Windows::Listed),
@@ -108,9 +116,10 @@ const ARCHITECTURES: &[Architecture] = &[
     plain(Modelled, "afmoe cohere2 exaone-moe exaone4 mellum muse-glimmer olmo2").windows(Windows::ButLastOf(4)),
     plain(Modelled, "plamo3").windows(Windows::ButLastOf(8)),
     plain(Modelled, "llama4").windows(Windows::ButLastOf(4)).default_window(8192).fixed_window(),
-    plain(Modelled, "cohere2moe laguna").windows(Windows::ButFirstOf(4)),
-    plain(Modelled, "smallthinker").windows(Windows::ButFirstOf(4)),
-    plain(Modelled, "granite_swa maion-coder maple mimo2 spark2_5 step35").windows(Windows::Listed),
+    plain(Modelled, "cohere2moe").windows(Windows::ButFirstOf(4)).early_mtp(),
+    plain(Modelled, "laguna smallthinker").windows(Windows::ButFirstOf(4)),
+    plain(Modelled, "granite_swa maion-coder maple mimo2 spark2_5").windows(Windows::Listed),
+    plain(Modelled, "step35").windows(Windows::Listed).early_mtp(),
     // Encoders and diffusion.
     plain(Modelled, "eurobert jina-bert-v2 jina-bert-v3 llama-embed neo-bert nomic-bert nomic-bert-moe").no_cache(),
     plain(Modelled, "dream gemma-embedding llada llada-moe modern-bert rnd1").no_cache(),

@@ -2,12 +2,16 @@
 //!
 //! The constants here are the only fitted ones. `scripts/memory/calibrate.py` derives them from the measured runs.
 
+use super::graph::Demand;
+use super::release::Release;
 use super::{Buffers, Confidence};
 use crate::facts::cards::Card;
 use crate::units::MIB;
 
-/// cuBLAS's kernels, which are loaded when the first product needs them.
-const BLAS: u64 = 96 * MIB;
+/// cuBLAS's state, for each context that multiplies float matrices.
+const BLAS: u64 = 68 * MIB;
+/// From `ggml-cuda/common.cuh`. Cards before Hopper take 4 MiB, which is not told apart.
+const BLAS_WORKSPACE: u64 = 32 * MIB;
 /// The streams, handles and workspace of each context after the first.
 const FURTHER_CONTEXT: u64 = 10 * MIB;
 /// The scratch pool grows in steps of this size (`ggml_cuda_pool_vmm`).
@@ -25,13 +29,14 @@ pub struct Overhead {
 }
 
 impl Overhead {
-    /// `scratch` has one entry for each context on the card.
-    pub(super) fn new(card: &Card, scratch: &[u64], needs_blas: bool) -> Self {
+    /// `contexts` is what each of the process's contexts needs of the card.
+    pub(super) fn new(card: &Card, release: Release, contexts: &[Demand]) -> Self {
+        let workspace = if release.gives_blas_a_workspace() { BLAS_WORKSPACE } else { 0 };
         Self {
             process: card.overhead,
-            blas: if needs_blas { BLAS } else { 0 },
-            further_contexts: scratch.len().saturating_sub(1) as u64 * FURTHER_CONTEXT,
-            scratch: scratch.iter().map(|bytes| bytes.next_multiple_of(POOL_STEP)).sum(),
+            blas: contexts.iter().filter(|context| context.needs_blas).count() as u64 * (BLAS + workspace),
+            further_contexts: contexts.len().saturating_sub(1) as u64 * FURTHER_CONTEXT,
+            scratch: contexts.iter().map(|context| context.scratch.next_multiple_of(POOL_STEP)).sum(),
         }
     }
 

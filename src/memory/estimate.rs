@@ -36,7 +36,9 @@ pub fn estimate(workload: &Workload) -> Result<Estimate, Error> {
     let pass = target_pass(workload, &model, geometry, &speculation);
     let type_keys = [Key::CacheTypeK, Key::CacheTypeV];
     let (mut target, caches) = Part::context(workload, &model, &placement, &pass, type_keys, speculation.rollback)?;
-    let loaded_layers = if speculation.uses_target_layers(workload) { model.layers.len() } else { model.trunk_layers };
+    let loads_all = speculation.uses_target_layers(workload)
+        || (model.architecture.has_early_mtp && !release.skips_unused_prediction_layers());
+    let loaded_layers = if loads_all { model.layers.len() } else { model.trunk_layers };
     target.add_weights(workload, &model, loaded_layers);
     target.add_expert_cache(workload, &model, &placement);
     Place::all().for_each(|place| target.buffers[place] += adapters.buffers[place]);
@@ -159,8 +161,8 @@ impl Parts {
         }
         let mut buffers = Buffers { other: workload.extra_gpu.get(gpu).copied().unwrap_or(0), ..Buffers::default() };
         present.iter().for_each(|part| buffers += part.buffers[place]);
-        let scratch: Vec<u64> = present.iter().map(|part| part.demands[place].scratch).collect();
-        let overhead = Overhead::new(card, &scratch, present.iter().any(|part| part.demands[place].needs_blas));
+        let demands = Vec::from_iter(present.iter().map(|part| part.demands[place]));
+        let overhead = Overhead::new(card, Release::of(workload.build), &demands);
 
         let trunk = &model.layers[..model.trunk_layers];
         let first = trunk.iter().position(|layer| layer.place == place).unwrap_or(0);

@@ -14,6 +14,7 @@ pub(super) struct Weight<'a> {
     /// The name without the layer and without `.weight`, such as `attn_q` or `attn_q.bias`.
     pub role: &'a str,
     pub tensor: &'a TensorGroup,
+    pub bias: Option<&'a TensorGroup>,
     pub place: Place,
     /// The summed ranks of the LoRA adapters that change it.
     pub adapter_rank: u64,
@@ -25,7 +26,10 @@ pub(super) struct Weights<'a>(pub Vec<Weight<'a>>);
 impl<'a> Weights<'a> {
     pub fn add(&mut self, name: &'a str, tensor: &'a TensorGroup) {
         let role = name.strip_suffix(".weight").unwrap_or(name);
-        self.0.push(Weight { role, tensor, place: Place::Host, adapter_rank: 0 });
+        // Tensors come in order of name, which puts a bias just before its weight.
+        let bias =
+            self.0.last().filter(|before| before.role.strip_suffix(".bias") == Some(role)).map(|bias| bias.tensor);
+        self.0.push(Weight { role, tensor, bias, place: Place::Host, adapter_rank: 0 });
     }
 
     #[inline]
@@ -78,6 +82,8 @@ pub struct Model<'a> {
     pub window: u64,
     /// Multi-head latent attention, whose cache holds K alone.
     pub is_latent: bool,
+    /// The earlier tokens that a recurrent layer's convolution looks at.
+    pub(super) history: u64,
     /// The f32 values that a recurrent layer keeps for one sequence: of its convolution, and of its state proper.
     pub(super) state_values: (u64, u64),
     /// The tensors outside any layer.
@@ -111,6 +117,12 @@ impl<'a> Model<'a> {
             width: required("embedding_length")?.min(MAX_SIZE),
             window: window(digest, architecture),
             is_latent: digest.count("attention.key_length_mla").is_some_and(|length| length > 0),
+            history: digest
+                .count("ssm.conv_kernel")
+                .or(digest.count("shortconv.l_cache"))
+                .unwrap_or(4)
+                .clamp(1, MAX_SIZE)
+                - 1,
             state_values: (0, 0),
             globals,
         };
@@ -155,19 +167,23 @@ impl<'a> Model<'a> {
         4 * (self.state_values.0 + self.state_values.1)
     }
 
+    /// The width of an image's embeddings, which may bring a further part for each of the first few layers.
+    pub(super) fn input_width(&self) -> u64 {
+        self.width * (1 + self.size("n_deepstack_layers").min(MAX_LAYERS))
+    }
+
     fn count_state_values(&self, recurrence: Recurrence) -> (u64, u64) {
-        let history = |key, default| self.digest.count(key).unwrap_or(default).saturating_sub(1);
         match recurrence {
             Recurrence::Mamba | Recurrence::GatedDeltaNet => {
                 let (inner, state) = (self.size("ssm.inner_size"), self.size("ssm.state_size"));
                 let channels = inner + 2 * self.size("ssm.group_count") * state;
-                (product([history("ssm.conv_kernel", 0), channels]), product([state, inner]))
+                (product([self.history, channels]), product([state, inner]))
             }
             Recurrence::KimiDelta => {
                 let (heads, head) = (self.size("attention.head_count"), self.size("kda.head_dim"));
-                (product([3, history("ssm.conv_kernel", 4), heads, head]), product([head, head, heads]))
+                (product([3, self.history, heads, head]), product([head, head, heads]))
             }
-            Recurrence::ShortConvolution => (product([self.width, history("shortconv.l_cache", 0)]), 0),
+            Recurrence::ShortConvolution => (product([self.width, self.history]), 0),
             Recurrence::Rwkv => {
                 let shifts = self.digest.count("token_shift_count").unwrap_or(2);
                 (product([shifts, self.width]), product([self.width, self.size("wkv.head_size")]))

@@ -58,18 +58,22 @@ pub fn part(workload: &Workload, digest: &Digest, devices: &[Place], notes: &mut
         has_flash_attention: workload.settings.text(Key::FlashAttn) != Some("off"),
         has_rope: ANY_SIZE.iter().any(|row| row.0 == kind),
     };
-    let pixels =
-        encoder.graph.input_rows(product([3, size("vision.patch_size"), size("vision.patch_size")]), positions);
-    let mut hidden = encoder.graph.compute(width, positions, &[pixels]);
+    let mut hidden = encoder.graph.compute(width, positions, &[]);
     // Attention in windows needs a mask over every pair of patches.
     let mask = (size("vision.n_wa_pattern") > 0).then(|| encoder.graph.input(product([F16, positions, positions])));
-    for layer in &layers {
+    let deep_layers = digest.metadata.get("vision.is_deepstack_layers");
+    for (index, layer) in layers.iter().enumerate() {
         hidden = encoder.layer(layer, hidden, mask);
+        encoder.graph.run(hidden);
+        // These layers' results are projected too, at the end.
+        if deep_layers.and_then(|flags| flags.in_layer(index)) == Some(1) {
+            encoder.graph.keep(hidden);
+        }
     }
 
     let mut part = Part::new(Vec::from_iter(place.is_gpu().then_some(place)), encoder.graph.demand());
     for tensor in &digest.tensors {
-        let weight = Weight { role: &tensor.name, tensor, place, adapter_rank: 0 };
+        let weight = Weight { role: &tensor.name, tensor, bias: None, place, adapter_rank: 0 };
         (0..tensor.count()).for_each(|_| part.add_weight(&weight, place, workload.is_cuda_like()));
     }
     Ok(part)
@@ -124,13 +128,15 @@ impl Encoder {
             let projected = fused.unwrap_or_else(|| self.graph.multiply(weights.get(role), input));
             if self.has_rope && role != "attn_v" { self.graph.compute(width, rows, &[projected]) } else { projected }
         });
+        [q, k, v].into_iter().for_each(|side| self.graph.run(side));
         let attended = if self.has_flash_attention {
             let [k, v] = [k, v].map(|side| self.graph.compute_bytes(product([F16, width, rows]), &[side]));
             self.graph.compute(width, rows, &[q, k, v])
         } else {
             let v = self.graph.compute(width, rows, &[v]);
             let scores = self.graph.compute_bytes(product([F32, self.heads, rows, rows]), &[k, q]);
-            self.graph.compute(width, rows, &[v, scores])
+            let attended = self.graph.compute(width, rows, &[v, scores]);
+            self.graph.derive(attended)
         };
         if let Some(mask) = mask {
             self.graph.also_read(mask);

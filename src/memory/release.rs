@@ -67,6 +67,15 @@ impl Release {
         self >= Self::Late2026
     }
 
+    pub fn gives_blas_a_workspace(self) -> bool {
+        self >= Self::Late2026
+    }
+
+    /// Before, an architecture that could draft with its prediction layers loaded them whether it did or not.
+    pub fn skips_unused_prediction_layers(self) -> bool {
+        self >= Self::Late2026
+    }
+
     /// Layers that only read another's cache skip the tokens that need no output.
     pub fn prunes_shared_layers(self) -> bool {
         self >= Self::Late2026

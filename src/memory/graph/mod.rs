@@ -1,33 +1,28 @@
 //! A compute graph reduced to what decides its memory: each result's size, its sources, and where it must run.
 //!
-//! Operations are added in the order in which they run. Views and reshapes are left out, and so is any operation
-//! that merely overwrites its only source, such as a bias or an activation.
+//! As in ggml, operations run in the depth-first order in which [`Graph::run`] reaches them. Reshapes are left out,
+//! and so is any operation that merely overwrites its only source, such as an activation.
 
 mod allocate;
 mod arena;
 mod schedule;
+mod weighted;
 
-use super::model::Weight;
 use super::place::{PerPlace, Place};
-use super::placement::allocated_bytes;
+
 use super::product;
-use crate::gguf::TensorType;
 
 pub const F32: u64 = 4;
 pub const F16: u64 = 2;
 
-const MAX_SOURCES: usize = 6;
-/// CUDA runs a product on host weights itself from this many tokens (`GGML_OP_OFFLOAD_MIN_BATCH`).
-const MIN_OFFLOADED_ROWS: u64 = 32;
-/// Up to this many rows, ggml's own kernels multiply float matrices (`ggml_cuda_should_use_mmf`).
-const MAX_ROWS_WITHOUT_BLAS: u64 = 16;
+const MAX_SOURCES: usize = 7;
 
-pub type Id = u32;
+type Id = u32;
 
 /// A matrix of f32 values, usually with one row for each token.
 #[derive(Clone, Copy, Debug)]
 pub struct Tensor {
-    pub id: Id,
+    id: Id,
     pub width: u64,
     pub rows: u64,
 }
@@ -54,6 +49,7 @@ struct Node {
     source_count: u8,
     /// Read after the graph has run, so never freed.
     is_output: bool,
+    is_ordered: bool,
     /// Taken from the back end's pool while the operation runs.
     scratch: u64,
     needs_blas: bool,
@@ -62,7 +58,17 @@ struct Node {
 impl Node {
     fn new(kind: Kind, bytes: u64, place: Option<Place>) -> Self {
         let sources = [0; MAX_SOURCES];
-        Self { kind, bytes, place, sources, source_count: 0, is_output: false, scratch: 0, needs_blas: false }
+        Self {
+            kind,
+            bytes,
+            place,
+            sources,
+            source_count: 0,
+            is_output: false,
+            is_ordered: false,
+            scratch: 0,
+            needs_blas: false,
+        }
     }
 
     fn sources(&self) -> &[Id] {
@@ -91,21 +97,52 @@ pub struct Demand {
 
 pub struct Graph {
     nodes: Vec<Node>,
+    /// The operations so far, in the order in which they run.
+    order: Vec<Id>,
     /// The GPU that runs large products on host weights, if one does.
     offload_to: Option<Place>,
     /// Whether transfers between devices have four buffers each, so that batches overlap.
     is_pipelined: bool,
 }
 
+impl Tensor {
+    /// The same memory, read as another shape.
+    pub fn shaped(self, width: u64, rows: u64) -> Self {
+        Self { width, rows, ..self }
+    }
+}
+
 impl Graph {
     pub fn new(layers: usize, offload_to: Option<Place>, is_pipelined: bool) -> Self {
-        Self { nodes: Vec::with_capacity(32 * (layers + 1)), offload_to, is_pipelined }
+        let room = 40 * (layers + 1);
+        Self { nodes: Vec::with_capacity(room), order: Vec::with_capacity(room), offload_to, is_pipelined }
     }
 
     pub fn demand(mut self) -> PerPlace<Demand> {
-        schedule::assign_places(&mut self.nodes);
-        let steps = schedule::insert_copies(&mut self.nodes, self.is_pipelined);
+        schedule::assign_places(&mut self.nodes, &self.order);
+        let steps = schedule::insert_copies(&mut self.nodes, &self.order, self.is_pipelined);
         allocate::replay(&self.nodes, &steps, self.is_pipelined)
+    }
+
+    /// Puts a tensor next in the order, after whatever it needs that is not there yet (`ggml_build_forward_expand`).
+    pub fn run(&mut self, tensor: Tensor) {
+        self.visit(tensor.id);
+    }
+
+    fn visit(&mut self, id: Id) {
+        let node = &mut self.nodes[id as usize];
+        if std::mem::replace(&mut node.is_ordered, true) {
+            return;
+        }
+        match node.kind {
+            Kind::Slice(whole) => self.visit(whole),
+            Kind::Result { .. } => {
+                let (sources, count) = (node.sources, node.source_count.into());
+                sources[..count].iter().for_each(|&source| self.visit(source));
+                self.order.push(id);
+            }
+            Kind::Input | Kind::Resident { .. } => {}
+        }
     }
 
     pub fn input(&mut self, bytes: u64) -> Tensor {
@@ -150,52 +187,14 @@ impl Graph {
 
     /// Writes into a cache, and so runs where the cache is.
     pub fn store(&mut self, place: Place, sources: &[Tensor]) {
-        self.compute_bytes(0, sources);
+        self.read(sources);
         self.run_at(place);
     }
 
-    /// Looks up rows of an embedding table, which is never worth copying to a GPU.
-    pub fn look_up(&mut self, table: &Weight, rows: u64) -> Tensor {
-        let result = self.compute(table.tensor.shape.columns(), rows, &[]);
-        self.run_at(table.place);
-        result
-    }
-
-    pub fn norm(&mut self, source: Tensor, weight: Option<&Weight>) -> Tensor {
-        let result = self.update([source]);
-        self.with_weight(weight, source.rows);
-        result
-    }
-
-    /// The product with a matrix, or with one matrix for each head. A missing weight passes `source` on.
-    pub fn multiply(&mut self, weight: Option<&Weight>, source: Tensor) -> Tensor {
-        let Some(weight) = weight else { return source };
-        let shape = weight.tensor.shape;
-        let result = self.compute(shape.rows() * shape.matrices(), source.rows, &[source]);
-        self.as_product(weight, source.rows, product([source.rows, shape.matrices()]));
-        self.adapt(weight, source, result)
-    }
-
-    /// The product with the experts that `choice` names for each token. The result has a row for each choice.
-    pub fn multiply_experts(&mut self, weight: &Weight, source: Tensor, choice: Tensor) -> Tensor {
-        let rows = product([choice.width, choice.rows]);
-        let result = self.compute(weight.tensor.shape.rows(), rows, &[source, choice]);
-        self.as_product(weight, choice.rows, rows);
-        self.adapt(weight, source, result)
-    }
-
-    /// Lets the last operation use a weight, which decides where it runs (`ggml_backend_sched_backend_id_from_cur`).
-    pub fn with_weight(&mut self, weight: Option<&Weight>, rows: u64) {
-        let Some(weight) = weight else { return };
-        match self.offload_to {
-            Some(gpu) if weight.place == Place::Host && rows >= MIN_OFFLOADED_ROWS => {
-                let bytes = allocated_bytes(weight.tensor, gpu, true);
-                let copied = self.push(Node::new(Kind::Resident { is_weight: true }, bytes, Some(Place::Host)), 0, 0);
-                self.also_read(copied);
-                self.run_at(gpu);
-            }
-            _ => self.run_at(weight.place),
-        }
+    /// Runs an operation with no result of its own, until which its sources stay allocated.
+    pub fn read(&mut self, sources: &[Tensor]) {
+        let nothing = self.compute_bytes(0, sources);
+        self.run(nothing);
     }
 
     pub fn run_at(&mut self, place: Place) {
@@ -214,34 +213,6 @@ impl Graph {
     pub fn with_scratch(&mut self, bytes: u64, needs_blas: bool) {
         let node = self.last();
         (node.scratch, node.needs_blas) = (bytes, needs_blas);
-    }
-
-    /// Quantized weights need their input as q8_1 (`ggml_cuda_mul_mat_q`). Float weights go to cuBLAS, with input
-    /// and output converted to their type (`ggml_cuda_mul_mat_cublas`).
-    fn as_product(&mut self, weight: &Weight, tokens: u64, rows: u64) {
-        let shape = weight.tensor.shape;
-        let needs_blas = tokens > MAX_ROWS_WITHOUT_BLAS && shape.rows() > 1;
-        match weight.tensor.kind {
-            TensorType::F32 => self.with_scratch(0, needs_blas),
-            TensorType::BF16 => self.with_scratch(product([F16, rows, shape.columns()]), needs_blas),
-            TensorType::F16 => {
-                self.with_scratch(product([F16, rows, shape.columns() + shape.rows()]), needs_blas);
-            }
-            _ => self.with_scratch(product([rows, shape.columns().next_multiple_of(512), 9]) / 8, false),
-        }
-        self.with_weight(Some(weight), tokens);
-    }
-
-    /// Adds a LoRA's low-rank product to `result`.
-    fn adapt(&mut self, weight: &Weight, source: Tensor, result: Tensor) -> Tensor {
-        if weight.adapter_rank == 0 {
-            return result;
-        }
-        let narrow = self.compute(weight.adapter_rank, result.rows, &[source]);
-        self.with_scratch(product([F16, source.rows, source.width]), true);
-        let change = self.compute(result.width, result.rows, &[narrow]);
-        self.with_scratch(product([F16, result.rows, result.width]), true);
-        self.update([result, change])
     }
 
     fn push(&mut self, node: Node, width: u64, rows: u64) -> Tensor {

@@ -4,9 +4,9 @@ use super::{Id, Kind, Node};
 use crate::memory::place::Place;
 
 /// An operation with no weight joins a neighbour: a GPU before it, else a GPU after it, else the CPU.
-pub(super) fn assign_places(nodes: &mut [Node]) {
-    spread_gpus(nodes.iter_mut());
-    spread_gpus(nodes.iter_mut().rev());
+pub(super) fn assign_places(nodes: &mut [Node], order: &[Id]) {
+    spread_gpus(nodes, order.iter());
+    spread_gpus(nodes, order.iter().rev());
     for index in 0..nodes.len() {
         nodes[index].place = match nodes[index].kind {
             Kind::Slice(whole) => nodes[whole as usize].place,
@@ -15,9 +15,10 @@ pub(super) fn assign_places(nodes: &mut [Node]) {
     }
 }
 
-fn spread_gpus<'a>(nodes: impl Iterator<Item = &'a mut Node>) {
+fn spread_gpus<'a>(nodes: &mut [Node], order: impl Iterator<Item = &'a Id>) {
     let mut current = None;
-    for node in nodes.filter(|node| node.is_operation()) {
+    for &id in order {
+        let node = &mut nodes[id as usize];
         match node.place {
             Some(place) => current = place.is_gpu().then_some(place),
             None => node.place = current,
@@ -36,7 +37,7 @@ pub(super) enum Step {
 }
 
 /// Cuts the graph into runs on one device. All that a run needs from elsewhere is copied before it starts.
-pub(super) fn insert_copies(nodes: &mut Vec<Node>, is_pipelined: bool) -> Vec<Step> {
+pub(super) fn insert_copies(nodes: &mut Vec<Node>, order: &[Id], is_pipelined: bool) -> Vec<Step> {
     let count = nodes.len();
     let mut steps = Vec::with_capacity(count + count / 8);
     // Each tensor's copies, as a chain from the tensor itself.
@@ -44,10 +45,7 @@ pub(super) fn insert_copies(nodes: &mut Vec<Node>, is_pipelined: bool) -> Vec<St
     let mut run: Vec<Step> = Vec::with_capacity(count);
     let mut run_place = None;
 
-    for id in 0..count {
-        if !nodes[id].is_operation() {
-            continue;
-        }
+    for id in order.iter().map(|&id| id as usize) {
         let place = nodes[id].place;
         // A weight from the host starts a new run, so that its copy can take the memory of the one before.
         let is_weight = |&source: &Id| nodes[source as usize].kind == Kind::Resident { is_weight: true };

@@ -1,17 +1,20 @@
 //! Attention layers. See `build_attn` and `build_attn_mha` in llama.cpp's `src/llama-graph.cpp`.
 
-use super::Network;
+use super::{Input, Network};
 use crate::llama::{CacheType, Key};
 use crate::memory::cache::Caches;
 use crate::memory::graph::{F16, F32, Tensor};
-use crate::memory::model::{Attention, Model, Weights};
+use crate::memory::model::{Attention, Model, Weight, Weights};
 use crate::memory::place::Place;
 use crate::memory::release::Release;
 use crate::memory::{LayerCache, Workload, product};
 
 /// `auto` is on wherever the GPU has a kernel for it.
 pub fn uses_flash_attention(workload: &Workload, model: &Model, caches: &Caches) -> bool {
-    let runs = |cache: &LayerCache| cache.gpu.is_none() || has_gpu_kernel(workload, cache);
+    let runs = |cache: &LayerCache| {
+        cache.gpu.is_none()
+            || model.layers[cache.layer].attention.is_some_and(|shape| has_gpu_kernel(workload, shape, cache))
+    };
     match workload.settings.text(Key::FlashAttn) {
         _ if model.digest.architecture == "grok" => false,
         Some("on") => true,
@@ -21,10 +24,13 @@ pub fn uses_flash_attention(workload: &Workload, model: &Model, caches: &Caches)
 }
 
 /// See `ggml_cuda_get_best_fattn_kernel`.
-fn has_gpu_kernel(workload: &Workload, cache: &LayerCache) -> bool {
-    let suits_heads = match (cache.head_k, cache.head_v) {
-        (192, 128) | (320, 256) | (576, 512) => true,
-        (k, v) => k == v && [40, 64, 72, 80, 96, 112, 128, 256, 512].contains(&k),
+fn has_gpu_kernel(workload: &Workload, shape: Attention, cache: &LayerCache) -> bool {
+    let group = shape.heads / shape.kv_heads;
+    let suits_heads = match (shape.head_k, shape.head_v) {
+        (192, 128) => group.is_multiple_of(8),
+        (320, 256) => group.is_multiple_of(32),
+        (512 | 576, 512) => group > 1,
+        (k, v) => k == v && [40, 64, 72, 80, 96, 112, 128, 256].contains(&k),
     };
     let suits_types = std::iter::once(&cache.k).chain(&cache.v).all(|kind| kind.name != "iq4_nl");
     !workload.is_cuda_like() || (suits_heads && suits_types)
@@ -33,13 +39,13 @@ fn has_gpu_kernel(workload: &Workload, cache: &LayerCache) -> bool {
 /// The keys and values that the queries meet.
 struct Memory {
     k: Tensor,
-    /// Latent attention reads its values from its keys.
-    v: Option<Tensor>,
+    v: Tensor,
     cells: u64,
     streams: u64,
     /// The bytes of the f16 copies that flash attention makes of them.
     converted: u64,
     is_attended_on_host: bool,
+    is_cached: bool,
 }
 
 impl Network<'_> {
@@ -54,7 +60,7 @@ impl Network<'_> {
         let gated = match weights.get("attn_gate") {
             Some(gate) => {
                 let gate = self.graph.multiply(Some(gate), input);
-                self.graph.update([Tensor { width: attended.width, ..gate }, attended])
+                self.graph.update([gate.shaped(attended.width, gate.rows), attended])
             }
             None => attended,
         };
@@ -78,21 +84,21 @@ impl Network<'_> {
         });
 
         let projected = fused.unwrap_or_else(|| self.queries(weights, input));
-        let q = self.position(projected, shape.heads * shape.head_k, rotates_k);
+        let q = self.position(projected, shape.heads * shape.head_k, weights.get("attn_q_norm"), rotates_k);
+        self.graph.run(q);
         let stored = shape.shares.is_none().then(|| {
-            let keys = |network: &mut Self| {
-                let k = fused.or(expanded).unwrap_or_else(|| network.graph.multiply(weights.get("attn_k"), input));
-                network.position(k, shape.kv_heads * shape.head_k, rotates_k)
-            };
-            // A model with windows takes K before V, and any other takes V first.
-            let early_k = (self.model.window > 0 || cache.is_none()).then(|| keys(self));
-            let v = fused.or(expanded).unwrap_or_else(|| self.graph.multiply(weights.get("attn_v"), input));
+            let raw_k = fused.or(expanded).unwrap_or_else(|| self.graph.multiply(weights.get("attn_k"), input));
+            let k = self.position(raw_k, shape.kv_heads * shape.head_k, weights.get("attn_k_norm"), rotates_k);
+            // With no matrix of its own, V is made from K.
+            let v = weights.get("attn_v").map_or(raw_k, |weight| self.graph.multiply(Some(weight), input));
             let v = if rotates_v { self.graph.compute(shape.kv_heads * shape.head_v, v.rows, &[v]) } else { v };
-            (early_k.unwrap_or_else(|| keys(self)), v)
+            let order = if self.model.window > 0 || cache.is_none() { [k, v] } else { [v, k] };
+            order.into_iter().for_each(|side| self.graph.run(side));
+            (k, v)
         });
-        let memory = match (cache, stored) {
-            (Some(cache), _) => self.cached(cache, shape, stored.map(|(k, v)| [k, v])),
-            (None, stored) => self.uncached(shape, stored.unwrap_or((q, q))),
+        let memory = match cache {
+            Some(cache) => self.cached(cache, shape, stored),
+            None => self.uncached(shape, stored.unwrap_or((q, q))),
         };
         let mut attended = self.attend(shape, q, &memory);
         if rotates_v {
@@ -101,6 +107,7 @@ impl Network<'_> {
         if fused.is_none() && projected.width == 2 * q.width {
             // Half of the queries' projection is a gate on the result.
             let gate = self.graph.compute(q.width, q.rows, &[projected]);
+            self.graph.run(attended);
             attended = self.graph.update([gate, attended]);
         }
         attended
@@ -108,15 +115,22 @@ impl Network<'_> {
 
     fn queries(&mut self, weights: &Weights, input: Tensor) -> Tensor {
         let narrow = self.graph.multiply(weights.get("attn_q_a"), input);
+        let narrow = weights.get("attn_q_a_norm").map_or(narrow, |norm| self.graph.norm(narrow, Some(norm)));
         self.graph.multiply(weights.get("attn_q").or_else(|| weights.get("attn_q_b")), narrow)
     }
 
     /// Queries or keys after their norm and RoPE, and after the rotation that precedes a quantized cache.
-    fn position(&mut self, projected: Tensor, width: u64, is_rotated: bool) -> Tensor {
+    fn position(&mut self, projected: Tensor, width: u64, norm: Option<&Weight>, is_rotated: bool) -> Tensor {
         if self.model.globals.has("position_embd") {
             return projected;
         }
-        let positioned = self.graph.compute(width, projected.rows, &[projected]);
+        let mut positioned = self.graph.compute(width, projected.rows, &[projected]);
+        if norm.is_some() {
+            let normed = self.graph.scale(positioned, norm);
+            positioned = self.graph.update([normed]);
+        }
+        let positions = self.small_input(Input::Positions);
+        self.graph.also_read(positions);
         if is_rotated { self.graph.derive(positioned) } else { positioned }
     }
 
@@ -131,25 +145,48 @@ impl Network<'_> {
         let rows = input.rows;
         let projected = self.queries(weights, input);
         let absorbed = self.graph.multiply(weights.get("attn_k_b"), projected);
-        let positioned =
-            self.graph.compute(shape.heads * shape.head_k.saturating_sub(shape.head_v), rows, &[projected]);
+        let rope_width = shape.head_k.saturating_sub(shape.head_v);
+        let positioned = self.latent_rope(projected, shape.heads * rope_width);
         let q = self.graph.compute(shape.heads * shape.head_k, rows, &[absorbed, positioned]);
+        self.graph.run(q);
         let latent = self.graph.multiply(weights.get("attn_kv_a_mqa"), input);
         let normed = self.graph.compute(shape.head_v, rows, &[latent]);
-        let k = self.graph.compute(shape.head_k, rows, &[normed, latent]);
+        let normed = self.graph.scale(normed, weights.get("attn_kv_a_norm"));
+        let positioned = self.latent_rope(latent, rope_width);
+        let k = self.graph.compute(shape.head_k, rows, &[normed, positioned]);
         let memory = match cache {
-            Some(cache) => self.cached(cache, shape, Some([k, k])),
+            Some(cache) => self.cached(cache, shape, Some((k, k))),
             None => self.uncached(shape, (k, k)),
         };
         let attended = self.attend(shape, q, &memory);
         let expanded = self.graph.multiply(weights.get("attn_v_b"), attended);
-        self.graph.derive(expanded)
+        let packed = self.graph.derive(expanded);
+        self.graph.run(packed);
+        packed
     }
 
-    fn cached(&mut self, cache: &LayerCache, shape: Attention, stored: Option<[Tensor; 2]>) -> Memory {
+    fn latent_rope(&mut self, source: Tensor, width: u64) -> Tensor {
+        // Where recurrent layers tell the order of tokens, there is no RoPE.
+        if self.model.state_bytes() > 0 {
+            return source;
+        }
+        let positions = self.small_input(Input::Positions);
+        self.graph.compute(width, source.rows, &[source, positions])
+    }
+
+    fn cached(&mut self, cache: &LayerCache, shape: Attention, stored: Option<(Tensor, Tensor)>) -> Memory {
         let place = cache.place();
-        if let Some(stored) = stored {
-            self.graph.store(place, &stored);
+        if let Some((k, v)) = stored {
+            let key_rows = self.small_input(Input::KeyRows(shape.is_windowed));
+            // A transposed V needs an index for every value.
+            let per_token = if self.has_flash_attention { 1 } else { shape.kv_heads * shape.head_v };
+            let value_rows = match cache.v {
+                Some(_) => {
+                    self.input_of_size(Input::ValueRows(shape.is_windowed), product([8, per_token, self.tokens]))
+                }
+                None => key_rows,
+            };
+            self.graph.store(place, &[k, key_rows, v, value_rows]);
         }
         let streams = self.pass.geometry.streams;
         let as_f16 = |kind: &CacheType, head: u64| match kind.name.as_str() {
@@ -158,11 +195,13 @@ impl Network<'_> {
         };
         Memory {
             k: self.graph.cache(place, cache.k_bytes),
-            v: cache.v.as_ref().map(|_| self.graph.cache(place, cache.v_bytes)),
+            // Latent attention reads its values from a view of its keys.
+            v: self.graph.cache(place, if cache.v.is_some() { cache.v_bytes } else { cache.k_bytes }),
             cells: cache.cells,
             streams,
             converted: as_f16(&cache.k, shape.head_k) + cache.v.as_ref().map_or(0, |kind| as_f16(kind, shape.head_v)),
-            is_attended_on_host: self.placement.devices.is_empty() || !has_gpu_kernel(self.workload, cache),
+            is_attended_on_host: self.placement.devices.is_empty() || !has_gpu_kernel(self.workload, shape, cache),
+            is_cached: true,
         }
     }
 
@@ -178,16 +217,18 @@ impl Network<'_> {
                 *side = self.graph.compute_bytes(product([F16, head, shape.kv_heads, cells]), &[*side]);
             }
         }
-        Memory { k, v: Some(v), cells, streams: 1, converted: 0, is_attended_on_host: false }
+        Memory { k, v, cells, streams: 1, converted: 0, is_attended_on_host: false, is_cached: false }
     }
 
     fn attend(&mut self, shape: Attention, q: Tensor, memory: &Memory) -> Tensor {
         let mask = self.mask(shape.is_windowed, memory, q.rows);
-        if self.has_flash_attention {
+        let attended = if self.has_flash_attention {
             self.flash(shape, q, memory, mask)
         } else {
             self.explicit(shape, q, memory, mask)
-        }
+        };
+        self.graph.run(attended);
+        attended
     }
 
     fn flash(&mut self, shape: Attention, q: Tensor, memory: &Memory, mask: Tensor) -> Tensor {
@@ -197,13 +238,13 @@ impl Network<'_> {
             self.workload.is_cuda_like() && !memory.is_attended_on_host && (q.rows > 2 || shape.head_k > 256);
         let converted = if converts { memory.converted } else { 0 };
         let (reserved, pooled) = if self.release.reserves_flash_attention() { (converted, 0) } else { (0, converted) };
-        let sources = [q, memory.k, memory.v.unwrap_or(memory.k), mask];
+        let sources = [q, memory.k, memory.v, mask];
         let attended = self.graph.compute_bytes(product([F32, width, q.rows]) + reserved, &sources);
         self.graph.with_scratch(pooled, false);
         if memory.is_attended_on_host {
             self.graph.run_at(Place::Host);
         }
-        Tensor { width, rows: q.rows, ..attended }
+        attended.shaped(width, q.rows)
     }
 
     /// Every score is held at once, and cuBLAS needs them again as f16.
@@ -211,12 +252,18 @@ impl Network<'_> {
         let (width, rows) = (shape.heads * shape.head_v, q.rows);
         let cache_values = |head| product([head, shape.kv_heads, memory.cells, memory.streams]);
         let scores = self.graph.compute(product([memory.cells, shape.heads]), rows, &[memory.k, q]);
-        self.graph.with_scratch(F16 * cache_values(shape.head_k), true);
+        // An encoder's keys and values are f32, as the scores are, so nothing is converted.
+        let converted = |values: u64| if memory.is_cached { F16 * values } else { 0 };
+        self.graph.with_scratch(converted(cache_values(shape.head_k)), true);
         let scores = self.graph.update([scores]);
         self.graph.also_read(mask);
-        let v = memory.v.unwrap_or_else(|| self.graph.compute_bytes(F16 * cache_values(shape.head_v), &[memory.k]));
+        let v = match (memory.is_cached, self.model.is_latent) {
+            (true, false) => memory.v,
+            (true, true) => self.graph.compute_bytes(F16 * cache_values(shape.head_v), &[memory.v]),
+            (false, _) => self.graph.compute_bytes(F32 * cache_values(shape.head_v), &[memory.v]),
+        };
         let attended = self.graph.compute(width, rows, &[v, scores]);
-        self.graph.with_scratch(product([F16, scores.width + width, rows]), true);
+        self.graph.with_scratch(converted(product([scores.width + width, rows])), true);
         if self.model.is_latent {
             return attended;
         }
@@ -228,7 +275,7 @@ impl Network<'_> {
     }
 
     fn mask(&mut self, is_windowed: bool, memory: &Memory, rows: u64) -> Tensor {
-        if let Some(mask) = self.masks[usize::from(is_windowed)] {
+        if let Some(mask) = *self.inputs.slot(Input::Mask(is_windowed)) {
             return mask;
         }
         let values = product([memory.cells, rows]);
@@ -240,12 +287,15 @@ impl Network<'_> {
             }
             (true, true) => {
                 // A shared cache also lists the cells of each slot.
-                let lists_cells = self.release >= Release::Late2026 && memory.streams == 1;
+                let lists_cells = self.release >= Release::Late2026
+                    && memory.streams == 1
+                    && memory.is_cached
+                    && !self.model.is_latent;
                 let listed = if lists_cells { product([4, memory.cells, self.pass.geometry.slots]) } else { 0 };
                 self.graph.input(F16 * values + listed)
             }
         };
-        self.masks[usize::from(is_windowed)] = Some(mask);
+        *self.inputs.slot(Input::Mask(is_windowed)) = Some(mask);
         mask
     }
 }

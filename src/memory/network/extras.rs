@@ -1,40 +1,33 @@
 //! Parts of a graph that only a few families have.
 
-use super::{Network, Purpose};
+use super::{Input, Network, Purpose};
 use crate::memory::graph::Tensor;
 use crate::memory::model::{Layer, Weight};
 
-/// Gemma's second embedding, of which each layer adds its own slice.
-#[derive(Clone, Copy)]
-pub enum PerLayerInputs {
-    LookedUp(Tensor),
-    Projected(Tensor),
-}
-
 impl Network<'_> {
-    pub(super) fn look_up_per_layer_inputs(&mut self) {
-        let table = self.model.globals.get("per_layer_token_embd");
-        self.per_layer_inputs = table.map(|table| PerLayerInputs::LookedUp(self.graph.look_up(table, self.tokens)));
+    /// See `src/models/gemma4.cpp`.
+    pub(super) fn project_per_layer_inputs(&mut self, embedded: Tensor, looked_up: Tensor) -> Tensor {
+        let projected = self.graph.multiply(self.global("per_layer_model_proj"), embedded);
+        let normed = self.graph.derive(projected);
+        let scaled = self.graph.update([looked_up]);
+        self.graph.update([normed, scaled])
     }
 
-    /// See `src/models/gemma4.cpp`.
     pub(super) fn add_per_layer_input(&mut self, layer: &Layer, hidden: Tensor) -> Tensor {
-        let Some(inputs) = self.per_layer_inputs else { return hidden };
+        let Some(all) = self.per_layer_inputs else { return hidden };
         let gate = self.graph.multiply(layer.weights.get("inp_gate"), hidden);
-        let all = match inputs {
-            PerLayerInputs::Projected(all) => all,
-            PerLayerInputs::LookedUp(looked_up) => {
-                let projected = self.graph.multiply(self.global("per_layer_model_proj"), hidden);
-                let normed = self.graph.derive(projected);
-                let scaled = self.graph.update([looked_up]);
-                self.graph.update([normed, scaled])
-            }
-        };
-        self.per_layer_inputs = Some(PerLayerInputs::Projected(all));
         let slice = self.graph.columns(all, gate.width);
         let gated = self.graph.update([gate, slice]);
         let projected = self.graph.multiply(layer.weights.get("proj"), gated);
         self.graph.update([hidden, projected])
+    }
+
+    /// See `src/models/qwen3vl.cpp`.
+    pub(super) fn add_deep_input(&mut self, hidden: Tensor) -> Tensor {
+        let Some((all, left @ 1..)) = self.deep_inputs else { return hidden };
+        self.deep_inputs = Some((all, left - 1));
+        let slice = self.graph.columns(all, hidden.width);
+        self.graph.update([hidden, slice])
     }
 
     /// From the first layer with no cache of its own, only the tokens that have an output go on.
@@ -45,7 +38,9 @@ impl Network<'_> {
         if !is_shared || !can_prune || hidden.rows <= self.outputs() {
             return hidden;
         }
-        self.masks = [None; 2];
+        for is_windowed in [false, true] {
+            *self.inputs.slot(Input::Mask(is_windowed)) = None;
+        }
         self.select(hidden)
     }
 
@@ -65,25 +60,31 @@ impl Network<'_> {
     pub(super) fn blend_residuals(&mut self, hidden: Tensor, score: Option<&Weight>) -> Tensor {
         let (Some(banked), Some(_)) = (self.banked_residuals, score) else { return hidden };
         let [banked_scores, own_score] = [banked, hidden].map(|source| {
-            let normed = self.graph.norm(source, score);
-            self.graph.compute(source.width / hidden.width.max(1), hidden.rows, &[normed])
+            let normed = self.graph.derive(source);
+            let scored = self.graph.update([normed]);
+            self.graph.with_weight(score, source.rows);
+            self.graph.compute(source.width / hidden.width.max(1), hidden.rows, &[scored])
         });
         let scores = self.graph.compute(banked_scores.width + 1, hidden.rows, &[banked_scores, own_score]);
-        let blended = self.graph.compute(hidden.width, hidden.rows, &[banked, scores]);
-        let own = self.graph.update([hidden, scores]);
+        let [banked_shares, own_share] =
+            [banked_scores.width, 1].map(|width| self.graph.compute(width, hidden.rows, &[scores]));
+        let blended = self.graph.compute(hidden.width, hidden.rows, &[banked, banked_shares]);
+        let own = self.graph.update([hidden, own_share]);
         self.graph.update([blended, own])
     }
 
-    /// Adds the input of the first layer of each such block to those streams.
-    pub(super) fn bank_residual(&mut self, index: usize, input: Tensor) {
+    /// Adds the input of the first layer of each such block to those streams, and says whether this layer is one.
+    pub(super) fn bank_residual(&mut self, index: usize, input: Tensor) -> bool {
         if !self.model.layers[index].weights.has("attn_res_score")
             || (index as u64).checked_rem(self.model.size("attn_res.block_size")) != Some(0)
         {
-            return;
+            return false;
         }
-        self.banked_residuals = Some(match self.banked_residuals {
-            Some(banked) => self.graph.compute(banked.width + input.width, input.rows, &[banked, input]),
-            None => input,
-        });
+        let input = self.graph.columns(input, input.width);
+        let joined = self
+            .banked_residuals
+            .map(|banked| self.graph.compute(banked.width + input.width, input.rows, &[banked, input]));
+        self.banked_residuals = joined.or(Some(input));
+        true
     }
 }

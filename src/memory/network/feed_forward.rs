@@ -1,12 +1,30 @@
 //! Feed-forward blocks. See `build_ffn` and `build_moe_ffn` in llama.cpp's `src/llama-graph.cpp`.
 
 use super::Network;
-use crate::gguf::TensorType;
+use crate::gguf::{TensorType, Value};
 use crate::memory::graph::{Graph, Tensor};
-use crate::memory::model::{Layer, Weight};
+use crate::memory::model::{Layer, Model, Weight};
 
 /// The most experts whose weighted sum CUDA fuses (`MOE_WEIGHTED_REDUCTION_MAX_EXPERTS`).
 const MAX_FUSED_EXPERTS: u64 = 15;
+
+/// How a router's scores become each chosen expert's share.
+pub struct Routing {
+    used: u64,
+    is_normalized: bool,
+    is_scaled: bool,
+}
+
+impl Routing {
+    pub fn of(model: &Model) -> Self {
+        let get = |key| model.digest.metadata.get(key);
+        Self {
+            used: model.size("expert_used_count"),
+            is_normalized: get("expert_weights_norm") != Some(&Value::Flag(false)),
+            is_scaled: matches!(get("expert_weights_scale"), Some(&Value::Real(scale)) if scale != 0.0 && scale != 1.0),
+        }
+    }
+}
 
 struct Matrices<'a> {
     gate: Option<&'a Weight<'a>>,
@@ -27,6 +45,7 @@ impl<'a> Matrices<'a> {
         let up = self.up.tensor;
         self.gate.is_some_and(|gate| gate.tensor.kind == up.kind && gate.place == self.up.place)
             && self.up.place.is_gpu()
+            && self.up.bias.is_none()
             && [T::Q4_K, T::Q5_K, T::Q6_K, T::Q8_0, T::IQ4_XS, T::NVFP4].contains(&up.kind)
             && up.shape.rows().is_multiple_of(128)
     }
@@ -70,6 +89,7 @@ impl Network<'_> {
         let gate = multiply(&mut self.graph, gate);
         if self.has_separate_activation {
             let bounded = self.graph.derive(gate);
+            let gate = self.graph.update([gate]);
             let activated = self.graph.update([bounded, gate]);
             let up = multiply(&mut self.graph, matrices.up);
             return self.graph.update([activated, up]);
@@ -82,35 +102,61 @@ impl Network<'_> {
         inner
     }
 
+    /// Each token's choice of experts, and their shares.
+    fn route(&mut self, layer: &Layer, input: Tensor) -> (Tensor, Tensor) {
+        let Routing { used, is_normalized, is_scaled } = self.routing;
+        let router = layer.weights.get("ffn_gate_inp");
+        let logits = self.graph.multiply(router, input);
+        // A router with a bias of its own takes its softmax over the chosen experts alone.
+        let is_delayed = router.is_some_and(|router| router.bias.is_some());
+        let scores = self.graph.update([logits]);
+        let biased = layer.weights.get("exp_probs_b.bias").map_or(scores, |bias| self.graph.norm(scores, Some(bias)));
+        let order = self.graph.derive(biased);
+        let chosen = self.graph.compute(used, input.rows, &[scores, order]);
+        let total = if is_normalized && !is_delayed { self.graph.compute(1, input.rows, &[chosen]) } else { chosen };
+        let total = self.graph.update([total]);
+        let normalized = if is_normalized { self.graph.compute(used, input.rows, &[chosen, total]) } else { total };
+        let shares = if is_scaled { self.graph.derive(normalized) } else { normalized };
+        self.graph.run(shares);
+        // See `ggml_cuda_should_use_topk_moe`.
+        let is_fusable =
+            (logits.width.is_power_of_two() && logits.width <= 512) || [288, 384, 576].contains(&logits.width);
+        if self.fuses() && is_fusable && !is_delayed && router.is_some_and(|router| router.place.is_gpu()) {
+            self.graph.read(&[logits, scores, biased, chosen, total, normalized]);
+        }
+        (order.shaped(used, input.rows), shares)
+    }
+
     fn mixture(&mut self, layer: &Layer, routed: &Matrices, input: Tensor) -> Tensor {
         let weights = &layer.weights;
-        let (rows, used) = (input.rows, self.experts_used);
-        let logits = self.graph.multiply(weights.get("ffn_gate_inp"), input);
-        let order = self.graph.derive(logits);
-        let shares = self.graph.compute(used, rows, &[logits, order]);
-        let choice = Tensor { width: used, ..order };
-
+        let (choice, shares) = self.route(layer, input);
+        let (rows, used) = (input.rows, choice.width);
         let either = |roles: [&str; 2]| roles.into_iter().find_map(|role| weights.get(role));
         let latent = self.graph.multiply(either(["ffn_routed_down", "ffn_latent_down"]), input);
         let inner = self.expand(routed, latent, Some(choice));
+        self.graph.run(inner);
         let shared = Matrices::of(layer, ["ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"]);
         let joined = shared.as_ref().filter(|shared| self.fuses() && shared.joins(routed));
         let shared_inner = joined.map(|shared| self.expand(shared, input, None));
+
+        shared_inner.into_iter().for_each(|inner| self.graph.run(inner));
 
         let results = self.graph.multiply_experts(routed.down, inner, choice);
         let weighted = self.graph.update([results, shares]);
         let sum = self.graph.compute(results.width, rows, &[weighted]);
         if self.fuses() && (2..=MAX_FUSED_EXPERTS).contains(&used) && !self.placement.devices.is_empty() {
             self.graph.also_read(results);
+            self.graph.also_read(shares);
         }
+        self.graph.run(sum);
         let sum = self.graph.multiply(either(["ffn_routed_up", "ffn_latent_up"]), sum);
 
         let Some(shared) = shared else { return sum };
         let shared_inner = shared_inner.unwrap_or_else(|| self.expand(&shared, input, None));
-        let shared_result = self.graph.multiply(Some(shared.down), shared_inner);
-        if weights.has("ffn_gate_inp_shexp") {
-            // The shared expert's own gate is one number for each token, computed this late.
-            self.graph.also_read(input);
+        let mut shared_result = self.graph.multiply(Some(shared.down), shared_inner);
+        if let Some(gate) = weights.get("ffn_gate_inp_shexp") {
+            let gate = self.graph.multiply(Some(gate), input);
+            shared_result = self.graph.update([shared_result, gate]);
         }
         self.graph.update([sum, shared_result])
     }

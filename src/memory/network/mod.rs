@@ -5,6 +5,7 @@
 mod attention;
 mod extras;
 mod feed_forward;
+mod inputs;
 mod recurrent;
 
 use std::ops::Range;
@@ -18,6 +19,7 @@ use super::place::{PerPlace, Place};
 use super::placement::Placement;
 use super::release::Release;
 use crate::llama::Key;
+use inputs::Input;
 
 /// What a context's graph is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,12 +61,14 @@ struct Network<'a> {
     placement: &'a Placement,
     tokens: u64,
     has_flash_attention: bool,
-    experts_used: u64,
+    routing: feed_forward::Routing,
     /// Whether the gate is activated step by step, before up is computed.
     has_separate_activation: bool,
-    /// For full and for windowed attention, made on first use.
-    masks: [Option<Tensor>; 2],
-    per_layer_inputs: Option<extras::PerLayerInputs>,
+    inputs: inputs::Inputs,
+    /// Gemma's second embedding, of which each layer adds its own slice.
+    per_layer_inputs: Option<Tensor>,
+    /// Embeddings with a part for each of the first layers, and how many layers have yet to add theirs.
+    deep_inputs: Option<(Tensor, u64)>,
     banked_residuals: Option<Tensor>,
 }
 
@@ -86,9 +90,10 @@ pub fn demand(
         placement,
         tokens: pass.geometry.tokens(),
         has_flash_attention: attention::uses_flash_attention(workload, model, caches),
-        experts_used: model.size("expert_used_count"),
+        routing: feed_forward::Routing::of(model),
         has_separate_activation: model.digest.metadata.contains_key("activation.situ_beta"),
-        masks: [None; 2],
+        inputs: inputs::Inputs::default(),
+        deep_inputs: None,
         per_layer_inputs: None,
         banked_residuals: None,
     };
@@ -126,40 +131,11 @@ impl<'a> Network<'a> {
         self.model.globals.get(role).or_else(|| self.pass.lender?.globals.get(role))
     }
 
-    /// `build_inp_embd`. A graph holds every way of giving it input, though each batch takes one.
-    fn embed(&mut self) -> Tensor {
-        let (width, tokens) = (self.model.width, self.tokens);
-        self.look_up_per_layer_inputs();
-        let table = self.global("token_embd");
-        let look_up = |graph: &mut Graph, table: Option<&Weight>| match table {
-            Some(table) => graph.look_up(table, tokens),
-            None => graph.input_rows(width, tokens),
-        };
-        let positions = self.global("position_embd").map(|table| self.graph.look_up(table, tokens));
-        let mut embedded = look_up(&mut self.graph, table);
-        if matches!(self.pass.purpose, Purpose::DraftFromState | Purpose::DraftBlock) {
-            return embedded;
-        }
-        self.graph.input_rows(width, tokens);
-        if self.release.mixes_batches() {
-            let (texts, images) = (look_up(&mut self.graph, table), self.graph.input_rows(width, tokens));
-            let mixed = self.graph.derive(images);
-            self.graph.compute_bytes(0, &[mixed, texts]);
-            self.graph.keep(mixed);
-        }
-        if let Some(positions) = positions {
-            embedded = self.graph.update([positions, embedded]);
-        }
-        if self.model.globals.has("output_norm") || self.model.has_cache() {
-            return embedded;
-        }
-        self.layer_norm(embedded, self.global("token_embd_norm"))
-    }
-
     fn layer(&mut self, index: usize, input: Tensor) -> Tensor {
         let layer = &self.model.layers[index];
         let weights = &layer.weights;
         let (mut hidden, normed) = self.enter(layer, input);
+        let starts_block = self.bank_residual(index, input);
 
         let attended = layer.attention.map(|attention| self.attention(index, attention, normed));
         let recurred = layer.recurrence.map(|recurrence| self.recurrence(layer, recurrence, normed));
@@ -173,26 +149,32 @@ impl<'a> Network<'a> {
             if is_cropped {
                 (mixed, hidden) = (self.select(mixed), self.select(hidden));
             }
-            hidden = self.graph.update([mixed, hidden]);
+            // With a norm after each block, this one follows attention. Otherwise it comes before the feed-forward.
+            let (mut norm_after, mut norm_before) = (weights.get("post_attention_norm"), weights.get("ffn_norm"));
+            if norm_before.is_none() && !weights.has("post_ffw_norm") {
+                norm_before = norm_after.take();
+            }
+            if norm_after.is_some() {
+                mixed = self.graph.norm(mixed, norm_after);
+            }
+            let parts = if self.banked_residuals.is_some() { [hidden, mixed] } else { [mixed, hidden] };
+            hidden = if starts_block { mixed } else { self.graph.update(parts) };
             hidden = self.layer_norm(hidden, weights.get("attn_output_norm"));
-            self.bank_residual(index, input);
             let blended = self.blend_residuals(hidden, weights.get("ffn_res_score"));
-            feed = match weights.get("ffn_norm").or_else(|| weights.get("post_attention_norm")) {
-                Some(norm) => self.graph.norm(blended, Some(norm)),
+            feed = match norm_before {
+                Some(_) => self.graph.norm(blended, norm_before),
                 // With one norm for both, the feed-forward runs beside attention.
                 None if weights.has("attn_norm") && !is_cropped => normed,
                 None => blended,
             };
         }
         if let Some(fed) = self.feed_forward(layer, feed) {
-            hidden = self.graph.update([fed, hidden]);
+            let fed = weights.get("post_ffw_norm").map_or(fed, |norm| self.graph.norm(fed, Some(norm)));
+            hidden = self.graph.update(if self.banked_residuals.is_some() { [hidden, fed] } else { [fed, hidden] });
         }
         hidden = self.layer_norm(hidden, weights.get("layer_output_norm"));
         hidden = self.add_per_layer_input(layer, hidden);
-        if self.placement.is_complete && self.release >= Release::Late2026 {
-            self.graph.run_at(layer.place);
-        }
-        hidden
+        self.add_deep_input(hidden)
     }
 
     /// The residual stream at the start of a layer, and the normalized input of its first block.
@@ -212,21 +194,22 @@ impl<'a> Network<'a> {
 
     /// The rows that have an output.
     fn select(&mut self, source: Tensor) -> Tensor {
-        self.graph.compute(source.width, self.outputs(), &[source])
+        let rows = self.small_input(Input::OutputRows);
+        self.graph.compute(source.width, self.outputs(), &[source, rows])
     }
 
     /// An encoder's norm after a block. Unlike an RMS norm, it cannot overwrite its source.
     fn layer_norm(&mut self, source: Tensor, weight: Option<&Weight>) -> Tensor {
         let Some(weight) = weight else { return source };
         let normed = self.graph.derive(source);
-        self.graph.with_weight(Some(weight), source.rows);
-        normed
+        self.graph.scale(normed, Some(weight))
     }
 
     fn head(&mut self, hidden: Tensor) {
         let hidden = self.blend_residuals(hidden, self.global("output_res_score"));
         let mut hidden = self.graph.norm(hidden, self.global("output_norm"));
         self.graph.keep(hidden);
+        self.graph.run(hidden);
         if hidden.rows > self.outputs() {
             hidden = self.select(hidden);
         }
@@ -235,14 +218,17 @@ impl<'a> Network<'a> {
         }
         let own_head = self.model.layers[self.pass.layers.end - 1].weights.get("nextn.shared_head_head");
         let Some(head) = own_head.or_else(|| self.global("output")) else { return };
-        let mut logits = self.graph.multiply(Some(head), hidden);
-        if self.model.globals.has("d2t") {
-            logits = self.graph.compute(self.model.vocabulary(), logits.rows, &[logits]);
-        }
+        // A draft with a smaller vocabulary scatters its logits into a tensor of the target's size.
+        let scattered =
+            self.model.globals.has("d2t").then(|| self.graph.compute(self.model.vocabulary(), hidden.rows, &[]));
+        let own = self.graph.multiply(Some(head), hidden);
+        let logits = scattered.unwrap_or(own);
+        self.graph.read(&[logits, own]);
         self.graph.keep(logits);
         if self.samples_on_device() && head.place != Place::Host {
             // `build_sampling` pads the logits with one more row.
-            self.graph.compute(logits.width, logits.rows + 1, &[logits]);
+            let padded = self.graph.compute(logits.width, logits.rows + 1, &[logits]);
+            self.graph.run(padded);
         }
     }
 

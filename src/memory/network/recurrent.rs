@@ -1,6 +1,6 @@
 //! Recurrent layers. See `delta-net-base.cpp`, `mamba-base.cpp` and their users in llama.cpp's `src/models/`.
 
-use super::Network;
+use super::{Input, Network};
 use crate::memory::graph::{F16, F32, Tensor};
 use crate::memory::model::{Layer, Recurrence, Weight, Weights};
 use crate::memory::place::Place;
@@ -8,11 +8,14 @@ use crate::memory::product;
 
 /// CUDA scans a Mamba-2 prompt in chunks of this many tokens, with cuBLAS (`ggml-cuda/ssm-scan.cu`).
 const SCAN_CHUNK: u64 = 256;
+/// That is for a slot with at least this many tokens in the batch.
+const MIN_CHUNKED_TOKENS: u64 = 129;
 
 /// One layer's weights, and the state that it keeps for all slots together.
 struct Recurrent<'a> {
     weights: &'a Weights<'a>,
     place: Place,
+    history_rows: u64,
     history_bytes: u64,
     state_bytes: u64,
 }
@@ -24,9 +27,13 @@ impl Network<'_> {
         let layer = Recurrent {
             weights: &layer.weights,
             place: self.caches.state_place(layer.place),
+            history_rows: self.model.history * slots,
             history_bytes: product([F32, history, slots]),
             state_bytes: product([F32, state, slots]),
         };
+        if matches!(recurrence, Recurrence::GatedDeltaNet | Recurrence::KimiDelta) {
+            self.graph.run(input);
+        }
         match recurrence {
             Recurrence::GatedDeltaNet => self.gated_delta_net(&layer, input),
             Recurrence::KimiDelta => self.kimi_delta(&layer, input),
@@ -46,11 +53,14 @@ impl Network<'_> {
         let convolved = self.convolve(weights.get("ssm_conv1d"), extended);
         let [q, k] =
             [(); 2].map(|()| self.graph.compute(convolved.width.saturating_sub(inner) / 2, rows, &[convolved]));
-        let rates = self.graph.multiply(weights.get("ssm_alpha").or_else(|| weights.get("ssm_ba")), input);
-        let scanned = self.scan(layer, inner, rows, &[q, k, convolved, rates, state]);
+        let [decay, rate] = ["ssm_alpha", "ssm_beta"]
+            .map(|role| self.rates(weights.get(role).or_else(|| weights.get("ssm_ba")), input));
+        let scanned = self.scan(layer, inner, rows, &[q, k, convolved, decay, rate, state]);
         let normed = self.graph.derive(scanned);
+        let normed = self.graph.scale(normed, weights.get("ssm_norm"));
         let gate = self.graph.multiply(weights.get("attn_gate"), input);
-        self.gate_and_project(normed, gate, weights.get("ssm_out"))
+        let gated = self.gate(normed, gate);
+        self.graph.multiply(weights.get("ssm_out"), gated)
     }
 
     fn kimi_delta(&mut self, layer: &Recurrent, input: Tensor) -> Tensor {
@@ -65,15 +75,17 @@ impl Network<'_> {
             let convolved = self.convolve(weights.get("ssm_conv1d_q"), extended);
             self.graph.derive(convolved)
         });
+        let [q, k] = [q, k].map(|side| self.graph.derive(side));
         let narrow = self.graph.multiply(weights.get("ssm_f_a"), input);
-        let rates = self.graph.multiply(weights.get("ssm_f_b"), narrow);
-        let rates = self.graph.derive(rates);
-        let scanned = self.scan(layer, v.width, input.rows, &[q, k, v, rates, state]);
+        let (decay, rate) = (self.rates(weights.get("ssm_f_b"), narrow), self.rates(weights.get("ssm_beta"), input));
+        let scanned = self.scan(layer, v.width, input.rows, &[q, k, v, decay, rate, state]);
         let packed = self.graph.derive(scanned);
         let normed = self.graph.derive(packed);
         let narrow = self.graph.multiply(weights.get("ssm_g_a"), input);
         let gate = self.graph.multiply(weights.get("ssm_g").or_else(|| weights.get("ssm_g_b")), narrow);
-        self.gate_and_project(normed, gate, weights.get("attn_output"))
+        let gated = self.gate(normed, gate);
+        let packed = self.graph.derive(gated);
+        self.graph.multiply(weights.get("attn_output"), packed)
     }
 
     fn mamba(&mut self, layer: &Recurrent, input: Tensor) -> Tensor {
@@ -86,12 +98,17 @@ impl Network<'_> {
             self.prepend(layer, history, projected, kernel.map_or(inner, |kernel| kernel.tensor.shape.rows()));
         let convolved = self.convolve(kernel, extended);
         let states = self.graph.cache(layer.place, product([layer.state_bytes, self.caches.state_copies]));
-        let scanned = self.scan(layer, inner, rows, &[states, convolved]);
-        let gate = self.graph.compute(inner, rows, &[projected]);
+        let others = self.load(layer, layer.state_bytes / slots * (slots - 1));
+        self.graph.read(&[others]);
         let (heads, state) = (self.model.size("ssm.time_step_rank"), self.model.size("ssm.state_size"));
+        let (steps, state_rows) = (self.graph.compute(heads, rows, &[projected]), self.small_input(Input::StateRows));
+        let scanned = self.scan(layer, inner, rows, &[states, convolved, steps, state_rows]);
+        let gate = self.graph.compute(inner, rows, &[projected]);
         let per_token = F16 * inner + product([heads, (F16 + F32) * state + F16 * SCAN_CHUNK]);
-        self.graph.with_scratch(product([per_token, SCAN_CHUNK, slots]), !weights.has("ssm_x"));
+        let chunked_slots = if weights.has("ssm_x") { 0 } else { slots.min(rows / MIN_CHUNKED_TOKENS) };
+        self.graph.with_scratch(product([per_token, SCAN_CHUNK, chunked_slots]), chunked_slots > 0);
         let skipped = self.graph.compute(inner, rows, &[convolved]);
+        self.graph.with_weight(weights.get("ssm_d"), rows);
         let sum = self.graph.update([skipped, scanned]);
         let gated = self.graph.compute(inner, rows, &[gate, sum]);
         let normed = self.graph.derive(gated);
@@ -119,17 +136,19 @@ impl Network<'_> {
 
     /// `build_rs`: a copy of each slot's state.
     fn load(&mut self, layer: &Recurrent, bytes: u64) -> Tensor {
-        let loaded = self.graph.compute_bytes(bytes, &[]);
+        let rows = self.small_input(Input::StateRows);
+        let loaded = self.graph.compute_bytes(bytes, &[rows]);
         self.graph.run_at(layer.place);
+        self.graph.run(loaded);
         loaded
     }
 
     /// Puts each slot's last few tokens before its new ones, and stores the new last few.
     fn prepend(&mut self, layer: &Recurrent, history: Tensor, source: Tensor, width: u64) -> Tensor {
         let extended =
-            self.graph.compute_bytes(product([F32, width, source.rows]) + layer.history_bytes, &[history, source]);
+            self.graph.compute_bytes(product([F32, width, source.rows + layer.history_rows]), &[history, source]);
         self.graph.store(layer.place, &[extended]);
-        Tensor { width, rows: source.rows, ..extended }
+        extended.shaped(width, source.rows)
     }
 
     fn convolve(&mut self, kernel: Option<&Weight>, extended: Tensor) -> Tensor {
@@ -143,13 +162,17 @@ impl Network<'_> {
         let bytes = product([F32, width, rows]) + product([layer.state_bytes, self.caches.state_copies]);
         let scanned = self.graph.compute_bytes(bytes, sources);
         self.graph.store(layer.place, &[scanned]);
-        Tensor { width, rows, ..scanned }
+        scanned.shaped(width, rows)
     }
 
-    fn gate_and_project(&mut self, normed: Tensor, gate: Tensor, output: Option<&Weight>) -> Tensor {
+    fn rates(&mut self, weight: Option<&Weight>, input: Tensor) -> Tensor {
+        let projected = self.graph.multiply(weight, input);
+        self.graph.derive(projected)
+    }
+
+    fn gate(&mut self, normed: Tensor, gate: Tensor) -> Tensor {
         let activated = self.graph.compute(normed.width, normed.rows, &[gate]);
-        let gated = self.graph.update([normed, activated]);
-        self.graph.multiply(output, gated)
+        self.graph.update([normed, activated])
     }
 }
 
