@@ -20,6 +20,8 @@ pub struct Architecture {
     pub first_shared_layer: Option<usize>,
     /// Recurrent state is kept for each drafted token (`llm_arch_supports_rs_rollback`).
     pub rolls_back: bool,
+    /// False where positions are embedded, or left to recurrent layers.
+    pub has_rope: bool,
     /// Builds have been able to draft with its prediction layers since before they could skip them.
     pub has_early_mtp: bool,
 }
@@ -64,6 +66,10 @@ impl Architecture {
         Self { first_shared_layer: Some(layer), ..self }
     }
 
+    const fn no_rope(self) -> Self {
+        Self { has_rope: false, ..self }
+    }
+
     const fn early_mtp(self) -> Self {
         Self { has_early_mtp: true, ..self }
     }
@@ -83,37 +89,42 @@ const fn plain(confidence: Confidence, names: &'static str) -> Architecture {
         has_cache: true,
         first_shared_layer: None,
         rolls_back: false,
+        has_rope: true,
         has_early_mtp: false,
     }
 }
 
 /// `Measured` needs runs in `tests/data/runs`. `Guessed` marks caches or graphs with parts that are not modelled.
 const ARCHITECTURES: &[Architecture] = &[
-    plain(Measured, "llama qwen3 qwen3moe deepseek2 glm4moe eagle3"),
+    plain(Measured, "llama qwen2 qwen3 qwen3moe qwen3next qwen3vl deepseek2 glm4moe phi3 falcon-h1 mamba2 eagle3"),
     plain(Measured, "qwen35 qwen35moe").rolls_back().early_mtp(),
-    plain(Measured, "nemotron_h_moe").rolls_back(),
+    plain(Measured, "kimi-k3 nemotron_h_moe").rolls_back().no_rope(),
+    plain(Measured, "granitehybrid").no_rope(),
+    plain(Measured, "lfm2").windows(Windows::All).rolls_back(),
+    plain(Measured, "gemma2").windows(Windows::ButLastOf(2)).default_window(4096),
     plain(Measured, "gemma3").windows(Windows::ButLastOf(6)),
     plain(Measured, "gpt-oss").windows(Windows::ButLastOf(2)),
+    plain(Measured, "cohere2 olmo2").windows(Windows::ButLastOf(4)),
     plain(Measured, "gemma4 dflash").windows(Windows::Listed),
-    plain(Measured, "bert").no_cache(),
+    plain(Measured, "bert").no_cache().no_rope(),
+    plain(Measured, "nomic-bert").no_cache(),
     // Dense transformers.
-    plain(Modelled, "apertus arcee baichuan bitnet bloom chameleon chatglm codeshell command-r deci ernie4_5 exaone"),
-    plain(Modelled, "falcon gemma glm4 gpt2 gptneox granite hunyuan-dense hunyuan_vl internlm2 jais jais2 maincoder"),
-    plain(Modelled, "minicpm minicpm3 mistral3 mpt nemotron olmo openelm orion paddleocr pangu-embedded phi2 phi3"),
-    plain(
-        Modelled,
-        "plamo plm qwen qwen2 qwen2vl qwen3vl refact seed_oss smollm3 stablelm starcoder starcoder2 xverse",
-    ),
+    plain(Modelled, "apertus arcee baichuan bitnet chameleon chatglm codeshell command-r deci ernie4_5 exaone falcon"),
+    plain(Modelled, "gemma glm4 gptneox granite hunyuan-dense hunyuan_vl internlm2 jais2 maincoder minicpm minicpm3"),
+    plain(Modelled, "mistral3 nemotron olmo openelm orion paddleocr pangu-embedded phi2 plamo plm qwen qwen2vl"),
+    plain(Modelled, "seed_oss smollm3 stablelm starcoder2 xverse"),
+    plain(Modelled, "bloom gpt2 jais mpt refact starcoder").no_rope(),
     // Mixtures of experts.
     plain(Modelled, "arctic bailingmoe bailingmoe2 dbrx deepseek dots1 ernie4_5-moe granitemoe grok hunyuan-moe hy_v3"),
     plain(Modelled, "minimax-m2 mistral4 olmoe phimoe qwen2moe qwen3vlmoe"),
     // Recurrent and hybrid.
-    plain(Modelled, "falcon-h1 granitehybrid jamba kimi-linear mamba mamba2 plamo2 qwen3next"),
-    plain(Modelled, "bailingmoe3 kimi-k3 nemotron_h").rolls_back(),
-    plain(Modelled, "lfm2 lfm2moe").windows(Windows::All).rolls_back(),
+    plain(Modelled, "mamba plamo2"),
+    plain(Modelled, "jamba kimi-linear").no_rope(),
+    plain(Modelled, "bailingmoe3").rolls_back(),
+    plain(Modelled, "nemotron_h").rolls_back().no_rope(),
+    plain(Modelled, "lfm2moe").windows(Windows::All).rolls_back(),
     // Sliding windows.
-    plain(Modelled, "gemma2").windows(Windows::ButLastOf(2)).default_window(4096),
-    plain(Modelled, "afmoe cohere2 exaone-moe exaone4 mellum muse-glimmer olmo2").windows(Windows::ButLastOf(4)),
+    plain(Modelled, "afmoe exaone-moe exaone4 mellum muse-glimmer").windows(Windows::ButLastOf(4)),
     plain(Modelled, "plamo3").windows(Windows::ButLastOf(8)),
     plain(Modelled, "llama4").windows(Windows::ButLastOf(4)).default_window(8192).fixed_window(),
     plain(Modelled, "cohere2moe").windows(Windows::ButFirstOf(4)).early_mtp(),
@@ -121,7 +132,7 @@ const ARCHITECTURES: &[Architecture] = &[
     plain(Modelled, "granite_swa maion-coder maple mimo2 spark2_5").windows(Windows::Listed),
     plain(Modelled, "step35").windows(Windows::Listed).early_mtp(),
     // Encoders and diffusion.
-    plain(Modelled, "eurobert jina-bert-v2 jina-bert-v3 llama-embed neo-bert nomic-bert nomic-bert-moe").no_cache(),
+    plain(Modelled, "eurobert jina-bert-v2 jina-bert-v3 llama-embed neo-bert nomic-bert-moe").no_cache(),
     plain(Modelled, "dream gemma-embedding llada llada-moe modern-bert rnd1").no_cache(),
     // Graphs with parts of their own.
     plain(Guessed, "arwkv7 rwkv6 rwkv6qwen2 rwkv7 minimax-01"),

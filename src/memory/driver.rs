@@ -9,9 +9,8 @@ use crate::facts::cards::Card;
 use crate::units::MIB;
 
 /// cuBLAS's state, for each context that multiplies float matrices.
-const BLAS: u64 = 68 * MIB;
-/// From `ggml-cuda/common.cuh`. Cards before Hopper take 4 MiB, which is not told apart.
-const BLAS_WORKSPACE: u64 = 32 * MIB;
+const BLAS: u64 = 70 * MIB;
+
 /// The streams, handles and workspace of each context after the first.
 const FURTHER_CONTEXT: u64 = 10 * MIB;
 /// The scratch pool grows in steps of this size (`ggml_cuda_pool_vmm`).
@@ -31,7 +30,7 @@ pub struct Overhead {
 impl Overhead {
     /// `contexts` is what each of the process's contexts needs of the card.
     pub(super) fn new(card: &Card, release: Release, contexts: &[Demand]) -> Self {
-        let workspace = if release.gives_blas_a_workspace() { BLAS_WORKSPACE } else { 0 };
+        let workspace = if release.gives_blas_a_workspace() { card.blas_workspace } else { 0 };
         Self {
             process: card.overhead,
             blas: contexts.iter().filter(|context| context.needs_blas).count() as u64 * (BLAS + workspace),
@@ -46,11 +45,14 @@ impl Overhead {
 }
 
 /// A floor, and a share of the parts that are not exact.
-pub(super) fn margin(confidence: Confidence, buffers: &Buffers, overhead: &Overhead) -> u64 {
+///
+/// `staged` is the largest weight that prefill copies to the card. If the replay misplaces one small tensor, the real
+/// buffer may hold a part of a second copy, so that much is allowed for, up to a limit.
+pub(super) fn margin(confidence: Confidence, buffers: &Buffers, overhead: &Overhead, staged: u64) -> u64 {
     let inexact = buffers.compute + overhead.scratch;
     match confidence {
-        Confidence::Measured => 128 * MIB + inexact / 25,
-        Confidence::Modelled => 192 * MIB + inexact / 10,
+        Confidence::Measured => 160 * MIB + (inexact / 25).max(staged.min(256 * MIB)),
+        Confidence::Modelled => 208 * MIB + (inexact / 10).max(staged.min(512 * MIB)),
         Confidence::Guessed => 768 * MIB + inexact / 2 + (buffers.kv + buffers.state) / 4,
     }
 }

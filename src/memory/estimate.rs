@@ -174,7 +174,12 @@ impl Parts {
             draft: of(&self.draft),
             projector: of(&self.projector),
             overhead,
-            margin: driver::margin(confidence, &buffers, &overhead),
+            margin: driver::margin(
+                confidence,
+                &buffers,
+                &overhead,
+                demands.iter().map(|demand| demand.staged_weight).max().unwrap_or(0),
+            ),
         })
     }
 }

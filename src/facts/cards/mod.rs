@@ -28,6 +28,8 @@ pub struct Card {
     pub usable: u64,
     /// What one serving process takes beyond its buffers and scratch pool.
     pub overhead: u64,
+    /// What llama.cpp gives cuBLAS to work in (`ggml-cuda/common.cuh`).
+    pub blas_workspace: u64,
     /// Whether `usable` and `overhead` were both read from such a card. Otherwise they are partly assumed.
     pub is_measured: bool,
     /// Whether its memory is the host's RAM.
@@ -115,7 +117,7 @@ impl Family {
     fn assume(self, name: String, total: u64) -> Card {
         let (reserve, overhead_mib) = match self {
             // The overhead follows the number of multiprocessors, which the memory roughly tells.
-            Self::Nvidia => (400 * MIB + total / 64, (total / GIB * 18).clamp(200, 550)),
+            Self::NvidiaEarly | Self::Nvidia => (400 * MIB + total / 64, (total / GIB * 18).clamp(200, 550)),
             // Error correction takes a sixteenth of the cards that have GDDR memory.
             Self::NvidiaLarge => (500 * MIB + total / 16, 600),
             Self::Amd => (256 * MIB, 300),
@@ -129,6 +131,7 @@ impl Family {
             total,
             usable,
             overhead: overhead_mib * MIB,
+            blas_workspace: if self == Self::NvidiaEarly { 4 * MIB } else { 32 * MIB },
             is_measured: false,
             is_unified: self == Self::Unified,
             usual_backend: match self {

@@ -56,14 +56,19 @@ impl Graph {
     /// Lets the last operation use a weight.
     pub fn with_weight(&mut self, weight: Option<&Weight>, rows: u64) {
         let Some(weight) = weight else { return };
+        let bytes = || allocated_bytes(weight.tensor, Place::Gpu(0), true);
+        self.with_constant(weight.place, bytes, rows);
+    }
+
+    /// The same for anything in a buffer of weights. Its size on a GPU matters only if it is copied there.
+    pub fn with_constant(&mut self, place: Place, bytes: impl FnOnce() -> u64, rows: u64) {
         match self.offload_to {
-            Some(gpu) if weight.place == Place::Host && rows >= MIN_OFFLOADED_ROWS => {
-                let bytes = allocated_bytes(weight.tensor, gpu, true);
-                let copied = self.push(Node::new(Kind::Resident { is_weight: true }, bytes, Some(Place::Host)), 0, 0);
+            Some(gpu) if place == Place::Host && rows >= MIN_OFFLOADED_ROWS => {
+                let copied = self.push(Node::new(Kind::Resident { is_weight: true }, bytes(), Some(Place::Host)), 0, 0);
                 self.also_read(copied);
                 self.run_at(gpu);
             }
-            _ => self.run_at(weight.place),
+            _ => self.run_at(place),
         }
     }
 

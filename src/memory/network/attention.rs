@@ -74,8 +74,9 @@ impl Network<'_> {
         cache: Option<&LayerCache>,
         input: Tensor,
     ) -> Tensor {
-        let rotations = cache.filter(|_| self.release.rotates_quantized_caches()).map_or([0; 2], LayerCache::rotations);
-        let [rotates_k, rotates_v] = rotations.map(|size| size > 0);
+        let rotated = cache.filter(|_| self.release.rotates_quantized_caches());
+        let [k_rotation, v_rotation] =
+            rotated.map_or([None; 2], |cache| cache.rotations().map(|size| (size > 0).then(|| (cache.place(), size))));
         let fused = weights.get("attn_qkv").map(|weight| self.graph.multiply(Some(weight), input));
         // Without the keys for latent attention, a DeepSeek file expands its latent into ordinary K and V.
         let expanded = weights.get("attn_kv_b").map(|weight| {
@@ -84,14 +85,16 @@ impl Network<'_> {
         });
 
         let projected = fused.unwrap_or_else(|| self.queries(weights, input));
-        let q = self.position(projected, shape.heads * shape.head_k, weights.get("attn_q_norm"), rotates_k);
+        let q = self.position(projected, shape.heads * shape.head_k, weights.get("attn_q_norm"));
+        let q = self.rotate(q, k_rotation);
         self.graph.run(q);
         let stored = shape.shares.is_none().then(|| {
             let raw_k = fused.or(expanded).unwrap_or_else(|| self.graph.multiply(weights.get("attn_k"), input));
-            let k = self.position(raw_k, shape.kv_heads * shape.head_k, weights.get("attn_k_norm"), rotates_k);
+            let k = self.position(raw_k, shape.kv_heads * shape.head_k, weights.get("attn_k_norm"));
+            let k = self.rotate(k, k_rotation);
             // With no matrix of its own, V is made from K.
             let v = weights.get("attn_v").map_or(raw_k, |weight| self.graph.multiply(Some(weight), input));
-            let v = if rotates_v { self.graph.compute(shape.kv_heads * shape.head_v, v.rows, &[v]) } else { v };
+            let v = self.rotate(v.shaped(shape.kv_heads * shape.head_v, v.rows), v_rotation);
             let order = if self.model.window > 0 || cache.is_none() { [k, v] } else { [v, k] };
             order.into_iter().for_each(|side| self.graph.run(side));
             (k, v)
@@ -100,10 +103,8 @@ impl Network<'_> {
             Some(cache) => self.cached(cache, shape, stored),
             None => self.uncached(shape, stored.unwrap_or((q, q))),
         };
-        let mut attended = self.attend(shape, q, &memory);
-        if rotates_v {
-            attended = self.graph.derive(attended);
-        }
+        let attended = self.attend(shape, q, &memory);
+        let mut attended = self.rotate(attended, v_rotation);
         if fused.is_none() && projected.width == 2 * q.width {
             // Half of the queries' projection is a gate on the result.
             let gate = self.graph.compute(q.width, q.rows, &[projected]);
@@ -119,10 +120,10 @@ impl Network<'_> {
         self.graph.multiply(weights.get("attn_q").or_else(|| weights.get("attn_q_b")), narrow)
     }
 
-    /// Queries or keys after their norm and RoPE, and after the rotation that precedes a quantized cache.
-    fn position(&mut self, projected: Tensor, width: u64, norm: Option<&Weight>, is_rotated: bool) -> Tensor {
-        if self.model.globals.has("position_embd") {
-            return projected;
+    /// Queries or keys after their norm and RoPE.
+    fn position(&mut self, projected: Tensor, width: u64, norm: Option<&Weight>) -> Tensor {
+        if !self.model.architecture.has_rope {
+            return projected.shaped(width, projected.rows);
         }
         let mut positioned = self.graph.compute(width, projected.rows, &[projected]);
         if norm.is_some() {
@@ -131,7 +132,17 @@ impl Network<'_> {
         }
         let positions = self.small_input(Input::Positions);
         self.graph.also_read(positions);
-        if is_rotated { self.graph.derive(positioned) } else { positioned }
+        positioned
+    }
+
+    /// Multiplies by the Hadamard matrix of a quantized cache, given by its place and its size.
+    fn rotate(&mut self, source: Tensor, rotation: Option<(Place, u64)>) -> Tensor {
+        let Some((place, size)) = rotation else { return source };
+        let rotated = self.graph.derive(source);
+        if self.release.keeps_inputs_on_device() {
+            self.graph.with_constant(place, || product([F32, size, size]), source.rows);
+        }
+        rotated
     }
 
     /// See `src/models/deepseek2.cpp`.
@@ -166,8 +177,7 @@ impl Network<'_> {
     }
 
     fn latent_rope(&mut self, source: Tensor, width: u64) -> Tensor {
-        // Where recurrent layers tell the order of tokens, there is no RoPE.
-        if self.model.state_bytes() > 0 {
+        if !self.model.architecture.has_rope {
             return source;
         }
         let positions = self.small_input(Input::Positions);

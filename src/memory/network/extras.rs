@@ -19,7 +19,8 @@ impl Network<'_> {
         let slice = self.graph.columns(all, gate.width);
         let gated = self.graph.update([gate, slice]);
         let projected = self.graph.multiply(layer.weights.get("proj"), gated);
-        self.graph.update([hidden, projected])
+        let normed = self.graph.norm(projected, layer.weights.get("post_norm"));
+        self.graph.update([hidden, normed])
     }
 
     /// See `src/models/qwen3vl.cpp`.

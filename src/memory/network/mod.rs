@@ -157,7 +157,9 @@ impl<'a> Network<'a> {
             if norm_after.is_some() {
                 mixed = self.graph.norm(mixed, norm_after);
             }
-            let parts = if self.banked_residuals.is_some() { [hidden, mixed] } else { [mixed, hidden] };
+            // Earlier builds reshape a recurrent layer's result, so the sum overwrites the residual instead.
+            let is_reshaped = recurred.is_some() && self.release < Release::Late2026;
+            let parts = if is_reshaped || self.banked_residuals.is_some() { [hidden, mixed] } else { [mixed, hidden] };
             hidden = if starts_block { mixed } else { self.graph.update(parts) };
             hidden = self.layer_norm(hidden, weights.get("attn_output_norm"));
             let blended = self.blend_residuals(hidden, weights.get("ffn_res_score"));

@@ -53,6 +53,9 @@ impl Network<'_> {
         let convolved = self.convolve(weights.get("ssm_conv1d"), extended);
         let [q, k] =
             [(); 2].map(|()| self.graph.compute(convolved.width.saturating_sub(inner) / 2, rows, &[convolved]));
+        // The layout with both rates in one matrix also repeats Q and K for each head of V.
+        let [q, k] =
+            if weights.has("ssm_ba") { [q, k].map(|side| self.graph.compute(inner, rows, &[side])) } else { [q, k] };
         let [decay, rate] = ["ssm_alpha", "ssm_beta"]
             .map(|role| self.rates(weights.get(role).or_else(|| weights.get("ssm_ba")), input));
         let scanned = self.scan(layer, inner, rows, &[q, k, convolved, decay, rate, state]);
