@@ -39,6 +39,10 @@ impl Runtime {
         })
     }
 
+    pub fn place_of_variable(&self, name: &str) -> &Span {
+        &self.tree.get("env").and_then(|env| env.written(name)).unwrap_or(&self.tree).key_span
+    }
+
     /// The place that set a key, or else the runtime's name.
     pub fn place(&self, key: &str) -> &Span {
         &self.tree.get(key).unwrap_or(&self.tree).span

@@ -1,6 +1,7 @@
 //! Files, and places in them.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -58,6 +59,14 @@ impl Span {
 impl PartialEq for Span {
     fn eq(&self, other: &Span) -> bool {
         self.bytes == other.bytes && self.source.name == other.source.name
+    }
+}
+
+impl Eq for Span {}
+
+impl Hash for Span {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.sort_key().hash(state);
     }
 }
 

@@ -14,6 +14,16 @@ pub enum Severity {
     Note,
 }
 
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+            Severity::Note => "note",
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub rule: &'static str,
@@ -32,6 +42,11 @@ impl Finding {
     pub fn with_severity(&mut self, severity: Severity) -> &mut Finding {
         self.severity = severity;
         self
+    }
+
+    /// For a fault that is milder on some builds or in some settings.
+    pub fn warning_if(&mut self, is_mild: bool) -> &mut Finding {
+        if is_mild { self.with_severity(Severity::Warning) } else { self }
     }
 
     pub fn with_related(&mut self, span: &Span, label: impl Into<String>) -> &mut Finding {

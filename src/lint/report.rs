@@ -1,9 +1,7 @@
-//! Collects findings, applies `allow`, and puts them in order.
+//! Collects findings and puts them in order.
 
-use std::collections::HashMap;
-
-use super::{Finding, Rule, Severity, Skipped};
-use crate::config::{Fleet, Profile, Span};
+use super::{Finding, Rule, Severity, Skipped, secret};
+use crate::config::{Profile, Span};
 use crate::facts::{Gap, GapKind};
 
 #[derive(Clone, Debug, Default)]
@@ -35,18 +33,7 @@ impl Report {
         self.skipped.retain(|skipped| is_chosen(&skipped.profile));
     }
 
-    pub(super) fn finish(mut self, fleet: &Fleet) -> Report {
-        let profiles: HashMap<&str, &Profile> =
-            fleet.profiles.iter().map(|profile| (profile.name.as_str(), profile)).collect();
-        let allows = |name: &String, rule: &str| {
-            let is_allowed = profiles
-                .get(name.as_str())
-                .is_some_and(|profile| profile.allow.iter().any(|allowed| allowed.rule == rule));
-            is_allowed && Rule::find(rule).is_some_and(|rule| rule.can_be_allowed)
-        };
-        self.findings.retain(|finding| !finding.profiles.iter().any(|name| allows(name, finding.rule)));
-        self.skipped.retain(|skipped| !allows(&skipped.profile, skipped.rule));
-
+    pub(super) fn finish(mut self) -> Report {
         // A value in a shared layer is found once for each profile over it.
         let order = |finding: &'_ Finding| (finding.rule, finding.message.clone());
         self.findings.sort_by(|a, b| a.span.sort_key().cmp(&b.span.sort_key()).then_with(|| order(a).cmp(&order(b))));
@@ -57,6 +44,7 @@ impl Report {
             }
             is_repeat
         });
+        secret::conceal(&mut self.findings);
         self
     }
 }

@@ -1,7 +1,9 @@
 //! What every rule declares.
 
 use super::Severity;
+use super::allow::Used;
 use super::report::Sink;
+use super::rules::GROUPS;
 use crate::config::Fault;
 use crate::facts::Gap;
 use crate::survey::{Server, Survey};
@@ -14,7 +16,7 @@ pub struct Rule {
     pub summary: &'static str,
     /// Why that matters, and the remedy.
     pub why: &'static str,
-    /// Lines of a profile in the example fleet. A line `# NAME.yaml` starts another profile.
+    /// Lines of a profile in the example fleet. A line `# NAME.yaml` starts another file.
     pub bad: &'static str,
     pub good: &'static str,
     /// False where nothing could be deployed with the finding silenced.
@@ -29,10 +31,22 @@ pub(super) enum Check {
     /// Looks at one server. When a fact is missing, it returns the gap and is listed as skipped.
     Server(fn(&Server, &mut Sink) -> Result<(), Gap>),
     Fleet(fn(&Survey, &mut Sink)),
+    /// Runs last, when it is known what each `allow` has silenced.
+    Allowances(fn(&Survey, &Used, &mut Sink)),
+    /// Needs the host, so `plan` and `apply` check it.
+    Plan,
 }
 
 impl Rule {
+    pub fn all() -> impl Iterator<Item = &'static Rule> {
+        GROUPS.iter().flat_map(|group| group.rules).copied()
+    }
+
     pub fn find(id: &str) -> Option<&'static Rule> {
-        super::RULES.iter().copied().find(|rule| rule.id == id)
+        Rule::all().find(|rule| rule.id == id)
+    }
+
+    pub fn needs_host(&self) -> bool {
+        matches!(self.check, Check::Plan)
     }
 }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::{Build, Key, Kind, Settings, Value, parse_bool};
+use super::value::parse_server_bool;
+use super::{Build, Key, Kind, Settings, Value};
 
 /// One flag with its values.
 #[derive(Clone, Debug, PartialEq)]
@@ -138,7 +139,7 @@ pub fn parse_variable(name: &str, text: &str, build: Option<&Build>) -> Option<M
     if key.setting().kind != Kind::Switch {
         return (!negated).then(|| read_value(key, name, text));
     }
-    Some(match parse_bool(text) {
+    Some(match parse_server_bool(text) {
         _ if negated => Meaning::Set(key, Value::Bool(false)),
         Some(on) => Meaning::Set(key, Value::Bool(on == positive)),
         None => Meaning::Invalid(format!("`{name}` must be true or false, not `{text}`")),

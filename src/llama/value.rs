@@ -113,7 +113,7 @@ impl Kind {
         }
     }
 
-    /// Reads a value as llama-server does, which knows no suffixes.
+    /// Reads a value as llama-server does, which knows no suffixes and minds letter case.
     pub fn parse_argument(self, text: &str) -> Result<Value, String> {
         let value = self.parse(text)?;
         if matches!(self, Kind::Tokens(_) | Kind::Mib(_)) && text.trim().parse::<i64>().is_err() {
@@ -121,7 +121,13 @@ impl Kind {
                 "must be plain digits: llama-server stops reading `{text}` at its unit; write {value}"
             ));
         }
-        Ok(value)
+        let is_exact = match self.item().unwrap_or(self) {
+            Kind::Choice(choices) if choices.contains(&"on") => text == "auto" || parse_server_bool(text).is_some(),
+            Kind::Choice(_) | Kind::CacheType => text == value.to_string(),
+            Kind::Layers => !text.contains(|c: char| c.is_ascii_uppercase()),
+            _ => true,
+        };
+        if is_exact { Ok(value) } else { Err(format!("must be spelled `{value}` for llama-server, not `{text}`")) }
     }
 
     /// The values that are allowed, in words.
@@ -168,6 +174,11 @@ pub fn parse_bool(word: &str) -> Option<bool> {
         "false" | "off" | "no" | "0" | "disabled" => Some(false),
         _ => None,
     }
+}
+
+/// See `is_truthy` and `is_falsey` in `common/arg.cpp`.
+pub(super) fn parse_server_bool(word: &str) -> Option<bool> {
+    parse_bool(word).filter(|_| !["yes", "no"].contains(&word) && !word.contains(|c: char| c.is_ascii_uppercase()))
 }
 
 fn parse_tokens(word: &str) -> Option<i64> {

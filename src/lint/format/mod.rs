@@ -1,4 +1,9 @@
-//! The ways to show a report.
+//! The ways to show a report, and the rules' own pages.
 
+pub mod fit_table;
+pub mod github;
 pub mod json;
+pub mod markdown;
+pub mod page;
+pub mod sarif;
 pub mod text;

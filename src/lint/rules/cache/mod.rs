@@ -1,0 +1,18 @@
+mod flash_attn_head;
+mod flash_attn_pair;
+mod fork_cache_type;
+mod quantized_v;
+mod unsuited_cache_type;
+
+use super::Group;
+
+pub static GROUP: Group = Group {
+    title: "The KV cache",
+    rules: &[
+        &quantized_v::RULE,
+        &flash_attn_pair::RULE,
+        &flash_attn_head::RULE,
+        &unsuited_cache_type::RULE,
+        &fork_cache_type::RULE,
+    ],
+};

@@ -1,0 +1,44 @@
+use crate::config::{EnvValue, Origin};
+use crate::lint::prelude::*;
+use crate::llama::argv::Meaning;
+use crate::llama::{Settings, Value, parse_bool};
+
+pub static RULE: Rule = Rule {
+    id: "env-conflict",
+    severity: Severity::Error,
+    summary: "A `LLAMA_ARG_*` variable and a key set the same thing differently.",
+    why: "Which one wins depends on the setting: most flags beat their variable, lists add up, and some switches \
+          cannot be turned off again. A `LLAMA_ARG_NO_*` variable means off even when it is 0.",
+    bad: "parallel: 2\nenv: {LLAMA_ARG_N_PARALLEL: 4}",
+    good: "parallel: 4",
+    can_be_allowed: true,
+    check: Check::Server(check),
+};
+
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+    let (profile, resolved) = (server.profile, &server.resolved);
+    for (name, meaning) in &resolved.variables {
+        let Meaning::Set(key, value) = meaning else { continue };
+        let span = profile.place_of_variable(name);
+        let mut alone: Settings = [(*key, profile.normalised_value(*key, value.clone()))].into_iter().collect();
+        alone.fold_load_mode();
+        let Some((key, value)) = alone.iter().next() else { continue };
+        let is_overruled = resolved.origins.get(&key).is_some_and(|origin| !matches!(origin, Origin::Variable(_)));
+        if is_overruled && server.settings().get(key) != Some(value) {
+            sink.add(span, format!("`{name}` disagrees with `{}`", key.name()), "remove the variable")
+                .with_related(server.place(key), "also set here");
+        } else if name.starts_with("LLAMA_ARG_NO_")
+            && *value == Value::Bool(false)
+            && matches!(profile.env.get(name), Some(EnvValue::Text(text)) if parse_bool(text) == Some(false))
+        {
+            sink.add(span, format!("`{name}` turns `{}` off, whatever its value", key.name()), "remove the variable");
+        }
+    }
+    if profile.env.contains_key("LLAMA_API_KEY") && server.settings().has(Key::ApiKeyFile) {
+        let message = "the keys in `LLAMA_API_KEY` work as well as those in `api_key_file`";
+        sink.add(profile.place_of_variable("LLAMA_API_KEY"), message, "keep all the keys in the file")
+            .with_severity(Severity::Warning)
+            .with_related(server.place(Key::ApiKeyFile), "the file");
+    }
+    Ok(())
+}

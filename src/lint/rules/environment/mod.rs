@@ -1,0 +1,18 @@
+mod env_conflict;
+mod host_config_ini;
+mod ignored_env;
+mod reserved_env;
+mod secret_in_file;
+
+use super::Group;
+
+pub static GROUP: Group = Group {
+    title: "The environment",
+    rules: &[
+        &reserved_env::RULE,
+        &env_conflict::RULE,
+        &ignored_env::RULE,
+        &secret_in_file::RULE,
+        &host_config_ini::RULE,
+    ],
+};

@@ -1,0 +1,26 @@
+mod duplicate_key;
+mod invalid_value;
+mod missing_key;
+mod no_effect;
+mod unknown_key;
+mod unknown_name;
+mod unrenderable;
+mod wrong_file;
+mod yaml_syntax;
+
+use super::Group;
+
+pub static GROUP: Group = Group {
+    title: "Files",
+    rules: &[
+        &yaml_syntax::RULE,
+        &duplicate_key::RULE,
+        &unknown_key::RULE,
+        &invalid_value::RULE,
+        &missing_key::RULE,
+        &unknown_name::RULE,
+        &unrenderable::RULE,
+        &no_effect::RULE,
+        &wrong_file::RULE,
+    ],
+};

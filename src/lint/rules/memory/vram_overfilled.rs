@@ -1,0 +1,63 @@
+use std::cmp::Reverse;
+
+use crate::lint::prelude::*;
+use crate::units::show_size;
+
+pub static RULE: Rule = Rule {
+    id: "vram-overfilled",
+    severity: Severity::Error,
+    summary: "The running servers on a card need more than it has.",
+    why: "Each server is budgeted at full load, with a margin for the estimate's own error, and the card's \
+          `other_use` and `headroom` are kept back. `fleet fit` shows the parts. If a measurement proves the \
+          estimate wrong, `allow` overrules it.",
+    bad: "ctx_size: 128k\nparallel: 1\ncache_type_k: f32\ncache_type_v: f32",
+    good: "ctx_size: 32k",
+    can_be_allowed: true,
+    check: Check::Fleet(check),
+};
+
+const ADVICE_SHOWN: usize = 3;
+
+fn check(survey: &Survey, sink: &mut Sink) {
+    for server in survey.servers.iter().filter(|server| server.profile.is_running) {
+        if let Err(gap) = &server.estimate {
+            sink.skip(server.profile, gap);
+        }
+    }
+    for host in &survey.fleet.hosts {
+        let accounts = survey.ledger(host).gpus.iter().zip(survey.facts.host(host).gpus.iter().flatten());
+        for (index, (account, gpu)) in accounts.enumerate().filter(|(_, (account, _))| !account.fits()) {
+            let mut users: Vec<_> = account
+                .charges
+                .iter()
+                .filter_map(|(name, share)| Some((survey.server(name)?, share.budget())))
+                .collect();
+            users.sort_by_key(|(_, budget)| Reverse(*budget));
+            let Some((largest, _)) = users.first() else { continue };
+            let (card, short, budget) = (&gpu.card.name, show_size(account.shortfall()), show_size(account.budget()));
+            let who = if users.len() == 1 {
+                format!("`{}` needs", largest.name())
+            } else {
+                format!("{} servers need", users.len())
+            };
+            let message = format!("card {index} of {} ({card}) is {short} short: {who} {budget}", host.name);
+            let finding = sink.add(largest.place(Key::CtxSize), message, help(survey, largest));
+            for (server, budget) in users.iter().skip(1).take(ADVICE_SHOWN) {
+                finding.with_related(
+                    server.place(Key::CtxSize),
+                    format!("`{}` takes {}", server.name(), show_size(*budget)),
+                );
+            }
+            finding.about(users.iter().map(|(server, _)| server.name()));
+        }
+    }
+}
+
+fn help(survey: &Survey, server: &Server) -> String {
+    let advice: Vec<String> =
+        survey.advice(server).iter().take(ADVICE_SHOWN).map(|change| format!("`{change}`")).collect();
+    if advice.is_empty() {
+        return "stop a server, or move one to another card; `fleet fit` shows what takes the memory".into();
+    }
+    format!("`{}` fits with {}; `fleet fit` shows more", server.name(), advice.join(", or "))
+}

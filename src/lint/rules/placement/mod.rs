@@ -1,0 +1,20 @@
+mod expert_cache;
+mod layer_left_behind;
+mod mapped_experts;
+mod split_mode;
+mod tensor_split;
+mod unmatched_override;
+
+use super::Group;
+
+pub static GROUP: Group = Group {
+    title: "Placement",
+    rules: &[
+        &tensor_split::RULE,
+        &split_mode::RULE,
+        &layer_left_behind::RULE,
+        &unmatched_override::RULE,
+        &expert_cache::RULE,
+        &mapped_experts::RULE,
+    ],
+};
