@@ -16,6 +16,12 @@ pub fn write_durably(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     replace(path, bytes, mode, true)
 }
 
+/// The same unless it already holds these bytes. Returns whether it was written.
+pub fn ensure(path: &Path, bytes: &[u8], mode: u32) -> Result<bool> {
+    let differs = !fs::read(path).is_ok_and(|held| held == bytes);
+    if differs { write_durably(path, bytes, mode).map(|()| true) } else { Ok(false) }
+}
+
 /// Replaces a file in one step, for what need not outlast a power cut.
 pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     replace(path, bytes, mode, false)

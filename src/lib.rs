@@ -4,6 +4,7 @@
 //! `main`, the tests and the benchmarks, and may change in any release.
 
 pub mod address;
+pub mod agent;
 pub mod cli;
 pub mod config;
 pub mod facts;
@@ -12,9 +13,11 @@ pub mod gguf;
 pub mod lint;
 pub mod llama;
 pub mod memory;
+pub mod plan;
 pub mod process;
 pub mod protocol;
 pub mod render;
+pub mod rollout;
 pub mod supervise;
 pub mod survey;
 pub mod text;

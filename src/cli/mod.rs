@@ -1,19 +1,38 @@
 //! The command line: a file for each command, which gathers, calls and prints.
 
+mod apply;
 mod command;
+mod doctor;
+mod down;
+mod explain;
 mod fit;
+mod history;
+mod hosts;
 mod inspect;
+mod internal;
 mod lint;
 mod load;
+mod lock;
+mod logs;
+mod operate;
 mod output;
+mod plan;
+mod progress;
+mod proposal;
 mod render;
+mod rollback;
+mod run;
 mod schema;
 mod selection;
+mod status;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{ArgAction, Parser, Subcommand};
+
+use self::operate::Operation;
 
 #[derive(Parser)]
 #[command(name = "fleet", version, about = "Check, fit and deploy llama-server from YAML profiles")]
@@ -42,7 +61,26 @@ enum Verb {
     Render(render::Args),
     Command(command::Args),
     Inspect(inspect::Args),
+    Explain(explain::Args),
     Schema(schema::Args),
+    Lock(lock::Args),
+    Doctor(doctor::Args),
+    Plan(plan::Args),
+    Apply(apply::Args),
+    Rollback(rollback::Args),
+    History(history::Args),
+    Down(down::Args),
+    Status(status::Args),
+    Logs(logs::Args),
+    /// Drain and restart servers, as they are deployed
+    Restart(operate::Args),
+    /// Hold servers down, through applies and reboots
+    Stop(operate::Args),
+    /// Release servers that `stop` holds, and start them
+    Start(operate::Args),
+    Run(run::Args),
+    #[command(flatten)]
+    Internal(internal::Verb),
 }
 
 /// What a command found, as its exit status. A command that returns an error could not run.
@@ -51,6 +89,8 @@ enum Answer {
     Yes = 0,
     No = 1,
     CouldNotRun = 2,
+    /// Only a supervisor ends so.
+    GaveUp = crate::protocol::EXIT_GAVE_UP as isize,
 }
 
 impl From<bool> for Answer {
@@ -67,7 +107,22 @@ pub fn main() -> ExitCode {
         Verb::Lint(args) => lint::run(&globals, args),
         Verb::Render(args) => render::run(&globals, args),
         Verb::Command(args) => command::run(&globals, args),
+        Verb::Explain(args) => explain::run(args),
         Verb::Schema(args) => schema::run(args),
+        Verb::Lock(args) => block_on(lock::run(&globals, args)),
+        Verb::Doctor(args) => block_on(doctor::run(&globals, args)),
+        Verb::Plan(args) => block_on(plan::run(&globals, args)),
+        Verb::Apply(args) => block_on(apply::run(&globals, args)),
+        Verb::Rollback(args) => block_on(rollback::run(&globals, args)),
+        Verb::History(args) => block_on(history::run(&globals, args)),
+        Verb::Down(args) => block_on(down::run(&globals, args)),
+        Verb::Status(args) => block_on(status::run(&globals, args)),
+        Verb::Logs(args) => block_on(logs::run(&globals, args)),
+        Verb::Restart(args) => block_on(operate::run(&globals, Operation::Restart, args)),
+        Verb::Stop(args) => block_on(operate::run(&globals, Operation::Stop, args)),
+        Verb::Start(args) => block_on(operate::run(&globals, Operation::Start, args)),
+        Verb::Run(args) => block_on(run::run(&globals, args)),
+        Verb::Internal(verb) => internal::run(verb),
         Verb::Inspect(args) => inspect::run(&globals, args),
     };
     let answer = result.unwrap_or_else(|error| {
@@ -75,4 +130,12 @@ pub fn main() -> ExitCode {
         Answer::CouldNotRun
     });
     ExitCode::from(answer as u8)
+}
+
+fn block_on(command: impl Future<Output = Result<Answer>>) -> Result<Answer> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let answer = runtime.block_on(command);
+    // A probe that still waits for a frozen server must not keep the process alive.
+    runtime.shutdown_background();
+    answer
 }

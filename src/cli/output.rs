@@ -122,3 +122,28 @@ pub fn diff(old: &str, new: &str) -> String {
         })
         .collect()
 }
+
+/// A question on stderr, with the cursor left after it.
+pub fn prompt(text: impl Display) {
+    let _ = write!(anstream::stderr().lock(), "{text}");
+}
+
+/// `2026-12-25 09:30:00`, in UTC.
+pub fn utc(seconds: u64) -> String {
+    const LAST_OF_9999: u64 = 253_402_300_799;
+    let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds.min(LAST_OF_9999));
+    humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', "")
+}
+
+/// Styled text as indented lines that fit the width, broken at spaces. Later lines are indented further.
+pub fn wrap(text: &str, width: usize, indent: usize) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ').filter(|_| !text.is_empty()) {
+        match lines.last_mut() {
+            Some(line) if text_width(line) + 1 + text_width(word) <= width => line.extend([" ", word]),
+            Some(_) => lines.push(" ".repeat(indent + 2) + word),
+            None => lines.push(" ".repeat(indent) + word),
+        }
+    }
+    lines.into_iter().map(|line| line + "\n").collect()
+}

@@ -9,7 +9,7 @@ use super::gpus::{DetectedGpu, Driver};
 use crate::config::{EnvValue, Fleet, Profile, Runtime};
 use crate::gguf::Digest;
 use crate::llama::{Build, FileRole};
-use crate::protocol::{InventoryQuery, RuntimeQuery};
+use crate::protocol::{InventoryQuery, RuntimeQuery, Site};
 use crate::units::MIB;
 
 /// Part of the lock, so a stored format. Paths are as profiles write them, after `model_dir`.
@@ -63,14 +63,16 @@ pub fn machine_name() -> String {
 /// The runtimes and models that these profiles of one host use.
 pub fn query_for<'a>(
     fleet: &Fleet,
+    site: &Site,
     profiles: impl IntoIterator<Item = &'a Profile>,
-    known: &HostFacts,
+    known: Option<&HostFacts>,
 ) -> InventoryQuery {
-    let mut query = InventoryQuery { cache: None, models: BTreeMap::new(), runtimes: BTreeMap::new() };
+    let mut query =
+        InventoryQuery { site: site.clone(), may_remember: false, models: BTreeMap::new(), runtimes: BTreeMap::new() };
     for profile in profiles {
         let runtime = &profile.runtime;
         query.runtimes.entry(runtime.bin.clone()).or_insert_with(|| runtime_query(fleet, runtime, &profile.env));
-        let build = known.runtimes.get(&runtime.bin).map(|facts| facts.build.as_ref());
+        let build = known.and_then(|known| known.runtimes.get(&runtime.bin)).map(|facts| facts.build.as_ref());
         let settings = profile.resolve(build, &[]).effective;
         let models = settings.files().filter(|(_, role, _)| *role == FileRole::Gguf);
         query.models.extend(models.map(|(_, _, path)| (path.to_owned(), fleet.host_path(path))));

@@ -151,7 +151,8 @@ fn fill_in_hardware(host: &Host, facts: &mut HostFacts) {
     facts.ram_mib.get_or_insert_with(|| super::total_ram() / MIB);
 }
 
-fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Gpu>, Gap> {
+/// A host's cards: as it declares them, and otherwise as they were detected.
+pub fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Gpu>, Gap> {
     let unknown = |span: &Span, what: String| {
         Gap::unknown(
             span,

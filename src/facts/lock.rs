@@ -122,29 +122,32 @@ impl Lock {
     /// Records fresh facts about a host, and returns what differs from before, in words.
     pub fn record(&mut self, name: &str, access: Access, mut facts: HostFacts) -> Vec<String> {
         let old = self.hosts.remove(name);
-        // The kernel's count of RAM moves by a few MiB from one boot to the next.
-        if let Some((before, now)) = old.as_ref().and_then(|old| old.facts.ram_mib).zip(facts.ram_mib)
-            && before.abs_diff(now) < before / 200
-        {
-            facts.ram_mib = Some(before);
+        let changes = old.as_ref().map_or_else(|| vec!["is new".into()], |old| old.differences(&access, &facts));
+        if let Some(old) = old.filter(|old| old.has_same_ram(&facts)) {
+            facts.ram_mib = old.facts.ram_mib;
         }
-        let new = LockedHost { machine: access.ssh.is_none().then(machine_name), access, facts };
-        let changes = old.map_or_else(|| vec!["is new".into()], |old| differences(&old, &new));
-        self.hosts.insert(name.into(), new);
+        self.hosts.insert(name.into(), LockedHost { machine: access.ssh.is_none().then(machine_name), access, facts });
         changes
     }
 }
 
-fn differences(old: &LockedHost, new: &LockedHost) -> Vec<String> {
-    let parts = [
-        (old.machine != new.machine, "is another machine"),
-        (old.access != new.access, "is reached or managed differently"),
-        (old.facts.ram_mib != new.facts.ram_mib, "has a different amount of RAM"),
-        (old.facts.gpus != new.facts.gpus, "has different cards"),
-    ];
-    let changed = parts.into_iter().filter(|(differs, _)| *differs).map(|(_, text)| text.to_owned());
-    let runtimes = entry_differences("runtime", &old.facts.runtimes, &new.facts.runtimes);
-    changed.chain(runtimes).chain(entry_differences("model", &old.facts.models, &new.facts.models)).collect()
+impl LockedHost {
+    /// How the host differs now, each as a phrase that follows its name.
+    pub fn differences(&self, access: &Access, now: &HostFacts) -> Vec<String> {
+        let parts = [
+            (self.access != *access, "is reached or managed differently"),
+            (!self.has_same_ram(now), "has a different amount of RAM"),
+            (self.facts.gpus != now.gpus, "has different cards"),
+        ];
+        let changed = parts.into_iter().filter(|(differs, _)| *differs).map(|(_, text)| text.to_owned());
+        let runtimes = entry_differences("runtime", &self.facts.runtimes, &now.runtimes);
+        changed.chain(runtimes).chain(entry_differences("model", &self.facts.models, &now.models)).collect()
+    }
+
+    /// The kernel's count of RAM moves by a few MiB from one boot to the next.
+    fn has_same_ram(&self, now: &HostFacts) -> bool {
+        self.facts.ram_mib.zip(now.ram_mib).is_some_and(|(before, now)| before.abs_diff(now) <= before / 200)
+    }
 }
 
 fn entry_differences<T: PartialEq>(noun: &str, old: &BTreeMap<String, T>, new: &BTreeMap<String, T>) -> Vec<String> {
@@ -152,8 +155,10 @@ fn entry_differences<T: PartialEq>(noun: &str, old: &BTreeMap<String, T>, new: &
         None => Some(format!("has a new {noun}, {path}")),
         Some(before) => (before != entry).then(|| format!("has a changed {noun}, {path}")),
     });
-    let dropped =
-        old.keys().filter(|path| !new.contains_key(*path)).map(|path| format!("no longer needs the {noun} {path}"));
+    let dropped = old
+        .keys()
+        .filter(|path| !new.contains_key(*path))
+        .map(|path| format!("no longer has or needs the {noun} {path}"));
     differing.chain(dropped).collect()
 }
 

@@ -12,5 +12,5 @@ mod sysfs;
 
 pub use instance::{Gap, GapKind, Instance};
 pub use inventory::{HostFacts, Inventory, RuntimeFacts, machine_name, query_for, runtime_query, total_ram};
-pub use known::{Facts, Gpu, KnownHost};
+pub use known::{Facts, Gpu, KnownHost, gpus_of};
 pub use lock::{Access, Lock, LockedHost};

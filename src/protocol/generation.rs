@@ -1,6 +1,7 @@
 //! What is deployed on a host.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +50,17 @@ pub struct Run {
     pub is_dirty: bool,
 }
 
+impl Run {
+    /// What a host calls its own start of the servers.
+    pub const BOOT: &str = "boot";
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`fleet {}` by {} (run {})", self.command, self.user, self.id)
+    }
+}
+
 /// A profile, resolved into all that a host needs to run and verify it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Server {
@@ -64,7 +76,9 @@ pub struct Server {
     pub url: String,
     /// By card index. Empty when it uses none.
     pub shares: BTreeMap<usize, Share>,
+    /// What it must have of RAM, and the mapped weights that it would like there too.
     pub ram_mib: u64,
+    pub mapped_mib: u64,
     pub replaces: Option<String>,
     pub allows_config_ini: bool,
 }

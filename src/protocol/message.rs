@@ -25,8 +25,9 @@ pub enum Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct InventoryQuery {
-    /// Facts about unchanged files are remembered here, unless it is `None`.
-    pub cache: Option<Site>,
+    pub site: Site,
+    /// Whether facts about files that have not changed may come from an earlier reading.
+    pub may_remember: bool,
     /// By the name to answer under, the path to read.
     pub models: BTreeMap<String, String>,
     pub runtimes: BTreeMap<String, RuntimeQuery>,

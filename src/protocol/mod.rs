@@ -41,6 +41,11 @@ pub fn should_replace(installed: &str, ours: &str) -> bool {
     installed != ours && version(installed) <= version(ours)
 }
 
+/// The paths whose stamps differ, or that only `before` has.
+pub fn changed_paths<'a>(before: &'a Stamps, now: &'a Stamps) -> impl Iterator<Item = &'a String> {
+    before.iter().filter(|(path, stamp)| now.get(*path) != Some(stamp)).map(|(path, _)| path)
+}
+
 pub fn unix_time() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Generation, Outcome, Pins, Run, ServerState, Stamps, Status};
+use super::{Generation, Manager, Outcome, Pins, Run, Server, ServerState, Stamps, Status};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Observed {
     /// The host's clock, in seconds since 1970.
     pub time: u64,
     pub serial: u64,
+    /// What the deployed servers run under, if there are any.
+    pub manager: Option<Manager>,
     pub generation: Option<Generation>,
     pub held: BTreeSet<String>,
     /// Each server of the generation.
@@ -32,6 +34,20 @@ pub struct Observed {
     pub busy_with: Option<Run>,
     /// A change that died before it could commit or undo.
     pub interrupted: Option<Run>,
+}
+
+impl Observed {
+    pub fn deployed(&self, name: &str) -> Option<&Server> {
+        self.generation.as_ref()?.servers.get(name)
+    }
+
+    pub fn deployed_servers(&self) -> BTreeMap<String, Server> {
+        self.generation.as_ref().map(|generation| generation.servers.clone()).unwrap_or_default()
+    }
+
+    pub fn is_up(&self, name: &str) -> bool {
+        self.servers.get(name).is_some_and(|live| live.state.is_up())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,11 +88,17 @@ pub struct Obstacle {
     pub help: String,
 }
 
+impl Obstacle {
+    pub fn new(server: Option<&str>, message: impl Into<String>, help: impl Into<String>) -> Obstacle {
+        Obstacle { server: server.map(str::to_owned), message: message.into(), help: help.into() }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CardUse {
     pub name: String,
     pub total_mib: u64,
-    pub used_mib: u64,
+    pub used_mib: Option<u64>,
     /// The part that is neither this fleet's nor a replaced unit's; unknown where processes cannot be told apart.
     pub others_mib: Option<u64>,
 }

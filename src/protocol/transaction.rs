@@ -23,6 +23,8 @@ pub struct Transaction {
 pub enum Change {
     /// A new generation. On failure, the one before it is put back.
     Deploy { servers: BTreeMap<String, Server>, boot_unit: Option<String> },
+    /// The latest generation is dropped, and this earlier one is in force again; 0 for none.
+    Revert { generation: u64 },
     /// The generation stays, and only what is held may change. A failure is not undone.
     Operate,
     /// Nothing of the fleet is left.
@@ -38,6 +40,8 @@ pub enum Step {
     Install(String),
     /// Install a server, start it, and verify it.
     Start(String),
+    /// Verify a running server again.
+    Verify(String),
     /// Stop a server, and delete its unit and files.
     Remove(String),
     /// Stop and disable a unit that a profile replaces.

@@ -46,6 +46,7 @@ pub fn server(fleet: &Fleet, server: &Server) -> Result<protocol::Server, Gap> {
             .unwrap_or_else(|| http::base_url(settings, client_address(&profile.host, settings))),
         shares: shares(server, &command.gpus),
         ram_mib: server.estimate.as_ref().map_or(0, |estimate| estimate.ram.required().div_ceil(MIB)),
+        mapped_mib: server.estimate.as_ref().map_or(0, |estimate| estimate.ram.mapped.div_ceil(MIB)),
         replaces: profile.replaces.clone(),
         allows_config_ini: profile.allow.iter().any(|allowed| allowed.rule == CONFIG_INI),
     })

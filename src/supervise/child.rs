@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::sync::oneshot;
@@ -67,15 +67,8 @@ fn is_withheld(name: &OsStr) -> bool {
 }
 
 /// Becomes the server, having asked the kernel to kill it if the supervisor dies. It returns only on failure.
-pub fn exec_tied_to_parent(parent: u32, argv: &[String]) -> anyhow::Error {
-    #[cfg(target_os = "linux")]
-    if let Err(error) = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL) {
-        return anyhow!(error).context("cannot tie the server to its supervisor");
-    }
-    match argv.split_first() {
-        Some((program, args)) if std::os::unix::process::parent_id() == parent => {
-            anyhow!(std::process::Command::new(program).args(args).exec()).context(format!("cannot run {program}"))
-        }
-        _ => anyhow!("the supervisor has gone"),
-    }
+pub fn exec_tied_to_parent(parent: u32, argv: &[String]) -> Result<()> {
+    super::tie_to_parent(parent, Signal::SIGKILL)?;
+    let (program, args) = argv.split_first().context("there is no command to run")?;
+    Err(std::process::Command::new(program).args(args).exec()).with_context(|| format!("cannot run {program}"))
 }

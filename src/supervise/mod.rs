@@ -9,13 +9,13 @@ mod prepare;
 mod probe;
 mod report;
 mod restarts;
+mod signals;
 mod watch;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::cause::{Cause, Outlook};
 use self::child::Child;
@@ -23,16 +23,17 @@ pub use self::child::exec_tied_to_parent;
 use self::log::Log;
 use self::report::Reporter;
 use self::restarts::Restarts;
+pub use self::signals::{Stop, tie_to_parent};
 use crate::llama::log::Level;
-use crate::protocol::{EXIT_GAVE_UP, Launch, Layout, ServerState};
+use crate::protocol::{Launch, Layout, ServerState};
 
 /// A driver that is late at boot comes within this time, or not at all.
 const CARD_PATIENCE: Duration = Duration::from_secs(60);
 const CARD_RETRY: Duration = Duration::from_secs(2);
 
-/// Supervises until told to stop or until it gives up, and returns the exit status.
+/// Supervises until told to stop, and returns true; or until it gives up, and returns false.
 /// A detached supervisor keeps its own log, in the state folder.
-pub async fn run(launch: Launch, is_detached: bool) -> Result<u8> {
+pub async fn run(launch: Launch, is_detached: bool) -> Result<bool> {
     let layout = Layout::new(prepare::state_dir(&launch));
     let run_dir = std::env::var_os("RUNTIME_DIRECTORY").map_or_else(|| layout.run_dir(&launch.name), PathBuf::from);
     let log = Log::open(is_detached.then(|| layout.logs(&launch.name)))?;
@@ -42,7 +43,7 @@ pub async fn run(launch: Launch, is_detached: bool) -> Result<u8> {
     let has_given_up = supervisor.keep_serving().await;
     prepare::forget_keys(&supervisor.run_dir);
     supervisor.reporter.finish(if has_given_up { ServerState::Failed } else { ServerState::Stopped });
-    Ok(if has_given_up { EXIT_GAVE_UP } else { 0 })
+    Ok(!has_given_up)
 }
 
 struct Supervisor {
@@ -125,21 +126,4 @@ enum Ending {
     Exited(Option<std::process::ExitStatus>),
     Faulty(Cause),
     Stopped,
-}
-
-struct Stop([Signal; 3]);
-
-impl Stop {
-    fn listen() -> Result<Stop> {
-        Ok(Stop([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?]))
-    }
-
-    async fn requested(&mut self) {
-        let [terminate, interrupt, hangup] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            _ = hangup.recv() => {}
-        }
-    }
 }

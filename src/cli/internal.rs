@@ -1,0 +1,53 @@
+//! The commands that hosts run. Units name `supervise` and `boot`, so their arguments are a stored format.
+
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+
+use super::{Answer, block_on, output};
+use crate::protocol::{Launch, Site};
+use crate::{agent, supervise};
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Run one llama-server, and keep it serving. Units run this
+    #[command(hide = true)]
+    Supervise {
+        /// Leave the caller's session, and keep a log in the state folder
+        #[arg(long)]
+        detach: bool,
+        /// Stop when this process, our parent, ends
+        #[arg(long, value_name = "PID")]
+        parent: Option<u32>,
+        #[command(flatten)]
+        launch: Box<Launch>,
+    },
+    /// Start the deployed servers in order. The boot unit runs this
+    #[command(hide = true)]
+    Boot(Site),
+    #[command(hide = true)]
+    Agent,
+    #[command(hide = true)]
+    Worker,
+    #[command(hide = true)]
+    ExecServer {
+        parent: u32,
+        #[arg(last = true)]
+        argv: Vec<String>,
+    },
+}
+
+pub fn run(verb: Verb) -> Result<Answer> {
+    match verb {
+        Verb::Supervise { detach, parent, launch } => {
+            if detach {
+                nix::unistd::setsid().context("cannot detach")?;
+            }
+            parent.map_or(Ok(()), |parent| supervise::tie_to_parent(parent, Signal::SIGTERM))?;
+            block_on(async { Ok(if supervise::run(*launch, detach).await? { Answer::Yes } else { Answer::GaveUp }) })
+        }
+        Verb::Boot(site) => agent::boot(&site, &|text| output::progress(text)).map(Answer::from),
+        Verb::Agent => agent::serve().map(|()| Answer::Yes),
+        Verb::Worker => agent::work().map(|()| Answer::Yes),
+        Verb::ExecServer { parent, argv } => supervise::exec_tied_to_parent(parent, &argv).map(|()| Answer::Yes),
+    }
+}

@@ -1,0 +1,89 @@
+//! Shows a change as it goes: a line for each thing done, and on a terminal a spinner for what each host is at.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::output::{self, BAD, BOLD, DIM, GOOD, WARN, paint};
+use crate::protocol::Event;
+use crate::text::printable;
+
+pub struct Progress {
+    name_width: usize,
+    spinners: MultiProgress,
+    /// By host: its spinner, and what it last said it was doing.
+    doing: RefCell<BTreeMap<String, (ProgressBar, String)>>,
+}
+
+impl Progress {
+    pub fn new<'a>(hosts: impl IntoIterator<Item = &'a str>) -> Progress {
+        let name_width = hosts.into_iter().map(str::len).max().unwrap_or(0);
+        Progress { name_width, spinners: MultiProgress::new(), doing: RefCell::default() }
+    }
+
+    pub fn show(&self, host: &str, event: Event) {
+        match event {
+            Event::Waiting(what) => self.begin(host, format!("waiting for {what}")),
+            Event::Stopping(name) => self.begin(host, format!("stopping {name}")),
+            Event::Loading { server, progress: None } => self.begin(host, format!("loading {server}")),
+            Event::Loading { server, progress: Some(share) } => {
+                // Without a terminal, each figure is a line of its own.
+                let step = if self.spinners.is_hidden() { 25.0 } else { 1.0 };
+                self.begin(host, format!("loading {server}, {}%", (share * 100.0 / step).floor() * step));
+            }
+            Event::Verifying(name) => self.begin(host, format!("verifying {name}")),
+            Event::Verified { server, seconds } => self.end(
+                host,
+                format!(
+                    "{} {}",
+                    paint(GOOD, format_args!("{server} is serving")),
+                    paint(DIM, format_args!("({seconds:.1} s)"))
+                ),
+            ),
+            Event::Removed(name) => self.end(host, format!("removed {name}")),
+            Event::Warning { server, text } => {
+                self.line(host, format!("{}: {server}: {}", paint(WARN, "warning"), printable(&text)))
+            }
+            Event::Undoing => self.line(host, paint(WARN, "putting it back as it was")),
+            Event::Failed { cause, log } => {
+                self.end(host, format!("{}: {}", paint(BAD, "failed"), printable(&cause)));
+                log.iter().for_each(|line| self.line(host, paint(DIM, format_args!("  | {line}"))));
+            }
+        }
+    }
+
+    fn begin(&self, host: &str, text: String) {
+        let mut doing = self.doing.borrow_mut();
+        let (spinner, last) = doing.entry(host.into()).or_insert_with(|| (self.spinner(host), String::new()));
+        if self.spinners.is_hidden() && *last != text {
+            self.line(host, printable(&text));
+        }
+        spinner.set_message(printable(&text));
+        *last = text;
+    }
+
+    fn end(&self, host: &str, text: String) {
+        if let Some((spinner, _)) = self.doing.borrow_mut().remove(host) {
+            spinner.finish_and_clear();
+        }
+        self.line(host, text);
+    }
+
+    fn spinner(&self, host: &str) -> ProgressBar {
+        let style = ProgressStyle::with_template("{prefix}  {spinner} {msg} ({elapsed})")
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let spinner = self.spinners.add(ProgressBar::new_spinner().with_style(style).with_prefix(self.padded(host)));
+        spinner.enable_steady_tick(Duration::from_millis(100));
+        spinner
+    }
+
+    fn line(&self, host: &str, text: String) {
+        self.spinners.suspend(|| output::progress(format_args!("{}  {text}", paint(BOLD, self.padded(host)))));
+    }
+
+    fn padded(&self, host: &str) -> String {
+        format!("{host:width$}", width = self.name_width)
+    }
+}

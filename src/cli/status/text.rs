@@ -1,0 +1,148 @@
+//! A report as a table and a bar for each card, fitted to the terminal's width.
+
+use anstyle::{AnsiColor, Style};
+
+use super::report::{Card, Memory, Report, Row};
+use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, text_width};
+use crate::protocol::ServerState;
+use crate::text::printable;
+
+const TITLES: [&str; 9] = ["NAME", "HOST", "STATE", "UP", "RESTARTS", "BUSY", "TOK/S", "MiB / ESTIMATE", "URL"];
+const RIGHT_ALIGNED: [usize; 5] = [3, 4, 5, 6, 7];
+const SERVER_COLOURS: [AnsiColor; 4] = [AnsiColor::Blue, AnsiColor::Magenta, AnsiColor::Cyan, AnsiColor::Green];
+/// Without colour, neighbours in a bar are told apart by these.
+const SERVER_FILLS: [&str; 2] = ["█", "▓"];
+
+pub fn render(report: &Report, width: usize) -> String {
+    let host_notes = report.hosts.iter().flat_map(|host| {
+        host.notes.iter().map(|note| {
+            output::wrap(
+                &format!("{}: {}", paint(if host.reachable { WARN } else { BAD }, &host.host), printable(note)),
+                width,
+                0,
+            )
+        })
+    });
+    let servers =
+        if report.instances.is_empty() { "Nothing is deployed.\n".into() } else { table(&report.instances, width) };
+    let parts = [servers, bars(report, width), host_notes.collect()];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// Where the URLs do not fit in a column, each goes under its server.
+fn table(rows: &[Row], width: usize) -> String {
+    let with_columns = |count: usize| {
+        let head = TITLES.iter().map(|title| paint(BOLD, title)).collect();
+        let all: Vec<Vec<String>> =
+            [head].into_iter().chain(rows.iter().map(cells)).map(|cells| cells[..count].to_vec()).collect();
+        output::table(&all, &RIGHT_ALIGNED)
+    };
+    let full = with_columns(TITLES.len());
+    let has_urls = full.lines().all(|line| text_width(line) <= width);
+    let table = if has_urls { full } else { with_columns(TITLES.len() - 1) };
+    let under = |row: &Row| {
+        let url = row.url.iter().filter(|_| !has_urls).map(|url| paint(DIM, url));
+        let cause = row.last_cause.iter().map(|cause| format!("{} {}", paint(WARN, "last ended:"), printable(cause)));
+        let drift = row.drift.iter().map(|drift| format!("{} {}", paint(WARN, "drift:"), printable(drift)));
+        url.chain(row.note.iter().map(|note| paint(DIM, note)))
+            .chain(cause)
+            .chain(drift)
+            .map(|line| output::wrap(&line, width, 2))
+            .collect::<String>()
+    };
+    let unders = [String::new()].into_iter().chain(rows.iter().map(under));
+    table.lines().zip(unders).map(|(line, under)| format!("{line}\n{under}")).collect()
+}
+
+fn cells(row: &Row) -> Vec<String> {
+    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    let style = match row.state {
+        ServerState::Ready => GOOD,
+        ServerState::Sleeping | ServerState::Stopped => DIM,
+        ServerState::Loading => NOTE,
+        _ => BAD,
+    };
+    vec![
+        or_dash(Some(row.name.clone()).filter(|name| !name.is_empty())),
+        row.host.clone(),
+        paint(style, row.state.name()),
+        or_dash(row.uptime_seconds.map(age)),
+        or_dash(row.slots.map(|_| row.restarts.to_string())),
+        or_dash(row.busy_slots.zip(row.slots).map(|(busy, slots)| format!("{busy}/{slots}"))),
+        or_dash(row.tokens_per_second.map(|speed| format!("{speed:.1}"))),
+        or_dash(memory(row)),
+        or_dash(row.url.as_deref().map(printable)),
+    ]
+}
+
+/// VRAM, or RAM for a server that uses no card.
+fn memory(row: &Row) -> Option<String> {
+    let parts: Vec<Memory> =
+        if row.devices.is_empty() { vec![row.ram] } else { row.devices.iter().map(|device| device.memory).collect() };
+    let total = |part: fn(&Memory) -> Option<u64>| parts.iter().map(part).sum::<Option<u64>>();
+    let measured = total(|memory| memory.measured_mib).map_or("-".into(), |mib| mib.to_string());
+    Some(format!(
+        "{}{measured} / {}",
+        if row.devices.is_empty() { "RAM " } else { "" },
+        total(|memory| memory.estimated_mib)?
+    ))
+}
+
+fn age(seconds: u64) -> String {
+    match seconds {
+        0..60 => format!("{seconds}s"),
+        60..3600 => format!("{}m", seconds / 60),
+        3600..86_400 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        _ => format!("{}d{:02}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
+fn bars(report: &Report, width: usize) -> String {
+    report.gpus.iter().map(|card| bar(card, &report.instances, width)).collect()
+}
+
+fn bar(card: &Card, rows: &[Row], width: usize) -> String {
+    let on_card = |row: &Row| {
+        let memory = row.devices.iter().find(|device| device.gpu == card.gpu)?.memory;
+        Some((row.name.clone(), memory.measured_mib.or(memory.estimated_mib)?))
+    };
+    let shares: Vec<(String, u64)> =
+        rows.iter().filter(|row| row.host == card.host && row.state.is_up()).filter_map(on_card).collect();
+    let ours: u64 = shares.iter().map(|(_, mib)| mib).sum();
+    let mut parts: Vec<(String, u64, Style, &str)> = shares
+        .into_iter()
+        .enumerate()
+        .map(|(index, (name, mib))| {
+            (
+                name,
+                mib,
+                SERVER_COLOURS[index % SERVER_COLOURS.len()].on_default(),
+                SERVER_FILLS[index % SERVER_FILLS.len()],
+            )
+        })
+        .collect();
+    parts.extend(
+        card.used_mib
+            .and_then(|used| used.checked_sub(ours))
+            .filter(|&mib| mib > 0)
+            .map(|mib| ("other".into(), mib, DIM, "▒")),
+    );
+
+    let figure = card.used_mib.map_or(format!("{ours} of {} MiB, by estimate", card.total_mib), |used| {
+        format!("{used} of {} MiB", card.total_mib)
+    });
+    let cells = width.clamp(12, 102) as u64 - 2;
+    let (mut bar, mut sum, mut drawn) = (String::new(), 0, 0);
+    for (_, mib, style, fill) in &parts {
+        sum += mib;
+        let end = (sum * cells).div_ceil(card.total_mib.max(1)).min(cells);
+        bar += &paint(*style, fill.repeat((end - drawn) as usize));
+        drawn = end;
+    }
+    let legend: Vec<String> =
+        parts.iter().map(|(name, mib, style, fill)| format!("{} {name} {mib}", paint(*style, fill))).collect();
+    let title =
+        format!("{} {}  {figure}", paint(BOLD, format_args!("{} card {}", card.host, card.gpu)), printable(&card.name));
+    let free = paint(DIM, "·".repeat((cells - drawn) as usize));
+    format!("{}  {bar}{free}\n{}", output::wrap(&title, width, 0), output::wrap(&legend.join("  "), width, 2))
+}
