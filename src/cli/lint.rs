@@ -48,9 +48,8 @@ pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
     let passes = report.passes(args.strict);
     let summary = || {
         let resolved = fleet.profiles.iter().filter(|profile| args.selection.has(profile)).count();
-        let unresolved = fleet.unresolved.iter().filter(|name| args.selection.has_name(name)).count();
         let found = paint(if passes { GOOD } else { BAD }, format::text::summary(&report));
-        format!("{}: {found}\n", count(resolved + unresolved, "profile"))
+        format!("{}: {found}\n", count(resolved + fleet.unresolved.len(), "profile"))
     };
     match args.format {
         Format::Text => output::print(format::text::render(&report, output::width()) + &summary())?,

@@ -12,13 +12,24 @@ use crate::units::parse_size;
 
 /// A year: longer than any timeout, and short enough to add to a clock.
 const MAX_MILLISECONDS: u128 = 365 * 24 * 3600 * 1000;
+const MAX_PROBLEMS: usize = 100;
 
 /// The file as a checked map, or an invalid item if it cannot be parsed.
 pub fn check_file(source: &Arc<Source>, shape: &Shape, problems: &mut Vec<Problem>) -> Item {
     let start = Span::start_of(source);
     match yaml::parse(source) {
         Ok(Node { content: Content::Null, .. }) => Item::empty(&start),
-        Ok(node) => Item::new(&start, Checker { problems }.data(&node, shape, "this file")),
+        Ok(node) => {
+            let mut checker = Checker { problems: Vec::new() };
+            let data = checker.data(&node, shape, "this file");
+            if checker.is_flooded() {
+                checker.problems.truncate(MAX_PROBLEMS);
+                let message = format!("this file has more than {MAX_PROBLEMS} problems, and the rest are not listed");
+                problems.push(Problem::new(Fault::Syntax, &start, message, "check that it belongs in this folder"));
+            }
+            problems.append(&mut checker.problems);
+            Item::new(&start, data)
+        }
         Err(problem) => {
             problems.push(*problem);
             Item::new(&start, Data::Invalid)
@@ -36,11 +47,15 @@ pub fn find_field<'a>(fields: &'a [Field], key: &str) -> Option<&'a Field> {
     fields.iter().find(|field| field.name == key || field.short_forms.contains(&key.as_str()))
 }
 
-struct Checker<'a> {
-    problems: &'a mut Vec<Problem>,
+struct Checker {
+    problems: Vec<Problem>,
 }
 
-impl Checker<'_> {
+impl Checker {
+    fn is_flooded(&self) -> bool {
+        self.problems.len() > MAX_PROBLEMS
+    }
+
     /// `subject` names the value in messages.
     fn data(&mut self, node: &Node, shape: &Shape, subject: &str) -> Data {
         let checked = match (shape, &node.content) {
@@ -48,6 +63,9 @@ impl Checker<'_> {
                 Some(shape) => return self.data(node, shape, subject),
                 None => Err(mismatch(shape, content)),
             },
+            (_, Content::Scalar { text, quoted: false }) if is_in_curly_quotes(text) => {
+                Err("is in typographic quotes, which YAML takes as part of the value".into())
+            }
             (Shape::Record(fields), Content::Map(pairs)) => Ok(self.record(pairs, fields)),
             (Shape::Map(shape), Content::Map(pairs)) => Ok(self.map(pairs, shape)),
             (Shape::List(shape), Content::List(nodes)) => Ok(self.list(nodes, shape, subject)),
@@ -66,6 +84,7 @@ impl Checker<'_> {
         };
         checked.unwrap_or_else(|cause| {
             let help = match (shape, &node.content) {
+                (_, Content::Scalar { text, .. }) if is_in_curly_quotes(text) => "use straight quotes, or none".into(),
                 (Shape::Value(Kind::Choice(choices)), Content::Scalar { text, .. }) => {
                     suggest(text, choices.iter().copied())
                 }
@@ -108,6 +127,9 @@ impl Checker<'_> {
             }
         }
         for pair in unknown {
+            if self.is_flooded() {
+                return Data::Invalid;
+            }
             let meant = self.unknown_key(pair, fields);
             map.entry(meant).or_insert_with(|| Item::new(&pair.key_span, Data::Invalid));
         }
@@ -162,6 +184,11 @@ impl Checker<'_> {
         ));
         near.map_or(key, str::to_owned)
     }
+}
+
+/// As a word processor or a chat program leaves them.
+fn is_in_curly_quotes(text: &str) -> bool {
+    text.starts_with(['“', '‘', '„']) && text.ends_with(['”', '’', '“'])
 }
 
 fn is_same_sort(shape: &Shape, content: &Content) -> bool {

@@ -10,11 +10,19 @@ pub struct Source {
     /// The path as a user would type it.
     pub name: String,
     pub text: String,
+    line_starts: Vec<usize>,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Source> {
-        Arc::new(Source { name: name.into(), text: text.into() })
+        let text = text.into();
+        let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(end, _)| end + 1)).collect();
+        Arc::new(Source { name: name.into(), text, line_starts })
+    }
+
+    /// The bytes of these lines, which count from 1.
+    pub fn bytes_of_lines(&self, first: usize, last: usize) -> Range<usize> {
+        self.line_starts[first - 1]..self.line_starts.get(last).copied().unwrap_or(self.text.len())
     }
 }
 
@@ -50,9 +58,9 @@ impl Span {
     }
 
     fn position(&self, offset: usize) -> (usize, usize) {
-        let before = &self.source.text[..offset];
-        let column = before.chars().rev().take_while(|&c| c != '\n').count();
-        (before.matches('\n').count() + 1, column + 1)
+        let Source { text, line_starts, .. } = &*self.source;
+        let line = line_starts.partition_point(|&start| start <= offset);
+        (line, text[line_starts[line - 1]..offset].chars().count() + 1)
     }
 }
 

@@ -129,7 +129,7 @@ impl Builder {
         self.total.nodes += weight.nodes;
         self.total.text_bytes += weight.text_bytes;
         if self.open.len() + weight.depth > MAX_DEPTH {
-            return Err(syntax(span, format!("values are nested more than {MAX_DEPTH} deep"), "flatten them"));
+            return Err(too_deep(span));
         }
         if self.total.nodes > MAX_NODES || self.total.text_bytes > MAX_TEXT_BYTES {
             let limit = format!("{MAX_NODES} values or {} MiB", MAX_TEXT_BYTES >> 20);
@@ -165,6 +165,14 @@ fn pair_up(children: Vec<Node>) -> Result<Vec<Pair>, Box<Problem>> {
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
         match key.content {
             Content::Scalar { text, quoted: false } if text == "<<" => merge_from(value, &mut merged)?,
+            Content::Scalar { text, .. }
+                if let Some(last) = pairs.last_mut().filter(|last| is_cut_number(last, &key.span, &value)) =>
+            {
+                last.value.span.bytes.end = key.span.bytes.end;
+                if let Content::Scalar { text: start, .. } = &mut last.value.content {
+                    *start += &format!(",{text}");
+                }
+            }
             Content::Scalar { text, .. } => pairs.push(Pair { key: text, key_span: key.span, value, is_merged: false }),
             _ => {
                 return Err(syntax(
@@ -179,6 +187,15 @@ fn pair_up(children: Vec<Node>) -> Result<Vec<Pair>, Box<Problem>> {
     Ok(pairs)
 }
 
+/// YAML reads `{top_p: 0,95}` as 0, and a key `95` with no value. It is put together again, to be judged as written.
+fn is_cut_number(before: &Pair, key: &Span, value: &Node) -> bool {
+    let comma = before.value.span.bytes.end;
+    let around = key.source.text.as_bytes().get(comma.saturating_sub(1)..comma + 2);
+    matches!((&before.value.content, &value.content), (Content::Scalar { .. }, Content::Null))
+        && key.bytes.start == comma + 1
+        && matches!(around, Some([b'0'..=b'9', b',', b'0'..=b'9']))
+}
+
 fn merge_from(node: Node, merged: &mut Vec<Pair>) -> Result<(), Box<Problem>> {
     match node.content {
         Content::Map(pairs) => merged.extend(pairs.into_iter().map(|pair| Pair { is_merged: true, ..pair })),
@@ -191,19 +208,27 @@ fn merge_from(node: Node, merged: &mut Vec<Pair>) -> Result<(), Box<Problem>> {
 fn explain(source: &Arc<Source>, error: &ScanError) -> Box<Problem> {
     let offset = error.marker().byte_offset().unwrap_or_default();
     let span = Span::new(source, offset..offset + 1);
+    // The scanner looks ahead, and so can meet its own limit before ours.
+    if error.info().contains("recursion limit") {
+        return too_deep(&span);
+    }
     let line = source.text.lines().nth(span.start().0 - 1).unwrap_or_default();
     let indentation = &line[..line.len() - line.trim_start().len()];
     if indentation.contains('\t') {
         return syntax(&span, "this line is indented with a tab", "YAML is indented with spaces; replace the tab");
     }
-    let help = if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker)) {
-        "this is a merge conflict; resolve it"
+    let help = if source.text.lines().any(|line| line.starts_with("<<<<<<< ") || line.starts_with(">>>>>>> ")) {
+        "the file holds a merge conflict; resolve it"
     } else if line.contains('"') && line.contains('\\') {
         "backslashes are escapes inside double quotes; use single quotes"
     } else {
         "check the indentation, and put quotes around a value that holds `: `, ` #` or brackets"
     };
     syntax(&span, format!("this is not valid YAML: {}", error.info()), help)
+}
+
+fn too_deep(span: &Span) -> Box<Problem> {
+    syntax(span, format!("values are nested more than {MAX_DEPTH} deep"), "flatten them")
 }
 
 fn syntax(span: &Span, message: impl Into<String>, help: &str) -> Box<Problem> {

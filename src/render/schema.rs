@@ -3,6 +3,7 @@
 use serde_json::{Map, Value as Json, json};
 
 use crate::config::{Field, Shape, fleet_shape, profile_shape};
+use crate::lint::Rule;
 use crate::llama::{CacheType, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -30,7 +31,8 @@ impl Document {
             Document::Profile => merge(&mut schema, record(profile_shape().fields())),
             Document::Fleet => {
                 merge(&mut schema, of_shape(fleet_shape()));
-                schema["definitions"] = json!({"defaults": record(profile_shape().fields())});
+                let defaults = fleet_shape().fields().iter().filter(|field| field.name == "defaults");
+                schema["definitions"] = defaults.map(|field| (field.name, of_shape(&field.shape))).collect();
             }
         }
         schema
@@ -48,7 +50,8 @@ fn of_shape(shape: &Shape) -> Json {
         Shape::Value(kind) => of_kind(*kind),
         Shape::Size => json!({"anyOf": [text_like(r"^(0|[0-9.]+ *[MGTmgt]([iI]?[bB])?)$"), {"const": 0}]}),
         Shape::Duration => json!({"anyOf": [text_like(r"^(0|([0-9.]+ *[a-z]+ *)+)$"), {"const": 0}]}),
-        Shape::Checked(_) => json!({"type": ["string", "integer"]}),
+        Shape::Checked(test) if test("1").is_ok() => json!({"type": ["string", "integer"]}),
+        Shape::Checked(_) => json!({"type": "string"}),
         Shape::Reason => json!({"type": "string", "minLength": 1}),
         Shape::Words => json!({"anyOf": [{"type": "array", "items": of_kind(Kind::Text)}, {"type": "string"}]}),
         Shape::List(item) => json!({"type": "array", "items": of_shape(item)}),
@@ -61,8 +64,11 @@ fn of_shape(shape: &Shape) -> Json {
 fn record(fields: &[Field]) -> Json {
     let mut properties = Map::new();
     for field in fields {
-        let value =
-            if field.name == "defaults" { json!({"$ref": "#/definitions/defaults"}) } else { of_shape(&field.shape) };
+        let value = match field.name {
+            "defaults" => json!({"$ref": "#/definitions/defaults"}),
+            "allow" => allowances(),
+            _ => of_shape(&field.shape),
+        };
         let default = field.default.map(|default| format!(" Default: {default}."));
         let flag = field.flag.map(|flag| format!(" Becomes `{flag}`."));
         let mut schema =
@@ -73,6 +79,13 @@ fn record(fields: &[Field]) -> Json {
         }
     }
     json!({"type": "object", "additionalProperties": false, "patternProperties": {"^x-": true}, "properties": properties})
+}
+
+/// The rules by name, so that an editor can complete them.
+fn allowances() -> Json {
+    let entry = |rule: &Rule| (rule.id, json!({"description": rule.summary}));
+    let rules: Json = Rule::all().filter(|rule| rule.can_be_allowed).map(entry).collect();
+    json!({"type": "object", "properties": rules, "patternProperties": {"": or_null(of_shape(&Shape::Reason))}})
 }
 
 /// `null` unsets an inherited value.

@@ -37,9 +37,10 @@ pub(super) fn prose(text: &str) -> String {
     text.split('`').enumerate().map(part).collect()
 }
 
-/// HTML, because no text can end it once it is escaped, which is not so for backticks inside a table.
+/// Odd text goes in HTML, which nothing escaped can end. That is not so for backticks inside a table.
 pub(super) fn code(text: &str) -> String {
-    format!("<code>{}</code>", escaped(text))
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || " _-+.,:/={}".contains(c));
+    if is_plain { format!("`{text}`") } else { format!("<code>{}</code>", escaped(text)) }
 }
 
 pub(super) fn escaped(text: &str) -> String {
@@ -47,7 +48,8 @@ pub(super) fn escaped(text: &str) -> String {
         '\n' => " ".into(),
         // A joiner with no width keeps GitHub from seeing a mention.
         '@' => "@&#8288;".into(),
-        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '&' | '|' | '~' | '$' => format!("&#{};", u32::from(c)),
+        '*' | '_' | '[' | ']' | '~' => format!("\\{c}"),
+        '\\' | '`' | '<' | '>' | '&' | '|' | '$' => format!("&#{};", u32::from(c)),
         _ => c.to_string(),
     };
     printable(text).chars().map(escape).collect()

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use crate::config::Span;
 use crate::lint::{Finding, Report, Severity};
@@ -39,22 +39,32 @@ fn group(finding: &Finding) -> Group<'_> {
     let main = &finding.span;
     let (beside, elsewhere): (Vec<_>, Vec<_>) =
         finding.related.iter().partition(|(span, _)| span.source.name == main.source.name);
-    let context =
-        |(span, label): &(Span, String)| AnnotationKind::Context.span(first_line(span)).label(printable(label));
     if main.bytes.is_empty() && main.bytes.start == 0 && beside.is_empty() {
         group = group.element(Origin::path(main.source.name.as_str()));
     } else {
-        let primary = AnnotationKind::Primary.span(first_line(main));
-        group = group.element(snippet(main).annotation(primary).annotations(beside.into_iter().map(context)));
+        group = group.element(snippet(Some(main), &beside));
     }
     for related in elsewhere {
-        group = group.element(snippet(&related.0).annotation(context(related)));
+        group = group.element(snippet(None, &[related]));
     }
     group.element(Level::HELP.message(printable(&finding.help)))
 }
 
-fn snippet<T: Clone>(span: &Span) -> Snippet<'_, T> {
-    Snippet::source(span.source.text.as_str()).path(span.source.name.as_str())
+/// Places in one file. The renderer is given only their lines, since it reads all that it is given.
+fn snippet<'a>(main: Option<&'a Span>, related: &[&'a (Span, String)]) -> Snippet<'a, Annotation<'a>> {
+    let spans: Vec<&Span> = main.into_iter().chain(related.iter().map(|(span, _)| span)).collect();
+    let lines = || spans.iter().map(|span| span.start().0);
+    let (source, first) = (&spans[0].source, lines().min().unwrap_or(1));
+    let shown = source.bytes_of_lines(first, lines().max().unwrap_or(first));
+    let mark = |kind: AnnotationKind, span: &Span| {
+        let bytes = first_line(span);
+        kind.span(bytes.start - shown.start..bytes.end - shown.start)
+    };
+    Snippet::source(&source.text[shown.clone()])
+        .path(source.name.as_str())
+        .line_start(first)
+        .annotations(main.map(|span| mark(AnnotationKind::Primary, span)))
+        .annotations(related.iter().map(|(span, label)| mark(AnnotationKind::Context, span).label(printable(label))))
 }
 
 fn first_line(span: &Span) -> std::ops::Range<usize> {

@@ -1,3 +1,4 @@
+use super::reserved_env::is_reserved;
 use crate::config::EnvValue;
 use crate::lint::prelude::*;
 use crate::llama::{Build, argv};
@@ -53,7 +54,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
         } else if name == "LLAMA_MMAP_NO_PREFETCH" && span != profile.runtime.place_of_variable(name) {
             let help = "if this runtime has the patch, move the variable to the runtime's `env`";
             sink.add(span, format!("only a patched build reads `{name}`"), help).with_severity(Severity::Note);
-        } else if let Some(key) = key_for(name).filter(|key| key.setting().is_profile_key()) {
+        } else if let Some(key) = key_for(name).filter(|key| key.setting().is_profile_key() && !is_reserved(name)) {
             sink.add(span, format!("llama-server does not read `{name}`"), format!("write the key `{}`", key.name()));
         }
     }

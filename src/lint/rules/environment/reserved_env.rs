@@ -56,6 +56,10 @@ const RESERVED: &[(&[&str], &str, &str)] = &[
     ),
 ];
 
+pub(super) fn is_reserved(name: &str) -> bool {
+    RESERVED.iter().any(|(names, ..)| names.contains(&name))
+}
+
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     for (name, value) in &server.profile.env {
         let span = server.profile.place_of_variable(name);

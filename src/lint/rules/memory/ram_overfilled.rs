@@ -8,7 +8,7 @@ pub static RULE: Rule = Rule {
     summary: "The running servers on a host need more RAM than it has.",
     why: "This counts what the kernel cannot take back: weights that are copied instead of mapped, caches kept in \
           RAM, and buffers. Mapped weights may exceed RAM, at a cost in speed.",
-    bad: "model: glm45-air-q4_k_m.gguf\ncpu_moe: true\nload_mode: none",
+    bad: "model: glm45-air-q4_k_m.gguf\ngpus: []\nload_mode: none",
     good: "model: qwen3-30b-a3b-q4_k_m.gguf\ncpu_moe: true\nload_mode: none",
     can_be_allowed: true,
     check: Check::Fleet(check),

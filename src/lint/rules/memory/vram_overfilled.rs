@@ -10,8 +10,8 @@ pub static RULE: Rule = Rule {
     why: "Each server is budgeted at full load, with a margin for the estimate's own error, and the card's \
           `other_use` and `headroom` are kept back. `fleet fit` shows the parts. If a measurement proves the \
           estimate wrong, `allow` overrules it.",
-    bad: "ctx_size: 128k\nparallel: 1\ncache_type_k: f32\ncache_type_v: f32",
-    good: "ctx_size: 32k",
+    bad: "gpus: [0]\nctx_per_slot: 128k\nparallel: 2",
+    good: "gpus: [0]\nctx_per_slot: 64k\nparallel: 2",
     can_be_allowed: true,
     check: Check::Fleet(check),
 };

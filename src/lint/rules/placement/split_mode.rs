@@ -6,8 +6,8 @@ pub static RULE: Rule = Rule {
     summary: "The model cannot be split in this way.",
     why: "`row` is still listed by builds that have dropped it for CUDA, ROCm and Vulkan. `tensor` needs a GPU, \
           flash attention and an architecture that it was written for.",
-    bad: "gpus: [0, 1]\nsplit_mode: row",
-    good: "gpus: [0, 1]\nsplit_mode: layer",
+    bad: "gpus: [0]\nsplit_mode: row",
+    good: "gpus: [0]\nsplit_mode: layer",
     can_be_allowed: true,
     check: Check::Server(check),
 };

@@ -1,0 +1,18 @@
+//! `fleet lint`, and the configuration that it reads.
+#![allow(clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod allow;
+mod cases;
+mod config;
+mod conformance;
+mod examples;
+mod fixture;
+mod formats;
+mod properties;
+mod pull_request;
+mod samples;
+mod saved_files;
+mod schemas;
