@@ -105,6 +105,7 @@ fn target_pass<'a>(workload: &Workload, model: &Model, geometry: Geometry, specu
         geometry,
         outputs,
         tapped_layers: speculation.tapped_layers,
+        gathers_taps: speculation.gathers_taps() && Release::of(workload.build).keeps_inputs_on_device(),
         exposes_state: speculation.reads_last_state(),
         lender: None,
     }

@@ -66,6 +66,10 @@ impl<'a> Speculation<'a> {
         self.drafter == Some(Drafter::Mtp)
     }
 
+    pub fn gathers_taps(&self) -> bool {
+        self.drafter == Some(Drafter::Block)
+    }
+
     /// Whether the target's own prediction layers are loaded.
     pub fn uses_target_layers(&self, workload: &Workload) -> bool {
         self.reads_last_state() && workload.draft.is_none()
@@ -133,5 +137,14 @@ fn pass<'a>(
     // A draft with an encoder for the target's states gets logits for a whole batch.
     let is_limited = Release::of(workload.build).limits_outputs() && matches!(drafter, Drafter::Simple | Drafter::Mtp);
     let outputs = if is_limited { geometry.slots } else { geometry.batch };
-    Pass { purpose, layers, geometry, outputs, tapped_layers: &[], exposes_state: false, lender: Some(target) }
+    Pass {
+        purpose,
+        layers,
+        geometry,
+        outputs,
+        tapped_layers: &[],
+        gathers_taps: false,
+        exposes_state: false,
+        lender: Some(target),
+    }
 }

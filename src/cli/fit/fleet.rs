@@ -1,25 +1,17 @@
 //! `fit [NAME]...`: the fleet's servers, from its files and its lock.
 
-use anyhow::Result;
-
 use super::report::{HostReport, Report, ServerReport, Unknown};
 use super::retype::{self, Retype};
+use crate::cli::output;
 use crate::cli::selection::Selection;
-use crate::cli::{Globals, load, output};
 use crate::config::Host;
 use crate::llama::Key;
 use crate::memory::{self, Ledger, Workload};
 use crate::survey::{Server, Survey};
 
-pub fn report(globals: &Globals, selection: &Selection, overrides: &[String], retypes: &[Retype]) -> Result<Report> {
-    let load::Loaded { fleet, facts } = load::offline(globals, selection, overrides)?;
-    if load::show_file_problems(&fleet, selection) {
-        let unknown = Unknown { name: fleet.name.clone(), reason: "the fleet's files have errors".into() };
-        return Ok(Report { hosts: Vec::new(), unknown: vec![unknown] });
-    }
-    let survey = Survey::new(&fleet, &facts);
+pub fn report(survey: &Survey, selection: &Selection, retypes: &[Retype]) -> Report {
     let mut report = Report::default();
-    for host in &fleet.hosts {
+    for host in &survey.fleet.hosts {
         let chosen = Vec::from_iter(survey.on_host(host).filter(|server| selection.has(server.profile)));
         if chosen.is_empty() {
             continue;
@@ -40,9 +32,9 @@ pub fn report(globals: &Globals, selection: &Selection, overrides: &[String], re
                 _ => {}
             }
         }
-        report.hosts.push(host_report(&survey, host, &chosen, retypes));
+        report.hosts.push(host_report(survey, host, &chosen, retypes));
     }
-    Ok(report)
+    report
 }
 
 fn host_report(survey: &Survey, host: &Host, chosen: &[&Server], retypes: &[Retype]) -> HostReport {

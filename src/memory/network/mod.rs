@@ -45,6 +45,8 @@ pub struct Pass<'a> {
     pub outputs: u64,
     /// Layers whose input a draft reads.
     pub tapped_layers: &'a [i64],
+    /// Whether those inputs are gathered on the output device.
+    pub gathers_taps: bool,
     /// Whether a draft reads the last hidden state of every token.
     pub exposes_state: bool,
     /// The model whose embeddings and head a draft uses when it has none.
@@ -113,14 +115,19 @@ pub fn is_pipelined(workload: &Workload, placement: &Placement) -> bool {
 impl<'a> Network<'a> {
     fn build(&mut self) {
         let mut hidden = self.embed();
+        let mut taps = Vec::new();
         for index in self.pass.layers.clone() {
             if self.pass.tapped_layers.contains(&(index as i64)) {
                 self.graph.keep(hidden);
+                taps.push(hidden);
             }
             hidden = self.prune_before(index, hidden);
             hidden = self.layer(index, hidden);
         }
         self.head(hidden);
+        if self.pass.gathers_taps {
+            taps.into_iter().for_each(|tap| self.graph.store(self.placement.output, &[tap]));
+        }
     }
 
     fn outputs(&self) -> u64 {
@@ -138,7 +145,11 @@ impl<'a> Network<'a> {
         let starts_block = self.bank_residual(index, input);
 
         let attended = layer.attention.map(|attention| self.attention(index, attention, normed));
-        let recurred = layer.recurrence.map(|recurrence| self.recurrence(layer, recurrence, normed));
+        let recurred = layer.recurrence.map(|recurrence| {
+            // A layer with both kinds normalizes its input again.
+            let normed = attended.map_or(normed, |_| self.graph.norm(input, weights.get("attn_norm")));
+            self.recurrence(layer, recurrence, normed)
+        });
         let mixed = match (attended, recurred) {
             (Some(attended), Some(recurred)) => Some(self.graph.update([attended, recurred])),
             (attended, recurred) => attended.or(recurred),
