@@ -55,10 +55,13 @@ pub fn advise(
         (adviser.quantized_cache().and_then(|changes| adviser.if_enough(changes)), "a little accuracy"),
         (adviser.context(), "shorter conversations"),
         (single(Key::MmprojOffload, Value::Bool(false)), "much slower images"),
-        (adviser.gpu_layers(), "much slower generation"),
     ];
-    let changes = found(changes);
-    if changes.is_empty() { adviser.combinations() } else { changes }
+    let mut changes = found(changes);
+    if changes.is_empty() {
+        changes = adviser.combinations();
+    }
+    changes.extend(found([(adviser.gpu_layers(), "much slower generation")]));
+    changes
 }
 
 fn found<const N: usize>(candidates: [(Option<Changes>, &'static str); N]) -> Vec<Change> {

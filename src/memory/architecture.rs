@@ -46,6 +46,10 @@ impl Architecture {
         ARCHITECTURES.iter().find(has_name).copied()
     }
 
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        ARCHITECTURES.iter().flat_map(|entry| entry.names.split(' '))
+    }
+
     const fn windows(self, windows: Windows) -> Self {
         Self { windows, ..self }
     }
@@ -155,7 +159,7 @@ mod tests {
     #[test]
     fn no_architecture_has_two_entries() {
         let mut seen = std::collections::HashSet::new();
-        for name in ARCHITECTURES.iter().flat_map(|entry| entry.names.split(' ')) {
+        for name in Architecture::names() {
             assert!(seen.insert(name), "{name}");
         }
     }

@@ -2,11 +2,12 @@
 
 use super::cache::{self, Caches};
 use super::graph::{Demand, F32};
-use super::model::{Model, Weight, Weights};
+use super::model::Model;
 use super::network::{self, Pass, Purpose};
 use super::place::{PerPlace, Place};
 use super::placement::{Placement, allocated_bytes};
 use super::release::Release;
+use super::weights::{Weight, Weights};
 use super::{Buffers, Error, Workload, product};
 use crate::llama::Key;
 use crate::units::MIB;
@@ -43,11 +44,11 @@ impl Part {
         let caches = Caches::new(workload, model, &request)?;
         let mut part = Self::new(placement.devices.clone(), network::demand(workload, model, placement, &caches, pass));
 
-        let has_rotation_buffers = Release::of(workload.build).keeps_inputs_on_device();
+        let release = Release::of(workload.build);
         for cache in &caches.kv {
             let buffers = &mut part.buffers[cache.place()];
             buffers.kv += cache.bytes();
-            if has_rotation_buffers {
+            if release.keeps_inputs_on_device() {
                 buffers.other += cache.rotations().map(|size| product([F32, size, size])).iter().sum::<u64>();
             }
         }
@@ -55,7 +56,7 @@ impl Part {
         for layer in model.layers[pass.layers.clone()].iter().filter(|layer| layer.recurrence.is_some()) {
             part.buffers[caches.state_place(layer.place)].state += state;
         }
-        part.buffers[Place::Host].other += output_bytes(model, pass);
+        part.buffers[Place::Host].other += output_bytes(model, pass, release);
         Ok((part, caches))
     }
 
@@ -133,10 +134,14 @@ impl Part {
 }
 
 /// The results that are copied back to the host (`output_reserve` in `src/llama-context.cpp`).
-fn output_bytes(model: &Model, pass: &Pass) -> u64 {
+fn output_bytes(model: &Model, pass: &Pass, release: Release) -> u64 {
     match pass.purpose {
-        Purpose::Embeddings { is_pooled: true } => product([F32, model.width, pass.geometry.batch]),
+        Purpose::Embeddings { is_pooled: true } if release.pools_without_logits() => {
+            product([F32, model.width, pass.geometry.batch])
+        }
         Purpose::Embeddings { .. } => product([F32, model.width + model.vocabulary(), pass.geometry.batch]),
+        // Sampling on the device keeps four arrays of that size. EAGLE's encoder has an output for every token.
+        Purpose::DraftFromState => product([4, F32, model.vocabulary(), pass.outputs.min(pass.geometry.ubatch)]),
         _ => product([F32, model.vocabulary(), pass.geometry.slots]),
     }
 }

@@ -9,10 +9,10 @@ use crate::facts::cards::Card;
 use crate::units::MIB;
 
 /// cuBLAS's state, for each context that multiplies float matrices.
-const BLAS: u64 = 70 * MIB;
+const BLAS: u64 = 62 * MIB;
 
 /// The streams, handles and workspace of each context after the first.
-const FURTHER_CONTEXT: u64 = 10 * MIB;
+const FURTHER_CONTEXT: u64 = 12 * MIB;
 /// The scratch pool grows in steps of this size (`ggml_cuda_pool_vmm`).
 const POOL_STEP: u64 = 2 * MIB;
 

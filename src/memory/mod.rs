@@ -23,6 +23,7 @@ mod release;
 mod report;
 mod retype;
 mod speculation;
+mod weights;
 mod workload;
 
 pub use advice::{Change, advise};

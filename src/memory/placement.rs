@@ -2,9 +2,10 @@
 
 use fancy_regex::Regex;
 
-use super::model::{Model, Weight};
+use super::model::Model;
 use super::place::{MAX_GPUS, Place};
 use super::release::Release;
+use super::weights::Weight;
 use super::{Error, Note, Workload};
 use crate::gguf::TensorGroup;
 use crate::llama::{Backend, Key, Value};

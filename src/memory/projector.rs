@@ -2,9 +2,9 @@
 
 use super::context::Part;
 use super::graph::{F16, F32, Graph, Tensor};
-use super::model::{Weight, Weights, sort_weights};
 use super::place::Place;
 use super::placement::named_device;
+use super::weights::{Weight, Weights, sort_weights};
 use super::{Error, Note, Workload, product};
 use crate::gguf::{Digest, Value};
 use crate::llama::Key;

@@ -67,6 +67,29 @@ impl Release {
         self >= Self::Late2026
     }
 
+    /// Before, an embedding server also kept logits for a whole batch, which can be gigabytes of RAM.
+    pub fn pools_without_logits(self) -> bool {
+        self >= Self::Late2026
+    }
+
+    pub fn pads_encoder_batches(self) -> bool {
+        self >= Self::Late2026
+    }
+
+    /// Flash attention on one stream also takes a list of each slot's cells.
+    pub fn lists_cells(self) -> bool {
+        self >= Self::Late2026
+    }
+
+    /// A view cannot be overwritten, so the residual sum then overwrites its other source.
+    pub fn reshapes_recurrent_results(self) -> bool {
+        self < Self::Late2026
+    }
+
+    pub fn samples_drafts_on_device(self) -> bool {
+        self >= Self::Mid2026
+    }
+
     pub fn gives_blas_a_workspace(self) -> bool {
         self >= Self::Late2026
     }

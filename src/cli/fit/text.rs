@@ -16,7 +16,11 @@ pub fn render(report: &Report, width: usize, is_verbose: bool) -> String {
     for host in &report.hosts {
         let title = host.name.as_ref().map(|name| paint(BOLD, name) + "\n").unwrap_or_default();
         let label = |server: &ServerReport| paint(colour(host, &server.name), &server.name);
-        blocks.extend([title + &bars(host, width), tables::gpus(host, label), tables::ram(host, label)]);
+        blocks.extend([
+            title + &bars(host, width) + &neighbours(host),
+            tables::gpus(host, label),
+            tables::ram(host, label),
+        ]);
         if is_verbose {
             for server in &host.servers {
                 blocks.extend([about(host, server, true), tables::caches(server), tables::driver(server)]);
@@ -68,6 +72,18 @@ fn bars(host: &HostReport, width: usize) -> String {
         row[2] = bar;
     }
     table(&rows, &[])
+}
+
+/// Names the servers that the bars show and the tables do not.
+fn neighbours(host: &HostReport) -> String {
+    let running = host.ledger.ram.charges.iter().map(|(name, _)| name);
+    let others = running.filter(|name| host.servers.iter().all(|server| server.name != **name));
+    let names = Vec::from_iter(others.map(|name| paint(colour(host, name), name)));
+    if names.is_empty() {
+        String::new()
+    } else {
+        format!("{} {}\n", paint(DIM, "also running here:"), names.join(", "))
+    }
 }
 
 fn gpu_verdict(account: &GpuAccount) -> String {

@@ -60,8 +60,8 @@ const fn logged(name: &'static str, gib: u64, total: Option<u64>, overhead: Read
 }
 
 pub const MEASUREMENTS: &[Measurement] = &[
-    measured("H200", 141, 143_771, 143_155, Serving(596)),
-    measured("H100", 80, 81_559, 81_079, Serving(596)),
+    measured("H200", 141, 143_771, 143_155, Serving(598)),
+    measured("H100", 80, 81_559, 81_079, Serving(598)),
     measured("RTX 3090", 24, 24_576, 24_124, Serving(292)),
     measured("RTX 5060 Ti", 16, 16_311, 15_849, Idle(137)),
     measured("RTX 3060", 12, 12_288, 11_911, Idle(113)),

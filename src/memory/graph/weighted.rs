@@ -2,10 +2,10 @@
 
 use super::{F16, Graph, Kind, Node, Tensor};
 use crate::gguf::TensorType;
-use crate::memory::model::Weight;
 use crate::memory::place::Place;
 use crate::memory::placement::allocated_bytes;
 use crate::memory::product;
+use crate::memory::weights::Weight;
 
 /// CUDA runs a product on host weights itself from this many tokens (`GGML_OP_OFFLOAD_MIN_BATCH`).
 const MIN_OFFLOADED_ROWS: u64 = 32;

@@ -2,7 +2,8 @@
 
 use super::{Input, Network, Purpose};
 use crate::memory::graph::Tensor;
-use crate::memory::model::{Layer, Weight};
+use crate::memory::model::Layer;
+use crate::memory::weights::Weight;
 
 impl Network<'_> {
     /// See `src/models/gemma4.cpp`.

@@ -3,7 +3,8 @@
 use super::Network;
 use crate::gguf::{TensorType, Value};
 use crate::memory::graph::{Graph, Tensor};
-use crate::memory::model::{Layer, Model, Weight};
+use crate::memory::model::{Layer, Model};
+use crate::memory::weights::Weight;
 
 /// The most experts whose weighted sum CUDA fuses (`MOE_WEIGHTED_REDUCTION_MAX_EXPERTS`).
 const MAX_FUSED_EXPERTS: u64 = 15;

@@ -7,6 +7,7 @@ mod extras;
 mod feed_forward;
 mod inputs;
 mod recurrent;
+mod scores;
 
 use std::ops::Range;
 
@@ -14,10 +15,11 @@ use super::Workload;
 use super::cache::Caches;
 use super::geometry::Geometry;
 use super::graph::{Demand, Graph, Tensor};
-use super::model::{Layer, Model, Weight};
+use super::model::{Layer, Model};
 use super::place::{PerPlace, Place};
 use super::placement::Placement;
 use super::release::Release;
+use super::weights::Weight;
 use crate::llama::Key;
 use inputs::Input;
 
@@ -91,7 +93,7 @@ pub fn demand(
         pass,
         placement,
         tokens: pass.geometry.tokens(),
-        has_flash_attention: attention::uses_flash_attention(workload, model, caches),
+        has_flash_attention: scores::uses_flash_attention(workload, model, caches),
         routing: feed_forward::Routing::of(model),
         has_separate_activation: model.digest.metadata.contains_key("activation.situ_beta"),
         inputs: inputs::Inputs::default(),
@@ -168,8 +170,8 @@ impl<'a> Network<'a> {
             if norm_after.is_some() {
                 mixed = self.graph.norm(mixed, norm_after);
             }
-            // Earlier builds reshape a recurrent layer's result, so the sum overwrites the residual instead.
-            let is_reshaped = recurred.is_some() && self.release < Release::Late2026;
+
+            let is_reshaped = recurred.is_some() && self.release.reshapes_recurrent_results();
             let parts = if is_reshaped || self.banked_residuals.is_some() { [hidden, mixed] } else { [mixed, hidden] };
             hidden = if starts_block { mixed } else { self.graph.update(parts) };
             hidden = self.layer_norm(hidden, weights.get("attn_output_norm"));
@@ -226,7 +228,7 @@ impl<'a> Network<'a> {
         if hidden.rows > self.outputs() {
             hidden = self.select(hidden);
         }
-        if self.pass.purpose == (Purpose::Embeddings { is_pooled: true }) && self.release >= Release::Late2026 {
+        if self.pass.purpose == (Purpose::Embeddings { is_pooled: true }) && self.release.pools_without_logits() {
             return;
         }
         let own_head = self.model.layers[self.pass.layers.end - 1].weights.get("nextn.shared_head_head");
@@ -249,7 +251,7 @@ impl<'a> Network<'a> {
         match self.pass.purpose {
             Purpose::Logits => self.workload.settings.is_on(Key::BackendSampling),
             Purpose::Embeddings { .. } => false,
-            Purpose::DraftFromState | Purpose::DraftBlock => self.release >= Release::Mid2026,
+            Purpose::DraftFromState | Purpose::DraftBlock => self.release.samples_drafts_on_device(),
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use super::{Input, Network};
 use crate::memory::graph::{F16, F32, Tensor};
-use crate::memory::model::{Layer, Recurrence, Weight, Weights};
+use crate::memory::model::{Layer, Recurrence};
 use crate::memory::place::Place;
 use crate::memory::product;
+use crate::memory::weights::{Weight, Weights};
 
 /// CUDA scans a Mamba-2 prompt in chunks of this many tokens, with cuBLAS (`ggml-cuda/ssm-scan.cu`).
 const SCAN_CHUNK: u64 = 256;
