@@ -9,14 +9,15 @@ mod support;
 use std::fmt::Write as _;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use support::workspace::Workspace;
 use support::{builds, run, skeletons};
 
 const MODEL: &str = "qwen35-9b-q6_k";
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 7;
 const CARDS_PER_HOST: usize = 8;
 /// Makes this program run the rest of its arguments, and print their peak resident set.
 const METER: &str = "--meter";
@@ -90,6 +91,13 @@ fn fleet_of(profiles: usize) -> Workspace {
             format!("host: h{host}\ngpus: [{gpu}]\nport: {port}\nmodel: {model}.gguf\nctx_size: {context}\n{more}");
         workspace.profile(&format!("p{index}"), &yaml);
     }
+    // The hosts are alike, so one is locked and its facts are given to the rest.
+    workspace.fleet("lock --host h0").exits(0);
+    let mut lock: serde_json::Value = serde_json::from_str(&workspace.read("fleet/fleet.lock")).unwrap();
+    for host in 1..profiles / CARDS_PER_HOST {
+        lock["hosts"][format!("h{host}")] = lock["hosts"]["h0"].clone();
+    }
+    workspace.write("fleet/fleet.lock", lock.to_string());
     workspace
 }
 
@@ -100,7 +108,7 @@ fn lint_of(workspace: &Workspace) -> Command {
     command
 }
 
-/// In milliseconds. The commands take turns, so that a busy spell slows them all.
+/// Processor time, in milliseconds. The commands take turns, so that a busy spell slows them all.
 fn medians<const N: usize>(mut commands: [Command; N]) -> [f64; N] {
     let rounds: Vec<[Duration; N]> = (0..ROUNDS).map(|_| commands.each_mut().map(time)).collect();
     std::array::from_fn(|command| {
@@ -110,12 +118,16 @@ fn medians<const N: usize>(mut commands: [Command; N]) -> [f64; N] {
     })
 }
 
+/// Every command here is single-threaded and reads cached files, so this is its wall time on an idle machine.
 fn time(command: &mut Command) -> Duration {
-    let start = Instant::now();
+    let spent = || {
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+        Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds().try_into().unwrap())
+    };
+    let before = spent();
     let output = command.stdin(Stdio::null()).output().unwrap();
-    let elapsed = start.elapsed();
     assert!(output.status.success(), "{command:?} failed: {output:?}");
-    elapsed
+    spent() - before
 }
 
 /// The kernel keeps one high-water mark for all of a process's children, so each command gets a parent of its own.
