@@ -79,7 +79,8 @@ impl Host {
     /// The last that its supervisor wrote since this machine started, even if that supervisor has gone.
     pub fn last_status(&self, name: &str) -> Option<Status> {
         let status: Status = files::read_json(&self.run_dir(name).join(Status::FILE_NAME)).ok()??;
-        (status.supervisor.boot == boot_id()).then_some(status)
+        // systemd's runtime folders do not outlast a boot, and in a container a hardened unit may see another boot id.
+        (self.systemd.is_some() || status.supervisor.boot == boot_id()).then_some(status)
     }
 
     /// The status of a server whose supervisor is alive.
@@ -142,12 +143,10 @@ pub enum Launching {
 }
 
 impl Launching {
-    /// Whether the supervisor has ended, or never ran.
-    pub fn has_failed(&mut self) -> bool {
+    /// Whether there is nothing more to wait for: the unit has started or failed, or the supervisor has ended.
+    pub fn is_over(&mut self) -> bool {
         match self {
-            Launching::Unit(systemctl) => {
-                systemctl.try_wait().is_ok_and(|status| status.is_some_and(|status| !status.success()))
-            }
+            Launching::Unit(systemctl) => !matches!(systemctl.try_wait(), Ok(None)),
             Launching::Detached(pid) => Process::find(*pid).is_none(),
         }
     }

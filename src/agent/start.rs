@@ -3,14 +3,18 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::host::Host;
+use anyhow::anyhow;
+
+use super::host::{Host, is_supervised};
 use super::logs;
 use crate::facts::gpus::Driver;
 use crate::protocol::{Event, Server, ServerState, Status};
 
-const POLL: Duration = Duration::from_millis(20);
+const POLL: Duration = Duration::from_millis(40);
 /// A driver frees a dead process's memory within moments. After this, the memory is someone else's.
 const MEMORY_PATIENCE: Duration = Duration::from_secs(15);
+
+const STATUS_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Where a change's events go.
 pub type Events<'a> = &'a dyn Fn(Event);
@@ -32,16 +36,19 @@ impl From<anyhow::Error> for Failure {
 pub fn start(host: &Host, name: &str, server: &Server, driver: &Driver, events: Events) -> Result<Status, Failure> {
     wait_for_memory(server, driver, events);
     let mut launching = host.launch(name, server)?;
-    let mut last_event = None;
+    let (launched, mut last_event) = (Instant::now(), None);
     loop {
         // Asked first, so that a supervisor's last words are read before it is given up.
-        let has_failed = launching.has_failed();
+        let is_over = launching.is_over();
         let event = match host.last_status(name) {
-            Some(status) if status.state.is_serving() && !has_failed => return Ok(status),
+            Some(status) if status.state.is_serving() && is_supervised(&status) => return Ok(status),
             Some(Status { last_cause: Some(cause), last_lines, .. }) => {
                 return Err(Failure { cause: format!("{name}: {cause}"), log: last_lines });
             }
-            status if has_failed || status.as_ref().is_some_and(|status| status.state == ServerState::Stopped) => {
+            None if host.systemd.is_none() && launched.elapsed() > STATUS_PATIENCE => {
+                return Err(anyhow!("{name}: its supervisor writes no status; is the disk full?").into());
+            }
+            status if is_over || status.as_ref().is_some_and(|status| status.state == ServerState::Stopped) => {
                 let cause =
                     if status.is_some() { "it was stopped while it loaded" } else { "its supervisor did not start" };
                 return Err(Failure { cause: format!("{name}: {cause}"), log: logs::last_lines(host, name) });

@@ -1,5 +1,6 @@
 //! Healthy is not correct: a new server must show that it is what its profile says.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use super::observe::used_by;
 use crate::facts::gpus::LiveGpu;
 use crate::llama::http::{Client, HttpError, api_keys};
-use crate::protocol::{Expect, Server, Service, Status};
+use crate::protocol::{Expect, Server, Service, Share, Status};
 
 const QUESTION_PATIENCE: Duration = Duration::from_secs(60);
 /// Real servers have run at 0.2 tokens a second. One that stalls is ended by its supervisor long before this.
@@ -41,7 +42,7 @@ pub fn verify(server: &Server, status: &Status, read_gpus: impl FnOnce() -> Vec<
     if let Some(pid) = status.pid.filter(|_| !server.shares.is_empty()) {
         let gpus = read_gpus();
         let used: Vec<Option<u64>> = gpus.iter().map(|gpu| used_by(gpu, pid)).collect();
-        warnings.extend(check_cards(server, &used)?);
+        warnings.extend(check_cards(&server.launch.gpus, &server.shares, &used)?);
     }
     Ok(warnings)
 }
@@ -126,15 +127,15 @@ fn check_completion(client: &Client, prompt: &str) -> Result<Option<String>> {
 }
 
 /// `used` is what the driver reports for the server on each of the host's cards.
-fn check_cards(server: &Server, used: &[Option<u64>]) -> Result<Option<String>> {
+fn check_cards(own: &[usize], shares: &BTreeMap<usize, Share>, used: &[Option<u64>]) -> Result<Option<String>> {
     if used.iter().all(Option::is_none) {
         return Ok(Some("its cards were not checked, since the driver cannot tell processes apart here".into()));
     }
-    if let Some(card) = (0..used.len()).find(|card| used[*card].is_some() && !server.launch.gpus.contains(card)) {
+    if let Some(card) = (0..used.len()).find(|card| used[*card].is_some() && !own.contains(card)) {
         bail!("it holds memory on card {card}, which is not one of its own");
     }
     let mut warning = None;
-    for (&card, share) in &server.shares {
+    for (&card, share) in shares {
         let Some(mib) = used.get(card).copied().flatten() else { bail!("it holds no memory on card {card}") };
         if mib > share.budget_mib {
             warning = Some(format!(
@@ -144,4 +145,19 @@ fn check_cards(server: &Server, used: &[Option<u64>]) -> Result<Option<String>> 
         }
     }
     Ok(warning)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_must_be_on_the_intended_cards_and_no_others() {
+        let shares = BTreeMap::from([(1, Share { peak_mib: 900, budget_mib: 1000 })]);
+        let check = |used: [Option<u64>; 2]| check_cards(&[1], &shares, &used).map_err(|error| error.to_string());
+        assert_eq!(check([None, Some(950)]), Ok(None));
+        assert!(check([Some(300), Some(950)]).unwrap_err().contains("card 0"));
+        assert!(check([None, Some(1200)]).unwrap().unwrap().contains("over its budget"));
+        assert!(check([None, None]).unwrap().unwrap().contains("not checked"));
+    }
 }

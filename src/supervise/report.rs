@@ -106,7 +106,10 @@ impl Reporter {
             cause.map_or(self.status.state.name().into(), |cause| format!("{}: {cause}", self.status.state.name()));
         notify(NotifyState::Status(&summary));
         let bytes = serde_json::to_vec(&self.status).unwrap_or_default();
-        match files::write(&self.path, &bytes, files::PUBLIC) {
+        // On a full disk, the file's own blocks can still be written over.
+        match files::write(&self.path, &bytes, files::PUBLIC)
+            .or_else(|error| std::fs::write(&self.path, &bytes).map_err(|_| error))
+        {
             Ok(()) => self.saved = Some(self.status.clone()),
             Err(error) => self.log.say(Level::Warning, &format!("{error:#}")),
         }

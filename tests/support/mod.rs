@@ -6,6 +6,7 @@ pub mod generated;
 pub mod real;
 pub mod run;
 pub mod skeletons;
+pub mod testbed;
 pub mod workspace;
 
 use std::path::{Path, PathBuf};

@@ -1,0 +1,100 @@
+#!/usr/bin/python3
+"""A llama-server for the faults that the real one cannot be made to show.
+
+It takes its faults from the words in the file /tmp/fault-ALIAS, which it reads afresh each time.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+if "--help" in sys.argv or "--version" in sys.argv or "--list-devices" in sys.argv:
+    print((Path(__file__).parent / "help.txt").read_text())
+    sys.exit()
+
+STARTED = time.monotonic()
+
+
+def option(name, default=None):
+    return sys.argv[sys.argv.index(name) + 1] if name in sys.argv else default
+
+
+def has(fault):
+    path = Path(f"/tmp/fault-{option('--alias')}")
+    return path.exists() and fault in path.read_text().split()
+
+
+def slots():
+    while has("stuck-slots"):
+        time.sleep(0.1)
+    tokens = int(time.monotonic() - STARTED) if has("slow") else 0
+    busy = has("slow") or has("busy")
+    return [{"id": 0, "id_task": 1, "is_processing": busy, "speculative": False, "next_token": [{"n_decoded": tokens}]}]
+
+
+def props():
+    context = int(option("--ctx-size")) // (2 if has("short-context") else 1)
+    return {"total_slots": int(option("--parallel")), "default_generation_settings": {"n_ctx": context}}
+
+
+def completion():
+    while has("slow-answer"):
+        time.sleep(0.05)
+    return {"content": " Paris", "tokens": [1, 2, 3, 4]}
+
+
+ROUTES = {
+    "/health": lambda: {"status": "ok"},
+    "/slots": slots,
+    "/props": props,
+    "/v1/models": lambda: {"data": [{"id": "another" if has("wrong-alias") else option("--alias")}]},
+    "/completion": completion,
+    "/rerank": lambda: {"results": [{"relevance_score": 0.5}]},
+    "/tokenize": lambda: {"tokens": [1]},
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if has("loading") or has("reading"):
+            status = 503
+        elif has("500") and self.path != "/health":
+            status = 500
+        else:
+            status = 200 if self.path in ROUTES else 404
+        body = json.dumps(ROUTES[self.path]() if status == 200 else {"error": {"message": "scripted"}}).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+def work():
+    with open("/dev/zero", "rb", buffering=0) as zeros:
+        while True:
+            if has("reading"):
+                zeros.read(1 << 20)
+            until = time.monotonic() + (0.1 if has("burning") else 0)
+            while time.monotonic() < until:
+                pass
+            time.sleep(0.02 if has("burning") else 0.1)
+
+
+if has("out-of-memory"):
+    sys.exit("alloc: allocating 900.00 MiB on device 0: cudaMalloc failed: out of memory")
+if has("deaf"):
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+Path(f"/tmp/environment-{option('--alias')}").write_text(json.dumps(dict(os.environ)))
+threading.Thread(target=work, daemon=True).start()
+ThreadingHTTPServer((option("--host"), int(option("--port"))), Handler).serve_forever()
