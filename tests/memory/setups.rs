@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::server::Server;
 use crate::support::workspace::Workspace;
 
 fn workspace(host: &str, runtime: &str, model: &str, profile: &str) -> Workspace {
@@ -51,6 +52,27 @@ fn giant_fits_with_a_small_first_share_and_not_with_an_even_split() {
         assert_eq!(["weights_mib", "compute_mib"].map(|kind| card[kind].as_f64().unwrap() as u64), logged);
         let overfilled = (0..8).filter(|&gpu| report["gpus"][gpu]["fits"] == false);
         assert_eq!(Vec::from_iter(overfilled), if first == "1" { vec![0] } else { vec![] });
+    }
+}
+
+/// The sizes are card 0's compute buffer in whole MiB, from llama-fit-params of the December 2026 build.
+#[test]
+fn whether_giant_stages_one_expert_matrix_or_two_is_foreseen() {
+    for (args, logged) in [
+        ("-ts 7,13,13,13,12,12,12,12", 5193),
+        ("-ctk q8_0 -ctv q8_0", 5193),
+        ("-ngl 93", 5186),
+        ("-c 8192", 5193),
+        ("-c 16384", 10087),
+        ("-c 65536", 10111),
+        ("-b 512 -ub 512", 10194),
+        ("-ts 0.5,1,1,1,1,1,1,1 -b 512 -ub 512", 5388),
+        ("-ts 0.2,1,1,1,1,1,1,1 -b 1024 -ub 1024", 5778),
+        ("-ts 0.2,1,1,1,1,1,1,1 -c 131072", 5193),
+    ] {
+        let all = format!("-c 32768 -np 1 -b 256 -ub 256 -fa on --cpu-moe {args}");
+        let estimate = Server::new("kimi-k3-mxfp4", &all).on(8, "H200").estimate();
+        assert_eq!(estimate.devices[0].buffers.compute >> 20, logged, "{args}");
     }
 }
 
