@@ -93,6 +93,7 @@ fn flags_that_a_build_lacks() {
         extra_args: --version => error bad-argument: exits
         extra_args: --api-key abcdef => error bad-argument: api_key_file
         parallel: 257 => error invalid-value
+        chat_template: templates/chat.jinja => error malformed-text: `chat_template_file`
         cpu_range: 0..7 => error malformed-text
     ");
 }
@@ -150,6 +151,8 @@ fn placement() {
         tensor_split: [1] => warning tensor-split
         tensor_split: [0, 0] => error tensor-split
         gpus: [2] => error no-estimate: there is no card 2
+        split_mode: none, gpus: [], runtime: older => error split-mode
+        split_mode: none, gpus: [] => quiet
         split_mode: none, main_gpu: 2 => error no-estimate
         split_mode: row, runtime: oldest, allow: {guessed-estimate: a test} => quiet
         split_mode: tensor, gpus: [0], flash_attn: off => error split-mode: flash attention
@@ -175,8 +178,9 @@ fn environment_and_keys() {
         env: {LLAMA_ARG_NO_MMAP: 1} => warning ignored-env: `load_mode: none`
         env: {LLAMA_ARG_DRAFT_MAX: 8} => error ignored-env: exits
         env: {LLAMA_ARG_SWA_CHECKPOINTS: 2} => warning ignored-env: `ctx_checkpoints`
-        env: {LLAMA_ARG_NO_KV_OFFLOAD: 0} => error env-conflict: whatever its value
-        env: {LLAMA_ARG_CTX_SIZE: 4096} => error env-conflict
+        env: {LLAMA_ARG_NO_KV_OFFLOAD: 0} => warning env-conflict: whatever its value
+        env: {LLAMA_ARG_CTX_SIZE: 4096} => warning env-conflict
+        env: {LLAMA_ARG_SWA_FULL: 1}, swa_full: false => error env-conflict: overrules
         env: {LLAMA_ARG_CTX_SIZE: 8192} => quiet
         env: {LLAMA_ARG_CTX_SIZE: {file: /etc/ctx}} => error bad-argument
         env: {LLAMA_API_KEY: abc} => error secret-in-file

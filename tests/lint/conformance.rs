@@ -56,7 +56,7 @@ struct Case {
 }
 
 fn cases() -> impl Strategy<Value = Case> {
-    let lines: Vec<_> = CHOICES.iter().map(|group| prop::option::weighted(0.25, select(*group))).collect();
+    let lines: Vec<_> = CHOICES.iter().map(|group| prop::option::weighted(0.2, select(*group))).collect();
     let sizes = select(&[(1, 512), (1, 1000), (2, 256), (3, 700), (4, 512), (8, 256), (1, 9216)][..]);
     (sizes, lines).prop_map(|((slots, ctx_per_slot), lines)| Case {
         slots,
@@ -130,12 +130,12 @@ impl Case {
 }
 
 /// Whether lint passed the case, or how it disagrees with the server.
-fn judge(workspace: &Workspace, case: &Case) -> Result<bool, String> {
-    let (model, port) = (real::small_model().display().to_string(), real::free_port());
+fn judge(workspace: &Workspace, model: &str, case: &Case) -> Result<bool, String> {
+    let port = real::free_port();
     let sizes = format!("parallel: {}\nctx_per_slot: {}", case.slots, case.ctx_per_slot);
     let profile =
         format!("model: MODEL\nport: {port}\nthreads: 1\nwarmup: false\n{sizes}\n{}\n", case.lines.join("\n"));
-    workspace.profile("chat", &profile.replace("MODEL", &model));
+    workspace.profile("chat", &profile.replace("MODEL", model));
     let linted = workspace.fleet("lint --format json");
     let (passes, report) = (linted.status == 0, linted.json());
     assert_eq!(report["skipped"], json!([]));
@@ -155,22 +155,22 @@ fn judge(workspace: &Workspace, case: &Case) -> Result<bool, String> {
 fn what_lint_passes_serves_as_declared_and_what_it_calls_fatal_fails() {
     let count = std::env::var("CONFORMANCE_CASES").map_or(12, |count| count.parse().unwrap());
     let mut runner = TestRunner::new(seeded(count));
-    let mut disagreements = String::new();
+    let model = real::small_model().display().to_string();
     for number in ["6441", "7880", "9222"] {
         let bin = real::llama_server_build(number);
         let runtimes = format!("runtimes: {{cpu: {{bin: {}, backend: cpu, help_file: help.txt}}}}", bin.display());
         let workspace = Workspace::new(&format!("hosts: {{local: {{ram: 32GiB, gpus: []}}}}\n{runtimes}"));
         workspace.write("fleet/help.txt", Command::new(bin).arg("--help").output().unwrap().stdout);
-        let (mut passed, mut refused) = (0, 0);
+        let (mut passed, mut refused, mut disagreements) = (0, 0, String::new());
         for _ in 0..count {
-            match judge(&workspace, &cases().new_tree(&mut runner).unwrap().current()) {
+            match judge(&workspace, &model, &cases().new_tree(&mut runner).unwrap().current()) {
                 Ok(true) => passed += 1,
                 Ok(false) => refused += 1,
-                Err(disagreement) => disagreements += &format!("b{number}: {disagreement}"),
+                Err(disagreement) => disagreements += &disagreement,
             }
         }
         println!("b{number}: {passed} passed and served, {refused} refused and failed, of {count}");
-        assert!(passed > 0 && refused > 0, "the cases must include both kinds\n{disagreements}");
+        assert!(disagreements.is_empty(), "{disagreements}");
+        assert!(passed > 0 && refused > 0, "the cases must include both kinds");
     }
-    assert!(disagreements.is_empty(), "{disagreements}");
 }

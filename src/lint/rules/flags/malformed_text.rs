@@ -4,7 +4,8 @@ pub static RULE: Rule = Rule {
     id: "malformed-text",
     severity: Severity::Error,
     summary: "A value is not in the form that llama-server parses.",
-    why: "It exits at start on a CPU mask, a CPU range or a metadata override that it cannot read.",
+    why: "It exits at start on a CPU mask, a CPU range or a metadata override that it cannot read. It takes a \
+          path under `chat_template` for the template itself.",
     bad: "override_kv: [tokenizer.ggml.add_bos_token=false]",
     good: "override_kv: ['tokenizer.ggml.add_bos_token=bool:false']",
     can_be_allowed: true,
@@ -13,7 +14,8 @@ pub static RULE: Rule = Rule {
 
 type Form = (Key, fn(&str) -> bool, &'static str);
 
-const FORMS: [Form; 3] = [
+const FORMS: [Form; 4] = [
+    (Key::ChatTemplate, is_template, "a file goes in `chat_template_file`"),
     (Key::OverrideKv, is_override, "write `KEY=TYPE:VALUE`, with int, float, bool or str as the type"),
     (Key::CpuMask, is_mask, "write hexadecimal digits, such as `ff`; a span of CPUs goes in `cpu_range`"),
     (Key::CpuRange, is_range, "write `LOW-HIGH`, such as `0-7`"),
@@ -39,6 +41,11 @@ fn is_override(text: &str) -> bool {
             Some(("str", value)) => value.len() < 128,
             _ => false,
         }
+}
+
+/// A built-in template's name, or Jinja. A path would itself be taken for the template, and become every prompt.
+fn is_template(text: &str) -> bool {
+    text.contains('{') || !(text.contains('/') || text.ends_with(".jinja"))
 }
 
 fn is_mask(text: &str) -> bool {

@@ -5,7 +5,8 @@ pub static RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "The model cannot be split in this way.",
     why: "`row` is still listed by builds that have dropped it for CUDA, ROCm and Vulkan. `tensor` needs a GPU, \
-          flash attention and an architecture that it was written for.",
+          flash attention and an architecture that it was written for. On all but the newest builds, `none` \
+          needs a card too.",
     bad: "gpus: [0]\nsplit_mode: row",
     good: "gpus: [0]\nsplit_mode: layer",
     can_be_allowed: true,
@@ -32,6 +33,9 @@ fn obstacle(server: &Server) -> Result<Option<String>, Gap> {
         Some("row") if server.has_cards() && server.known_build()?.supports(Key::LoadMode) => {
             let runtime = &server.profile.runtime;
             Some(format!("runtime `{}` cannot split by row on {}", runtime.name, runtime.backend.name()))
+        }
+        Some("none") if !server.has_cards() && !server.known_build()?.is_from_late_2026() => {
+            Some("`split_mode: none` chooses one card, and this server has none".into())
         }
         Some("tensor") if !server.has_cards() => Some("splitting by tensor needs a card".into()),
         Some("tensor") if settings.text(Key::FlashAttn) == Some("off") => {
