@@ -21,7 +21,7 @@ pub fn run(args: Args) -> Result<Answer> {
         (Some(rule), Format::Json) => output::print_json(&as_json(rule))?,
         (None, Format::Json) => output::print_json(&json!({"rules": Rule::all().map(as_json).collect::<Value>()}))?,
         (Some(rule), Format::Text) => {
-            let page: String = page::plain(rule).lines().map(|line| wrapped(line, output::width())).collect();
+            let page: String = page::plain(rule).lines().map(wrapped).collect();
             output::print(format_args!("{}\n\n{page}", paint(BOLD, rule.id)))?;
         }
         (None, Format::Text) => {
@@ -45,17 +45,7 @@ fn as_json(rule: &Rule) -> Value {
     json!({"id": id, "severity": severity, "summary": summary, "why": why, "bad": bad, "good": good, "can_be_allowed": can_be_allowed})
 }
 
-/// Breaks prose between words. An indented line is an example, and stays as it is.
-fn wrapped(line: &str, width: usize) -> String {
-    if line.starts_with(' ') {
-        return format!("{line}\n");
-    }
-    let mut lines: Vec<String> = Vec::new();
-    for word in line.split(' ') {
-        match lines.last_mut().filter(|last| last.len() + word.len() < width) {
-            Some(last) => *last += &format!(" {word}"),
-            None => lines.push(word.into()),
-        }
-    }
-    lines.join("\n") + "\n"
+/// An indented line is an example, and stays as it is.
+fn wrapped(line: &str) -> String {
+    if line.is_empty() || line.starts_with(' ') { format!("{line}\n") } else { output::wrap(line, output::width(), 0) }
 }

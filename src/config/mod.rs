@@ -17,6 +17,7 @@ mod runtime;
 mod service;
 mod shape;
 mod source;
+mod syntax;
 mod tree;
 mod yaml;
 

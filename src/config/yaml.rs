@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use granit_parser::{Event, Parser, ScalarStyle, ScanError};
+use granit_parser::{Event, Parser, ScalarStyle};
 
-use super::{Fault, Problem, Source, Span};
+use super::syntax::{MAX_DEPTH, explain, refuse_pasted_marks, syntax, too_deep};
+use super::{Problem, Source, Span};
 
-const MAX_DEPTH: usize = 64;
 /// Counts what aliases expand to, so a small file cannot grow without bound.
 const MAX_NODES: usize = 200_000;
 const MAX_TEXT_BYTES: usize = 16 << 20;
@@ -37,6 +37,7 @@ pub struct Pair {
 
 /// The file's one document. An empty file is `Null`.
 pub fn parse(source: &Arc<Source>) -> Result<Node, Box<Problem>> {
+    refuse_pasted_marks(source)?;
     let mut builder = Builder { open: Vec::new(), anchors: HashMap::new(), total: Weight::default(), root: None };
     for event in Parser::new_from_str(&source.text) {
         let (event, span) = event.map_err(|error| explain(source, &error))?;
@@ -203,36 +204,6 @@ fn merge_from(node: Node, merged: &mut Vec<Pair>) -> Result<(), Box<Problem>> {
         _ => return Err(syntax(&node.span, "`<<` can only merge maps", "give it an alias of a map, such as `*base`")),
     }
     Ok(())
-}
-
-fn explain(source: &Arc<Source>, error: &ScanError) -> Box<Problem> {
-    let offset = error.marker().byte_offset().unwrap_or_default();
-    let span = Span::new(source, offset..offset + 1);
-    // The scanner looks ahead, and so can meet its own limit before ours.
-    if error.info().contains("recursion limit") {
-        return too_deep(&span);
-    }
-    let line = source.text.lines().nth(span.start().0 - 1).unwrap_or_default();
-    let indentation = &line[..line.len() - line.trim_start().len()];
-    if indentation.contains('\t') {
-        return syntax(&span, "this line is indented with a tab", "YAML is indented with spaces; replace the tab");
-    }
-    let help = if source.text.lines().any(|line| line.starts_with("<<<<<<< ") || line.starts_with(">>>>>>> ")) {
-        "the file holds a merge conflict; resolve it"
-    } else if line.contains('"') && line.contains('\\') {
-        "backslashes are escapes inside double quotes; use single quotes"
-    } else {
-        "check the indentation, and put quotes around a value that holds `: `, ` #` or brackets"
-    };
-    syntax(&span, format!("this is not valid YAML: {}", error.info()), help)
-}
-
-fn too_deep(span: &Span) -> Box<Problem> {
-    syntax(span, format!("values are nested more than {MAX_DEPTH} deep"), "flatten them")
-}
-
-fn syntax(span: &Span, message: impl Into<String>, help: &str) -> Box<Problem> {
-    Box::new(Problem::new(Fault::Syntax, span, message, help))
 }
 
 impl Node {

@@ -21,8 +21,10 @@ impl Build {
         if help.len() > MAX_BYTES {
             return Err(HelpError::TooLong);
         }
+        // A terminal's recording may have colours in it.
+        let help = anstream::adapter::strip_str(help).to_string();
         let (mut flags, mut removed) = (BTreeMap::new(), Vec::new());
-        for (head, description) in entries(help) {
+        for (head, description) in entries(&help) {
             let (mut spellings, hint) = split_head(head);
             if description.contains("has been removed") {
                 removed.extend(spellings);
@@ -146,7 +148,9 @@ backend: start-up noise
     }
 
     #[test]
-    fn line_endings_make_no_difference() {
+    fn line_endings_and_colours_make_no_difference() {
+        let coloured: String = HELP.lines().map(|line| format!("\x1b[32m{line}\x1b[0m\n")).collect();
+        assert_eq!(Build::from_help(&coloured), Build::from_help(HELP));
         assert_eq!(Build::from_help(&HELP.replace('\n', "\r\n")), Build::from_help(HELP));
     }
 

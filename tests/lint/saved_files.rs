@@ -75,6 +75,9 @@ fn what_is_ambiguous_names_its_cause() {
         ("service: {drain_timeout: 90}", "has no unit"),
         ("threads: 4\n---\nthreads: 8", "a second YAML document"),
         ("<<<<<<< HEAD\nthreads: 4\n=======\nthreads: 8\n>>>>>>> theirs", "merge conflict"),
+        ("```yaml\nthreads: 4\n```", "Markdown code fence"),
+        ("threads:\u{a0}4", "no-break space"),
+        ("sampling:\n\u{a0}\u{a0}top_k: 4", "no-break space"),
         ("alias: “chat”", "typographic quotes"),
     ] {
         let ran = Example::new(text).fleet("lint").exits(1).says(cause);
