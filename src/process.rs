@@ -43,6 +43,22 @@ impl Process {
         entries.filter_map(|entry| Process::find(entry.file_name().to_str()?.parse().ok()?))
     }
 
+    /// A server, and whatever it started: its `bin` may be a wrapper script.
+    pub fn family(leader: u32) -> Vec<Process> {
+        match fs::read_to_string(format!("/proc/{leader}/task/{leader}/children")) {
+            Ok(children) if children.is_empty() => Process::find(leader).into_iter().collect(),
+            _ => Process::all().filter(|process| process.group == leader).collect(),
+        }
+    }
+
+    /// Resident memory that no file backs, pinned buffers included.
+    pub fn private_bytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
+        let figures =
+            status.lines().filter_map(|line| line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:")));
+        figures.filter_map(|kib| kib.trim().strip_suffix(" kB")?.parse::<u64>().ok()).sum::<u64>() * 1024
+    }
+
     /// A figure that grows while it reads, whether from a disk, the network or a mapped file.
     pub fn bytes_read(&self) -> u64 {
         let io = fs::read_to_string(format!("/proc/{}/io", self.pid)).unwrap_or_default();

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::host::home_for;
-use super::stamps;
-use crate::facts::{HostFacts, Inventory};
+use crate::facts::{HostFacts, Inventory, stamps};
 use crate::files;
 use crate::protocol::{InventoryQuery, Layout, Stamps, expand_home};
 
@@ -64,9 +63,7 @@ fn stamps_of(query: &InventoryQuery, home: &str) -> BTreeMap<String, Stamps> {
         .map(|(name, path)| (name.clone(), of_paths(crate::gguf::shard_paths(&expand_home(path, home)))));
     let runtimes = query.runtimes.iter().map(|(name, runtime)| {
         let (bin, env) = runtime.on_host(home);
-        let mut found = stamps::of_libraries(&bin, env.get("LD_LIBRARY_PATH").map(String::as_str));
-        found.extend(of_paths(vec![bin]));
-        (name.clone(), found)
+        (name.clone(), stamps::of_program(&bin, &env))
     });
     models.chain(runtimes).collect()
 }

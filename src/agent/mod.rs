@@ -12,7 +12,6 @@ mod logs;
 mod observe;
 mod obstacles;
 mod restore;
-mod stamps;
 mod start;
 mod store;
 mod systemd;

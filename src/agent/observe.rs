@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use super::host::{Host, is_supervised};
 use super::systemd::UnitInfo;
-use super::{locks, obstacles, stamps};
+use super::{locks, obstacles};
 use crate::facts::gpus::{Driver, LiveGpu};
+use crate::facts::stamps;
 use crate::process::Process;
 use crate::protocol::{
     CardUse, Generation, LiveServer, Observed, Run, Server, ServerState, changed_paths, unit_name, unix_time,
@@ -116,6 +117,9 @@ impl Look<'_> {
         let changed_files =
             self.generation.stamps.get(name).into_iter().flat_map(|then| changed_paths(then, &now)).cloned().collect();
         let pid = supervised.and_then(|status| status.pid);
+        let family = pid.map(Process::family).unwrap_or_default();
+        let total_mib =
+            |bytes: fn(&Process) -> u64| family.iter().map(bytes).reduce(u64::saturating_add).map(|total| total / MIB);
         let on_card = |(index, gpu): (usize, &LiveGpu)| Some((index, used_by(gpu, pid?)?));
         LiveServer {
             state,
@@ -123,7 +127,8 @@ impl Look<'_> {
             changed_files,
             drop_ins: unit.drop_ins,
             used_mib: self.gpus.iter().enumerate().filter_map(on_card).collect(),
-            resident_mib: pid.and_then(Process::find).map(|process| process.resident_bytes / MIB),
+            resident_mib: total_mib(|process| process.resident_bytes),
+            private_mib: total_mib(Process::private_bytes),
             status,
         }
     }

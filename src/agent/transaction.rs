@@ -9,8 +9,9 @@ use super::host::Host;
 use super::start::{Events, Failure, start};
 use super::store::Pending;
 use super::verify::verify;
-use super::{binary, locks, obstacles, restore, stamps};
+use super::{binary, locks, obstacles, restore};
 use crate::facts::gpus::Driver;
+use crate::facts::stamps;
 use crate::files;
 use crate::protocol::{Change, Event, Generation, Outcome, Server, State, Status, Step, Transaction, unit_name};
 

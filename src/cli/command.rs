@@ -6,10 +6,10 @@ use serde_json::json;
 use super::output::{self, Format};
 use super::selection::Selection;
 use super::{Answer, Globals, load};
-use crate::facts::Instance;
 use crate::llama::argv;
 use crate::llama::spell::spell;
 use crate::render::{self, Command, Shipping};
+use crate::survey::Survey;
 
 /// Print one server's command line
 #[derive(clap::Args)]
@@ -23,18 +23,19 @@ pub struct Args {
 pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
     let selection = Selection { names: vec![args.name], ..Selection::default() };
     let load::Loaded { fleet, facts } = load::offline(globals, &selection, &[])?;
-    if load::show_file_problems(&fleet, &selection) {
+    let survey = Survey::new(&fleet, &facts);
+    if load::show_file_problems(&fleet, &selection) || load::show_refusals(&survey, &selection) {
         return Ok(Answer::No);
     }
-    let profile = fleet.profiles.iter().find(|profile| selection.has(profile)).context("the profile has errors")?;
-    let instance = Instance::new(profile, &facts);
+    let instance = survey.server(&selection.names[0]).context("the profile has errors")?;
+    let profile = instance.profile;
     match &instance.build {
         Err(gap) => output::note(format_args!("using the newest spellings, since {gap}")),
         Ok(build) if spell(&instance.resolved.flags, Some(build)).unsupported.is_empty() => {}
         Ok(_) => output::warning("the runtime would refuse this command; `fleet lint` says why"),
     }
     let shipping = if profile.host.ssh.is_some() { Shipping::Deployed } else { Shipping::InPlace };
-    let command = render::command(&fleet, &instance, shipping).map_err(load::located)?;
+    let command = render::command(&fleet, instance, shipping).map_err(load::located)?;
     let indices: Vec<String> = command.gpus.iter().map(usize::to_string).collect();
     let env: BTreeMap<_, _> =
         command.env.iter().cloned().chain(profile.runtime.backend.confinement(&indices)).collect();

@@ -1,6 +1,7 @@
 //! Reads the fleet that a command works on.
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
@@ -9,6 +10,8 @@ use super::{Globals, output};
 use crate::config::{Fleet, Span, folder};
 use crate::facts::{Facts, Gap, Lock};
 use crate::lint::{self, Report};
+use crate::render;
+use crate::survey::Survey;
 
 /// A fleet with all that is known about it offline.
 pub struct Loaded {
@@ -40,14 +43,17 @@ pub fn narrow(mut report: Report, fleet: &Fleet, selection: &Selection) -> Repor
     }
     let (chosen, others): (Vec<_>, Vec<_>) = fleet.profiles.iter().partition(|profile| selection.has(profile));
     let names: HashSet<&str> = chosen.iter().map(|profile| profile.name.as_str()).collect();
-    let others_files: HashSet<&str> = others.iter().map(|profile| profile.start().source.name.as_str()).collect();
+    let unresolved = fleet.unresolved.iter().filter(|name| !selection.has_name(name));
+    let others: HashSet<&str> =
+        others.iter().map(|profile| &profile.name).chain(unresolved).map(String::as_str).collect();
+    let is_others = |span: &Span| {
+        let stem = Path::new(&span.source.name).file_stem().and_then(|stem| stem.to_str());
+        span.source.name != fleet.start.source.name && stem.is_some_and(|name| others.contains(name))
+    };
     // A chosen profile with errors may have them from a profile that it extends.
     let are_whole =
         chosen.iter().all(|profile| profile.is_whole) && !fleet.unresolved.iter().any(|name| selection.has_name(name));
-    report.narrow(
-        |name| names.contains(name),
-        |span: &Span| are_whole && others_files.contains(span.source.name.as_str()),
-    );
+    report.narrow(|name| names.contains(name), |span| are_whole && is_others(span));
     report
 }
 
@@ -56,6 +62,18 @@ pub fn show_file_problems(fleet: &Fleet, selection: &Selection) -> bool {
     let report = narrow(lint::file_problems(fleet), fleet, selection);
     show_findings(&report);
     report.has_errors()
+}
+
+/// The same for values that cannot be rendered.
+pub fn show_refusals(survey: &Survey, selection: &Selection) -> bool {
+    if !survey.servers.iter().any(|server| selection.has(server.profile) && !render::refusals(server).is_empty()) {
+        return false;
+    }
+    let mut report = narrow(lint::lint(survey), survey.fleet, selection);
+    report.findings.retain(|finding| finding.severity == lint::Severity::Error);
+    report.skipped.clear();
+    show_findings(&report);
+    true
 }
 
 /// On stderr, for commands whose result is something else.

@@ -18,6 +18,9 @@ pub struct Args {
     /// Write nothing, and exit 1 if the lock is out of date
     #[arg(long)]
     check: bool,
+    /// Also record the memory that running servers really hold, for `fit` to prefer
+    #[arg(long, conflicts_with_all = ["check", "forget"])]
+    measure: bool,
     /// Drop a host from the lock, without contacting any; may be repeated
     #[arg(long, value_name = "HOST", conflicts_with = "check")]
     forget: Vec<String>,
@@ -34,7 +37,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
     }
     let before = hosts.lock.clone();
     let (changes, is_complete) = match args.forget.as_slice() {
-        [] => refresh(&mut hosts, &args.selection).await?,
+        [] => refresh(&mut hosts, &args.selection, args.measure).await?,
         names => (forget(&mut hosts.lock, names)?, true),
     };
     let is_current = hosts.lock == before;
@@ -75,19 +78,26 @@ fn forget(lock: &mut Lock, names: &[String]) -> Result<Changes> {
 }
 
 /// Also returns whether all that running profiles need could be read.
-async fn refresh(hosts: &mut Hosts, selection: &Selection) -> Result<(Changes, bool)> {
+async fn refresh(hosts: &mut Hosts, selection: &Selection, measures: bool) -> Result<(Changes, bool)> {
     let targets = hosts.targets_of_profiles(selection)?;
     let read = async |target: &Target| {
         let mut session = Session::open(target, Presence::Install).await?;
-        Ok((target.clone(), inventory(hosts, &mut session, false).await?))
+        Ok((inventory(hosts, &mut session, false).await?, session))
     };
     let (inventories, unreachable) =
         hosts::reached(rollout::for_each(&targets, async |target| hosts::on(target, read(target)).await).await);
     let (mut changes, mut is_complete) = (Vec::new(), unreachable == 0);
-    for (target, inventory) in inventories {
-        is_complete &= report_failures(hosts, &target, &inventory);
-        let recorded = hosts.lock.record(&target.name, target.access, inventory.facts);
+    let mut sessions = Vec::new();
+    for (mut inventory, session) in inventories {
+        let target = &session.target;
+        is_complete &= report_failures(hosts, target, &inventory);
+        hosts.lock.hosts.get(&target.name).into_iter().for_each(|locked| inventory.fall_back_on(&locked.facts));
+        let recorded = hosts.lock.record(&target.name, target.access.clone(), inventory.facts);
         changes.extend(recorded.into_iter().map(|change| (target.name.clone(), change)));
+        sessions.push(session);
+    }
+    if measures {
+        changes.extend(super::measure::measure(hosts, selection, &mut sessions).await?);
     }
     Ok((changes, is_complete))
 }

@@ -14,6 +14,7 @@ mod lint;
 mod load;
 mod lock;
 mod logs;
+mod measure;
 mod operate;
 mod output;
 mod plan;

@@ -146,8 +146,7 @@ fn wanted(survey: &Survey, target: &Target, selection: &Selection) -> Result<Wan
         boot_unit: render::boot_unit(&target.site),
         prunes: selection.is_everything(),
         room: room(survey.facts, survey.fleet, &target.name),
-        checks_fit: !selection.is_everything()
-            && !allowances.any(|allowed| RULES_ABOUT_NEIGHBOURS.contains(&allowed.rule.as_str())),
+        overrules_fit: allowances.any(|allowed| RULES_ABOUT_NEIGHBOURS.contains(&allowed.rule.as_str())),
     })
 }
 

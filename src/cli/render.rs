@@ -39,12 +39,13 @@ struct Difference {
 
 pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
     let load::Loaded { fleet, facts } = load::offline(globals, &args.selection, &[])?;
-    if load::show_file_problems(&fleet, &args.selection) {
+    let survey = Survey::new(&fleet, &facts);
+    if load::show_file_problems(&fleet, &args.selection) || load::show_refusals(&survey, &args.selection) {
         return Ok(Answer::No);
     }
     let out = args.out.unwrap_or_else(|| default_folder(&fleet));
     let mut units = BTreeMap::new();
-    for server in &Survey::new(&fleet, &facts).servers {
+    for server in &survey.servers {
         if args.selection.has(server.profile) && server.profile.host.systemd != Systemd::None {
             let unit = render::server(&fleet, server).map_err(load::located)?.unit;
             units.insert(out.join(&server.profile.host.name).join(unit_name(server.name())), unit);

@@ -54,7 +54,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
             boot_unit: goal.boot_unit.clone(),
             prunes: args.selection.names.is_empty(),
             room: proposal::room(&facts, &hosts.fleet, &target.name),
-            checks_fit: !args.selection.names.is_empty(),
+            overrules_fit: false,
         };
         hosts::on(&target, proposal::plan_for(host.session, wanted, Some(&run)))
             .await

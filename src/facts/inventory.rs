@@ -30,6 +30,8 @@ pub struct HostFacts {
 pub struct RuntimeFacts {
     /// What `--version` says. It is for people: nothing is decided by it.
     pub version: String,
+    /// Of the binary and llama.cpp's libraries, which tells a rebuild that has the same flags.
+    pub bytes: u64,
     pub build: Arc<Build>,
 }
 
@@ -93,6 +95,14 @@ pub fn runtime_query(fleet: &Fleet, runtime: &Runtime, env: &BTreeMap<String, En
 }
 
 impl Inventory {
+    /// Takes what could not be read now from earlier facts: a disk that is not mounted changes no model.
+    pub fn fall_back_on(&mut self, earlier: &HostFacts) {
+        for path in self.failures.keys() {
+            self.facts.models.extend(earlier.models.get(path).map(|digest| (path.clone(), digest.clone())));
+            self.facts.runtimes.extend(earlier.runtimes.get(path).map(|facts| (path.clone(), facts.clone())));
+        }
+    }
+
     /// Reads a model on this machine, unless it is already known or known to be unreadable.
     pub fn read_model(&mut self, name: &str, path: &str) {
         if self.facts.models.contains_key(name) || self.failures.contains_key(name) {
@@ -115,7 +125,8 @@ impl Inventory {
                 let printed = super::runtime::run(bin.as_ref(), "--version", &env).unwrap_or_default();
                 let version =
                     printed.lines().find_map(|line| line.strip_prefix("version: ")).unwrap_or("unknown").into();
-                self.facts.runtimes.insert(name.into(), RuntimeFacts { version, build: build.into() });
+                let bytes = super::stamps::of_program(&bin, &env).values().map(|stamp| stamp.size).sum();
+                self.facts.runtimes.insert(name.into(), RuntimeFacts { version, bytes, build: build.into() });
             }
             Err(error) => drop(self.failures.insert(name.into(), format!("{error:#}"))),
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cards::{self, Card};
-use super::{Gap, HostFacts, Inventory, Lock, runtime, runtime_query};
+use super::{Gap, HostFacts, Inventory, Lock, Measurement, runtime, runtime_query};
 use crate::config::{DeclaredGpu, Fleet, Host, Profile, Runtime, Span, is_host_path};
 use crate::gguf::Digest;
 use crate::llama::{Build, FileRole};
@@ -24,6 +24,7 @@ pub struct Facts {
 pub struct KnownHost {
     pub gpus: Result<Vec<Gpu>, Gap>,
     pub ram: Option<u64>,
+    pub measurements: BTreeMap<String, Measurement>,
     inventory: Inventory,
 }
 
@@ -52,7 +53,10 @@ impl Facts {
                 fill_in_hardware(host, &mut inventory.facts);
             }
             let ram = host.ram.or(inventory.facts.ram_mib.map(|mib| mib.saturating_mul(MIB)));
-            facts.hosts.insert(host.name.clone(), KnownHost { gpus: gpus_of(host, &inventory.facts), ram, inventory });
+            let measurements =
+                lock.hosts.get(&host.name).map(|locked| locked.measurements_for(&inventory.facts)).unwrap_or_default();
+            let gpus = gpus_of(host, &inventory.facts).map(|gpus| corrected(gpus, &measurements));
+            facts.hosts.insert(host.name.clone(), KnownHost { gpus, ram, measurements, inventory });
         }
         facts
     }
@@ -136,6 +140,19 @@ impl Facts {
         };
         Err(Gap::fault(span, format!("cannot read {path}: {cause}"), cure))
     }
+}
+
+/// Gives each card the highest overhead that a server measured on it implies.
+fn corrected(mut gpus: Vec<Gpu>, measurements: &BTreeMap<String, Measurement>) -> Vec<Gpu> {
+    for (index, gpu) in gpus.iter_mut().enumerate() {
+        let on_card = measurements.values().filter_map(|measurement| measurement.gpus.get(&index));
+        if let Some(mib) =
+            on_card.filter(|measured| measured.card == gpu.card.name).map(|measured| measured.overhead_mib).max()
+        {
+            gpu.card.overhead = mib.saturating_mul(MIB).min(gpu.card.total);
+        }
+    }
+    gpus
 }
 
 fn lock_command(host: &Host) -> String {

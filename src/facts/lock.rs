@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{HostFacts, json, machine_name};
+use super::{HostFacts, Measurement, json, machine_name};
 use crate::config::folder::shown;
 use crate::config::{Fleet, Host, Systemd};
 use crate::protocol::{Manager, Site};
@@ -27,6 +27,9 @@ pub struct LockedHost {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub machine: Option<String>,
     pub access: Access,
+    /// By the server's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub measurements: BTreeMap<String, Measurement>,
     pub facts: HostFacts,
 }
 
@@ -123,10 +126,14 @@ impl Lock {
     pub fn record(&mut self, name: &str, access: Access, mut facts: HostFacts) -> Vec<String> {
         let old = self.hosts.remove(name);
         let changes = old.as_ref().map_or_else(|| vec!["is new".into()], |old| old.differences(&access, &facts));
+        let measurements = old.as_ref().map(|old| old.measurements_for(&facts)).unwrap_or_default();
         if let Some(old) = old.filter(|old| old.has_same_ram(&facts)) {
             facts.ram_mib = old.facts.ram_mib;
         }
-        self.hosts.insert(name.into(), LockedHost { machine: access.ssh.is_none().then(machine_name), access, facts });
+        self.hosts.insert(
+            name.into(),
+            LockedHost { machine: access.ssh.is_none().then(machine_name), access, measurements, facts },
+        );
         changes
     }
 }
@@ -144,6 +151,13 @@ impl LockedHost {
         changed.chain(runtimes).chain(entry_differences("model", &self.facts.models, &now.models)).collect()
     }
 
+    /// The measurements that still hold for the host as it is now.
+    pub fn measurements_for(&self, now: &HostFacts) -> BTreeMap<String, Measurement> {
+        let mut measurements = self.measurements.clone();
+        measurements.retain(|_, measurement| measurement.still_holds(&self.facts, now));
+        measurements
+    }
+
     /// The kernel's count of RAM moves by a few MiB from one boot to the next.
     fn has_same_ram(&self, now: &HostFacts) -> bool {
         self.facts.ram_mib.zip(now.ram_mib).is_some_and(|(before, now)| before.abs_diff(now) <= before / 200)
@@ -155,10 +169,8 @@ fn entry_differences<T: PartialEq>(noun: &str, old: &BTreeMap<String, T>, new: &
         None => Some(format!("has a new {noun}, {path}")),
         Some(before) => (before != entry).then(|| format!("has a changed {noun}, {path}")),
     });
-    let dropped = old
-        .keys()
-        .filter(|path| !new.contains_key(*path))
-        .map(|path| format!("no longer has or needs the {noun} {path}"));
+    let dropped =
+        old.keys().filter(|path| !new.contains_key(*path)).map(|path| format!("no longer needs the {noun} {path}"));
     differing.chain(dropped).collect()
 }
 

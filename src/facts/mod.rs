@@ -7,10 +7,13 @@ mod inventory;
 pub mod json;
 mod known;
 mod lock;
+mod measurement;
 pub mod runtime;
+pub mod stamps;
 mod sysfs;
 
 pub use instance::{Gap, GapKind, Instance};
 pub use inventory::{HostFacts, Inventory, RuntimeFacts, machine_name, query_for, runtime_query, total_ram};
 pub use known::{Facts, Gpu, KnownHost, gpus_of};
 pub use lock::{Access, Lock, LockedHost};
+pub use measurement::{MeasuredCard, Measurement};

@@ -41,6 +41,8 @@ pub enum Note {
     Pipelined,
     /// The prompt cache is limited only by the context.
     UnlimitedPromptCache,
+    /// The figures are those that `lock --measure` read from this very configuration.
+    Measured,
 }
 
 impl Note {
@@ -59,7 +61,7 @@ impl Note {
 
     /// Whether this is probably not what was meant, rather than an explanation.
     pub fn is_warning(&self) -> bool {
-        !matches!(self, Self::StagesWeights { .. } | Self::Pipelined)
+        !matches!(self, Self::StagesWeights { .. } | Self::Pipelined | Self::Measured)
     }
 }
 
@@ -82,6 +84,7 @@ impl fmt::Display for Note {
                     "prefill copies weights from RAM to the first card, whose compute buffer holds up to {size} at a time"
                 )
             }
+            Self::Measured => write!(f, "this configuration was measured on its host, by `fleet lock --measure`"),
             Self::Pipelined => write!(f, "the cards work as a pipeline, with four copies of each mask and transfer"),
             Self::UnlimitedPromptCache => {
                 write!(f, "the prompt cache has no limit; it is counted as one whole context")

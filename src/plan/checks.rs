@@ -53,7 +53,8 @@ fn check_neighbours(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
                 format!("port {} is taken by {other}, as it is deployed", server.port),
                 HELP,
             ));
-        } else if wanted.checks_fit
+        } else if !wanted.prunes
+            && !wanted.overrules_fit
             && !wanted.room.admits(server, &others().map(|(_, other)| *other).collect::<Vec<_>>())
         {
             let message = "it does not fit on its cards or in RAM, beside the other servers as they are deployed";
@@ -100,7 +101,7 @@ fn check_cards(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
             mib(others),
             mib(room.other_use_mib)
         );
-        if needed > room.usable_mib {
+        if needed > room.usable_mib && !wanted.overrules_fit {
             plan.obstacles.push(Obstacle::new(
                 None,
                 message + ", so the servers would not fit",

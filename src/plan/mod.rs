@@ -20,8 +20,8 @@ pub struct Wanted {
     /// Whether deployed servers that are not among them are removed. If not, they are carried over as they are.
     pub prunes: bool,
     pub room: Room,
-    /// Whether the result's memory still has to be checked, since lint did not see what is carried over.
-    pub checks_fit: bool,
+    /// Whether a profile allows a card or RAM to be overfilled, having found the estimate wrong.
+    pub overrules_fit: bool,
 }
 
 #[derive(Debug)]
@@ -73,7 +73,7 @@ pub fn reversal(before: &Observed, change: &Plan, now: &Observed, site: &Site, r
     // A server that was down is not the change's to bring up.
     servers.iter_mut().for_each(|(name, server)| server.is_running &= before.is_up(name));
     let wanted =
-        Wanted { site: site.clone(), servers, boot_unit: None, prunes: true, room: room.clone(), checks_fit: false };
+        Wanted { site: site.clone(), servers, boot_unit: None, prunes: true, room: room.clone(), overrules_fit: false };
     let changes = actions::decide(now, &wanted).into_iter().filter(|change| touched(&change.name)).collect();
     let (_, mut steps) = order::arrange(changes, now, &wanted.servers, room);
     let retired = change.steps.iter().filter_map(|step| if let Step::Retire(unit) = step { Some(unit) } else { None });

@@ -69,7 +69,7 @@ fn room() -> Room {
 
 fn wanted(servers: Servers) -> Wanted {
     let site = Site { fleet: "test".into(), manager: Manager::User, state_dir: String::new() };
-    Wanted { site, servers, boot_unit: None, prunes: true, room: room(), checks_fit: false }
+    Wanted { site, servers, boot_unit: None, prunes: true, room: room(), overrules_fit: false }
 }
 
 /// A host that runs exactly these of its servers.
@@ -156,7 +156,7 @@ proptest! {
     #[test]
     fn a_narrowed_plan_touches_no_other_server_and_fits_or_is_refused(old in fitting_servers(), mut new in fitting_servers()) {
         new.retain(|name, _| name == "a");
-        let narrowed = plan(&host(&old, &running(&old)), &Wanted { prunes: false, checks_fit: true, ..wanted(new) });
+        let narrowed = plan(&host(&old, &running(&old)), &Wanted { prunes: false, ..wanted(new) });
         prop_assert!(narrowed.changes.iter().all(|change| change.name == "a"));
         prop_assert!(old.iter().all(|(name, server)| name == "a" || narrowed.servers[name] == *server));
         if narrowed.obstacles.is_empty() {

@@ -63,6 +63,8 @@ pub struct LiveServer {
     /// What the driver reports for it, by card index.
     pub used_mib: BTreeMap<usize, u64>,
     pub resident_mib: Option<u64>,
+    /// The part of that which is not mapped from files.
+    pub private_mib: Option<u64>,
 }
 
 impl LiveServer {
@@ -76,6 +78,7 @@ impl LiveServer {
             drop_ins,
             used_mib: BTreeMap::new(),
             resident_mib: None,
+            private_mib: None,
         }
     }
 }

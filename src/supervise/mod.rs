@@ -103,7 +103,7 @@ impl Supervisor {
             cause = watch::until_faulty(&self.launch, &probe, &mut self.reporter) => Ending::Faulty(cause),
             () = self.stop.requested() => Ending::Stopped,
         };
-        if matches!(ending, Ending::Stopped) && self.reporter.state() == ServerState::Ready {
+        if matches!(ending, Ending::Stopped) && self.reporter.state().is_serving() {
             self.reporter.stopping();
             tokio::select! {
                 _ = child.wait() => {}

@@ -101,17 +101,8 @@ impl Probe {
         self.output.timings()
     }
 
-    /// The server, and whatever it started: `bin` may be a wrapper script.
-    fn processes(&self) -> Vec<Process> {
-        let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid));
-        match children {
-            Ok(children) if children.is_empty() => Process::find(self.pid).into_iter().collect(),
-            _ => Process::all().filter(|process| process.group == self.pid).collect(),
-        }
-    }
-
     pub fn activity(&self) -> Activity {
-        self.processes().iter().fold(Activity::default(), |total, process| Activity {
+        Process::family(self.pid).iter().fold(Activity::default(), |total, process| Activity {
             cpu: total.cpu + process.cpu,
             bytes_read: total.bytes_read + process.bytes_read(),
             resident_bytes: total.resident_bytes + process.resident_bytes,
@@ -119,7 +110,7 @@ impl Probe {
     }
 
     pub fn port_owner(&self) -> PortOwner {
-        let (listeners, processes) = (Listener::on(&self.bind, self.port), self.processes());
+        let (listeners, processes) = (Listener::on(&self.bind, self.port), Process::family(self.pid));
         if listeners.is_empty() {
             PortOwner::Unknown
         } else if listeners.iter().all(|listener| processes.iter().any(|process| process.holds(listener))) {

@@ -112,10 +112,7 @@ fn the_host_reboots_while_the_controller_watches() {
     set_context(&scene, "real", 768);
     let mut apply = scene.begin("apply --yes");
     apply.wait_for("stopping second");
-    scene
-        .bed
-        .sh("den", "pkill --signal KILL --full '^fleet (worker|agent)|/fleet agent'; systemctl stop sshd")
-        .exits(0);
+    scene.bed.sh("den", "pkill --signal KILL --full '^fleet worker|/fleet agen[t]'; systemctl stop sshd").exits(0);
     scene.bed.reboot("den");
     apply.finish().exits(1).says("cut short");
     assert_eq!(whole_generation(&scene), 512);

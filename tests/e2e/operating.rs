@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::scene::{PORT, eventually, scene};
-use crate::support::real::conda_program;
+use crate::support::real::program;
 use crate::support::run::{FLEET, run};
 
 #[test]
@@ -48,7 +48,7 @@ fn status_shows_every_server_although_a_host_is_unreachable() {
         scene.fleet("status --format prometheus").says(r#"fleet_server_up{fleet="test",host="den",name="chat"} 1"#);
     scene.files.write("metrics", metrics.says(r#"fleet_host_up{fleet="test",host="gone"} 0"#).stdout);
     let metrics = std::fs::File::open(scene.files.path("metrics")).unwrap();
-    run(Command::new(conda_program("prometheus", "promtool")).args(["check", "metrics"]).stdin(metrics)).exits(0);
+    run(Command::new(program("prometheus", "promtool")).args(["check", "metrics"]).stdin(metrics)).exits(0);
 }
 
 #[test]
@@ -147,4 +147,23 @@ fn doctor_gives_each_problem_its_cure() {
     found.says("LimitMEMLOCK");
     scene.edit_fleet("ssh: op@den", "ssh: stranger@den");
     scene.fleet("doctor").exits(2).says("ssh-copy-id stranger@den");
+}
+
+#[test]
+fn a_measurement_holds_for_one_configuration_until_its_build_changes() {
+    let scene = scene!(&["den"], "none");
+    scene.files.profile("chat", "runtime: stand-in");
+    scene.fleet("lock --measure").exits(0).says("chat was not measured");
+    scene.apply();
+    scene.fleet("lock --measure").exits(0).says("den gives chat");
+    let confidence = |args: &str| {
+        scene.files.fleet(&format!("fit --format json {args}")).exits(0).json()["instances"][0]["confidence"].clone()
+    };
+    assert_eq!([confidence(""), confidence("--set ctx_size=1k")], ["measured", "modelled"]);
+    scene.fleet("lock --check").exits(0);
+    scene.fleet("plan --check").exits(0);
+
+    scene.files.write("tools/stand-in", scene.files.read("tools/stand-in") + "# rebuilt\n");
+    scene.fleet("lock").exits(0).says("has a changed runtime");
+    assert_eq!(confidence(""), "modelled");
 }

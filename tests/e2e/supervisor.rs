@@ -89,7 +89,7 @@ fn a_sleeper_falls_asleep_stays_so_and_wakes_for_a_request() {
     scene.apply();
     let asleep = scene.status_when("chat", |row| row["state"] == "sleeping");
     sleep(Duration::from_secs(7));
-    assert_eq!(scene.fleet("logs chat").stdout.matches("entering sleeping state").count(), 1);
+    assert_eq!(scene.fleet("logs chat").stdout.matches("server is entering sleeping state").count(), 1);
     assert_eq!(scene.fleet("status --format json").exits(0).json()["instances"][0]["state"], "sleeping");
     scene.assert_answers("den");
     assert_eq!(scene.status("chat")["pid"], asleep["pid"]);

@@ -32,9 +32,15 @@ fn a_model_with_a_zeroed_tail_fails_its_question() {
     scene.bed.sh("den", &script).exits(0);
     scene.files.profile("chat", "model: /srv/hollow.gguf");
     scene.apply().says("as an unfinished download does");
+    // Such a model never stops by itself, so the prompt leaves it little room.
+    let prompt = "Be brief. ".repeat(68) + "What is the capital of France?";
     scene.files.profile(
         "chat",
-        "model: /srv/hollow.gguf\nn_predict: 8\nverify: {prompt: 'What is the capital of France?', expect: Paris}",
+        &format!(
+            "model: /srv/hollow.gguf
+ctx_size: 256
+verify: {{prompt: '{prompt}', expect: Paris}}"
+        ),
     );
     scene.fleet("apply --yes").exits(1).says("failed and was rolled back").says("answer");
 }

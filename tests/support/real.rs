@@ -30,7 +30,7 @@ pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-/// A program from one of conda-forge's packages.
-pub fn conda_program(package: &str, program: &str) -> PathBuf {
+/// A program from PATH, or from this Debian package.
+pub fn program(package: &str, program: &str) -> PathBuf {
     printed_by("get-program", &[package, program])
 }

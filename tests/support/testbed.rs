@@ -22,7 +22,7 @@ impl Testbed {
             );
             // Not `eprintln!`, which the test harness would swallow.
             let test = std::thread::current().name().unwrap_or_default().to_owned();
-            writeln!(std::io::stderr(), "SKIPPED {test}: throwaway hosts need root").unwrap();
+            std::io::stderr().write_all(format!("SKIPPED {test}: throwaway hosts need root\n").as_bytes()).unwrap();
             return None;
         }
         let folder = tempfile::Builder::new().prefix("testbed-").tempdir_in("/var/tmp").unwrap();

@@ -1,5 +1,6 @@
 //! Tells replaced files by size, time and inode. Weights are never hashed.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -30,8 +31,15 @@ pub fn of_server(server: &Server, home: &str) -> Stamps {
     inputs.chain(of_libraries(&program, library_path.as_deref())).collect()
 }
 
+/// A binary and its libraries, given the variables that it runs with.
+pub fn of_program(program: &str, env: &BTreeMap<String, String>) -> Stamps {
+    let mut stamps = of_libraries(program, env.get("LD_LIBRARY_PATH").map(String::as_str));
+    stamps.extend(of_file(program.as_ref()).map(|stamp| (program.into(), stamp)));
+    stamps
+}
+
 /// llama.cpp's own libraries, where a build or an installation keeps them.
-pub fn of_libraries(program: &str, library_path: Option<&str>) -> Stamps {
+fn of_libraries(program: &str, library_path: Option<&str>) -> Stamps {
     let beside = Path::new(program).canonicalize().ok().and_then(|real| real.parent().map(Path::to_owned));
     let installed =
         beside.iter().flat_map(|bin| ["lib", "lib64"].into_iter().filter_map(|name| Some(bin.parent()?.join(name))));

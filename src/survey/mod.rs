@@ -1,5 +1,7 @@
 //! A whole fleet with its estimates: each server's memory, and each host's total. Nothing here does I/O.
 
+mod measured;
+
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
@@ -79,7 +81,7 @@ impl<'a> Server<'a> {
                 Gap::fault(at(&error), error.to_string(), "correct it, so that its memory can be estimated")
             })
         });
-        Server { instance, estimate }
+        Server { estimate: estimate.map(|estimate| measured::prefer(estimate, &instance)), instance }
     }
 
     pub fn with_workload<T>(&self, act: impl FnOnce(&Workload) -> T) -> Result<T, Gap> {

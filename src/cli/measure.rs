@@ -1,0 +1,79 @@
+//! `lock --measure`: records what running servers hold.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::hosts::{self, Hosts};
+use super::output;
+use super::selection::Selection;
+use crate::facts::{Facts, Measurement};
+use crate::protocol::{Observed, ServerState};
+use crate::render;
+use crate::rollout::{self, Session};
+use crate::survey::{Server, Survey};
+
+/// Returns each host's name, and what was measured there.
+pub async fn measure(
+    hosts: &mut Hosts,
+    selection: &Selection,
+    sessions: &mut [Session],
+) -> Result<Vec<(String, String)>> {
+    let observe = async |session: &mut Session| {
+        let target = session.target.clone();
+        Ok((hosts::on(&target, session.observe(&BTreeMap::new())).await?, target.name))
+    };
+    let observations: Vec<(Observed, String)> =
+        rollout::for_each(sessions, observe).await.into_iter().collect::<Result<_>>()?;
+    // A figure is judged against the catalogue, not against earlier figures.
+    let mut unmeasured = hosts.lock.clone();
+    unmeasured.hosts.values_mut().for_each(|locked| locked.measurements.clear());
+    let facts = Facts::gather(&hosts.fleet, &unmeasured, BTreeMap::new());
+    let survey = Survey::new(&hosts.fleet, &facts);
+
+    let mut changes = Vec::new();
+    for (observed, host) in &observations {
+        let Some(locked) = hosts.lock.hosts.get_mut(host) else { continue };
+        let is_here = |server: &&Server| server.profile.host.name == *host;
+        locked.measurements.retain(|name, _| survey.server(name).filter(is_here).is_some());
+        for server in survey
+            .servers
+            .iter()
+            .filter(is_here)
+            .filter(|server| selection.has(server.profile) && server.profile.is_running)
+        {
+            match read(&survey, server, observed) {
+                Ok(mut measurement) => {
+                    locked
+                        .measurements
+                        .get(server.name())
+                        .into_iter()
+                        .for_each(|earlier| measurement.keep_highest(earlier));
+                    changes.push((host.clone(), describe(server.name(), &measurement)));
+                    locked.measurements.insert(server.name().into(), measurement);
+                }
+                Err(reason) => output::warning(format_args!("{} was not measured: {reason}", server.name())),
+            }
+        }
+    }
+    Ok(changes)
+}
+
+fn read(survey: &Survey, server: &Server, observed: &Observed) -> Result<Measurement, &'static str> {
+    let live =
+        observed.servers.get(server.name()).filter(|live| live.state == ServerState::Ready).ok_or("it is not ready")?;
+    let wanted = render::server(survey.fleet, server).ok().zip(observed.deployed(server.name()));
+    if !wanted.is_some_and(|(wanted, deployed)| wanted.launch == deployed.launch)
+        || !live.drift.is_empty()
+        || !live.changed_files.is_empty()
+    {
+        return Err("it does not run as its profile says; run `fleet apply` first");
+    }
+    server.measurement(&live.used_mib, live.private_mib.unwrap_or(0)).ok_or("the driver does not report its memory")
+}
+
+fn describe(name: &str, measurement: &Measurement) -> String {
+    let cards: String =
+        measurement.gpus.iter().map(|(index, card)| format!("{} MiB of card {index}, ", card.used_mib)).collect();
+    format!("gives {name} {cards}{} MiB of RAM", measurement.ram_mib)
+}

@@ -1,0 +1,75 @@
+use serde_json::{Value, json};
+
+use crate::support::real;
+use crate::support::workspace::Workspace;
+
+fn locked() -> Workspace {
+    let bin = real::llama_server_build("9222");
+    let files = Workspace::new(&format!(
+        "hosts: {{here: {{systemd: none, model_dir: models, gpus: [{{card: RTX 3090}}]}}}}\nruntimes: {{cuda: {{bin: {}, backend: cuda}}}}",
+        bin.display()
+    ));
+    files.model("llama31-8b-q4_k_m").profile("a", "model: llama31-8b-q4_k_m.gguf\nctx: 8k\ncache_ram: 0");
+    files.fleet("lock").exits(0).says("here is new");
+    files
+}
+
+fn edit_lock(files: &Workspace, edit: impl FnOnce(&mut Value)) {
+    let mut lock: Value = serde_json::from_str(&files.read("fleet/fleet.lock")).unwrap();
+    edit(&mut lock["hosts"]["here"]);
+    files.write("fleet/fleet.lock", lock.to_string());
+}
+
+#[test]
+fn with_the_lock_no_weights_are_needed() {
+    let files = locked();
+    let (lock, fit) = (files.read("fleet/fleet.lock"), files.fleet("fit --format json").exits(0).json());
+    files.fleet("lock").exits(0).says("up to date");
+    assert_eq!(files.read("fleet/fleet.lock"), lock);
+
+    files.remove("fleet/models/llama31-8b-q4_k_m.gguf");
+    assert_eq!(files.fleet("fit --format json").exits(0).json(), fit);
+    files.fleet("lint --strict").exits(0);
+    files.fleet("lock --check").exits(2).says("llama31-8b-q4_k_m.gguf");
+    // A disk that is not mounted must not cost the lock what it knew.
+    files.fleet("lock").exits(2);
+    assert_eq!(files.read("fleet/fleet.lock"), lock);
+}
+
+#[test]
+fn another_machine_with_the_same_checkout_is_not_taken_for_the_host() {
+    let files = locked();
+    edit_lock(&files, |host| host["machine"] = json!("the-real-host"));
+    files.fleet("fit").exits(0);
+    for command in ["lock", "plan", "apply --yes", "down --yes", "status"] {
+        files.fleet(command).exits(2).says("the-real-host");
+    }
+    files.model("qwen3-0.6b-q8_0").profile("a", "model: qwen3-0.6b-q8_0.gguf\nctx: 8k");
+    assert_eq!(files.fleet("fit --format json").exits(2).json()["fits"], Value::Null);
+    files.fleet("lock --forget here").exits(0);
+    files.fleet("fit").exits(0);
+}
+
+#[test]
+fn a_disabled_host_is_checked_but_never_contacted() {
+    let files = locked();
+    let text = files.read("fleet/fleet.yaml");
+    files.set_fleet(&text.replace("systemd: none", "systemd: none, enabled: false"));
+    files.fleet("fit").exits(0).says("RTX 3090");
+    files.fleet("apply --yes").exits(0).says("Nothing to change");
+    files.fleet("plan --host here").exits(2).says("enabled: false");
+}
+
+#[test]
+fn a_measurement_corrects_its_cards_overhead_for_other_servers() {
+    let files = locked();
+    let peak = || files.fleet("fit --format json").exits(0).json()["instances"][0]["devices"][0].clone();
+    let before = peak();
+    let overhead_mib = before["overhead"]["process_mib"].as_f64().unwrap() as u64 + 100;
+    let card = json!({"card": "RTX 3090", "used_mib": 9000, "overhead_mib": overhead_mib});
+    edit_lock(&files, |host| {
+        host["measurements"] =
+            json!({"b": {"configuration": "", "runtime": "", "models": [], "gpus": {"0": card}, "ram_mib": 0}})
+    });
+    assert_eq!((peak()["peak_mib"].as_f64().unwrap() - before["peak_mib"].as_f64().unwrap()).round(), 100.0);
+}

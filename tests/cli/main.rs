@@ -1,0 +1,10 @@
+//! The commands that need no other machine, run as a user runs them.
+#![allow(clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod command;
+mod lock;
+mod render;
+mod sample;
