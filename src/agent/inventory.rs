@@ -28,19 +28,7 @@ pub fn take(query: &InventoryQuery) -> Inventory {
     let is_unchanged = |name: &String| stamps.get(name).is_some_and(|now| earlier.stamps.get(name) == Some(now));
 
     let mut inventory = Inventory { facts: HostFacts::of_this_hardware(), ..Inventory::default() };
-    let known = &earlier.facts;
-    inventory.facts.runtimes = known
-        .runtimes
-        .iter()
-        .filter(|(name, _)| is_unchanged(name))
-        .map(|(name, facts)| (name.clone(), facts.clone()))
-        .collect();
-    inventory.facts.models = known
-        .models
-        .iter()
-        .filter(|(name, _)| is_unchanged(name))
-        .map(|(name, digest)| (name.clone(), digest.clone()))
-        .collect();
+    stamps.keys().filter(|name| is_unchanged(name)).for_each(|name| inventory.facts.copy_from(&earlier.facts, name));
     query.runtimes.iter().for_each(|(name, runtime)| inventory.read_runtime(name, runtime, &home));
     query.models.iter().for_each(|(name, path)| inventory.read_model(name, &expand_home(path, &home)));
 

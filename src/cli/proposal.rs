@@ -118,6 +118,7 @@ fn findings(survey: &Survey, selection: &Selection, sessions: &[Session]) -> Rep
             .is_some_and(|server| sessions.iter().any(|session| session.target.name == server.profile.host.name))
     };
     report.narrow(is_reached, |_| false);
+    report.findings.retain(|finding| finding.severity != lint::Severity::Note);
     if !selection.names.is_empty() {
         let is_all_chosen = |names: &[String]| names.iter().all(|name| selection.has_name(name));
         report

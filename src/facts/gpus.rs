@@ -60,6 +60,10 @@ impl Driver {
     }
 }
 
+pub fn detect() -> Vec<DetectedGpu> {
+    Driver::load().read().into_iter().map(|live| live.gpu).collect()
+}
+
 fn read_nvidia(nvml: &Nvml) -> Vec<LiveGpu> {
     let read = |index| nvml.device_by_index(index).and_then(|device| read_device(&device));
     // A card that has fallen off the bus ends the list, so that no later card takes its index.

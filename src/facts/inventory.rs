@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::gpus::{DetectedGpu, Driver};
+use super::gpus::{self, DetectedGpu};
 use crate::config::{EnvValue, Fleet, Profile, Runtime};
 use crate::gguf::Digest;
 use crate::llama::{Build, FileRole};
@@ -44,9 +44,14 @@ pub struct Inventory {
 }
 
 impl HostFacts {
+    /// Takes the model or runtime that other facts have at a path.
+    pub fn copy_from(&mut self, other: &HostFacts, path: &str) {
+        self.models.extend(other.models.get(path).map(|digest| (path.into(), digest.clone())));
+        self.runtimes.extend(other.runtimes.get(path).map(|facts| (path.into(), facts.clone())));
+    }
+
     pub fn of_this_hardware() -> HostFacts {
-        let gpus = Driver::load().read().into_iter().map(|live| live.gpu).collect();
-        HostFacts { ram_mib: Some(total_ram() / MIB), gpus: Some(gpus), ..HostFacts::default() }
+        HostFacts { ram_mib: Some(total_ram() / MIB), gpus: Some(gpus::detect()), ..HostFacts::default() }
     }
 }
 
@@ -97,10 +102,13 @@ pub fn runtime_query(fleet: &Fleet, runtime: &Runtime, env: &BTreeMap<String, En
 impl Inventory {
     /// Takes what could not be read now from earlier facts: a disk that is not mounted changes no model.
     pub fn fall_back_on(&mut self, earlier: &HostFacts) {
-        for path in self.failures.keys() {
-            self.facts.models.extend(earlier.models.get(path).map(|digest| (path.clone(), digest.clone())));
-            self.facts.runtimes.extend(earlier.runtimes.get(path).map(|facts| (path.clone(), facts.clone())));
-        }
+        self.failures.keys().for_each(|path| self.facts.copy_from(earlier, path));
+    }
+
+    /// Takes what another inventory found at a path, or why it found nothing.
+    pub fn copy_from(&mut self, other: &Inventory, path: &str) {
+        self.facts.copy_from(&other.facts, path);
+        self.failures.extend(other.failures.get(path).map(|cause| (path.into(), cause.clone())));
     }
 
     /// Reads a model on this machine, unless it is already known or known to be unreadable.

@@ -41,16 +41,18 @@ impl Facts {
     /// `live` has the hosts that were just asked, whose answers replace the lock's.
     pub fn gather(fleet: &Fleet, lock: &Lock, mut live: BTreeMap<String, Inventory>) -> Facts {
         let mut facts = Facts::default();
+        // Several hosts may be this machine, and it is read once for them all.
+        let mut here = Inventory::default();
         for host in &fleet.hosts {
             let fresh = live.remove(&host.name);
             let may_read = fresh.is_none() && lock.is_this_machine(host);
             let locked = || lock.hosts.get(&host.name).map(|locked| locked.facts.clone()).unwrap_or_default();
             let mut inventory = fresh.unwrap_or_else(|| Inventory { facts: locked(), failures: BTreeMap::new() });
             for profile in fleet.profiles.iter().filter(|profile| profile.host.name == host.name) {
-                facts.gather_for(fleet, profile, &mut inventory, may_read);
+                facts.gather_for(fleet, profile, &mut inventory, may_read.then_some(&mut here));
             }
             if may_read {
-                fill_in_hardware(host, &mut inventory.facts);
+                fill_in_hardware(host, &mut inventory.facts, &mut here.facts);
             }
             let ram = host.ram.or(inventory.facts.ram_mib.map(|mib| mib.saturating_mul(MIB)));
             let measurements =
@@ -61,7 +63,13 @@ impl Facts {
         facts
     }
 
-    fn gather_for(&mut self, fleet: &Fleet, profile: &Profile, inventory: &mut Inventory, may_read: bool) {
+    fn gather_for(
+        &mut self,
+        fleet: &Fleet,
+        profile: &Profile,
+        inventory: &mut Inventory,
+        mut here: Option<&mut Inventory>,
+    ) {
         let runtime = &profile.runtime;
         match &runtime.help_file {
             _ if inventory.facts.runtimes.contains_key(&runtime.bin) => {}
@@ -71,15 +79,20 @@ impl Facts {
                     || runtime::read_help_file(path().as_ref()).map(Arc::new).map_err(|error| format!("{error:#}"));
                 self.help_files.entry(file.clone()).or_insert_with(read);
             }
-            None if may_read => {
-                inventory.read_runtime(&runtime.bin, &runtime_query(fleet, runtime, &profile.env), &own_home())
+            None => {
+                if let Some(here) = &mut here {
+                    here.read_runtime(&runtime.bin, &runtime_query(fleet, runtime, &profile.env), &own_home());
+                    inventory.copy_from(here, &runtime.bin);
+                }
             }
-            None => {}
         }
         let build = self.build_in(inventory, &profile.host, runtime).ok();
         for (_, role, path) in profile.resolve(build.as_deref(), &[]).effective.files() {
-            if role == FileRole::Gguf && may_read {
-                inventory.read_model(path, &expand_home(&fleet.host_path(path), &own_home()));
+            if let Some(here) =
+                here.as_mut().filter(|_| role == FileRole::Gguf && !inventory.facts.models.contains_key(path))
+            {
+                here.read_model(path, &expand_home(&fleet.host_path(path), &own_home()));
+                inventory.copy_from(here, path);
             } else if role == FileRole::Shipped && !is_host_path(path) {
                 let read =
                     || text::read(&fleet.folder.join(path), MAX_SHIPPED_BYTES).map_err(|error| error.to_string());
@@ -160,12 +173,12 @@ fn lock_command(host: &Host) -> String {
 }
 
 /// Loading a GPU driver is slow, so it is done only for what nothing else supplies.
-fn fill_in_hardware(host: &Host, facts: &mut HostFacts) {
+fn fill_in_hardware(host: &Host, facts: &mut HostFacts, here: &mut HostFacts) {
     let is_described = |gpu: &DeclaredGpu| gpu.card.is_some() || gpu.memory.is_some();
     if facts.gpus.is_none() && !host.gpus.as_ref().is_some_and(|gpus| gpus.iter().all(is_described)) {
-        facts.gpus = HostFacts::of_this_hardware().gpus;
+        facts.gpus = Some(here.gpus.get_or_insert_with(super::gpus::detect).clone());
     }
-    facts.ram_mib.get_or_insert_with(|| super::total_ram() / MIB);
+    facts.ram_mib.get_or_insert_with(|| *here.ram_mib.get_or_insert_with(|| super::total_ram() / MIB));
 }
 
 /// A host's cards: as it declares them, and otherwise as they were detected.

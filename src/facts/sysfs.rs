@@ -8,6 +8,9 @@ use crate::units::MIB;
 
 const AMD: &str = "0x1002";
 const INTEL: &str = "0x8086";
+/// Each of these exists in some versions of Intel's drivers, and none in others. Such a card must be declared.
+const INTEL_SIZE_FILES: [&str; 3] =
+    ["device/tile0/memory/physical_vram_size_bytes", "device/tile0/physical_vram_size_bytes", "lmem_total_bytes"];
 
 /// The cards that have memory of their own, in PCI order.
 pub fn read_cards(drm: &Path) -> Vec<LiveGpu> {
@@ -33,7 +36,7 @@ fn read_card(card: &Path) -> Option<LiveGpu> {
     };
     let (maker, total, used) = match text("device/vendor")?.as_str() {
         AMD => ("AMD", bytes("device/mem_info_vram_total")?, bytes("device/mem_info_vram_used")),
-        INTEL => ("Intel", bytes("device/tile0/physical_vram_size_bytes").or_else(|| bytes("lmem_total_bytes"))?, None),
+        INTEL => ("Intel", INTEL_SIZE_FILES.into_iter().find_map(bytes)?, None),
         _ => return None,
     };
     let name = text("device/product_name")

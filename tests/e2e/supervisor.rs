@@ -114,7 +114,7 @@ fn a_server_that_makes_no_progress_is_replaced_and_a_slow_one_is_not() {
     let scene = scene!(&["den"], "none");
     scene.files.profile("chat", "runtime: stand-in\nservice: {stall_timeout: 3s, drain_timeout: 1s}");
     scene.apply();
-    for fault in ["slow", "stuck-slots reading"] {
+    for fault in ["slow", "stuck-slots reading", "stuck-slots burning"] {
         set_fault(&scene, fault);
         sleep(Duration::from_secs(6));
         assert_eq!(scene.status("chat")["restarts"], 0, "{fault}");

@@ -162,3 +162,21 @@ fn a_shipped_template_reaches_the_host_and_editing_it_restarts_the_server() {
     assert!(scene.get("den", PORT, "/props").unwrap()["chat_template"].as_str().unwrap().starts_with("second\n"));
     assert_eq!(scene.bed.sh("den", "find /home/op -name chat.jinja | wc -l").stdout.trim(), "1");
 }
+
+#[test]
+fn system_units_are_deployed_through_sudo_and_home_stays_the_logins() {
+    let scene = scene!(&["den"], "system");
+    scene.edit_fleet("root@den", "op@den");
+    scene.bed.ssh("den", &format!("ln -s {} model.gguf", scene.model.display())).exits(0);
+    scene.files.profile("chat", "model: ~/model.gguf");
+    scene.fleet("apply --yes").exits(2).says("`sudo` without a password");
+
+    scene.bed.sh("den", "echo 'op ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers; chmod 440 /etc/sudoers").exits(0);
+    scene.apply();
+    assert_eq!(scene.get("den", PORT, "/props").unwrap()["model_path"], "/home/op/model.gguf");
+    assert_eq!(scene.bed.sh("den", "stat -c %U /var/lib/llama-fleet/test/bin/fleet").stdout, "root\n");
+    scene.make_local("system");
+    scene.bed.ssh("den", &scene.local_fleet("plan --check")).exits(0);
+    scene.bed.ssh("den", &scene.local_fleet("down --yes")).exits(0);
+    assert_eq!(scene.context("den"), None);
+}
