@@ -1,16 +1,17 @@
 //! The commands that hosts run. Units name `supervise` and `boot`, so their arguments are a stored format.
 
 use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
 use nix::sys::signal::Signal;
 
 use super::{Answer, block_on, output};
 use crate::protocol::{Launch, Site};
 use crate::{agent, supervise};
 
-#[derive(clap::Subcommand)]
+#[derive(Parser)]
+#[command(name = "fleet")]
 pub enum Verb {
     /// Run one llama-server, and keep it serving. Units run this
-    #[command(hide = true)]
     Supervise {
         /// Leave the caller's session, and keep a log in the state folder
         #[arg(long)]
@@ -22,13 +23,9 @@ pub enum Verb {
         launch: Box<Launch>,
     },
     /// Start the deployed servers in order. The boot unit runs this
-    #[command(hide = true)]
     Boot(Site),
-    #[command(hide = true)]
     Agent,
-    #[command(hide = true)]
     Worker,
-    #[command(hide = true)]
     ExecServer {
         parent: u32,
         #[arg(last = true)]
@@ -36,7 +33,14 @@ pub enum Verb {
     },
 }
 
+impl Verb {
+    pub fn parse_if_named() -> Option<Verb> {
+        std::env::args_os().nth(1)?.to_str().is_some_and(Verb::has_subcommand).then(Verb::parse)
+    }
+}
+
 pub fn run(verb: Verb) -> Result<Answer> {
+    output::start_logging(0);
     match verb {
         Verb::Supervise { detach, parent, launch } => {
             if detach {

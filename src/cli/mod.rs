@@ -80,8 +80,6 @@ enum Verb {
     /// Release servers that `stop` holds, and start them
     Start(operate::Args),
     Run(run::Args),
-    #[command(flatten)]
-    Internal(internal::Verb),
 }
 
 /// What a command found, as its exit status. A command that returns an error could not run.
@@ -101,9 +99,18 @@ impl From<bool> for Answer {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { globals, verb } = Cli::parse();
+    // A supervisor lives for months, and never loading the other commands' code keeps it small.
+    let result = internal::Verb::parse_if_named().map_or_else(|| run(Cli::parse()), internal::run);
+    let answer = result.unwrap_or_else(|error| {
+        output::error(format_args!("{error:#}"));
+        Answer::CouldNotRun
+    });
+    ExitCode::from(answer as u8)
+}
+
+fn run(Cli { globals, verb }: Cli) -> Result<Answer> {
     output::start_logging(globals.verbose);
-    let result = match verb {
+    match verb {
         Verb::Fit(args) => fit::run(&globals, args),
         Verb::Lint(args) => lint::run(&globals, args),
         Verb::Render(args) => render::run(&globals, args),
@@ -123,14 +130,8 @@ pub fn main() -> ExitCode {
         Verb::Stop(args) => block_on(operate::run(&globals, Operation::Stop, args)),
         Verb::Start(args) => block_on(operate::run(&globals, Operation::Start, args)),
         Verb::Run(args) => block_on(run::run(&globals, args)),
-        Verb::Internal(verb) => internal::run(verb),
         Verb::Inspect(args) => inspect::run(&globals, args),
-    };
-    let answer = result.unwrap_or_else(|error| {
-        output::error(format_args!("{error:#}"));
-        Answer::CouldNotRun
-    });
-    ExitCode::from(answer as u8)
+    }
 }
 
 fn block_on(command: impl Future<Output = Result<Answer>>) -> Result<Answer> {

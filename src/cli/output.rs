@@ -1,12 +1,14 @@
 //! Results go to stdout, and everything else to stderr. Colour follows the terminal and `NO_COLOR`.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{ErrorKind, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use serde::Serialize;
-use tracing_subscriber::EnvFilter;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
 use crate::text::printable;
@@ -26,10 +28,12 @@ pub enum Format {
 }
 
 pub fn start_logging(verbosity: u8) {
-    let level = ["warn", "info", "debug"].get(usize::from(verbosity)).unwrap_or(&"trace");
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("llama_fleet={level}")));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    logger.with_ansi(std::io::stderr().is_terminal()).with_target(false).init();
+    let level = [Level::WARN, Level::INFO, Level::DEBUG].into_iter().nth(verbosity.into()).unwrap_or(Level::TRACE);
+    let asked = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty()).and_then(|text| text.parse().ok());
+    let filter: Targets = asked.unwrap_or_else(|| Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let is_coloured = anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never;
+    tracing_subscriber::registry().with(lines.with_ansi(is_coloured)).with(filter).init();
 }
 
 pub fn paint(style: Style, text: impl Display) -> String {

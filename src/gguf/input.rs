@@ -87,11 +87,29 @@ impl<R: Read + Seek> Input<R> {
 
     pub fn skip_strings(&mut self, count: u64) -> Result<(), Problem> {
         self.expect(count.saturating_mul(8))?;
-        for _ in 0..count {
+        let mut left = count;
+        loop {
+            left -= self.skip_strings_in_window(left);
+            if left == 0 {
+                return Ok(());
+            }
             let length = self.u64()?;
             self.skip(length)?;
+            left -= 1;
         }
-        Ok(())
+    }
+
+    /// A header is mostly short strings, so this loop is most of the time that reading takes.
+    fn skip_strings_in_window(&mut self, most: u64) -> u64 {
+        let (mut rest, mut skipped) = (&self.window[self.next..], 0);
+        while skipped < most
+            && let Some((length, text)) = rest.split_first_chunk()
+            && let Some(after) = usize::try_from(u64::from_le_bytes(*length)).ok().and_then(|end| text.get(end..))
+        {
+            (rest, skipped) = (after, skipped + 1);
+        }
+        self.next = self.window.len() - rest.len();
+        skipped
     }
 
     /// Reads a string, or skips it if it is longer than `limit`, which must not exceed [`WINDOW`].
