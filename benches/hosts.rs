@@ -1,4 +1,6 @@
 //! Times `plan` and `apply` beside their floors, and weighs an idle supervisor. Needs root, for throwaway hosts.
+//!
+//! `cargo bench --bench hosts -- plan`, `apply` or `supervisor` runs one part.
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
 #[allow(unused)]
@@ -15,7 +17,11 @@ use scene::{PORT, Scene};
 const ROUNDS: usize = 7;
 
 fn main() -> ExitCode {
-    let met = [plan_on_twenty_hosts(), apply_overhead(), idle_supervisor()];
+    let chosen = std::env::args().skip(1).find(|arg| !arg.starts_with('-'));
+    let parts =
+        [("plan", plan_on_twenty_hosts as fn() -> bool), ("apply", apply_overhead), ("supervisor", idle_supervisor)];
+    let parts = parts.into_iter().filter(|(name, _)| chosen.as_ref().is_none_or(|chosen| chosen == name));
+    let met: Vec<bool> = parts.map(|(_, part)| part()).collect();
     if met.iter().all(|met| *met) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 

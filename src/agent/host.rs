@@ -128,7 +128,7 @@ impl Host {
 
     /// Installs the unit that starts the servers at boot, or removes it.
     pub fn set_boot_unit(&self, unit: Option<&str>) -> Result<()> {
-        self.systemd.as_ref().map_or(Ok(()), |systemd| systemd.set_boot_unit(&self.site.boot_unit_name(), unit))
+        self.systemd.as_ref().map_or(Ok(()), |systemd| systemd.set_boot_unit(&self.site, unit))
     }
 }
 

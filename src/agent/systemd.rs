@@ -113,16 +113,21 @@ impl Systemd {
     }
 
     /// The link is made here, since `systemctl enable` would not have it on disk before a power cut.
-    pub fn set_boot_unit(&self, unit: &str, text: Option<&str>) -> Result<()> {
+    pub fn set_boot_unit(&self, site: &Site, text: Option<&str>) -> Result<()> {
+        let unit = &site.boot_unit_name();
         let wants = self.units.join(if self.is_user { "default.target.wants" } else { "multi-user.target.wants" });
         let link = wants.join(unit);
         let Some(text) = text else {
+            let held = std::fs::read_to_string(self.unit_path(unit)).ok();
+            if held.as_ref().is_some_and(|held| Site::owner_of(held) != Some(&site.fleet)) {
+                return Ok(());
+            }
             files::remove(&link)?;
             // Stopping it would end a boot that is itself cleaning up.
-            if self.unit_path(unit).exists() && std::env::var_os("INVOCATION_ID").is_none() {
+            if held.is_some() && std::env::var_os("INVOCATION_ID").is_none() {
                 self.stop(unit)?;
             }
-            return self.remove_unit(unit);
+            return held.map_or(Ok(()), |_| self.remove_unit(unit));
         };
         files::ensure(&self.unit_path(unit), text.as_bytes(), PUBLIC)?;
         if !link.exists() {

@@ -37,6 +37,9 @@ use self::operate::Operation;
 
 #[derive(Parser)]
 #[command(name = "fleet", version, about = "Check, fit and deploy llama-server from YAML profiles")]
+#[command(
+    after_help = "Exit status: 0 yes, 1 no, 2 could not run.\nOn a host, each server runs under `fleet supervise`."
+)]
 struct Cli {
     #[command(flatten)]
     globals: Globals,

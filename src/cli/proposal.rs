@@ -117,6 +117,11 @@ fn findings(survey: &Survey, selection: &Selection, sessions: &[Session]) -> Rep
             .server(name)
             .is_some_and(|server| sessions.iter().any(|session| session.target.name == server.profile.host.name))
     };
+    // Offline, a runtime that is not known only skips checks. One that its host cannot run stops the change.
+    let chosen = survey.servers.iter().filter(|server| selection.has(server.profile));
+    for (server, gap) in chosen.filter_map(|server| Some((server, server.build.as_ref().err()?))) {
+        report.fail_for(server.profile, gap);
+    }
     report.narrow(is_reached, |_| false);
     report.findings.retain(|finding| finding.severity != lint::Severity::Note);
     if !selection.names.is_empty() {

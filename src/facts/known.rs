@@ -119,13 +119,14 @@ impl Facts {
             let cure = "save `llama-server --help` there, or remove `help_file`";
             return saved.clone().map_err(|cause| Gap::fault(runtime.place("help_file"), cause, cure));
         }
-        let unknown = format!("the flags of runtime `{}` on {} are not in the lock", runtime.name, host.name);
-        let message = inventory.failures.get(&runtime.bin).cloned().unwrap_or(unknown);
-        Err(Gap::unknown(
-            runtime.place("bin"),
-            message,
-            format!("{}, or give the runtime a `help_file`", lock_command(host)),
-        ))
+        let (message, cure) = match inventory.failures.get(&runtime.bin) {
+            Some(cause) => (cause.clone(), "see what `fleet doctor` says of it".into()),
+            None => (
+                format!("the flags of runtime `{}` on {} are not in the lock", runtime.name, host.name),
+                lock_command(host),
+            ),
+        };
+        Err(Gap::unknown(runtime.place("bin"), message, format!("{cure}, or give the runtime a `help_file`")))
     }
 
     /// `span` is the place that names the file.

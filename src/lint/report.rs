@@ -23,6 +23,20 @@ impl Report {
         !self.has_errors() && (!is_strict || (self.count(Severity::Warning) == 0 && self.skipped.is_empty()))
     }
 
+    /// Turns the checks that a profile skipped for want of a fact into one error.
+    pub fn fail_for(&mut self, profile: &Profile, gap: &Gap) {
+        let reason = gap.to_string();
+        self.skipped.retain(|skipped| skipped.profile != profile.name || skipped.reason != reason);
+        match self.findings.iter_mut().find(|finding| finding.span == gap.span && finding.message == gap.message) {
+            Some(finding) => finding.profiles.push(profile.name.clone()),
+            None => {
+                if let Some(rule) = Rule::find("no-estimate") {
+                    Sink::for_profile(rule, profile, self).add(&gap.span, &gap.message, &gap.cure);
+                }
+            }
+        }
+    }
+
     /// Keeps what concerns the chosen profiles. A finding about no profile in particular stays, unless it lies in
     /// a file that `is_others_file` says belongs to profiles that were not chosen.
     pub fn narrow(&mut self, is_chosen: impl Fn(&str) -> bool, is_others_file: impl Fn(&Span) -> bool) {

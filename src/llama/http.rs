@@ -7,6 +7,9 @@ use serde_json::Value as Json;
 use super::{Key, Settings};
 use crate::address;
 
+/// Enough for a reply's headers. The default of 128 KiB would be a third of a supervisor's own memory.
+const BUFFER_BYTES: usize = 8 << 10;
+
 #[derive(Debug, thiserror::Error)]
 pub enum HttpError {
     #[error("{route} gave no answer: {cause}")]
@@ -61,6 +64,10 @@ impl Client {
         let tls = ureq::tls::TlsConfig::builder().disable_verification(true).build();
         // A connection that is kept open holds one of the server's few HTTP threads.
         let config = ureq::Agent::config_builder().proxy(None).max_idle_connections(0).max_redirects(0).tls_config(tls);
+        let config = config
+            .max_response_header_size(BUFFER_BYTES)
+            .input_buffer_size(BUFFER_BYTES)
+            .output_buffer_size(BUFFER_BYTES);
         Client {
             agent: config.http_status_as_error(false).build().into(),
             url: url.into(),

@@ -64,6 +64,8 @@ fn files_must_be_present_whole_and_usable() {
         scene.fleet("apply --yes").exits(1).says(text);
     };
     refused("model: /srv/absent.gguf", "/srv/absent.gguf");
+    scene.edit_fleet("runtimes:\n", "runtimes:\n  plain: {bin: /etc/hostname, backend: cpu}\n");
+    refused("runtime: plain", "cannot ask /etc/hostname for its flags: Permission denied");
     refused("model: /srv/part.gguf", "/srv/part.gguf");
     refused("model: /srv/private/model.gguf", "the unit's account cannot open /srv/private");
     refused("service: {user: nobody-here}", "there is no account `nobody-here`");

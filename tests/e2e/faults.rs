@@ -229,7 +229,12 @@ fn a_unit_with_a_name_like_ours_is_never_touched() {
     scene.apply();
 
     scene.edit_fleet("name: test", "name: rival");
-    scene.fleet("apply --yes").exits(1).says("belongs to the fleet `test`");
+    scene.bed.sh("den", "echo '[Unit]' >/etc/systemd/system/llama-fleet-rival.service").exits(0);
+    scene
+        .fleet("apply --yes")
+        .exits(1)
+        .says("belongs to the fleet `test`")
+        .says("rival.service belongs to someone else");
     scene.fleet("down --yes").exits(0);
     assert!(scene.context("den").is_some());
     scene.edit_fleet("name: rival", "name: test");
@@ -239,7 +244,7 @@ fn a_unit_with_a_name_like_ours_is_never_touched() {
             .bed
             .sh("den", "systemctl is-active fleet-chat fleet-other; ls /etc/systemd/system | grep -c fleet")
             .stdout,
-        "active\nactive\n2\n"
+        "active\nactive\n3\n"
     );
 }
 
