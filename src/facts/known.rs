@@ -120,7 +120,7 @@ impl Facts {
             return saved.clone().map_err(|cause| Gap::fault(runtime.place("help_file"), cause, cure));
         }
         let (message, cure) = match inventory.failures.get(&runtime.bin) {
-            Some(cause) => (cause.clone(), "see what `fleet doctor` says of it".into()),
+            Some(cause) => (cause.clone(), format!("mend what `fleet doctor` finds and {}", lock_command(host))),
             None => (
                 format!("the flags of runtime `{}` on {} are not in the lock", runtime.name, host.name),
                 lock_command(host),
