@@ -12,6 +12,7 @@ mod logs;
 mod observe;
 mod obstacles;
 mod restore;
+mod running;
 mod start;
 mod store;
 mod systemd;
@@ -54,6 +55,7 @@ fn answer(request: Request) -> Result<()> {
         Request::History(site) => reply(Host::open(site)?.history()?),
         Request::Logs(query) => reply(logs::send_logs(&query)?),
         Request::Doctor { site, runtimes, locked_mib } => reply(doctor::examine(site, &runtimes, locked_mib)),
+        Request::Running => reply(running::find()?),
     }
 }
 

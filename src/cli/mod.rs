@@ -5,9 +5,12 @@ mod command;
 mod doctor;
 mod down;
 mod explain;
+mod export;
 mod fit;
 mod history;
 mod hosts;
+mod import;
+mod init;
 mod inspect;
 mod internal;
 mod lint;
@@ -26,6 +29,7 @@ mod run;
 mod schema;
 mod selection;
 mod status;
+mod tune;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -60,10 +64,13 @@ struct Globals {
 
 #[derive(Subcommand)]
 enum Verb {
+    Init(init::Args),
+    Import(import::Args),
     Lint(lint::Args),
     Fit(fit::Args),
     Render(render::Args),
     Command(command::Args),
+    Export(export::Args),
     Inspect(inspect::Args),
     Explain(explain::Args),
     Schema(schema::Args),
@@ -83,6 +90,7 @@ enum Verb {
     /// Release servers that `stop` holds, and start them
     Start(operate::Args),
     Run(run::Args),
+    Tune(tune::Args),
 }
 
 /// What a command found, as its exit status. A command that returns an error could not run.
@@ -114,6 +122,10 @@ pub fn main() -> ExitCode {
 fn run(Cli { globals, verb }: Cli) -> Result<Answer> {
     output::start_logging(globals.verbose);
     match verb {
+        Verb::Init(args) => block_on(init::run(&globals, args)),
+        Verb::Import(args) => block_on(import::run(&globals, args)),
+        Verb::Export(args) => export::run(&globals, args),
+        Verb::Tune(args) => block_on(tune::run(&globals, args)),
         Verb::Fit(args) => fit::run(&globals, args),
         Verb::Lint(args) => lint::run(&globals, args),
         Verb::Render(args) => render::run(&globals, args),

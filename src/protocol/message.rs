@@ -21,6 +21,8 @@ pub enum Request {
     Logs(LogQuery),
     /// Answered with a list of `Checkup`.
     Doctor { site: Site, runtimes: Vec<RuntimeQuery>, locked_mib: u64 },
+    /// Answered with the llama-servers that run on the host.
+    Running,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

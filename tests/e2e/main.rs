@@ -4,13 +4,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod adoption;
 mod drift;
 mod faults;
+mod fetch;
 mod foreground;
+mod init;
 mod lifecycle;
 mod operating;
 mod rollout;
 mod scene;
 mod supervisor;
+mod tune;
 mod units;
 mod verification;

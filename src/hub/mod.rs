@@ -1,0 +1,1 @@
+//! Models that are named, not stored: their headers by range requests, and their files.

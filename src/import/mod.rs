@@ -1,0 +1,1 @@
+//! Other people's files into profiles. Nothing here executes its input.

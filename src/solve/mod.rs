@@ -1,0 +1,1 @@
+//! The search for settings that fit. Nothing here does I/O.
