@@ -1,16 +1,16 @@
 //! `fit --card NAME -- ARGS`: a llama-server command line, with no fleet.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
+use super::files::{self, Files};
 use super::report::{HostReport, Report, ServerReport};
 use super::retype::{self, Retype};
 use crate::cli::output;
 use crate::config::DeclaredGpu;
 use crate::facts::cards::{self, Card};
 use crate::facts::runtime;
-use crate::gguf::{self, Digest};
 use crate::llama::argv::{self, Meaning};
 use crate::llama::{Backend, Build, Key, Settings};
 use crate::memory::{self, Capacity, Ledger, Workload};
@@ -68,12 +68,7 @@ pub fn report(args: &Args, retypes: &[Retype]) -> Result<Report> {
     let build = args.runtime.as_deref().map(runtime::read_binary_or_help_file).transpose()?;
     let settings = settings(&args.command, build.as_ref())?;
 
-    let path = Path::new(settings.text(Key::Model).context("the command line names no file; add `-m MODEL.gguf`")?);
-    let read = |key| settings.text(key).map(|path| gguf::read(Path::new(path))).transpose();
-    let (model, draft, projector) = (gguf::read(path)?, read(Key::DraftModel)?, read(Key::Mmproj)?);
-    let loras = settings.files().filter(|(key, ..)| matches!(key, Key::Lora | Key::LoraScaled));
-    let loras = loras.map(|(.., path)| gguf::read(Path::new(path))).collect::<Result<Vec<Digest>, _>>()?;
-
+    let Files { name: file, model, draft, projector, loras } = files::read(&settings)?;
     let (model, cards) = (retype::apply(&model, retypes), Vec::from_iter(&args.card));
     let workload = Workload {
         build: build.as_ref(),
@@ -83,7 +78,7 @@ pub fn report(args: &Args, retypes: &[Retype]) -> Result<Report> {
         loras: &Vec::from_iter(&loras),
         ..Workload::new(&settings, &model, &cards)
     };
-    let estimate = memory::estimate(&workload).with_context(|| format!("cannot estimate {}", path.display()))?;
+    let estimate = memory::estimate(&workload).with_context(|| format!("cannot estimate {file}"))?;
 
     let name = settings.text(Key::Alias).unwrap_or("server").to_owned();
     let gpus = Vec::from_iter(0..cards.len());

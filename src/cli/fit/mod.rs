@@ -2,6 +2,7 @@
 
 mod bar;
 mod bare;
+mod files;
 mod fleet;
 mod json;
 mod report;
