@@ -24,4 +24,5 @@ pub mod solve;
 pub mod supervise;
 pub mod survey;
 pub mod text;
+pub mod tls;
 pub mod units;

@@ -61,9 +61,7 @@ pub struct Client {
 impl Client {
     pub fn new(url: &str, key: Option<&str>) -> Client {
         // The certificate names the public address, and the server is known by owning its port instead.
-        let provider = rustls::crypto::ring::default_provider().into();
-        let tls = ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
-        let tls = tls.disable_verification(true).build();
+        let tls = crate::tls::config().disable_verification(true).build();
         // A connection that is kept open holds one of the server's few HTTP threads.
         let config = ureq::Agent::config_builder().proxy(None).max_idle_connections(0).max_redirects(0).tls_config(tls);
         let config = config

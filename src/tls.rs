@@ -1,0 +1,11 @@
+//! The cryptography behind HTTPS.
+
+use ureq::tls::{TlsConfig, TlsConfigBuilder};
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, and keeps the binary that every supervisor maps small"
+)]
+pub fn config() -> TlsConfigBuilder {
+    TlsConfig::builder().unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
+}
