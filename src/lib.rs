@@ -25,4 +25,5 @@ pub mod supervise;
 pub mod survey;
 pub mod text;
 pub mod tls;
+pub mod tune;
 pub mod units;

@@ -17,6 +17,7 @@ mod start;
 mod store;
 mod systemd;
 mod transaction;
+mod trial;
 mod verify;
 mod worker;
 

@@ -1,6 +1,8 @@
 //! Compares what is deployed with what really runs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Range;
 
 use anyhow::Result;
 
@@ -14,6 +16,9 @@ use crate::protocol::{
     CardUse, Generation, LiveServer, Observed, Run, Server, ServerState, changed_paths, unit_name, unix_time,
 };
 use crate::units::MIB;
+
+/// Above the ports that Linux gives to outgoing connections, one of which could take it meanwhile.
+const SPARE_PORTS: Range<u16> = 61_300..61_400;
 
 pub type Units = BTreeMap<String, UnitInfo>;
 
@@ -53,6 +58,7 @@ pub fn observe(host: &Host, wanted: &BTreeMap<String, Server>) -> Result<Observe
         cards: gpus.iter().map(|gpu| card_use(gpu, &servers, &replaceable)).enumerate().collect(),
         not_lingering: host.systemd.as_ref().and_then(|systemd| systemd.account_not_lingering()),
         interrupted: host.store.pending(&host.state)?.filter(|_| busy_with.is_none()).map(|pending| pending.run),
+        spare_port: SPARE_PORTS.into_iter().find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()),
         busy_with,
         generation,
         servers,

@@ -10,7 +10,9 @@ use super::host::Host;
 use super::observe::Units;
 use crate::llama::http::api_keys;
 use crate::process::{Listener, Process};
-use crate::protocol::{Input, InputKind, Manager, Observed, Obstacle, Server, Site, expand_home, unit_name};
+use crate::protocol::{
+    Input, InputKind, MAX_SECRET_BYTES, Manager, Observed, Obstacle, Server, Site, expand_home, unit_name,
+};
 use crate::text;
 
 /// llama-server reads this file, and no flag stops it.
@@ -77,7 +79,7 @@ fn file_trouble(host: &Host, server: &Server, input: &Input) -> Option<Trouble> 
         return Some((format!("{shown} is not executable"), format!("run `chmod +x {shown}` on the host")));
     }
     if is_secret {
-        let content = text::read(path, 1 << 20).unwrap_or_default();
+        let content = text::read(path, MAX_SECRET_BYTES).unwrap_or_default();
         if input.kind == InputKind::ApiKeys && api_keys(&content).is_empty() {
             return Some((
                 format!("{shown} holds no key, which would turn authentication off"),

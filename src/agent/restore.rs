@@ -43,12 +43,7 @@ pub fn put_files_back(host: &Host, pending: &Pending, generation: Option<&Genera
         });
     }
     if let Some(systemd) = &host.systemd {
-        results.extend(
-            pending
-                .retired
-                .iter()
-                .map(|(unit, &(was_enabled, was_active))| systemd.reinstate(unit, was_enabled, was_active)),
-        );
+        results.extend(pending.retired.iter().map(|(unit, &before)| systemd.reinstate(unit, before)));
     }
     results.push(host.set_boot_unit(generation.and_then(|generation| generation.boot_unit.as_deref())));
     results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect()

@@ -34,10 +34,22 @@ impl From<anyhow::Error> for Failure {
 
 /// Fails at the server's first fault. Its supervisor may still be trying again.
 pub fn start(host: &Host, name: &str, server: &Server, driver: &Driver, events: Events) -> Result<Status, Failure> {
+    start_unless(&|| false, host, name, server, driver, events)
+}
+
+/// The same, but it stops waiting once `is_cancelled`. The server is then still loading.
+pub fn start_unless(
+    is_cancelled: &dyn Fn() -> bool,
+    host: &Host,
+    name: &str,
+    server: &Server,
+    driver: &Driver,
+    events: Events,
+) -> Result<Status, Failure> {
     wait_for_memory(server, driver, events);
     let mut launching = host.launch(name, server)?;
     let (launched, mut last_event) = (Instant::now(), None);
-    loop {
+    while !is_cancelled() {
         // Asked first, so that a supervisor's last words are read before it is given up.
         let is_over = launching.is_over();
         let event = match host.last_status(name) {
@@ -65,6 +77,7 @@ pub fn start(host: &Host, name: &str, server: &Server, driver: &Driver, events: 
         }
         sleep(POLL);
     }
+    Err(anyhow!("{name}: it was cut short").into())
 }
 
 fn wait_for_memory(server: &Server, driver: &Driver, events: Events) {

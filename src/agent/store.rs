@@ -7,9 +7,14 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, PRIVATE};
-use crate::protocol::{Generation, History, Layout, Outcome, Run, STATE_FORMAT, Site, State, VERSION};
+use crate::protocol::{
+    Generation, History, Layout, Outcome, Retired, Run, STATE_FORMAT, Site, State, Trial, VERSION, unix_time,
+};
 
+const TRIALS: &str = "trials.json";
 const GENERATIONS_KEPT: u64 = 30;
+/// After a day, the driver or the neighbours may not be what a trial was measured with.
+const TRIAL_SECONDS_KEPT: u64 = 24 * 3600;
 
 /// What a change has touched so far. Each entry is on disk before its step begins, so any later run can undo it.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -21,8 +26,7 @@ pub struct Pending {
     pub installed: BTreeSet<String>,
     /// Servers that were stopped or started, and whether each was up before.
     pub cycled: BTreeMap<String, bool>,
-    /// Units that were retired, and whether each was enabled and was active.
-    pub retired: BTreeMap<String, (bool, bool)>,
+    pub retired: BTreeMap<String, Retired>,
 }
 
 pub struct Store {
@@ -71,7 +75,22 @@ impl Store {
     pub fn history(&self, state: &State) -> Result<History> {
         let numbers = state.generation.saturating_sub(GENERATIONS_KEPT)..=state.generation;
         let kept = numbers.filter_map(|number| files::read_json(&self.layout.generation(number)).transpose());
-        Ok(History { generations: kept.collect::<Result<_>>()?, last: files::read_json(&self.layout.last_outcome())? })
+        let (generations, last) = (kept.collect::<Result<_>>()?, files::read_json(&self.layout.last_outcome())?);
+        Ok(History { generations, last, trials: self.trials() })
+    }
+
+    /// Any that cannot be read are simply measured again.
+    fn trials(&self) -> BTreeMap<String, Trial> {
+        let mut trials: BTreeMap<String, Trial> =
+            files::read_json(&self.layout.data().join(TRIALS)).ok().flatten().unwrap_or_default();
+        trials.retain(|_, trial| unix_time().saturating_sub(trial.time) < TRIAL_SECONDS_KEPT);
+        trials
+    }
+
+    pub fn save_trial(&self, id: &str, trial: Trial) -> Result<()> {
+        let mut trials = self.trials();
+        trials.insert(id.into(), trial);
+        save(&self.layout.data().join(TRIALS), &trials)
     }
 
     /// The change that began at this state and has neither committed nor been undone.

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, bail};
 
 use crate::files::{self, PUBLIC};
-use crate::protocol::{Layout, Manager, Site, unit_name};
+use crate::protocol::{Layout, Manager, Retired, Site, unit_name};
 
 pub struct Systemd {
     pub is_user: bool,
@@ -163,18 +163,18 @@ impl Systemd {
         let _ = self.run(&["reset-failed", "--", unit]);
     }
 
-    pub fn retire(&self, unit: &str, is_enabled: bool) -> Result<()> {
-        if is_enabled {
+    pub fn retire(&self, unit: &str, disables: bool) -> Result<()> {
+        if disables {
             self.run(&["disable", "--", unit])?;
         }
         self.stop(unit)
     }
 
-    pub fn reinstate(&self, unit: &str, enable: bool, start: bool) -> Result<()> {
-        if enable {
+    pub fn reinstate(&self, unit: &str, before: Retired) -> Result<()> {
+        if before.was_enabled {
             self.run(&["enable", "--", unit])?;
         }
-        if start {
+        if before.was_active {
             self.forget_failures(unit);
             self.run(&["start", "--", unit])?;
         }

@@ -8,17 +8,21 @@ use anyhow::{Context, Result};
 use super::host::Host;
 use super::start::{Events, Failure, start};
 use super::store::Pending;
+use super::trial::Bench;
 use super::verify::verify;
 use super::{binary, locks, obstacles, restore};
 use crate::facts::gpus::Driver;
 use crate::facts::stamps;
 use crate::files;
-use crate::protocol::{Change, Event, Generation, Outcome, Server, State, Status, Step, Transaction, unit_name};
+use crate::protocol::{
+    Change, Event, Generation, Outcome, Retired, Server, State, Status, Step, Sweep, Transaction, unit_name,
+};
 
 /// Held during a change and freed before an undo, so that a disk that has filled up still takes the old units.
 const RESERVE_BYTES: usize = 1 << 20;
 
-pub fn carry_out(transaction: &Transaction, events: Events) -> Result<Outcome> {
+/// Only a sweep asks `is_abandoned`. Any other change goes on to its end with nobody watching.
+pub fn carry_out(transaction: &Transaction, events: Events, is_abandoned: &dyn Fn() -> bool) -> Result<Outcome> {
     let layout = Host::open(transaction.site.clone())?.layout;
     let _locks = match locks::acquire(&layout, &transaction.run, |what| events(Event::Waiting(what.into())))? {
         Ok(locks) => locks,
@@ -39,7 +43,11 @@ pub fn carry_out(transaction: &Transaction, events: Events) -> Result<Outcome> {
             .for_each(|text| events(Event::Failed { cause: text, log: Vec::new() }));
     }
 
-    let outcome = Work::begin(&host, transaction, &driver, events)?.finish();
+    let work = Work::begin(&host, transaction, &driver, events)?;
+    let outcome = match &transaction.change {
+        Change::Try(sweep) => work.try_out(sweep, is_abandoned),
+        _ => work.finish(),
+    };
     if !matches!((&transaction.change, &outcome), (Change::Teardown, Outcome::Committed { .. })) {
         // The record is for a controller that lost its link. The change stands without it.
         let _ = host.store.save_outcome(&transaction.run, &outcome);
@@ -65,7 +73,7 @@ impl<'a> Work<'a> {
         let target = match &transaction.change {
             Change::Deploy { servers, boot_unit } => {
                 refuse_foreign_units(host, servers, current.as_ref())?;
-                binary::install(&host.layout)?;
+                prepare(host)?;
                 let stamps = servers.iter().map(|(name, server)| {
                     let carried = current.as_ref().and_then(|current| current.stamps.get(name)).cloned();
                     (name.clone(), carried.unwrap_or_else(|| stamps::of_server(server, &host.home)))
@@ -79,12 +87,17 @@ impl<'a> Work<'a> {
                     pins: pins_for(host, driver, current.as_ref()),
                 };
                 host.store.save_generation(&generation)?;
-                files::write(&host.layout.reserve(), &vec![0xff; RESERVE_BYTES], files::PRIVATE)?;
                 Some(generation)
             }
             Change::Revert { generation } => host.store.generation(*generation)?,
             Change::Operate => current,
             Change::Teardown => None,
+            Change::Try(sweep) => {
+                let servers = sweep.candidates.iter().map(|(_, server)| (sweep.server.clone(), server.clone()));
+                refuse_foreign_units(host, &servers.collect(), current.as_ref())?;
+                prepare(host)?;
+                current
+            }
         };
         let generation = target.as_ref().map_or(0, |target| target.number);
         let next =
@@ -103,15 +116,32 @@ impl<'a> Work<'a> {
         if !self.is_undoable() {
             return Outcome::Failed(cause);
         }
+        self.undo(Some(cause))
+    }
+
+    fn try_out(mut self, sweep: &Sweep, is_abandoned: &dyn Fn() -> bool) -> Outcome {
+        let (host, driver, events) = (self.host, self.driver, self.events);
+        let pins = pins_for(host, driver, self.target.as_ref());
+        let bench = Bench { host, sweep, pins, driver, events, began: Instant::now(), is_abandoned };
+        self.pending.installed.insert(sweep.server.clone());
+        let result = self.take_steps().and_then(|()| Ok(bench.run()?));
+        let _ = files::remove(&host.layout.reserve());
+        self.undo(result.err().map(|failure| failure.cause))
+    }
+
+    /// There is no `cause` when a sweep has simply ended.
+    fn undo(&self, cause: Option<String>) -> Outcome {
         (self.events)(Event::Undoing);
-        match restore::undo(self.host, &self.pending, self.driver, self.events).as_slice() {
-            [] => Outcome::Undone(cause),
-            troubles => Outcome::Failed(format!("{cause}; and putting it back failed: {}", troubles.join("; "))),
+        let troubles = restore::undo(self.host, &self.pending, self.driver, self.events);
+        if troubles.is_empty() {
+            return cause.map_or(Outcome::Tried, Outcome::Undone);
         }
+        let lead = cause.map_or(String::new(), |cause| format!("{cause}; and "));
+        Outcome::Failed(format!("{lead}putting it back failed: {}", troubles.join("; ")))
     }
 
     fn is_undoable(&self) -> bool {
-        matches!(self.transaction.change, Change::Deploy { .. } | Change::Revert { .. })
+        matches!(self.transaction.change, Change::Deploy { .. } | Change::Revert { .. } | Change::Try(_))
     }
 
     fn take_steps(&mut self) -> Result<(), Failure> {
@@ -146,8 +176,8 @@ impl<'a> Work<'a> {
             }
             Step::Retire(unit) => self.retire(unit)?,
             Step::Reinstate(unit) => {
-                let was_enabled = self.next.retired.remove(unit).unwrap_or(false);
-                self.host.systemd.as_ref().map_or(Ok(()), |systemd| systemd.reinstate(unit, was_enabled, true))?;
+                let before = self.next.retired.remove(unit).unwrap_or_default();
+                self.host.systemd.as_ref().map_or(Ok(()), |systemd| systemd.reinstate(unit, before))?;
             }
         }
         Ok(())
@@ -212,11 +242,13 @@ impl<'a> Work<'a> {
     fn retire(&mut self, unit: &str) -> Result<()> {
         let systemd = self.host.systemd.as_ref().context("`replaces` needs systemd")?;
         let info = systemd.info(unit)?;
-        self.pending.retired.insert(unit.into(), (info.is_enabled, info.is_active));
+        let before = Retired { was_enabled: info.is_enabled, was_active: info.is_active };
+        self.pending.retired.insert(unit.into(), before);
         self.record()?;
-        self.next.retired.insert(unit.into(), info.is_enabled);
+        self.next.retired.insert(unit.into(), before);
         (self.events)(Event::Stopping(unit.into()));
-        systemd.retire(unit, info.is_enabled)
+        // For a sweep it stays enabled, since no unit of ours may be there to bring it back after a power cut.
+        systemd.retire(unit, info.is_enabled && !matches!(self.transaction.change, Change::Try(_)))
     }
 
     fn commit(&mut self) -> Result<()> {
@@ -234,6 +266,12 @@ impl<'a> Work<'a> {
         let _ = store.clear_pending().and_then(|()| store.tidy(self.target.as_ref()));
         Ok(())
     }
+}
+
+/// What a host needs before a server can be started on it, and put back.
+fn prepare(host: &Host) -> Result<()> {
+    binary::install(&host.layout)?;
+    files::write(&host.layout.reserve(), &vec![0xff; RESERVE_BYTES], files::PRIVATE)
 }
 
 /// A driver that cannot be asked now does not take away what it once said.

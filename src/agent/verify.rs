@@ -13,7 +13,7 @@ use crate::protocol::{Expect, Server, Service, Share, Status};
 
 const QUESTION_PATIENCE: Duration = Duration::from_secs(60);
 /// Real servers have run at 0.2 tokens a second. One that stalls is ended by its supervisor long before this.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(3600);
+pub const ANSWER_PATIENCE: Duration = Duration::from_secs(3600);
 /// Room for a model that thinks first.
 const ANSWER_TOKENS: u32 = 512;
 const PROBE_TOKENS: u32 = 4;
@@ -21,17 +21,10 @@ const PROBE_TOKENS: u32 = 4;
 /// Returns warnings about what could not be checked, or looks wrong without being proof.
 pub fn verify(server: &Server, status: &Status, read_gpus: impl FnOnce() -> Vec<LiveGpu>) -> Result<Vec<String>> {
     ensure!(status.launch == server.launch, "it was started with other arguments; a drop-in may override its unit");
-    let keys = status
-        .key_file
-        .as_ref()
-        .map(|path| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display())));
-    let keys = keys.transpose()?.unwrap_or_default();
-    let key = api_keys(&keys).first().copied();
-    let client = Client::new(&status.local_url, key);
-
+    let (client, has_key) = client_for(status)?;
     let mut warnings = Vec::from_iter(check_shape(&client, &server.expect)?);
     warnings.extend(check_answer(&client, &server.expect)?);
-    if key.is_some() {
+    if has_key {
         let refusal =
             Client::new(&status.local_url, None).post("/tokenize", &json!({"content": "a"}), QUESTION_PATIENCE).err();
         ensure!(
@@ -45,6 +38,17 @@ pub fn verify(server: &Server, status: &Status, read_gpus: impl FnOnce() -> Vec<
         warnings.extend(check_cards(&server.launch.gpus, &server.shares, &used)?);
     }
     Ok(warnings)
+}
+
+/// A client that the server admits, and whether that takes a key.
+pub fn client_for(status: &Status) -> Result<(Client, bool)> {
+    let keys = status
+        .key_file
+        .as_ref()
+        .map(|path| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display())));
+    let keys = keys.transpose()?.unwrap_or_default();
+    let key = api_keys(&keys).first().copied();
+    Ok((Client::new(&status.local_url, key), key.is_some()))
 }
 
 fn check_shape(client: &Client, expect: &Expect) -> Result<Option<String>> {

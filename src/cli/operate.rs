@@ -128,7 +128,7 @@ pub async fn transact(
     let transaction =
         Transaction { site: target.site.clone(), run: run.clone(), base: visit.observed.serial, steps, held, change };
     match hosts::on(&target, visit.session.transact(&transaction, &|event| progress.show(&target.name, event))).await? {
-        Outcome::Committed { .. } => Ok(Answer::Yes),
+        Outcome::Committed { .. } | Outcome::Tried => Ok(Answer::Yes),
         Outcome::Refused(cause) => bail!("{}: {cause}", target.name),
         Outcome::Undone(_) | Outcome::Failed(_) => Ok(Answer::No),
     }

@@ -47,6 +47,8 @@ impl Progress {
                 self.line(host, format!("{}: {server}: {}", paint(WARN, "warning"), printable(&text)))
             }
             Event::Undoing => self.line(host, paint(WARN, "putting it back as it was")),
+            // Only `tune` knows what its candidates are.
+            Event::Trying(_) | Event::Measuring { .. } | Event::Tried { .. } => {}
             Event::Failed { cause, log } => {
                 self.end(host, format!("{}: {}", paint(BAD, "failed"), printable(&cause)));
                 log.iter().for_each(|line| self.line(host, paint(DIM, format_args!("  | {line}"))));
@@ -54,7 +56,8 @@ impl Progress {
         }
     }
 
-    fn begin(&self, host: &str, text: String) {
+    /// What the host is at now.
+    pub fn begin(&self, host: &str, text: String) {
         let mut doing = self.doing.borrow_mut();
         let (spinner, last) = doing.entry(host.into()).or_insert_with(|| (self.spinner(host), String::new()));
         if self.spinners.is_hidden() && *last != text {
@@ -64,7 +67,8 @@ impl Progress {
         *last = text;
     }
 
-    fn end(&self, host: &str, text: String) {
+    /// What the host has done.
+    pub fn end(&self, host: &str, text: String) {
         if let Some((spinner, _)) = self.doing.borrow_mut().remove(host) {
             spinner.finish_and_clear();
         }
@@ -79,7 +83,7 @@ impl Progress {
         spinner
     }
 
-    fn line(&self, host: &str, text: String) {
+    pub fn line(&self, host: &str, text: String) {
         self.spinners.suspend(|| output::progress(format_args!("{}  {text}", paint(BOLD, self.padded(host)))));
     }
 

@@ -19,8 +19,15 @@ pub struct State {
     pub generation: u64,
     /// Servers that `fleet stop` holds down.
     pub held: BTreeSet<String>,
-    /// Units stopped for a profile's `replaces`, and whether each was enabled.
-    pub retired: BTreeMap<String, bool>,
+    /// Units stopped for a profile's `replaces`.
+    pub retired: BTreeMap<String, Retired>,
+}
+
+/// How someone else's unit was, before it gave up its place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Retired {
+    pub was_enabled: bool,
+    pub was_active: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

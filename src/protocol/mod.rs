@@ -10,14 +10,18 @@ mod message;
 mod observed;
 mod status;
 mod transaction;
+mod trial;
 
-pub use generation::{Expect, Generation, Input, InputKind, Run, Server, Service, Share, Stamp, Stamps, State};
+pub use generation::{
+    Expect, Generation, Input, InputKind, Retired, Run, Server, Service, Share, Stamp, Stamps, State,
+};
 pub use launch::{Launch, Pins};
 pub use layout::{Layout, Manager, Site, expand_home, expand_variable, own_home, unit_name};
 pub use message::{Greeting, InventoryQuery, LogLine, LogQuery, Message, Request, RuntimeQuery};
 pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle};
 pub use status::{ProcessId, ServerState, Status};
 pub use transaction::{Change, Event, Outcome, Step, Transaction};
+pub use trial::{Load, Measured, Prompt, Sample, Sweep, Trial};
 
 /// The version of the messages between controller and agent.
 pub const PROTOCOL: u32 = 1;
@@ -27,6 +31,9 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The supervisor's exit status once it has given up, which tells systemd not to start it again.
 pub const EXIT_GAVE_UP: u8 = 78;
+
+/// The largest file that a key or another secret is read from.
+pub const MAX_SECRET_BYTES: u64 = 1 << 20;
 
 /// Names a binary by its version and content, so that it is uploaded once.
 pub fn binary_id(bytes: &[u8]) -> String {

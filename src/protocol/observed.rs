@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Generation, Manager, Outcome, Pins, Run, Server, ServerState, Stamps, Status};
+use super::{Generation, Manager, Outcome, Pins, Run, Server, ServerState, Stamps, Status, Trial};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Observed {
@@ -34,6 +34,8 @@ pub struct Observed {
     pub busy_with: Option<Run>,
     /// A change that died before it could commit or undo.
     pub interrupted: Option<Run>,
+    /// A loopback port that nothing listens on, and that no client would try.
+    pub spare_port: Option<u16>,
 }
 
 impl Observed {
@@ -67,6 +69,7 @@ pub struct LiveServer {
     pub private_mib: Option<u64>,
 }
 
+#[cfg(test)]
 impl LiveServer {
     pub fn in_state(state: ServerState) -> LiveServer {
         let (drift, changed_files, drop_ins) = (Vec::new(), Vec::new(), Vec::new());
@@ -112,6 +115,8 @@ pub struct History {
     pub generations: Vec<Generation>,
     /// How the latest change ended, which a controller that lost its link has not heard.
     pub last: Option<(Run, Outcome)>,
+    /// What `fleet tune` has measured lately, by each candidate's id.
+    pub trials: BTreeMap<String, Trial>,
 }
 
 /// One thing that `fleet doctor` looked at.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Run, Server, Site};
+use super::{Measured, Run, Server, Site, Sweep};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Transaction {
@@ -29,6 +29,8 @@ pub enum Change {
     Operate,
     /// Nothing of the fleet is left.
     Teardown,
+    /// Nothing: the steps make room for a sweep, and are always undone.
+    Try(Sweep),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +77,18 @@ pub enum Event {
         log: Vec<String>,
     },
     Undoing,
+    /// A sweep's candidate, by its index.
+    Trying(usize),
+    /// Round 0 is the warm-up.
+    Measuring {
+        round: u32,
+        repeats: u32,
+    },
+    Tried {
+        index: usize,
+        result: Result<Measured, String>,
+        log: Vec<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +100,8 @@ pub enum Outcome {
     },
     /// Nothing was touched.
     Refused(String),
+    /// A sweep has ended, and the host is as it was.
+    Tried,
     /// It failed, and the host is as it was.
     Undone(String),
     /// It failed, and the host is not as it was.

@@ -4,12 +4,14 @@ mod bootstrap;
 mod run;
 mod session;
 mod spread;
+mod watch;
 
 use futures_util::StreamExt;
 
 pub use self::run::{is_ancestor, new_run};
 pub use self::session::{Presence, Session, Target};
 pub use self::spread::{Fate, HostChange, Options, roll_out};
+pub use self::watch::{call_off, see_through};
 
 /// Hosts that are asked at once. Changes go far fewer at a time.
 const HOSTS_AT_ONCE: usize = 32;

@@ -1,17 +1,12 @@
 //! Spreads a change over hosts: one first, then several at a time, and back again if any fails.
 
 use std::cell::Cell;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Presence, Session};
+use super::{Presence, Session, see_through};
 use crate::plan::{self, Plan, Room};
 use crate::protocol::{Change, Event, Observed, Outcome, Run, Transaction};
-
-/// How long a host may stay out of reach, in the middle of a change, before its outcome is called unknown.
-const RECONNECT_PATIENCE: Duration = Duration::from_secs(45);
-const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
 /// One host's part in a change.
 pub struct HostChange {
@@ -89,10 +84,12 @@ async fn deploy(host: &mut HostChange, run: &Run, on_event: &dyn Fn(&str, Event)
         held: host.observed.held.clone(),
         change: Change::Deploy { servers: host.plan.servers.clone(), boot_unit: host.plan.boot_unit.clone() },
     };
-    match see_through(&mut host.session, &transaction, on_event).await {
+    let name = host.session.target.name.clone();
+    match see_through(&mut host.session, &transaction, &|event| on_event(&name, event)).await {
         Ok(Outcome::Committed { serial, generation }) => Fate::Changed { serial, generation },
         Ok(Outcome::Refused(cause)) => Fate::Refused(cause),
         Ok(Outcome::Undone(cause)) => Fate::Undone(cause),
+        Ok(Outcome::Tried) => Fate::Untouched,
         Ok(Outcome::Failed(cause)) => Fate::NotRestored(cause),
         Err(error) => Fate::Unknown(format!("{error:#}")),
     }
@@ -120,60 +117,12 @@ async fn revert(host: &mut HostChange, serial: u64, run: &Run, on_event: &dyn Fn
         },
         site: target.site,
     };
-    Ok(match see_through(&mut host.session, &transaction, on_event).await? {
+    Ok(match see_through(&mut host.session, &transaction, &|event| on_event(&target.name, event)).await? {
         Outcome::Committed { .. } => Fate::Reverted,
         Outcome::Undone(cause) | Outcome::Refused(cause) => {
             Fate::NotRestored(format!("it keeps the new generation: {cause}"))
         }
+        Outcome::Tried => Fate::Untouched,
         Outcome::Failed(cause) => Fate::NotRestored(cause),
     })
-}
-
-/// Runs a transaction. If the link drops or the worker dies, it comes back to learn how the change ended.
-async fn see_through(
-    session: &mut Session,
-    transaction: &Transaction,
-    on_event: &dyn Fn(&str, Event),
-) -> Result<Outcome> {
-    let name = session.target.name.clone();
-    let on_event = |event| on_event(&name, event);
-    let lost = match session.transact(transaction, &on_event).await {
-        Ok(outcome) => return Ok(outcome),
-        Err(lost) => lost,
-    };
-    on_event(Event::Waiting("the host to say how the change ended".into()));
-    let mut last_heard = Instant::now();
-    while last_heard.elapsed() < RECONNECT_PATIENCE {
-        match outcome_of(session, transaction, &on_event).await {
-            Ok(Some(outcome)) => return Ok(outcome),
-            Ok(None) => last_heard = Instant::now(),
-            Err(error) => tracing::debug!("{name}: {error:#}"),
-        }
-        tokio::time::sleep(RECONNECT_PAUSE).await;
-    }
-    Err(lost)
-}
-
-/// `None` while the host is still at work.
-async fn outcome_of(
-    session: &mut Session,
-    transaction: &Transaction,
-    on_event: &dyn Fn(Event),
-) -> Result<Option<Outcome>> {
-    if session.is_broken {
-        *session = Session::open(&session.target, Presence::IfDeployed).await?;
-    }
-    let observed = session.observe(&Default::default()).await?;
-    if observed.busy_with.is_some() {
-        return Ok(None);
-    }
-    if observed.interrupted.is_some() {
-        session.recover(&observed, &transaction.run, on_event).await?;
-    }
-    let recorded = session.history().await?.last.filter(|(run, _)| *run == transaction.run).map(|(_, outcome)| outcome);
-    // The power may have failed between the commit and its record.
-    let committed = observed.generation.filter(|generation| generation.run == transaction.run);
-    let committed =
-        committed.map(|generation| Outcome::Committed { serial: observed.serial, generation: generation.number });
-    Ok(Some(recorded.or(committed).unwrap_or(Outcome::Undone("the change was cut short".into()))))
 }

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use crate::llama::{Backend, FileRole, Key, Settings, argv, http};
-use crate::protocol::{Launch, Layout, Pins, expand_home, expand_variable, own_home};
+use crate::protocol::{Launch, Layout, MAX_SECRET_BYTES, Pins, expand_home, expand_variable, own_home};
 use crate::{files, text};
 
-const MAX_SECRET_BYTES: u64 = 1 << 20;
 const KEY_COPY: &str = "api-keys";
 
 pub struct Prepared {
