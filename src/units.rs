@@ -46,6 +46,11 @@ pub fn show_size(bytes: u64) -> String {
     if bytes < 10 * GIB { format!("{:.0} MiB", to_mib(bytes)) } else { format!("{:.1} GiB", bytes as f64 / GIB as f64) }
 }
 
+/// The same for a figure in MiB, with a bare `0` for none.
+pub fn show_mib(mib: u64) -> String {
+    if mib == 0 { "0".into() } else { show_size(mib.saturating_mul(MIB)) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

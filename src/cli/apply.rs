@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Result, bail};
 use serde_json::json;
 
+use super::hosts::Hosts;
 use super::output::{self, BAD, Format, GOOD, WARN, paint};
 use super::plan::view;
 use super::progress::Progress;
@@ -43,7 +44,7 @@ pub struct Manner {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let hosts = proposal::load(globals, &args.selection)?;
+    let hosts = Hosts::with_profiles(globals, &args.selection, &[])?;
     let run = rollout::new_run("apply", &hosts.fleet.folder);
     carry_out(proposal::gather(&hosts, &args.selection, Some(&run)).await?, &run, &args.manner).await
 }

@@ -23,6 +23,12 @@ pub struct Visit {
 }
 
 impl Hosts {
+    /// For commands that act on the profiles. `overrides` are `KEY=VALUE` for the chosen ones.
+    pub fn with_profiles(globals: &Globals, selection: &Selection, overrides: &[String]) -> Result<Hosts> {
+        let fleet = load::fleet(globals, selection, overrides)?;
+        Ok(Hosts { lock: Lock::read(&fleet.folder)?, fleet })
+    }
+
     /// For commands that must work while the profiles, or the lock, are broken.
     pub fn load(globals: &Globals) -> Result<Hosts> {
         let folder = folder::find(globals.fleet.as_deref())?;

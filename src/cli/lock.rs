@@ -29,8 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let fleet = load::fleet(globals, &args.selection, &[])?;
-    let mut hosts = Hosts { lock: Lock::read(&fleet.folder)?, fleet };
+    let mut hosts = Hosts::with_profiles(globals, &args.selection, &[])?;
     // A profile that cannot be read might lose its model from the lock.
     if args.forget.is_empty() && load::show_file_problems(&hosts.fleet, &Selection::default()) {
         return Ok(Answer::No);

@@ -8,8 +8,8 @@ use anyhow::{Result, bail};
 use super::hosts::{self, Hosts};
 use super::progress::Progress;
 use super::selection::Selection;
-use super::{Globals, load, lock, output};
-use crate::facts::{Facts, Inventory, Lock};
+use super::{load, lock, output};
+use crate::facts::{Facts, Inventory};
 use crate::lint::{self, Report};
 use crate::plan::{self, CardRoom, Room, Wanted};
 use crate::protocol::{Manager, Observed, Run, Server};
@@ -37,11 +37,6 @@ impl Proposal {
     pub fn is_empty(&self) -> bool {
         self.hosts.iter().all(|host| host.plan.is_empty())
     }
-}
-
-pub fn load(globals: &Globals, selection: &Selection) -> Result<Hosts> {
-    let fleet = load::fleet(globals, selection, &[])?;
-    Ok(Hosts { lock: Lock::read(&fleet.folder)?, fleet })
 }
 
 /// With a `run`, the hosts are made ready for it: a boot is waited for, and a change that was cut short is undone.
@@ -85,7 +80,7 @@ pub async fn gather_from(
 }
 
 /// A host with no profiles is only asked whether something is left to remove.
-async fn open(hosts: &Hosts, target: &Target) -> Result<(Session, Option<Inventory>)> {
+pub async fn open(hosts: &Hosts, target: &Target) -> Result<(Session, Option<Inventory>)> {
     if hosts.profiles_on(target).next().is_none() {
         return Ok((Session::open(target, Presence::IfDeployed).await?, None));
     }
@@ -95,7 +90,7 @@ async fn open(hosts: &Hosts, target: &Target) -> Result<(Session, Option<Invento
 }
 
 /// The files are judged as they are now. The hardware stays as locked, so that a lost card is missed, not planned around.
-fn against_lock(hosts: &Hosts, target: &Target, mut inventory: Inventory) -> (String, Inventory) {
+pub fn against_lock(hosts: &Hosts, target: &Target, mut inventory: Inventory) -> (String, Inventory) {
     if let Some(locked) = hosts.lock.hosts.get(&target.name) {
         let differences = locked.differences(&target.access, &inventory.facts);
         if !differences.is_empty() && inventory.failures.is_empty() {

@@ -25,7 +25,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
     // As a first process, it would otherwise ignore these signals until the servers are up.
     let mut stop = Stop::listen()?;
     let site = if !args.deployed {
-        let hosts = proposal::load(globals, &args.selection)?;
+        let hosts = Hosts::with_profiles(globals, &args.selection, &[])?;
         let target = this_machine(&hosts, &args.selection)?;
         if !record(&hosts, &target, &args.selection).await? {
             return Ok(Answer::No);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::order::{budget_on, share_a_port};
 use super::{Action, Plan, Wanted};
 use crate::protocol::{Manager, Observed, Obstacle, Server, Step};
-use crate::units::{MIB, show_size};
+use crate::units::show_mib;
 
 /// Cards of one model differ by a little in what they report.
 const SIZE_TOLERANCE_PERCENT: u64 = 3;
@@ -72,7 +72,6 @@ fn check_cards(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
             "no driver reports its cards, so they were not checked; a server that lacks its card will fail".into(),
         );
     }
-    let mib = |mib: u64| show_size(mib.saturating_mul(MIB));
     for index in used {
         let Some(card) = observed.cards.get(&index) else {
             plan.obstacles.push(Obstacle::new(
@@ -86,9 +85,9 @@ fn check_cards(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
         if card.total_mib * 100 < room.total_mib * (100 - SIZE_TOLERANCE_PERCENT) {
             let message = format!(
                 "card {index} is declared with {}, and is a {} with {}",
-                mib(room.total_mib),
+                show_mib(room.total_mib),
                 card.name,
-                mib(card.total_mib)
+                show_mib(card.total_mib)
             );
             plan.obstacles.push(Obstacle::new(None, message, "correct the host's `gpus`"));
         }
@@ -98,8 +97,8 @@ fn check_cards(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
         let needed = budget_on(index, will_run(plan, observed).into_iter().map(|(_, server)| server)) + others - spare;
         let message = format!(
             "other programs hold {} of card {index}, where `other_use` allows {}",
-            mib(others),
-            mib(room.other_use_mib)
+            show_mib(others),
+            show_mib(room.other_use_mib)
         );
         if needed > room.usable_mib && !wanted.overrules_fit {
             plan.obstacles.push(Obstacle::new(

@@ -2,6 +2,7 @@ pub mod view;
 
 use anyhow::Result;
 
+use super::hosts::Hosts;
 use super::output::{self, Format};
 use super::selection::Selection;
 use super::{Answer, Globals, load, proposal};
@@ -19,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let hosts = proposal::load(globals, &args.selection)?;
+    let hosts = Hosts::with_profiles(globals, &args.selection, &[])?;
     let proposal = proposal::gather(&hosts, &args.selection, None).await?;
     load::show_findings(&proposal.report);
     match args.format {

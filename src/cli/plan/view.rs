@@ -13,7 +13,7 @@ use crate::plan::{Action, ServerChange, budget_on};
 use crate::protocol::{Obstacle, Server};
 use crate::rollout::HostChange;
 use crate::text::{count, printable};
-use crate::units::{MIB, show_size};
+use crate::units::show_mib;
 
 pub fn text(proposal: &Proposal) -> String {
     let hosts: String = proposal.hosts.iter().map(host_text).collect();
@@ -41,10 +41,17 @@ fn host_text(host: &HostChange) -> String {
     );
     lines.extend(cards(host).map(|(card, [before, after])| {
         let (name, room) =
-            (host.room.cards.get(card).map_or("unknown", |room| &room.name), mib(host.room.for_servers(card)));
+            (host.room.cards.get(card).map_or("unknown", |room| &room.name), show_mib(host.room.for_servers(card)));
         format!(
             "  {}\n",
-            paint(DIM, format_args!("card {card} ({name}): {} -> {}, of {room} for servers", mib(before), mib(after)))
+            paint(
+                DIM,
+                format_args!(
+                    "card {card} ({name}): {} -> {}, of {room} for servers",
+                    show_mib(before),
+                    show_mib(after)
+                )
+            )
         )
     }));
     let labelled = |style, label, text: &str| format!("  {}: {}\n", paint(style, label), printable(text));
@@ -90,8 +97,8 @@ fn change_text(host: &HostChange, change: &ServerChange) -> String {
     let detail = match (change.action, memory(host, change)) {
         (Action::Update, _) => "no restart".into(),
         (Action::Create, _) if !change.starts => "not started".into(),
-        (_, [(0, before), (0, after)]) => format!("RAM {} -> {}", mib(before), mib(after)),
-        (_, [(before, _), (after, _)]) => format!("VRAM {} -> {}", mib(before), mib(after)),
+        (_, [(0, before), (0, after)]) => format!("RAM {} -> {}", show_mib(before), show_mib(after)),
+        (_, [(before, _), (after, _)]) => format!("VRAM {} -> {}", show_mib(before), show_mib(after)),
     };
     let url =
         new.filter(|_| change.action == Action::Create).map(|new| format!(", at {}", new.url)).unwrap_or_default();
@@ -145,10 +152,6 @@ fn cards(host: &HostChange) -> impl Iterator<Item = (usize, [u64; 2])> {
         let new = host.plan.servers.keys().filter_map(|name| after(host, name));
         (card, [budget_on(card, old), budget_on(card, new)])
     })
-}
-
-fn mib(mib: u64) -> String {
-    if mib == 0 { "0".into() } else { show_size(mib.saturating_mul(MIB)) }
 }
 
 pub fn json(proposal: &Proposal) -> Value {
