@@ -2,6 +2,7 @@
 
 mod apply;
 mod command;
+mod completions;
 mod doctor;
 mod down;
 mod explain;
@@ -17,6 +18,7 @@ mod lint;
 mod load;
 mod lock;
 mod logs;
+mod man;
 mod measure;
 mod operate;
 mod output;
@@ -35,7 +37,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use self::operate::Operation;
 
@@ -91,6 +93,8 @@ enum Verb {
     Start(operate::Args),
     Run(run::Args),
     Tune(tune::Args),
+    Completions(completions::Args),
+    Man(man::Args),
 }
 
 /// What a command found, as its exit status. A command that returns an error could not run.
@@ -107,6 +111,11 @@ impl From<bool> for Answer {
     fn from(yes: bool) -> Answer {
         if yes { Answer::Yes } else { Answer::No }
     }
+}
+
+/// The commands and their flags, for what is generated from them.
+pub fn definition() -> clap::Command {
+    Cli::command()
 }
 
 pub fn main() -> ExitCode {
@@ -145,6 +154,8 @@ fn run(Cli { globals, verb }: Cli) -> Result<Answer> {
         Verb::Stop(args) => block_on(operate::run(&globals, Operation::Stop, args)),
         Verb::Start(args) => block_on(operate::run(&globals, Operation::Start, args)),
         Verb::Run(args) => block_on(run::run(&globals, args)),
+        Verb::Completions(args) => completions::run(args),
+        Verb::Man(args) => man::run(args),
         Verb::Inspect(args) => inspect::run(&globals, args),
     }
 }
