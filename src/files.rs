@@ -13,7 +13,12 @@ pub const PRIVATE: u32 = 0o600;
 
 /// Replaces a file in one step, and returns once the disk has it.
 pub fn write_durably(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    replace(path, bytes, mode, true)
+    put(path, bytes, mode, Manner::Durable)
+}
+
+/// Writes a file that must not be there yet.
+pub fn create(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    put(path, bytes, mode, Manner::New)
 }
 
 /// The same unless it already holds these bytes. Returns whether it was written.
@@ -24,10 +29,18 @@ pub fn ensure(path: &Path, bytes: &[u8], mode: u32) -> Result<bool> {
 
 /// Replaces a file in one step, for what need not outlast a power cut.
 pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    replace(path, bytes, mode, false)
+    put(path, bytes, mode, Manner::Quick)
 }
 
-fn replace(path: &Path, bytes: &[u8], mode: u32, is_durable: bool) -> Result<()> {
+#[derive(Clone, Copy, PartialEq)]
+enum Manner {
+    Quick,
+    Durable,
+    New,
+}
+
+fn put(path: &Path, bytes: &[u8], mode: u32, manner: Manner) -> Result<()> {
+    let is_durable = manner != Manner::Quick;
     let folder = path.parent().unwrap_or(Path::new("."));
     let write = || {
         create_folder(folder)?;
@@ -37,7 +50,7 @@ fn replace(path: &Path, bytes: &[u8], mode: u32, is_durable: bool) -> Result<()>
         if is_durable {
             file.as_file().sync_all()?;
         }
-        file.persist(path)?;
+        if manner == Manner::New { file.persist_noclobber(path) } else { file.persist(path) }?;
         if is_durable { File::open(folder)?.sync_all() } else { Ok(()) }
     };
     write().with_context(|| format!("cannot write {}", path.display()))

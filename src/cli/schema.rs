@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -27,9 +27,7 @@ pub fn run(args: Args) -> Result<Answer> {
     match (args.out, args.document) {
         (Some(folder), _) => {
             for document in documents {
-                let path = folder.join(document.file_name());
-                files::write(&path, to_diffable(&document.schema()).as_bytes(), files::PUBLIC)?;
-                output::progress(format_args!("wrote {}", path.display()));
+                output::progress(format_args!("wrote {}", write(document, &folder)?.display()));
             }
         }
         (None, Some(document)) => output::print_exact(to_diffable(&document.schema()))?,
@@ -39,4 +37,29 @@ pub fn run(args: Args) -> Result<Answer> {
         }
     }
     Ok(Answer::Yes)
+}
+
+fn write(document: Document, folder: &Path) -> Result<PathBuf> {
+    let path = folder.join(document.file_name());
+    files::write(&path, to_diffable(&document.schema()).as_bytes(), files::PUBLIC).map(|()| path)
+}
+
+/// From a fleet's folder to its schemas: beside a folder named `fleet`, and inside any other.
+fn folder_from(fleet_folder: &Path) -> &'static str {
+    if fleet_folder.ends_with("fleet") { "../schemas" } else { "schemas" }
+}
+
+/// How a file of this fleet names its schema.
+#[allow(dead_code)]
+pub fn link(document: Document, fleet_folder: &Path) -> String {
+    let up = if document == Document::Profile { "../" } else { "" };
+    format!("{up}{}/{}", folder_from(fleet_folder), document.file_name())
+}
+
+/// Writes the schemas that `link` names, unless they are there. The fleet's folder must exist.
+#[allow(dead_code)]
+pub fn provide(fleet_folder: &Path) -> Result<()> {
+    let folder = fleet_folder.join(folder_from(fleet_folder));
+    let mut missing = Document::ALL.into_iter().filter(|document| !folder.join(document.file_name()).exists());
+    missing.try_for_each(|document| write(document, &folder).map(drop))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::tree::{Data, Item};
 use super::yaml::{self, Content, Node, Pair};
-use super::{Fault, Field, Problem, Shape, Source, Span, profile_shape};
+use super::{Fault, Field, GAP, Problem, Shape, Source, Span, profile_shape};
 use crate::llama::{Kind, Value, parse_bool};
 use crate::text::{closest, suggest};
 use crate::units::parse_size;
@@ -59,6 +59,10 @@ impl Checker {
     /// `subject` names the value in messages.
     fn data(&mut self, node: &Node, shape: &Shape, subject: &str) -> Data {
         let checked = match (shape, &node.content) {
+            (_, Content::Scalar { text, quoted: false }) if text == GAP => {
+                self.problems.push(Problem::gap(&node.span, subject, &shape.describe()));
+                Ok(Data::Invalid)
+            }
             (Shape::Either(shapes), content) => match shapes.iter().find(|shape| is_same_sort(shape, content)) {
                 Some(shape) => return self.data(node, shape, subject),
                 None => Err(mismatch(shape, content)),

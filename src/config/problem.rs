@@ -2,6 +2,9 @@
 
 use super::Span;
 
+/// Without quotes, it marks a value that is still to be filled in.
+pub const GAP: &str = "TODO";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     Syntax,
@@ -9,6 +12,7 @@ pub enum Fault {
     UnknownKey,
     InvalidValue,
     MissingKey,
+    Gap,
     UnknownName,
 }
 
@@ -25,6 +29,14 @@ pub struct Problem {
 impl Problem {
     pub fn new(fault: Fault, span: &Span, message: impl Into<String>, help: impl Into<String>) -> Problem {
         Problem { fault, span: span.clone(), message: message.into(), help: help.into(), related: None }
+    }
+
+    /// The comment beside a gap says what belongs there.
+    pub fn gap(span: &Span, subject: &str, expected: &str) -> Problem {
+        let rest_of_line = span.source.text[span.bytes.end..].lines().next().unwrap_or_default();
+        let remark = rest_of_line.split_once(" #").map(|(_, remark)| remark.trim().to_owned());
+        let help = remark.unwrap_or_else(|| format!("replace `{GAP}` with {expected}"));
+        Problem::new(Fault::Gap, span, format!("{subject} is still to be filled in"), help)
     }
 
     pub fn duplicate(span: &Span, first: &Span, message: impl Into<String>) -> Problem {

@@ -1,7 +1,7 @@
 //! A llama-server build, as `fleet.yaml` declares it.
 
 use super::tree::Item;
-use super::{Fault, Problem, Span};
+use super::{Fault, GAP, Problem, Span};
 use crate::llama::{Backend, CacheType, FlashAttnPairs};
 use crate::text::suggest;
 
@@ -31,7 +31,8 @@ impl Runtime {
         Some(Runtime {
             name: name.into(),
             cache_types: cache_types.collect(),
-            bin: tree.string("bin")?,
+            // A binary that is still to be named must not hide what else is wrong with its profiles.
+            bin: tree.string("bin").or_else(|| (tree.get("bin")?.span.text() == GAP).then(|| GAP.into()))?,
             backend: Backend::named(tree.text("backend")?)?,
             help_file: tree.string("help_file"),
             flash_attn_pairs,

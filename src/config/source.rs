@@ -43,6 +43,10 @@ impl Span {
         Span::new(source, 0..0)
     }
 
+    pub fn text(&self) -> &str {
+        &self.source.text[self.bytes.clone()]
+    }
+
     /// The line and column where it starts, each from 1. Columns count characters.
     pub fn start(&self) -> (usize, usize) {
         self.position(self.bytes.start)

@@ -7,7 +7,7 @@ mod prelude;
 mod report;
 mod rule;
 mod rules;
-mod secret;
+pub mod secret;
 
 pub use finding::{Finding, Severity, Skipped};
 pub use report::Report;

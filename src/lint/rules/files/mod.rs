@@ -2,6 +2,7 @@ mod duplicate_key;
 mod invalid_value;
 mod missing_key;
 mod no_effect;
+mod unfilled_gap;
 mod unknown_key;
 mod unknown_name;
 mod unrenderable;
@@ -18,6 +19,7 @@ pub static GROUP: Group = Group {
         &unknown_key::RULE,
         &invalid_value::RULE,
         &missing_key::RULE,
+        &unfilled_gap::RULE,
         &unknown_name::RULE,
         &unrenderable::RULE,
         &no_effect::RULE,

@@ -19,7 +19,9 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     if !server.sets(Key::TensorSplit) || shares.is_empty() || !server.has_cards() {
         return Ok(());
     }
-    let (cards, span) = (server.card_count()?, server.place(Key::TensorSplit));
+    // The cards that a profile lists can be counted, whether or not its host has them.
+    let cards = server.profile.gpus.as_ref().map_or_else(|| server.card_count(), |gpus| Ok(gpus.len()))?;
+    let span = server.place(Key::TensorSplit);
     let help = "write one share for each card, in the order of `gpus`";
     if shares.iter().all(|&share| share == 0.0) {
         sink.add(span, "with every share 0, the split depends on the memory that is free at start", help);
