@@ -14,7 +14,7 @@ use crate::protocol::{Checkup, Manager, RuntimeQuery, Site};
 use crate::units::{MIB, show_size};
 
 /// The binary, its next version, and both halves of a few capped logs.
-const DISK_NEEDED: u64 = 256 * MIB;
+pub const DISK_NEEDED: u64 = 256 * MIB;
 
 /// What was found, or what is wrong and its cure.
 type Finding = Result<String, (String, String)>;
@@ -167,10 +167,14 @@ fn memlock(host: &Host, locked_mib: u64) -> Finding {
     }
 }
 
+/// The bytes that are free for a folder, which need not exist yet.
+pub fn free_space(folder: &Path) -> u64 {
+    let space = folder.ancestors().find_map(|folder| nix::sys::statvfs::statvfs(folder).ok());
+    space.map_or(0, |space| (u128::from(space.blocks_available()) * u128::from(space.fragment_size())) as u64)
+}
+
 fn disk(state_dir: &Path) -> Finding {
-    let space = state_dir.ancestors().find_map(|folder| nix::sys::statvfs::statvfs(folder).ok());
-    let free =
-        space.map_or(0, |space| (u128::from(space.blocks_available()) * u128::from(space.fragment_size())) as u64);
+    let free = free_space(state_dir);
     let detail = format!("{} free for {}", show_size(free), state_dir.display());
     if free >= DISK_NEEDED {
         Ok(detail)

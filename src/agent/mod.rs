@@ -4,6 +4,7 @@ mod binary;
 mod boot;
 mod detached;
 mod doctor;
+mod downloads;
 mod foreground;
 mod host;
 mod inventory;
@@ -52,6 +53,8 @@ fn answer(request: Request) -> Result<()> {
     match request {
         Request::Inventory(query) => reply(inventory::take(&query)),
         Request::Observe { site, wanted } => reply(observe::observe(&Host::open(site)?, &wanted)?),
+        Request::Shortfall { site, downloads } => reply(downloads::shortfall(site, &downloads)?),
+        Request::Fetch(query) => reply(downloads::fetch(query)?),
         Request::Transact(transaction) => worker::hand_over(&transaction),
         Request::History(site) => reply(Host::open(site)?.history()?),
         Request::Logs(query) => reply(logs::send_logs(&query)?),

@@ -10,7 +10,7 @@ use super::plan::view;
 use super::progress::Progress;
 use super::proposal::{self, Proposal};
 use super::selection::Selection;
-use super::{Answer, Globals, load};
+use super::{Answer, Globals, fetch, load};
 use crate::protocol::Run;
 use crate::rollout::{self, Fate, HostChange};
 use crate::text::printable;
@@ -63,9 +63,7 @@ pub async fn carry_out(mut proposal: Proposal, run: &Run, manner: &Manner) -> Re
         return Ok(Answer::No);
     }
 
-    let fates = roll_out(&mut proposal.hosts, run, manner).await?;
-    let outcomes: Vec<_> =
-        proposal.hosts.iter().map(|host| &host.session.target.name).zip(fates.iter().map(describe)).collect();
+    let outcomes = fetch_and_roll_out(proposal.hosts, run, manner).await?;
     let was_held_back = json["refused"] == true;
     answer = outcomes
         .iter()
@@ -78,14 +76,14 @@ pub async fn carry_out(mut proposal: Proposal, run: &Run, manner: &Manner) -> Re
     }
     match manner.format {
         Format::Json => {
-            let host = |(host, outcome): &(&String, Outcome)| json!({"host": host, "outcome": outcome.name, "message": outcome.text});
+            let host = |(host, outcome): &(String, Outcome)| json!({"host": host, "outcome": outcome.name, "message": outcome.text});
             (json["run"], json["ok"]) = (json!(run.id), json!(answer == Answer::Yes));
             json["hosts"] = outcomes.iter().map(host).collect();
             output::print_json(&json)?;
         }
         Format::Text if outcomes.is_empty() => {}
         Format::Text => {
-            let line = |(host, outcome): &(&String, Outcome)| {
+            let line = |(host, outcome): &(String, Outcome)| {
                 format!("{host} {}\n", paint(outcome.style, printable(&outcome.text)))
             };
             output::print(format_args!("{}Run {}.\n", outcomes.iter().map(line).collect::<String>(), run.id))?;
@@ -123,6 +121,23 @@ pub fn confirm(question: &str, is_granted: bool) -> Result<bool> {
         output::progress("Nothing was changed.");
     }
     Ok(is_yes)
+}
+
+/// Every host has its files before anything is stopped on any.
+async fn fetch_and_roll_out(mut hosts: Vec<HostChange>, run: &Run, manner: &Manner) -> Result<Vec<(String, Outcome)>> {
+    let unfetched = fetch::on_each(&mut hosts).await?;
+    hosts.retain(|host| !unfetched.contains_key(&host.session.target.name));
+    let fates = if unfetched.is_empty() || manner.keep_going {
+        roll_out(&mut hosts, run, manner).await?
+    } else {
+        vec![Fate::Untouched; hosts.len()]
+    };
+    let not_fetched = |(host, cause)| {
+        let text = format!("was not changed, since its files are not ready: {cause}");
+        (host, Outcome { name: "not_fetched", text, style: BAD, answer: Answer::CouldNotRun })
+    };
+    let changed = hosts.iter().map(|host| host.session.target.name.clone()).zip(fates.iter().map(describe));
+    Ok(changed.chain(unfetched.into_iter().map(not_fetched)).collect())
 }
 
 async fn roll_out(hosts: &mut [HostChange], run: &Run, manner: &Manner) -> Result<Vec<Fate>> {

@@ -40,6 +40,12 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
         return Ok(Answer::No);
     }
 
+    for visit in visits.iter().filter(|_| selection.names.is_empty()) {
+        if let Some(download) = visit.observed.deployed_servers().values().find_map(|server| server.downloads.first()) {
+            let (host, folder) = (visit.host(), download.download_dir());
+            output::note(format_args!("{host} keeps its downloaded models; delete {folder} there to free the space"));
+        }
+    }
     let run = rollout::new_run("down", &hosts.fleet.folder);
     let progress = Progress::new(visits.iter().map(Visit::host));
     let results = rollout::for_each(&mut visits, async |visit| {

@@ -1,15 +1,17 @@
 //! `fleet inspect`: what a GGUF file holds.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anstyle::Style;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Serialize;
 
+use super::fetch::with_hub;
 use super::output::{self, BOLD, DIM, Format, paint, table};
 use super::{Answer, Globals};
 use crate::gguf::{self, Digest, FileType, Identity};
+use crate::hub::{Found, Hub};
+use crate::llama::remote::{Remote, is_remote};
 use crate::memory::{Model, Portion};
 use crate::text::count;
 use crate::units::{show_size, to_mib};
@@ -18,9 +20,13 @@ use crate::units::{show_size, to_mib};
 ///
 /// Only the header is read. With -v, its metadata and tensors are listed too.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet inspect /srv/models/llama31-8b-q4_k_m.gguf
+  fleet inspect hf:ggml-org/gemma-3-12b-it-GGUF:Q4_K_M
+  fleet inspect https://models.example.com/chat.gguf --format json")]
 pub struct Args {
-    /// A GGUF file; the first shard of a split model
-    model: PathBuf,
+    /// A GGUF file (the first shard of a split model), `hf:OWNER/REPO[:QUANT]`, `hf:OWNER/REPO/PATH.gguf` or a URL
+    model: String,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -91,7 +97,8 @@ struct TypeShare {
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let digest = gguf::read(&args.model)?;
+    let name = &args.model;
+    let digest = if is_remote(name) { with_hub(|hub| read_header(hub, name))? } else { read_local(name)? };
     let model = Model::new(&digest);
     if let (Err(error), "model") = (&model, digest.role()) {
         output::warning(error);
@@ -111,6 +118,31 @@ pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
         Format::Text => output::print(describe(&summary))?,
     }
     Ok(Answer::Yes)
+}
+
+/// A model's header, wherever the model is.
+pub fn read_header(hub: &Hub, name: &str) -> Result<Digest> {
+    if is_remote(name) { read_found(hub, hub.find(name)?) } else { read_local(name) }
+}
+
+/// Says which file a name has led to.
+pub fn read_found(hub: &Hub, mut files: Vec<Found>) -> Result<Digest> {
+    let digest = hub.digest(&mut files)?;
+    let (source, size) = (files.first().map_or("", Found::label), show_size(digest.identity.bytes));
+    output::progress(paint(DIM, format_args!("read the header of {source} ({size} to download)")));
+    Ok(digest)
+}
+
+pub fn read_local(path: &str) -> Result<Digest> {
+    let on_hub = format!("hf:{path}");
+    match gguf::read(path.as_ref()) {
+        Err(gguf::Error { problem: gguf::Problem::NotFound, .. })
+            if !path.ends_with(".gguf") && Remote::parse(&on_hub).is_ok() =>
+        {
+            bail!("there is no file {path}; for a repository on the Hub, write {on_hub}")
+        }
+        read => Ok(read?),
+    }
 }
 
 fn shape(digest: &Digest, model: &Model) -> Shape {

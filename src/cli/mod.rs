@@ -7,6 +7,7 @@ mod doctor;
 mod down;
 mod explain;
 mod export;
+mod fetch;
 mod fit;
 mod history;
 mod hosts;

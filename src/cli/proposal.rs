@@ -164,11 +164,18 @@ pub fn room(facts: &Facts, fleet: &crate::config::Fleet, host: &str) -> Room {
 }
 
 pub async fn plan_for(mut session: Session, wanted: Wanted, run: Option<&Run>) -> Result<HostChange> {
+    let shortfall = session.shortfall(plan::downloads_of(&wanted.servers)).await?;
+    let servers = plan::before_fetching(&wanted.servers, &shortfall);
     let observed = match run {
-        Some(run) => settled(&mut session, &wanted.servers, run).await?,
-        None => session.observe(&wanted.servers).await?,
+        Some(run) => settled(&mut session, &servers, run).await?,
+        None => session.observe(&servers).await?,
     };
-    Ok(HostChange { plan: plan::plan(&observed, &wanted), session, observed, room: wanted.room })
+    Ok(HostChange {
+        plan: plan::plan_with_downloads(&observed, &wanted, shortfall),
+        session,
+        observed,
+        room: wanted.room,
+    })
 }
 
 /// Observes a host once it is in a state that a change can start from.

@@ -120,7 +120,10 @@ fn after_run(hosts: &[&[Generation]], id: &str) -> Result<Vec<Option<Generation>
 
 fn with_warnings(mut change: HostChange, goal: &Generation) -> HostChange {
     for (name, now) in &change.observed.wanted_stamps {
+        // A download is known by its checksum, even when it has been fetched again.
+        let downloads = goal.servers.get(name).map_or(&[][..], |server| &server.downloads);
         let changed = goal.stamps.get(name).into_iter().flat_map(|then| changed_paths(then, now));
+        let changed = changed.filter(|path| downloads.iter().all(|download| download.path != **path));
         change
             .plan
             .warnings

@@ -4,11 +4,11 @@ use super::hosts::{Hosts, Visit};
 use super::plan::view;
 use super::progress::Progress;
 use super::selection::Selection;
-use super::{Answer, Globals, load, logs, operate, output, proposal};
+use super::{Answer, Globals, fetch, load, logs, operate, output, proposal};
 use crate::agent;
 use crate::config::folder;
-use crate::protocol::{Change, LogLine, Manager, Step};
-use crate::rollout::{self, Target};
+use crate::protocol::{Change, LogLine, Manager, Run, Step};
+use crate::rollout::{self, HostChange, Target};
 use crate::supervise::Stop;
 
 /// Supervise this machine's servers in the foreground, as a container's entry point
@@ -27,7 +27,13 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
     let site = if !args.deployed {
         let hosts = Hosts::with_profiles(globals, &args.selection, &[])?;
         let target = this_machine(&hosts, &args.selection)?;
-        if !record(&hosts, &target, &args.selection).await? {
+        let run = rollout::new_run("run", &hosts.fleet.folder);
+        let Some(mut host) = checked(&hosts, &target, &args.selection, &run).await? else { return Ok(Answer::No) };
+        tokio::select! {
+            fetched = fetch::fetch(std::slice::from_mut(&mut host)) => fetched?,
+            () = stop.requested() => return Ok(Answer::Yes),
+        }
+        if !record(&hosts, host, &args.selection, &run).await? {
             return Ok(Answer::No);
         }
         target.site
@@ -55,19 +61,24 @@ fn this_machine(hosts: &Hosts, selection: &Selection) -> Result<Target> {
     Ok(target)
 }
 
-/// Checks the profiles as an apply would, and records them as the generation to run. It starts nothing.
-async fn record(hosts: &Hosts, target: &Target, selection: &Selection) -> Result<bool> {
-    let run = rollout::new_run("run", &hosts.fleet.folder);
-    let mut proposal = proposal::gather_from(hosts, std::slice::from_ref(target), selection, Some(&run)).await?;
+/// Checks the profiles as an apply would; `None` if it would refuse them.
+async fn checked(hosts: &Hosts, target: &Target, selection: &Selection, run: &Run) -> Result<Option<HostChange>> {
+    let mut proposal = proposal::gather_from(hosts, std::slice::from_ref(target), selection, Some(run)).await?;
     load::show_findings(&proposal.report);
     if proposal.is_refused() {
         output::progress(view::text(&proposal).trim_end());
-        return Ok(false);
+        return Ok(None);
     }
     let Some(host) = proposal.hosts.pop() else { bail!("nothing was started") };
     if let Some(name) = host.observed.servers.keys().find(|name| host.observed.is_up(name)) {
         bail!("{name} is already running here; stop it first, with `fleet down`");
     }
+    Ok(Some(host))
+}
+
+/// Records the profiles as the generation to run. It starts nothing.
+async fn record(hosts: &Hosts, host: HostChange, selection: &Selection, run: &Run) -> Result<bool> {
+    let target = &host.session.target.clone();
     let mut servers = host.plan.servers;
     servers
         .retain(|name, _| selection.has_name(name) && hosts.profiles_on(target).any(|profile| profile.name == *name));
@@ -75,6 +86,6 @@ async fn record(hosts: &Hosts, target: &Target, selection: &Selection) -> Result
     let steps = gone.chain(servers.keys().cloned().map(Step::Install)).collect();
     let (held, change) = (host.observed.held.clone(), Change::Deploy { servers, boot_unit: None });
     let mut visit = Visit { session: host.session, observed: host.observed };
-    Ok(operate::transact(&mut visit, &run, steps, held, change, &Progress::new([target.name.as_str()])).await?
+    Ok(operate::transact(&mut visit, run, steps, held, change, &Progress::new([target.name.as_str()])).await?
         == Answer::Yes)
 }

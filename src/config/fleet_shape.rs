@@ -44,6 +44,11 @@ fn host() -> Shape {
         Field::new("model_dir", Shape::PATH, "Where relative GGUF paths start."),
         Field::new("state_dir", Shape::PATH, "Where the fleet keeps its binary, generations and logs on the host."),
         Field::new(
+            "download_dir",
+            Shape::PATH,
+            "Where models from the Hub or a URL are kept. Default: `downloads` in `state_dir`.",
+        ),
+        Field::new(
             "agent",
             Shape::PATH,
             "A `fleet` binary to upload, when the host's platform is not the controller's.",

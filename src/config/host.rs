@@ -7,6 +7,7 @@ use super::shape::check_name;
 use super::tree::{Data, Item};
 use super::{Fault, Problem, Runtime, Span};
 use crate::llama::Value;
+use crate::llama::remote::is_remote;
 use crate::units::MIB;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +28,7 @@ pub struct Host {
     pub tags: Vec<String>,
     pub model_dir: Option<String>,
     pub state_dir: String,
+    pub download_dir: String,
     pub agent: Option<String>,
     pub ram: Option<u64>,
     /// `None` leaves the cards to the lock.
@@ -86,6 +88,9 @@ impl Host {
             _ => Systemd::User,
         };
         let state_root = if systemd == Systemd::System { "/var/lib" } else { "~/.local/state" };
+        let state_dir = tree.string("state_dir").unwrap_or_else(|| format!("{state_root}/llama-fleet/{fleet_name}"));
+        let download_dir =
+            tree.string("download_dir").unwrap_or_else(|| format!("{}/downloads", state_dir.trim_end_matches('/')));
         Host {
             name: name.into(),
             ssh: tree.string("ssh"),
@@ -95,7 +100,8 @@ impl Host {
             systemd,
             tags: tree.strings("tags"),
             model_dir: tree.string("model_dir"),
-            state_dir: tree.string("state_dir").unwrap_or_else(|| format!("{state_root}/llama-fleet/{fleet_name}")),
+            state_dir,
+            download_dir,
             agent: tree.string("agent"),
             ram: tree.count("ram"),
             gpus: tree
@@ -119,7 +125,8 @@ impl Host {
 
     /// Whether there is no doubt about how to reach it and what to touch there.
     pub fn is_reachable_as_written(&self) -> bool {
-        let is_about_profiles = |key: &str| ["defaults", "runtimes", "gpus", "ram", "model_dir"].contains(&key);
+        let is_about_profiles =
+            |key: &str| ["defaults", "runtimes", "gpus", "ram", "model_dir", "download_dir"].contains(&key);
         let is_sound = |(key, item): (&str, &Item)| is_about_profiles(key) || item.is_valid();
         self.tree.is_map() && check_name(&self.name).is_ok() && self.tree.pairs().all(is_sound)
     }
@@ -127,7 +134,7 @@ impl Host {
     /// A GGUF's path with `model_dir` in front, if it is relative.
     pub fn model_path(&self, path: &str) -> String {
         match &self.model_dir {
-            Some(folder) if !is_host_path(path) => {
+            Some(folder) if !is_host_path(path) && !is_remote(path) => {
                 format!("{}/{}", folder.trim_end_matches('/'), path.trim_start_matches("./"))
             }
             _ => path.into(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{EnvValue, Profile, Span};
 use crate::llama::argv::{self, Argument, Meaning};
+use crate::llama::remote::{Remote, is_remote};
 use crate::llama::{Backend, Build, CacheType, FileRole, Key, Kind, Role, Settings, Value};
 use crate::units::GIB;
 
@@ -113,6 +114,7 @@ impl Profile {
         let kind = key.setting().kind;
         match value {
             Value::List(items) => Value::List(items.into_iter().map(|item| self.normalised_value(key, item)).collect()),
+            Value::Text(name) if key == Key::Mmproj && is_remote(&name) => Value::Text(Remote::of_projector(&name)),
             Value::Text(path) if matches!(kind.file_role(), Some(FileRole::Gguf | FileRole::ScaledGguf)) => {
                 Value::Text(self.host.model_path(&path))
             }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::gpus::{self, DetectedGpu};
 use crate::config::{EnvValue, Fleet, Profile, Runtime};
 use crate::gguf::Digest;
+use crate::llama::remote::is_remote;
 use crate::llama::{Build, FileRole};
 use crate::protocol::{InventoryQuery, RuntimeQuery, Site};
 use crate::units::MIB;
@@ -81,7 +82,7 @@ pub fn query_for<'a>(
         query.runtimes.entry(runtime.bin.clone()).or_insert_with(|| runtime_query(fleet, runtime, &profile.env));
         let build = known.and_then(|known| known.runtimes.get(&runtime.bin)).map(|facts| facts.build.as_ref());
         let settings = profile.resolve(build, &[]).effective;
-        let models = settings.files().filter(|(_, role, _)| *role == FileRole::Gguf);
+        let models = settings.files().filter(|(_, role, path)| *role == FileRole::Gguf && !is_remote(path));
         query.models.extend(models.map(|(_, _, path)| (path.to_owned(), fleet.host_path(path))));
     }
     query

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cards::{self, Card};
-use super::{Gap, HostFacts, Inventory, Lock, Measurement, runtime, runtime_query};
+use super::{Gap, HostFacts, Inventory, Lock, Measurement, PinnedModel, runtime, runtime_query};
 use crate::config::{DeclaredGpu, Fleet, Host, Profile, Runtime, Span, is_host_path};
 use crate::gguf::Digest;
+use crate::llama::remote::is_remote;
 use crate::llama::{Build, FileRole};
 use crate::protocol::{expand_home, own_home};
 use crate::text;
@@ -17,6 +18,7 @@ const MAX_SHIPPED_BYTES: u64 = 4 << 20;
 #[derive(Default)]
 pub struct Facts {
     hosts: BTreeMap<String, KnownHost>,
+    pinned: BTreeMap<String, PinnedModel>,
     help_files: BTreeMap<String, Result<Arc<Build>, String>>,
     shipped: BTreeMap<String, Result<String, String>>,
 }
@@ -40,7 +42,7 @@ pub struct Gpu {
 impl Facts {
     /// `live` has the hosts that were just asked, whose answers replace the lock's.
     pub fn gather(fleet: &Fleet, lock: &Lock, mut live: BTreeMap<String, Inventory>) -> Facts {
-        let mut facts = Facts::default();
+        let mut facts = Facts { pinned: lock.pinned.clone(), ..Facts::default() };
         // Several hosts may be this machine, and it is read once for them all.
         let mut here = Inventory::default();
         for host in &fleet.hosts {
@@ -87,7 +89,8 @@ impl Facts {
             }
         }
         let build = self.build_in(inventory, &profile.host, runtime).ok();
-        for (_, role, path) in profile.resolve(build.as_deref(), &[]).effective.files() {
+        let settings = profile.resolve(build.as_deref(), &[]).effective;
+        for (_, role, path) in settings.files().filter(|(.., path)| !is_remote(path)) {
             if let Some(here) =
                 here.as_mut().filter(|_| role == FileRole::Gguf && !inventory.facts.models.contains_key(path))
             {
@@ -131,6 +134,9 @@ impl Facts {
 
     /// `span` is the place that names the file.
     pub fn model(&self, host: &Host, path: &str, span: &Span) -> Result<&Digest, Gap> {
+        if is_remote(path) {
+            return Ok(&self.pinned(path, span)?.digest);
+        }
         let inventory = &self.host(host).inventory;
         inventory.facts.models.get(path).map(Arc::as_ref).ok_or_else(|| match inventory.failures.get(path) {
             Some(cause) => {
@@ -142,6 +148,12 @@ impl Facts {
                 Gap::unknown(span, format!("{path} on {} is not in the lock", host.name), lock_command(host) + &hint)
             }
         })
+    }
+
+    pub fn pinned(&self, name: &str, span: &Span) -> Result<&PinnedModel, Gap> {
+        self.pinned
+            .get(name)
+            .ok_or_else(|| Gap::unknown(span, format!("{name} is not pinned in the lock"), "run `fleet lock`"))
     }
 
     /// The text of a file in the fleet's folder that goes to the host with a server.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{HostFacts, Measurement, json, machine_name};
+use super::{HostFacts, Measurement, PinnedModel, json, machine_name};
 use crate::config::folder::shown;
 use crate::config::{Fleet, Host, Systemd};
 use crate::protocol::{Manager, Site};
@@ -19,6 +19,9 @@ const MAX_BYTES: u64 = 256 << 20;
 pub struct Lock {
     version: u32,
     pub hosts: BTreeMap<String, LockedHost>,
+    /// By the name that profiles give the model.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pinned: BTreeMap<String, PinnedModel>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,7 +67,7 @@ impl Access {
 
 impl Default for Lock {
     fn default() -> Lock {
-        Lock { version: VERSION, hosts: BTreeMap::new() }
+        Lock { version: VERSION, hosts: BTreeMap::new(), pinned: BTreeMap::new() }
     }
 }
 
@@ -120,6 +123,16 @@ impl Lock {
 
     pub fn is_this_machine(&self, host: &Host) -> bool {
         host.ssh.is_none() && host.is_reachable_as_written() && self.other_machine(&host.name).is_none()
+    }
+
+    /// What was measured with other weights under the same name no longer holds.
+    pub fn pin(&mut self, name: String, model: PinnedModel) {
+        if self.pinned.get(&name).is_none_or(|old| !old.has_same_content(&model)) {
+            for host in self.hosts.values_mut() {
+                host.measurements.retain(|_, measurement| !measurement.models.contains(&name));
+            }
+        }
+        self.pinned.insert(name, model);
     }
 
     /// Records fresh facts about a host, and returns what differs from before, in words.

@@ -8,6 +8,7 @@ pub mod json;
 mod known;
 mod lock;
 mod measurement;
+mod pinned;
 pub mod runtime;
 pub mod stamps;
 mod sysfs;
@@ -17,3 +18,4 @@ pub use inventory::{HostFacts, Inventory, RuntimeFacts, machine_name, query_for,
 pub use known::{Facts, Gpu, KnownHost, gpus_of};
 pub use lock::{Access, Lock, LockedHost};
 pub use measurement::{MeasuredCard, Measurement};
+pub use pinned::{PinnedModel, remote_names};

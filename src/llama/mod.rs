@@ -8,6 +8,7 @@ mod help;
 pub mod http;
 mod load_mode;
 pub mod log;
+pub mod remote;
 mod settings;
 pub mod spell;
 mod table;

@@ -103,7 +103,7 @@ const SPECULATION: Kind = Choice(&[
 ]);
 
 settings! {
-    Model "model" File(Gguf), "--model -m" "The GGUF file on the host; the first shard of a split model.";
+    Model "model" File(Gguf), "--model -m" "The GGUF file on the host (the first shard of a split model), `hf:OWNER/REPO:QUANT`, or a URL.";
     Alias "alias" Text, "--alias -a" "The model name that clients use. Default: the profile's name.";
     Bind "bind" Text, "--host" [Pinned("127.0.0.1")] "The address to listen on.";
     Port "port" Int(1, 65535), "--port" [Pinned("8080")] "The TCP port to listen on.";
@@ -182,7 +182,7 @@ settings! {
     YarnBetaSlow "yarn_beta_slow" NUMBER, "--yarn-beta-slow" "The slow end of YaRN's ramp.";
     YarnBetaFast "yarn_beta_fast" NUMBER, "--yarn-beta-fast" "The fast end of YaRN's ramp.";
 
-    Mmproj "mmproj" File(Gguf), "--mmproj -mm" "The projector for images or audio, on the host.";
+    Mmproj "mmproj" File(Gguf), "--mmproj -mm" "The projector for images or audio: a file on the host, `hf:OWNER/REPO`, or a URL.";
     MmprojOffload "mmproj_offload" Switch, "--mmproj-offload | --no-mmproj-offload" "False keeps the projector in RAM.";
     MmprojDevice "mmproj_device" Text, "--mmproj-device -mmdev" "The projector's device, such as `CUDA1` for the second of `gpus`.";
     ImageMinTokens "image_min_tokens" Tokens(1), "--image-min-tokens" "The fewest tokens that an image becomes.";
@@ -234,7 +234,7 @@ settings! {
     BackendSampling "sampling.backend_sampling" Switch, "--backend-sampling -bs" "Sample on the GPU.";
 
     SpecType "speculative.type" Joined(&SPECULATION), "--spec-type" "How tokens are drafted.";
-    DraftModel "speculative.model" File(Gguf), "--spec-draft-model --model-draft -md" "The draft's GGUF file on the host.";
+    DraftModel "speculative.model" File(Gguf), "--spec-draft-model --model-draft -md" "The draft's GGUF file, named as `model` is.";
     DraftNGpuLayers "speculative.n_gpu_layers" Layers, "--spec-draft-ngl --n-gpu-layers-draft --gpu-layers-draft -ngld" "The draft's layers on the GPUs; all unless set.";
     DraftDevice "speculative.device" Joined(&Text), "--spec-draft-device --device-draft -devd" "The draft's devices, such as `CUDA1` for the second of `gpus`.";
     DraftNMax "speculative.n_max" COUNT, "--spec-draft-n-max --draft-max --draft --draft-n" "The most tokens in one draft.";
@@ -271,12 +271,13 @@ settings! {
     LogVerbosity "log_verbosity" COUNT, "--log-verbosity --verbosity -lv" "How much is logged. The scale differs between builds.";
 
     ApiKey "api_key" Text, "--api-key" [Managed] "put the key in a file on the host and name it in `api_key_file`";
-    HfToken "hf_token" Text, "--hf-token -hft" [Managed] "write `env: {HF_TOKEN: {file: PATH}}`";
-    HfRepo "hf_repo" Text, "--hf-repo -hf -hfr" [Managed] "download the file to the host and name it in `model`";
-    HfFile "hf_file" Text, "--hf-file -hff" [Managed] "download the file to the host and name it in `model`";
-    ModelUrl "model_url" Text, "--model-url -mu" [Managed] "download the file to the host and name it in `model`";
-    DraftHfRepo "speculative.hf_repo" Text, "--spec-draft-hf --hf-repo-draft -hfd -hfrd" [Managed] "download the file to the host and name it in `speculative.model`";
-    MmprojUrl "mmproj_url" Text, "--mmproj-url -mmu" [Managed] "download the file to the host and name it in `mmproj`";
+    HfToken "hf_token" Text, "--hf-token -hft" [Managed] "remove it, and set HF_TOKEN where fleet runs";
+    HfRepo "hf_repo" Text, "--hf-repo -hf -hfr" [Managed] "write `model: hf:OWNER/REPO:QUANT`";
+    HfFile "hf_file" Text, "--hf-file -hff" [Managed] "write `model: hf:OWNER/REPO/PATH.gguf`";
+    ModelUrl "model_url" Text, "--model-url -mu" [Managed] "write the URL as `model`";
+    DraftHfRepo "speculative.hf_repo" Text, "--spec-draft-hf --hf-repo-draft -hfd -hfrd" [Managed] "write `model: hf:OWNER/REPO:QUANT` under `speculative`";
+    MmprojUrl "mmproj_url" Text, "--mmproj-url -mmu" [Managed] "write the URL as `mmproj`";
+    MmprojAuto "mmproj_auto" Switch, "--mmproj-auto | --no-mmproj --no-mmproj-auto" [Managed] "remove it: a projector is loaded only when `mmproj` names one";
     ReusePort "reuse_port" Switch, "--reuse-port" [Managed] "give each server a port of its own";
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::remote::{Remote, is_remote};
 use crate::units::{MIB, parse_size};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,7 +17,7 @@ pub enum Value {
 /// What a path is for, which decides how it is found and how it reaches the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileRole {
-    /// Weights on the host. A relative path starts at the host's `model_dir`.
+    /// Weights on the host. A relative path starts at the host's `model_dir`. It may be a `Remote` instead.
     Gguf,
     /// The same, written `FILE:SCALE`.
     ScaledGguf,
@@ -104,6 +105,7 @@ impl Kind {
             },
             Kind::File(_) if word.is_empty() => Err("is empty, and must name a file".into()),
             Kind::File(FileRole::ScaledGguf) if !has_scale(word) => Err(self.mismatch(word)),
+            Kind::File(FileRole::Gguf) if is_remote(word) => Remote::parse(word).map(|_| Value::text(word)),
             Kind::Text | Kind::File(_) => Ok(Value::text(text)),
             Kind::Joined(item) | Kind::Repeated(item) => {
                 // `--tensor-split 3/1` is as good as `3,1`.

@@ -2,6 +2,7 @@
 
 mod actions;
 mod checks;
+mod downloads;
 mod order;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use self::actions::{Action, ServerChange};
+pub use self::downloads::{Due, before_fetching, downloads_of, plan_with_downloads};
 pub use self::order::{CardRoom, Room, budget_on};
 use crate::protocol::{Observed, Obstacle, Server, Site, Step};
 
@@ -32,6 +34,8 @@ pub struct Plan {
     /// In the order that they take effect.
     pub changes: Vec<ServerChange>,
     pub steps: Vec<Step>,
+    /// What the host must fetch before the first step.
+    pub downloads: Vec<Due>,
     /// Whether the boot unit has to be written, even if no server changes.
     pub mends_boot: bool,
     /// Each stops the plan from being applied.
@@ -43,7 +47,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && !self.mends_boot
+        self.changes.is_empty() && !self.mends_boot && self.downloads.is_empty()
     }
 }
 
@@ -57,6 +61,7 @@ pub fn plan(observed: &Observed, wanted: &Wanted) -> Plan {
         boot_unit: wanted.boot_unit.clone(),
         changes,
         steps,
+        downloads: Vec::new(),
         mends_boot: observed.has_boot_drift || observed.generation.as_ref().is_some_and(boot_differs),
         obstacles: Vec::new(),
         warnings: Vec::new(),

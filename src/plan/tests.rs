@@ -45,6 +45,7 @@ fn server(budgets: [u64; 2], port: u16) -> Server {
         launch,
         unit: None,
         files: BTreeMap::new(),
+        downloads: Vec::new(),
         inputs: Vec::new(),
         expect,
         bind: "127.0.0.1".into(),

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Launch, Manager, Pins};
+use super::{Download, Launch, Manager, Pins};
 
 /// The host's record of one fleet. Writing it commits a change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,6 +77,9 @@ pub struct Server {
     /// Shipped files, by their path under the state folder's `files`.
     pub files: BTreeMap<String, String>,
     pub inputs: Vec<Input>,
+    /// The inputs that are fetched from elsewhere.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub downloads: Vec<Download>,
     pub expect: Expect,
     pub bind: String,
     pub port: u16,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Server, Site, Transaction};
+use super::{Download, Event, FetchQuery, Server, Site, Transaction, Transfer};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -13,6 +13,10 @@ pub enum Request {
     Inventory(InventoryQuery),
     /// Answered with `Observed`.
     Observe { site: Site, wanted: BTreeMap<String, Server> },
+    /// Answered with `Shortfall`.
+    Shortfall { site: Site, downloads: Vec<Download> },
+    /// Answered with transfers, and then nothing.
+    Fetch(FetchQuery),
     /// Answered with events, and then an `Outcome`.
     Transact(Box<Transaction>),
     /// Answered with `History`.
@@ -82,6 +86,7 @@ pub struct Greeting {
 #[serde(rename_all = "snake_case")]
 pub enum Message<T> {
     Event(Event),
+    Transfer(Transfer),
     Log(LogLine),
     /// The lines from before now have all been sent.
     CaughtUp,

@@ -3,6 +3,7 @@
 //! `Launch`, `Generation`, `State`, `Pins` and `Status` are stored formats: a later release must read what this
 //! one wrote. Add fields with defaults, and raise `STATE_FORMAT` when an older release could misread the result.
 
+mod download;
 mod generation;
 mod launch;
 mod layout;
@@ -12,6 +13,7 @@ mod status;
 mod transaction;
 mod trial;
 
+pub use download::{Download, FetchQuery, RemoteFile, Shortfall, Token, Transfer};
 pub use generation::{
     Expect, Generation, Input, InputKind, Retired, Run, Server, Service, Share, Stamp, Stamps, State,
 };

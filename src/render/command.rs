@@ -7,9 +7,10 @@ use sha2::{Digest, Sha256};
 
 use crate::config::{EnvValue, Fleet, is_host_path};
 use crate::facts::{Gap, Instance};
+use crate::llama::remote::is_remote;
 use crate::llama::spell::spell;
 use crate::llama::{FileRole, Key, Settings, Value, argv};
-use crate::protocol::Layout;
+use crate::protocol::{Download, Layout};
 
 /// Where the command looks for the files that go to the host with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub struct Command {
     pub gpus: Vec<usize>,
     /// The text of each shipped file, by its path under the state folder's `files`.
     pub files: BTreeMap<String, String>,
+    /// The models that must be fetched before it can run.
+    pub downloads: Vec<Download>,
 }
 
 impl Command {
@@ -45,7 +48,7 @@ pub fn command(fleet: &Fleet, instance: &Instance, shipping: Shipping) -> Result
         return Err(refusal);
     }
     let (profile, resolved) = (instance.profile, &instance.resolved);
-    let mut paths = Paths { fleet, instance, shipping, files: BTreeMap::new() };
+    let mut paths = Paths { fleet, instance, shipping, files: BTreeMap::new(), fetched: fetched(fleet, instance)? };
     let settings: Settings = resolved.flags.iter().map(|(key, value)| (key, paths.in_value(key, value))).collect();
     let mut flags = spell(&settings, instance.build.as_deref().ok()).flags;
     let extra = argv::map_paths(&profile.extra_args, &resolved.arguments, |key, path| {
@@ -61,7 +64,17 @@ pub fn command(fleet: &Fleet, instance: &Instance, shipping: Shipping) -> Result
         }
     }
     let (program, gpus) = (fleet.host_path(&profile.runtime.bin), instance.gpus.clone()?);
-    Ok(Command { program, flags, env, env_files, gpus, files: paths.files })
+    let downloads = paths.fetched.into_values().flatten().collect();
+    Ok(Command { program, flags, env, env_files, gpus, files: paths.files, downloads })
+}
+
+/// The files of each model that is named on the Hub or by URL.
+fn fetched<'a>(fleet: &Fleet, instance: &'a Instance) -> Result<BTreeMap<&'a str, Vec<Download>>, Gap> {
+    let folder = fleet.host_path(&instance.profile.host.download_dir);
+    let remote = instance.settings().files().filter(|(_, role, name)| *role == FileRole::Gguf && is_remote(name));
+    remote
+        .map(|(key, _, name)| Ok((name, instance.facts.pinned(name, instance.place(key))?.downloads(&folder))))
+        .collect()
 }
 
 struct Paths<'a> {
@@ -69,6 +82,7 @@ struct Paths<'a> {
     instance: &'a Instance<'a>,
     shipping: Shipping,
     files: BTreeMap<String, String>,
+    fetched: BTreeMap<&'a str, Vec<Download>>,
 }
 
 impl Paths<'_> {
@@ -81,6 +95,11 @@ impl Paths<'_> {
     }
 
     fn locate(&mut self, key: Key, path: &str) -> String {
+        let scale = path.rfind(':').filter(|_| key.setting().kind.file_role() == Some(FileRole::ScaledGguf));
+        let (name, scale) = path.split_at(scale.unwrap_or(path.len()));
+        if let Some(first) = self.fetched.get(name).and_then(|files| files.first()) {
+            return format!("{}{scale}", first.path);
+        }
         let is_shipped = key.setting().kind.file_role() == Some(FileRole::Shipped) && !is_host_path(path);
         match self.instance.facts.shipped(path, self.instance.place(key)) {
             Ok(text) if is_shipped && self.shipping == Shipping::Deployed => {

@@ -4,6 +4,7 @@ use super::unit;
 use crate::address;
 use crate::config::{EnvValue, Systemd, is_host_path};
 use crate::facts::{Gap, Instance};
+use crate::llama::remote::is_remote;
 use crate::llama::{FileRole, Key};
 
 /// Linux refuses a longer argument (`MAX_ARG_STRLEN`).
@@ -21,7 +22,7 @@ pub fn refusals(instance: &Instance) -> Vec<Gap> {
 
 fn paths(instance: &Instance) -> Vec<Gap> {
     let (profile, host) = (instance.profile, &instance.profile.host);
-    let mut gaps = Vec::new();
+    let (mut gaps, mut is_fetched) = (Vec::new(), false);
     let mut on_host =
         vec![(profile.runtime.bin.as_str(), profile.runtime.place("bin")), (&host.state_dir, host.place("state_dir"))];
     for (key, role, path) in instance.settings().files() {
@@ -29,8 +30,12 @@ fn paths(instance: &Instance) -> Vec<Gap> {
             FileRole::Shipped if !is_host_path(path) => {
                 gaps.extend(instance.facts.shipped(path, instance.place(key)).err())
             }
+            FileRole::Gguf if is_remote(path) => is_fetched = true,
             _ => on_host.push((path, instance.place(key))),
         }
+    }
+    if is_fetched && !host.download_dir.starts_with(&host.state_dir) {
+        on_host.push((&host.download_dir, host.place("download_dir")));
     }
     for (name, value) in &profile.env {
         if let EnvValue::File(path) = value {

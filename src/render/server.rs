@@ -37,6 +37,7 @@ pub fn server(fleet: &Fleet, server: &Server) -> Result<protocol::Server, Gap> {
         unit,
         files: command.files,
         inputs,
+        downloads: command.downloads,
         expect: expect(server),
         bind: settings.text(Key::Bind).unwrap_or_default().into(),
         port: settings.int(Key::Port).unwrap_or_default() as u16,

@@ -14,8 +14,8 @@ use tokio::task::JoinHandle;
 use super::bootstrap;
 use crate::facts::Access;
 use crate::protocol::{
-    Change, Event, Greeting, History, Manager, Message, Observed, Outcome, PROTOCOL, Request, Run, Server, Site,
-    Transaction, VERSION, should_replace,
+    Change, Download, Event, FetchQuery, Greeting, History, Manager, Message, Observed, Outcome, PROTOCOL, Request,
+    Run, Server, Shortfall, Site, Transaction, Transfer, VERSION, should_replace,
 };
 
 /// From the start of `ssh` to the first word of the host's shell.
@@ -145,13 +145,12 @@ impl Session {
         self.ask_watching(request, &|_| {}).await
     }
 
-    async fn ask_watching<T: DeserializeOwned>(&mut self, request: &Request, on_event: &dyn Fn(Event)) -> Result<T> {
+    async fn ask_watching<T: DeserializeOwned>(&mut self, request: &Request, watch: &dyn Fn(Message<T>)) -> Result<T> {
         self.send(request).await?;
         loop {
             match self.receive().await? {
                 Message::Reply(reply) => return Ok(reply),
-                Message::Event(event) => on_event(event),
-                _ => {}
+                other => watch(other),
             }
         }
     }
@@ -170,7 +169,28 @@ impl Session {
     }
 
     pub async fn transact(&mut self, transaction: &Transaction, on_event: &dyn Fn(Event)) -> Result<Outcome> {
-        self.ask_watching(&Request::Transact(Box::new(transaction.clone())), on_event).await
+        let watch = |message| {
+            if let Message::Event(event) = message {
+                on_event(event);
+            }
+        };
+        self.ask_watching(&Request::Transact(Box::new(transaction.clone())), &watch).await
+    }
+
+    pub async fn shortfall(&mut self, downloads: Vec<Download>) -> Result<Shortfall> {
+        if downloads.is_empty() {
+            return Ok(Shortfall::default());
+        }
+        self.ask(&Request::Shortfall { site: self.target.site.clone(), downloads }).await
+    }
+
+    pub async fn fetch(&mut self, query: FetchQuery, on_transfer: &dyn Fn(Transfer)) -> Result<()> {
+        let watch = |message| {
+            if let Message::Transfer(transfer) = message {
+                on_transfer(transfer);
+            }
+        };
+        self.ask_watching(&Request::Fetch(query), &watch).await
     }
 
     /// Has the host undo a change that was cut short, which any transaction does first.

@@ -9,11 +9,11 @@ use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTE, WARN, paint};
 use crate::cli::proposal::Proposal;
 use crate::lint::format;
 use crate::llama::argv::looks_like_flag;
-use crate::plan::{Action, ServerChange, budget_on};
+use crate::plan::{Action, Due, ServerChange, budget_on};
 use crate::protocol::{Obstacle, Server};
 use crate::rollout::HostChange;
 use crate::text::{count, printable};
-use crate::units::show_mib;
+use crate::units::{show_mib, show_size};
 
 pub fn text(proposal: &Proposal) -> String {
     let hosts: String = proposal.hosts.iter().map(host_text).collect();
@@ -28,14 +28,18 @@ pub fn text(proposal: &Proposal) -> String {
     } else if proposal.is_empty() {
         paint(GOOD, "Nothing to change.")
     } else {
-        paint(BOLD, format_args!("{} on {}.", count(changes, "change"), count(changed.count(), "host")))
+        let left =
+            changed.clone().flat_map(|host| &host.plan.downloads).map(|due| due.left).reduce(u64::saturating_add);
+        let fetching = left.map(|bytes| format!(", after downloading {}", show_size(bytes))).unwrap_or_default();
+        paint(BOLD, format_args!("{} on {}{fetching}.", count(changes, "change"), count(changed.count(), "host")))
     };
     format!("{hosts}{summary}\n")
 }
 
 fn host_text(host: &HostChange) -> String {
     let (plan, observed) = (&host.plan, &host.observed);
-    let mut lines: Vec<String> = plan.changes.iter().map(|change| change_text(host, change)).collect();
+    let mut lines: Vec<String> = plan.downloads.iter().map(download_text).collect();
+    lines.extend(plan.changes.iter().map(|change| change_text(host, change)));
     lines.extend(
         plan.mends_boot.then(|| format!("  {} the unit that starts the servers at boot\n", paint(NOTE, "~ update "))),
     );
@@ -82,6 +86,13 @@ fn host_text(host: &HostChange) -> String {
     } else {
         format!("{}\n{}\n", paint(BOLD, &host.session.target.name), lines.concat())
     }
+}
+
+fn download_text(Due { download, left }: &Due) -> String {
+    let whole = show_size(download.file.bytes);
+    let size = if *left < download.file.bytes { format!("the last {} of {whole}", show_size(*left)) } else { whole };
+    let detail = paint(DIM, format_args!("{size}, into {}", download.download_dir()));
+    format!("  {} {}  {detail}\n", paint(GOOD, "+ fetch  "), paint(BOLD, download.file_name()))
 }
 
 fn change_text(host: &HostChange, change: &ServerChange) -> String {
@@ -160,6 +171,7 @@ pub fn json(proposal: &Proposal) -> Value {
     };
     json!({
         "changes": of_hosts(&|host, name| host.plan.changes.iter().map(|change| change_json(host, name, change)).collect()),
+        "downloads": of_hosts(&|host, name| host.plan.downloads.iter().map(|due| download_json(name, due)).collect()),
         "refused": proposal.is_refused(),
         "unreachable": proposal.unreachable,
         "findings": format::json::render(&proposal.report)["findings"],
@@ -170,6 +182,11 @@ pub fn json(proposal: &Proposal) -> Value {
         "warnings": of_hosts(&|host, name| host.plan.warnings.iter().map(|text| json!({"host": name, "message": text})).collect()),
         "no_way_back": of_hosts(&|host, name| host.plan.no_way_back.iter().map(|path| json!({"host": name, "file": path})).collect()),
     })
+}
+
+fn download_json(host: &str, Due { download, left }: &Due) -> Value {
+    let file = &download.file;
+    json!({"host": host, "source": file.source, "path": download.path, "sha256": file.sha256, "bytes": file.bytes, "bytes_left": left})
 }
 
 fn change_json(host: &HostChange, host_name: &str, change: &ServerChange) -> Value {

@@ -1,3 +1,5 @@
+mod pins;
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -10,14 +12,21 @@ use crate::facts::{self, Inventory, Lock};
 use crate::protocol::Request;
 use crate::rollout::{self, Presence, Session, Target};
 
-/// Read each host's models, runtimes, cards and RAM into fleet.lock
+/// Read each host's models, runtimes, cards and RAM into fleet.lock, and pin models from the Hub
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet lock
+  fleet lock --host den --measure
+  fleet lock chat --update")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
     /// Write nothing, and exit 1 if the lock is out of date
     #[arg(long)]
     check: bool,
+    /// Pin models from the Hub or a URL anew, to what is published now
+    #[arg(long, conflicts_with = "forget")]
+    update: bool,
     /// Also record the memory that running servers really hold, for `fit` to prefer
     #[arg(long, conflicts_with_all = ["check", "forget"])]
     measure: bool,
@@ -35,11 +44,15 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
         return Ok(Answer::No);
     }
     let before = hosts.lock.clone();
-    let (changes, is_complete) = match args.forget.as_slice() {
+    let (models, are_pinned) = match args.forget.as_slice() {
+        [] => pins::refresh(&mut hosts, &args.selection, args.update)?,
+        _ => (Changes::new(), true),
+    };
+    let (changes, are_read) = match args.forget.as_slice() {
         [] => refresh(&mut hosts, &args.selection, args.measure).await?,
         names => (forget(&mut hosts.lock, names)?, true),
     };
-    let is_current = hosts.lock == before;
+    let (is_current, is_complete) = (hosts.lock == before, are_pinned && are_read);
     if !args.check && !is_current {
         hosts.lock.write(&hosts.fleet.folder)?;
     }
@@ -49,25 +62,30 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
         Format::Json => {
             let changes: Vec<_> =
                 changes.iter().map(|(host, change)| json!({"host": host, "change": change})).collect();
-            output::print_json(&json!({"changes": changes, "complete": is_complete}))?;
+            let models: Vec<_> = models.iter().map(|(name, change)| json!({"model": name, "change": change})).collect();
+            output::print_json(&json!({"changes": changes, "pins": models, "complete": is_complete}))?;
         }
         Format::Text => {
             let path = shown(&Lock::path(&hosts.fleet.folder));
             let summary = match (is_current, args.check) {
                 (true, _) if !is_complete => format!("{path} is unchanged, and not everything could be read"),
                 (true, _) => format!("{path} is up to date"),
+                (false, true) if args.update => format!("{path} is out of date; run `fleet lock --update`"),
                 (false, true) => format!("{path} is out of date; run `fleet lock`"),
                 (false, false) => format!("wrote {path}"),
             };
-            let lines: String =
-                changes.iter().map(|(host, change)| crate::text::printable(&format!("{host} {change}\n"))).collect();
+            let lines: String = models
+                .iter()
+                .chain(&changes)
+                .map(|(name, change)| crate::text::printable(&format!("{name} {change}\n")))
+                .collect();
             output::print(format_args!("{lines}{summary}\n"))?;
         }
     }
     Ok(if is_complete { (is_current || !args.check).into() } else { Answer::CouldNotRun })
 }
 
-/// A host's name, and what changed about it.
+/// A host's or a model's name, and what changed about it.
 type Changes = Vec<(String, String)>;
 
 fn forget(lock: &mut Lock, names: &[String]) -> Result<Changes> {
