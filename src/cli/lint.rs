@@ -8,12 +8,16 @@ use super::selection::Selection;
 use super::{Answer, Globals, load};
 use crate::config::{Fleet, folder};
 use crate::facts::{Facts, Lock};
-use crate::lint::{self, format};
+use crate::lint::format;
 use crate::survey::Survey;
 use crate::text::count;
 
 /// Report every problem at once, fit included. Needs no GPU, weights or network
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet lint
+  fleet lint moe --strict
+  fleet lint --format sarif > fleet.sarif")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
@@ -44,7 +48,7 @@ pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
     ensure!(args.base.is_none() || args.format == Format::Markdown, "`--base` needs `--format markdown`");
     let load::Loaded { fleet, facts } = load::offline(globals, &args.selection, &[])?;
     let survey = Survey::new(&fleet, &facts);
-    let report = load::narrow(lint::lint(&survey), &fleet, &args.selection);
+    let report = load::findings(&survey, &args.selection);
     let passes = report.passes(args.strict);
     let summary = || {
         let resolved = fleet.profiles.iter().filter(|profile| args.selection.has(profile)).count();

@@ -7,11 +7,12 @@ use anyhow::{Result, anyhow};
 
 use super::selection::Selection;
 use super::{Globals, output};
+use crate::config::edit::Edit;
 use crate::config::{Fleet, Span, folder};
 use crate::facts::{Facts, Gap, Lock};
 use crate::lint::{self, Report};
-use crate::render;
 use crate::survey::Survey;
+use crate::{render, solve};
 
 /// A fleet with all that is known about it offline.
 pub struct Loaded {
@@ -23,7 +24,12 @@ pub struct Loaded {
 pub fn fleet(globals: &Globals, selection: &Selection, overrides: &[String]) -> Result<Fleet> {
     let mut files = folder::read(&folder::find(globals.fleet.as_deref())?)?;
     overrides.iter().try_for_each(|assignment| files.set(assignment)).map_err(|cause| anyhow!(cause))?;
-    let fleet = Fleet::read(&files, |name, host| selection.has_name(name) && selection.has_host(host));
+    let mut fleet = Fleet::read(&files, |name, host| selection.has_name(name) && selection.has_host(host));
+    // A flag in `extra_args` would overrule the key.
+    let edits = Vec::from_iter(overrides.iter().filter_map(|assignment| Edit::parse_assignment(assignment).ok()));
+    for profile in fleet.profiles.iter_mut().filter(|profile| !edits.is_empty() && selection.has(profile)) {
+        *profile = profile.edited(&edits, None);
+    }
     if fleet.has_readable_hosts {
         selection.check(&fleet)?;
     }
@@ -34,6 +40,13 @@ pub fn offline(globals: &Globals, selection: &Selection, overrides: &[String]) -
     let fleet = fleet(globals, selection, overrides)?;
     let facts = Facts::gather(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
     Ok(Loaded { fleet, facts })
+}
+
+/// All that lint finds in the selection, with the settings that would cure each "does not fit".
+pub fn findings(survey: &Survey, selection: &Selection) -> Report {
+    let mut report = narrow(lint::lint(survey), survey.fleet, selection);
+    solve::add_advice(&mut report, survey, |name| selection.has_name(name));
+    report
 }
 
 /// Keeps the part of a report that concerns the selection.
@@ -69,7 +82,7 @@ pub fn show_refusals(survey: &Survey, selection: &Selection) -> bool {
     if !survey.servers.iter().any(|server| selection.has(server.profile) && !render::refusals(server).is_empty()) {
         return false;
     }
-    let mut report = narrow(lint::lint(survey), survey.fleet, selection);
+    let mut report = findings(survey, selection);
     report.findings.retain(|finding| finding.severity == lint::Severity::Error);
     report.skipped.clear();
     show_findings(&report);

@@ -4,6 +4,7 @@
 //! (`inherit`) and read into plain structs. Every value keeps the place that set it.
 
 mod check;
+pub mod edit;
 mod fleet;
 mod fleet_shape;
 pub mod folder;

@@ -9,7 +9,7 @@ use super::tree::Item;
 use super::{Fault, Host, LockedKey, Problem, Runtime, Service, Span};
 use crate::llama::{Key, Settings};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Profile {
     pub name: String,
     pub host: Arc<Host>,

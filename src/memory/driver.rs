@@ -16,6 +16,9 @@ const FURTHER_CONTEXT: u64 = 12 * MIB;
 /// The scratch pool grows in steps of this size (`ggml_cuda_pool_vmm`).
 const POOL_STEP: u64 = 2 * MIB;
 
+/// No margin is smaller.
+pub(super) const LEAST_MARGIN: u64 = 160 * MIB;
+
 /// What the driver reports for a process beyond its buffers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Overhead {
@@ -51,7 +54,7 @@ impl Overhead {
 pub(super) fn margin(confidence: Confidence, buffers: &Buffers, overhead: &Overhead, staged: u64) -> u64 {
     let inexact = buffers.compute + overhead.scratch;
     match confidence {
-        Confidence::Measured => 160 * MIB + (inexact / 25).max(staged.min(256 * MIB)),
+        Confidence::Measured => LEAST_MARGIN + (inexact / 25).max(staged.min(256 * MIB)),
         Confidence::Modelled => 208 * MIB + (inexact / 10).max(staged.min(512 * MIB)),
         Confidence::Guessed => 768 * MIB + inexact / 2 + (buffers.kv + buffers.state) / 4,
     }

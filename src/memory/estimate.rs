@@ -63,6 +63,7 @@ pub fn estimate(workload: &Workload) -> Result<Estimate, Error> {
     Ok(Estimate {
         devices: Place::all().filter_map(|place| parts.device_use(workload, &model, place, confidence)).collect(),
         ram,
+        ram_waste: parts.all().map(|part| part.demands[Place::Host].waste).sum(),
         slots: geometry.slots,
         ctx_per_slot: limit.unwrap_or(asked),
         is_unified: geometry.streams < geometry.slots,
@@ -73,7 +74,7 @@ pub fn estimate(workload: &Workload) -> Result<Estimate, Error> {
 }
 
 /// The model's digest after each `--override-kv <architecture>.KEY=int:N`.
-fn with_overridden_metadata<'a>(workload: &Workload<'a>) -> Cow<'a, Digest> {
+pub(super) fn with_overridden_metadata<'a>(workload: &Workload<'a>) -> Cow<'a, Digest> {
     let mut digest = Cow::Borrowed(workload.model);
     let overrides = workload.settings.texts(Key::OverrideKv).flat_map(|text| text.split(',')).filter_map(|text| {
         let (key, number) = text.strip_prefix(&workload.model.architecture)?.strip_prefix('.')?.split_once("=int:")?;
@@ -145,6 +146,10 @@ fn confidence(workload: &Workload, placement: &Placement, notes: &[Note]) -> Con
 }
 
 impl Parts {
+    fn all(&self) -> impl Iterator<Item = &Part> {
+        [Some(&self.target), self.draft.as_ref(), self.projector.as_ref()].into_iter().flatten()
+    }
+
     fn device_use(
         &self,
         workload: &Workload,
@@ -154,9 +159,8 @@ impl Parts {
     ) -> Option<DeviceUse> {
         let gpu = place.gpu()?;
         let card = workload.cards.get(gpu)?;
-        let all = [Some(&self.target), self.draft.as_ref(), self.projector.as_ref()].into_iter().flatten();
         let present: Vec<&Part> =
-            all.filter(|part| part.devices.contains(&place) || part.buffers[place].total() > 0).collect();
+            self.all().filter(|part| part.devices.contains(&place) || part.buffers[place].total() > 0).collect();
         if present.is_empty() {
             return None;
         }
@@ -164,6 +168,10 @@ impl Parts {
         present.iter().for_each(|part| buffers += part.buffers[place]);
         let demands = Vec::from_iter(present.iter().map(|part| part.demands[place]));
         let overhead = Overhead::new(card, Release::of(workload.build), &demands);
+
+        let staged = demands.iter().map(|demand| demand.staged_weight).max().unwrap_or(0);
+        let margin = |compute| driver::margin(confidence, &Buffers { compute, ..buffers }, &overhead, staged);
+        let gaps: u64 = demands.iter().map(|demand| demand.waste).sum();
 
         let trunk = &model.layers[..model.trunk_layers];
         let first = trunk.iter().position(|layer| layer.place == place).unwrap_or(0);
@@ -175,12 +183,8 @@ impl Parts {
             draft: of(&self.draft),
             projector: of(&self.projector),
             overhead,
-            margin: driver::margin(
-                confidence,
-                &buffers,
-                &overhead,
-                demands.iter().map(|demand| demand.staged_weight).max().unwrap_or(0),
-            ),
+            margin: margin(buffers.compute),
+            waste: gaps + margin(buffers.compute) - margin(buffers.compute - gaps),
         })
     }
 }

@@ -125,18 +125,19 @@ impl Ledger {
 
     /// Whether one more server would fit on its cards and in RAM.
     pub fn has_room_for(&self, estimate: &Estimate, gpus: &[usize]) -> bool {
+        estimate.devices.iter().all(|device| self.spare_on(gpus[device.gpu]) >= device.budget().into())
+            && self.ram_spare_beside(estimate, gpus).is_none_or(|spare| spare >= 0)
+    }
+
+    /// What is left of a card beyond its headroom.
+    pub fn spare_on(&self, index: usize) -> i128 {
+        self.gpus.get(index).map_or(0, GpuAccount::spare)
+    }
+
+    /// What would be left of the RAM, if that is known, with one more server running.
+    pub fn ram_spare_beside(&self, estimate: &Estimate, gpus: &[usize]) -> Option<i128> {
         let required = self.ram.sum().required().saturating_add(self.ram_use(estimate, gpus).required());
-        self.cards_have_room_for(estimate, gpus) && self.ram.total.is_none_or(|total| required <= total)
-    }
-
-    pub(super) fn cards_have_room_for(&self, estimate: &Estimate, gpus: &[usize]) -> bool {
-        estimate.devices.iter().all(|device| self.spare_beside(device, gpus) >= 0)
-    }
-
-    /// What would be left of a card beyond its headroom, with one more server's share on it.
-    pub(super) fn spare_beside(&self, device: &DeviceUse, gpus: &[usize]) -> i128 {
-        let account = gpus.get(device.gpu).and_then(|&index| self.gpus.get(index));
-        account.map_or(0, GpuAccount::spare) - i128::from(device.budget())
+        Some(i128::from(self.ram.total?) - i128::from(required))
     }
 
     fn accounts<'a>(

@@ -3,7 +3,6 @@
 //! [`estimate`] follows llama-server's own start: it places the weights, sizes the caches, and replays the
 //! allocation of a worst-case compute graph. Only the driver's share is fitted. `docs/memory.md` has the overview.
 
-mod advice;
 mod architecture;
 mod cache;
 mod context;
@@ -15,6 +14,7 @@ mod ledger;
 mod model;
 mod network;
 mod note;
+mod outline;
 mod place;
 mod placement;
 mod projector;
@@ -26,12 +26,12 @@ mod speculation;
 mod weights;
 mod workload;
 
-pub use advice::{Change, advise};
 pub use driver::Overhead;
 pub use estimate::estimate;
 pub use ledger::{Capacity, GpuAccount, Ledger, RamAccount, RamVerdict};
 pub use model::{Layer, Model};
 pub use note::Note;
+pub use outline::{Extent, Stack, extent, stack};
 pub use report::{Buffers, Confidence, DeviceUse, Estimate, LayerCache, RamUse};
 pub use retype::{Portion, retype};
 pub use workload::{Error, Workload};

@@ -67,7 +67,7 @@ pub fn place(model: &mut Model, workload: &Workload, keys: &Keys, notes: &mut Ve
     for (index, layer) in model.layers.iter_mut().enumerate() {
         layer.place = place_of(index);
         for weight in &mut layer.weights.0 {
-            weight.place = overrides.place(weight, Some(index)).unwrap_or(layer.place);
+            overrides.settle(weight, Some(index), layer.place);
         }
     }
     tie_output(model);
@@ -80,7 +80,7 @@ pub fn place(model: &mut Model, workload: &Workload, keys: &Keys, notes: &mut Ve
             "per_layer_model_proj" | "per_layer_proj_norm" => place_of(0),
             _ => output,
         };
-        weight.place = overrides.place(weight, None).unwrap_or(usual);
+        overrides.settle(weight, None, usual);
     }
     let has_overrides = overrides.are_any();
     notes.extend(overrides.unmatched());
@@ -200,6 +200,11 @@ impl<'a> Overrides<'a> {
 
     fn are_any(&self) -> bool {
         !self.rules.is_empty() || self.host_expert_layers > 0 || self.host_dense_layers > 0
+    }
+
+    fn settle(&mut self, weight: &mut Weight, layer: Option<usize>, usual: Place) {
+        let chosen = self.place(weight, layer);
+        (weight.place, weight.is_overridden) = (chosen.unwrap_or(usual), chosen.is_some());
     }
 
     fn place(&mut self, weight: &Weight, layer: Option<usize>) -> Option<Place> {

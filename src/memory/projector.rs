@@ -73,7 +73,7 @@ pub fn part(workload: &Workload, digest: &Digest, devices: &[Place], notes: &mut
 
     let mut part = Part::new(Vec::from_iter(place.is_gpu().then_some(place)), encoder.graph.demand());
     for tensor in &digest.tensors {
-        let weight = Weight { role: &tensor.name, tensor, bias: None, place, adapter_rank: 0 };
+        let weight = Weight { role: &tensor.name, tensor, bias: None, place, is_overridden: false, adapter_rank: 0 };
         (0..tensor.count()).for_each(|_| part.add_weight(&weight, place, workload.is_cuda_like()));
     }
     Ok(part)

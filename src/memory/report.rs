@@ -68,6 +68,9 @@ pub struct DeviceUse {
     pub overhead: Overhead,
     /// For the estimate's own error.
     pub margin: u64,
+    /// The part of the budget that comes of gaps in compute buffers. It rises and falls erratically with the context
+    /// and the batch, and the rest only grows with them.
+    pub waste: u64,
 }
 
 impl DeviceUse {
@@ -126,6 +129,8 @@ pub struct Estimate {
     /// The cards that the process uses, in the workload's order.
     pub devices: Vec<DeviceUse>,
     pub ram: RamUse,
+    /// As a device's `waste`, of the resident RAM.
+    pub ram_waste: u64,
     pub slots: u64,
     /// As the server reports it: rounded up, and capped at the trained context.
     pub ctx_per_slot: u64,

@@ -10,6 +10,8 @@ pub struct Weight<'a> {
     pub tensor: &'a TensorGroup,
     pub bias: Option<&'a TensorGroup>,
     pub place: Place,
+    /// Whether an override chose that place, so that the weight does not move with its layer.
+    pub is_overridden: bool,
     /// The summed ranks of the LoRA adapters that change it.
     pub adapter_rank: u64,
 }
@@ -23,7 +25,7 @@ impl<'a> Weights<'a> {
         // Tensors come in order of name, which puts a bias just before its weight.
         let bias =
             self.0.last().filter(|before| before.role.strip_suffix(".bias") == Some(role)).map(|bias| bias.tensor);
-        self.0.push(Weight { role, tensor, bias, place: Place::Host, adapter_rank: 0 });
+        self.0.push(Weight { role, tensor, bias, place: Place::Host, is_overridden: false, adapter_rank: 0 });
     }
 
     #[inline]

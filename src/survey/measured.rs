@@ -113,6 +113,7 @@ mod tests {
             projector: Buffers::default(),
             overhead,
             margin: 10,
+            waste: 0,
         }
     }
 

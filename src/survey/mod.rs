@@ -9,7 +9,7 @@ use crate::config::{Fleet, Host, Profile};
 use crate::facts::{Facts, Gap, Gpu, Instance};
 use crate::llama::Key;
 use crate::llama::argv::Meaning;
-use crate::memory::{self, Capacity, Change, Estimate, Ledger, Workload};
+use crate::memory::{self, Capacity, Estimate, Ledger, Workload};
 
 pub struct Survey<'a> {
     pub fleet: &'a Fleet,
@@ -26,7 +26,10 @@ pub struct Server<'a> {
 
 impl<'a> Survey<'a> {
     pub fn new(fleet: &'a Fleet, facts: &'a Facts) -> Survey<'a> {
-        let servers: Vec<Server> = fleet.profiles.iter().map(|profile| Server::new(profile, facts)).collect();
+        Survey::of(fleet, facts, fleet.profiles.iter().map(|profile| Server::new(profile, facts)).collect())
+    }
+
+    fn of(fleet: &'a Fleet, facts: &'a Facts, servers: Vec<Server<'a>>) -> Survey<'a> {
         let empty = |host: &Host| {
             let known = facts.host(host);
             Ledger::new(known.gpus.iter().flatten().map(capacity), known.ram)
@@ -59,12 +62,17 @@ impl<'a> Survey<'a> {
         &self.ledgers[host.name.as_str()]
     }
 
-    /// The changes that would each make a server fit beside its neighbours. None changes a locked key.
-    pub fn advice(&self, server: &Server) -> Vec<Change> {
-        let neighbours = self.ledger(&server.profile.host).without(server.name());
-        let is_locked = |key: Key| server.profile.lock_on(key.name()).is_some();
-        let gpus = server.gpus.as_deref().unwrap_or_default();
-        server.with_workload(|workload| memory::advise(workload, &neighbours, gpus, &is_locked)).unwrap_or_default()
+    /// One host as it would be with this server in the place of its namesake. Other hosts' servers are left out.
+    pub fn with<'b>(&'b self, server: Server<'b>) -> Survey<'b> {
+        let (name, host) = (server.name(), &server.profile.host);
+        let copy = |other: &Server<'b>| Server {
+            instance: Instance::new(other.profile, other.facts),
+            estimate: other.estimate.clone(),
+        };
+        let neighbours = self.on_host(host).filter(|other| other.name() != name);
+        let mut servers: Vec<Server> = neighbours.map(copy).chain([server]).collect();
+        servers.sort_by_key(|server| server.name());
+        Survey::of(self.fleet, self.facts, servers)
     }
 }
 
@@ -73,7 +81,7 @@ fn capacity(gpu: &Gpu) -> Capacity {
 }
 
 impl<'a> Server<'a> {
-    fn new(profile: &'a Profile, facts: &'a Facts) -> Server<'a> {
+    pub fn new(profile: &'a Profile, facts: &'a Facts) -> Server<'a> {
         let instance = Instance::new(profile, facts);
         let estimate = with_workload(&instance, memory::estimate).and_then(|estimate| {
             let at = |error: &memory::Error| instance.place(error.key().unwrap_or(Key::Model));
@@ -98,7 +106,7 @@ impl<'a> Deref for Server<'a> {
 }
 
 /// A workload borrows lists that are made here, so it is lent to a closure.
-fn with_workload<T>(instance: &Instance, act: impl FnOnce(&Workload) -> T) -> Result<T, Gap> {
+pub fn with_workload<T>(instance: &Instance, act: impl FnOnce(&Workload) -> T) -> Result<T, Gap> {
     let (profile, resolved) = (instance.profile, &instance.resolved);
     let mut meanings = resolved
         .arguments

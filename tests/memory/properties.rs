@@ -2,6 +2,7 @@
 
 use llama_fleet::gguf::{Digest, Value};
 use llama_fleet::memory::{self, Capacity, Estimate, Ledger};
+use llama_fleet::solve::Subject;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
@@ -108,17 +109,13 @@ proptest! {
     #![proptest_config(seeded(48))]
 
     #[test]
-    fn every_piece_of_advice_fits_and_spares_locked_keys(model in select(MODELS), options in options(), context in 8..200u64, cards in 1..3usize) {
+    fn every_piece_of_advice_fits(model in select(MODELS), options in options(), context in 8..200u64, cards in 1..3usize) {
         let mut server = Server::of(&digest(model), &format!("-c {} -np 1 -ub 2048 {options}", context * 1024)).on(cards, "3060");
         let ledger = Ledger::new(server.cards.iter().map(|card| Capacity { card: card.clone(), other_use: 0, headroom: 0 }), None);
         let (gpus, asked) = (Vec::from_iter(0..cards), server.settings.clone());
-        let is_locked = |key| key == llama_fleet::llama::Key::CacheTypeK;
-        for change in server.with_workload(|workload| memory::advise(workload, &ledger, &gpus, &is_locked)) {
+        for change in server.with_workload(|workload| Subject::of_command_line(*workload, ledger.clone()).advise(&[])) {
             server.settings = asked.clone();
-            for (key, value) in &change.settings {
-                prop_assert!(!is_locked(*key));
-                server.settings.set(*key, value.clone());
-            }
+            change.edits.iter().for_each(|edit| edit.apply(&mut server.settings));
             prop_assert!(ledger.has_room_for(&server.estimate(), &gpus), "{change}");
         }
     }

@@ -2,18 +2,21 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::files::{self, Files};
-use super::report::{HostReport, Report, ServerReport};
+use super::report::Report;
 use super::retype::{self, Retype};
+use super::target::Target;
 use crate::cli::output;
 use crate::config::DeclaredGpu;
+use crate::config::edit::Edit;
 use crate::facts::cards::{self, Card};
 use crate::facts::runtime;
 use crate::llama::argv::{self, Meaning};
 use crate::llama::{Backend, Build, Key, Settings};
-use crate::memory::{self, Capacity, Ledger, Workload};
+use crate::memory::{Capacity, Ledger, Workload};
+use crate::solve::Subject;
 use crate::units::parse_size;
 
 #[derive(clap::Args)]
@@ -21,31 +24,54 @@ use crate::units::parse_size;
 #[command(next_help_heading = "A bare command line")]
 pub struct Args {
     /// One for each GPU: a name such as `3090` or `"A100 80GB"`, or a size such as `24GiB`
-    #[arg(long, value_name = "NAME", value_parser = card, requires = "command")]
+    #[arg(long, value_name = "NAME", value_parser = card)]
     card: Vec<Card>,
     /// llama-server, or its saved `--help`, for that build's defaults [default: the newest build's]
-    #[arg(long, value_name = "FILE", requires = "command")]
+    #[arg(long, value_name = "FILE")]
     runtime: Option<PathBuf>,
     /// What llama-server was built for [default: the usual one for the card]
-    #[arg(long, value_enum, requires = "command")]
+    #[arg(long, value_enum)]
     backend: Option<Backend>,
     /// The machine's RAM, to have it checked too
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "command")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     ram: Option<u64>,
     /// What a desktop or other programs hold of the first card [default: 0]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "command")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     other_use: Option<u64>,
     /// What to leave free on each card [default: 256MiB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "command")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     headroom: Option<u64>,
     /// llama-server's arguments
-    #[arg(last = true, value_name = "ARGS", conflicts_with_all = ["names", "hosts", "tags", "set"])]
+    #[arg(last = true, value_name = "ARGS")]
     command: Vec<String>,
 }
 
 impl Args {
     pub fn is_given(&self) -> bool {
         !self.command.is_empty()
+    }
+
+    /// A model among the names becomes `-m NAME`.
+    pub fn take_model(&mut self, names: &mut Vec<String>) -> Result<()> {
+        let is_model = |name: &String| name.contains([':', '/']) || name.to_lowercase().ends_with(".gguf");
+        if let [name] = names.as_slice()
+            && is_model(name)
+        {
+            let after_program = usize::from(self.command.first().is_some_and(|word| !argv::looks_like_flag(word)));
+            self.command.splice(after_program..after_program, ["-m".into(), names.remove(0)]);
+        }
+        ensure!(
+            names.is_empty() || !(self.is_given() || names.iter().any(is_model)),
+            "name either profiles, or one model with `--card`"
+        );
+        let has_sizes = self.ram.or(self.other_use).or(self.headroom).is_some();
+        ensure!(
+            self.is_given()
+                || !(has_sizes || !self.card.is_empty() || self.runtime.is_some() || self.backend.is_some()),
+            "`--card` and its options judge a model or a command line: `fleet fit MODEL --card 3090`, or \
+             `fleet fit --card 3090 -- ARGS`"
+        );
+        Ok(())
     }
 
     fn ledger(&self) -> Ledger {
@@ -62,11 +88,17 @@ fn card(name: &str) -> Result<Card, cards::Error> {
     cards::find(name).or_else(|error| parse_size(name).map(Card::of_memory).map_err(|_| error))
 }
 
-pub fn report(args: &Args, retypes: &[Retype]) -> Result<Report> {
+pub fn with_target<T>(
+    args: &Args,
+    retypes: &[Retype],
+    set: Vec<Edit>,
+    act: impl FnOnce(&Target) -> Result<T>,
+) -> Result<T> {
     let backend = args.backend.or(args.card.first().map(|card| card.usual_backend));
     let backend = backend.context("name each GPU with `--card`, such as `--card 3090`, or pass `--backend cpu`")?;
     let build = args.runtime.as_deref().map(runtime::read_binary_or_help_file).transpose()?;
-    let settings = settings(&args.command, build.as_ref())?;
+    let mut settings = settings(&args.command, build.as_ref())?;
+    set.iter().for_each(|edit| edit.apply(&mut settings));
 
     let Files { name: file, model, draft, projector, loras } = files::read(&settings)?;
     let (model, cards) = (retype::apply(&model, retypes), Vec::from_iter(&args.card));
@@ -78,21 +110,22 @@ pub fn report(args: &Args, retypes: &[Retype]) -> Result<Report> {
         loras: &Vec::from_iter(&loras),
         ..Workload::new(&settings, &model, &cards)
     };
-    let estimate = memory::estimate(&workload).with_context(|| format!("cannot estimate {file}"))?;
-
+    let subject = Subject::of_command_line(workload, args.ledger());
+    subject.estimate(&set).map_err(|cause| anyhow!("cannot estimate {file}: {cause}"))?;
     let name = settings.text(Key::Alias).unwrap_or("server").to_owned();
-    let gpus = Vec::from_iter(0..cards.len());
-    let mut ledger = args.ledger();
-    let fits = ledger.has_room_for(&estimate, &gpus);
-    let advice = if fits { Vec::new() } else { memory::advise(&workload, &ledger, &gpus, &|_| false) };
-    if !fits && settings.text(Key::Fit) != Some("off") && build.as_ref().is_none_or(|build| build.supports(Key::Fit)) {
+    act(&Target { subject, name, host: None, is_running: true, build: build.as_ref(), fixed: set })
+}
+
+pub fn report(target: &Target) -> Result<Report> {
+    let report = target.report(&[])?;
+    let may_shrink = target.subject.settings(&target.fixed).text(Key::Fit) != Some("off")
+        && target.build.is_none_or(|build| build.supports(Key::Fit));
+    if may_shrink && report.fits() == Some(false) {
         output::note(
             "this is the server as asked for; with `--fit` on it may shrink its context or use the CPU instead",
         );
     }
-    ledger.charge(&name, &estimate, &gpus);
-    let server = ServerReport { name, is_running: true, gpus, estimate, fits, advice };
-    Ok(Report { hosts: vec![HostReport { name: None, ledger, servers: vec![server] }], unknown: Vec::new() })
+    Ok(report)
 }
 
 fn settings(command: &[String], build: Option<&Build>) -> Result<Settings> {

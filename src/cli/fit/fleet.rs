@@ -1,13 +1,17 @@
 //! `fit [NAME]...`: the fleet's servers, from its files and its lock.
 
+use anyhow::{Result, bail};
+
 use super::report::{HostReport, Report, ServerReport, Unknown};
 use super::retype::{self, Retype};
+use super::target::Target;
 use crate::cli::output;
 use crate::cli::selection::Selection;
 use crate::config::Host;
-use crate::llama::Key;
 use crate::memory::{self, Ledger, Workload};
+use crate::solve::Subject;
 use crate::survey::{Server, Survey};
+use crate::text::suggest;
 
 pub fn report(survey: &Survey, selection: &Selection, retypes: &[Retype]) -> Report {
     let mut report = Report::default();
@@ -56,9 +60,11 @@ fn host_report(survey: &Survey, host: &Host, chosen: &[&Server], retypes: &[Rety
     let servers = estimated.into_iter().map(|(server, gpus, estimate)| {
         let neighbours: Ledger = ledger.without(server.name());
         let fits = neighbours.has_room_for(&estimate, gpus);
-        let is_locked = |key: Key| server.profile.lock_on(key.name()).is_some();
-        let advise = |workload: &Workload| memory::advise(workload, &neighbours, gpus, &is_locked);
-        let advice = if fits { Vec::new() } else { with_retyped(server, retypes, advise).unwrap_or_default() };
+        let advise = |mut target: Target| {
+            target.subject.neighbours = neighbours;
+            Ok(target.subject.advise(&[]))
+        };
+        let advice = if fits { Vec::new() } else { with_target(survey, server, retypes, advise).unwrap_or_default() };
         let (name, is_running) = (server.name().into(), server.profile.is_running);
         ServerReport { name, is_running, gpus: gpus.clone(), estimate, fits, advice }
     });
@@ -67,4 +73,39 @@ fn host_report(survey: &Survey, host: &Host, chosen: &[&Server], retypes: &[Rety
 
 fn with_retyped<T>(server: &Server, retypes: &[Retype], act: impl FnOnce(&Workload) -> T) -> Option<T> {
     server.with_workload(|workload| act(&Workload { model: &retype::apply(workload.model, retypes), ..*workload })).ok()
+}
+
+pub fn only_server<'a>(survey: &'a Survey, selection: &Selection) -> Result<&'a Server<'a>> {
+    match Vec::from_iter(survey.servers.iter().filter(|server| selection.has(server.profile))).as_slice() {
+        [only] => Ok(only),
+        [] => bail!("there is no profile here to solve"),
+        several => bail!(
+            "`--solve` and `--grid` take one profile; {}",
+            suggest("", several.iter().map(|server| server.name()))
+        ),
+    }
+}
+
+/// Whether its own memory is known, and that of everything that runs beside it.
+pub fn can_be_judged(survey: &Survey, server: &Server) -> bool {
+    let is_known = |other: &Server| other.estimate.is_ok() || !other.profile.is_running;
+    server.estimate.is_ok() && survey.on_host(&server.profile.host).all(is_known)
+}
+
+pub fn with_target<T>(
+    survey: &Survey,
+    server: &Server,
+    retypes: &[Retype],
+    act: impl FnOnce(Target) -> Result<T>,
+) -> Result<T> {
+    let model = retype::apply(server.model()?, retypes);
+    let subject = Subject::of(survey, server)?;
+    act(Target {
+        subject: if retypes.is_empty() { subject } else { subject.with_model(&model) },
+        name: server.name().into(),
+        host: Some(server.profile.host.name.clone()),
+        is_running: server.profile.is_running,
+        build: server.build.as_deref().ok(),
+        fixed: Vec::new(),
+    })
 }

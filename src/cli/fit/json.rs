@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::report::{HostReport, Report, ServerReport};
+use crate::config::edit::Edit;
 use crate::memory::{Buffers, DeviceUse, GpuAccount, RamUse, RamVerdict};
 use crate::units::MIB;
 
@@ -22,7 +23,7 @@ pub fn render(report: &Report) -> Value {
 }
 
 /// To a hundredth, as llama-server logs sizes.
-fn mib(bytes: impl Into<i128>) -> Value {
+pub fn mib(bytes: impl Into<i128>) -> Value {
     let hundredths = (bytes.into() as f64 * 100.0 / MIB as f64).round();
     if hundredths % 100.0 == 0.0 { json!((hundredths / 100.0) as i64) } else { json!(hundredths / 100.0) }
 }
@@ -35,10 +36,7 @@ fn merged<const N: usize>(objects: [Value; N]) -> Value {
 
 fn instance(host: &HostReport, server: &ServerReport) -> Value {
     let estimate = &server.estimate;
-    let advice = server.advice.iter().map(|change| {
-        let settings = change.settings.iter().map(|(key, value)| (key.name().to_owned(), setting(value)));
-        json!({"set": Value::Object(settings.collect()), "cost": change.cost})
-    });
+    let advice = server.advice.iter().map(|change| json!({"set": edits(&change.edits), "cost": change.cost}));
     json!({
         "name": server.name,
         "host": host.name,
@@ -61,11 +59,19 @@ fn instance(host: &HostReport, server: &ServerReport) -> Value {
     })
 }
 
+/// An unset key is null.
+pub fn edits(edits: &[Edit]) -> Value {
+    Value::Object(
+        edits.iter().map(|edit| (edit.key.into(), edit.value.as_ref().map_or(Value::Null, setting))).collect(),
+    )
+}
+
 fn setting(value: &crate::llama::Value) -> Value {
     use crate::llama::Value::*;
     match value {
         Bool(flag) => json!(flag),
         Int(number) => json!(number),
+        Float(number) if number.fract() == 0.0 => json!(*number as i64),
         Float(number) => json!(number),
         Text(text) => json!(text),
         List(items) => items.iter().map(setting).collect(),

@@ -1,7 +1,8 @@
 //! What `fit` found, in either of its forms, before it is printed.
 
 use crate::gguf::Layers;
-use crate::memory::{Change, Estimate, LayerCache, Ledger};
+use crate::memory::{Estimate, LayerCache, Ledger};
+use crate::solve::Change;
 
 #[derive(Default)]
 pub struct Report {

@@ -12,6 +12,17 @@ use crate::units::show_size;
 const BAR_WIDTHS: (usize, usize) = (16, 60);
 
 pub fn render(report: &Report, width: usize, is_verbose: bool) -> String {
+    let verdict = match report.fits() {
+        Some(true) => paint(GOOD, "Fits.\n"),
+        Some(false) => paint(BAD, "Does not fit.\n"),
+        None => paint(BAD, "Cannot tell whether it fits.\n"),
+    };
+    let figures = figures(report, width, is_verbose);
+    if figures.is_empty() { verdict } else { figures + "\n" + &verdict }
+}
+
+/// All but the verdict.
+pub fn figures(report: &Report, width: usize, is_verbose: bool) -> String {
     let mut blocks = Vec::new();
     for host in &report.hosts {
         let title = host.name.as_ref().map(|name| paint(BOLD, name) + "\n").unwrap_or_default();
@@ -40,11 +51,6 @@ pub fn render(report: &Report, width: usize, is_verbose: bool) -> String {
         )
     });
     blocks.push(unknown.collect());
-    blocks.push(match report.fits() {
-        Some(true) => paint(GOOD, "Fits.\n"),
-        Some(false) => paint(BAD, "Does not fit.\n"),
-        None => paint(BAD, "Cannot tell whether it fits.\n"),
-    });
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
 }

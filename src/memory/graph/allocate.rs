@@ -51,6 +51,7 @@ pub(super) fn replay(nodes: &[Node], steps: &[Step], is_pipelined: bool) -> PerP
     }
     for place in Place::all() {
         demands[place].buffer += replay.arenas[place].high_water();
+        demands[place].waste = replay.arenas[place].waste();
     }
     demands
 }

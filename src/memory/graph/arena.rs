@@ -8,6 +8,8 @@ pub struct Arena {
     gaps: Vec<Range<u64>>,
     top: u64,
     high_water: u64,
+    in_use: u64,
+    most_in_use: u64,
 }
 
 impl Arena {
@@ -15,8 +17,15 @@ impl Arena {
         self.high_water
     }
 
+    /// How much lower the high water would be, had no gap ever been left.
+    pub fn waste(&self) -> u64 {
+        self.high_water - self.most_in_use
+    }
+
     /// Takes the start of the smallest gap that is large enough, the last of equals, or else grows.
     pub fn take(&mut self, bytes: u64) -> u64 {
+        self.in_use += bytes;
+        self.most_in_use = self.most_in_use.max(self.in_use);
         let length = |gap: &Range<u64>| gap.end - gap.start;
         let fitting = self.gaps.iter().enumerate().rev().filter(|(_, gap)| length(gap) >= bytes);
         let Some((index, _)) = fitting.min_by_key(|(_, gap)| length(gap)) else {
@@ -33,6 +42,7 @@ impl Arena {
     }
 
     pub fn give_back(&mut self, offset: u64, bytes: u64) {
+        self.in_use -= bytes;
         let mut freed = offset..offset + bytes;
         let mut index = self.gaps.partition_point(|gap| gap.start < offset);
         if self.gaps.get(index).is_some_and(|after| after.start == freed.end) {
@@ -58,7 +68,7 @@ mod tests {
         arena.give_back(large, 100);
         assert_eq!(arena.take(1), 0);
         assert_eq!(arena.take(100), 101);
-        assert_eq!(arena.high_water(), 201);
+        assert_eq!((arena.high_water(), arena.waste()), (201, 99));
     }
 
     #[test]

@@ -89,6 +89,8 @@ impl Node {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Demand {
     pub buffer: u64,
+    /// The part of the buffer that is there only because of the gaps between tensors.
+    pub waste: u64,
     pub scratch: u64,
     pub needs_blas: bool,
     /// The largest weight that is copied here from the host for prefill.

@@ -42,7 +42,8 @@ fn check(survey: &Survey, sink: &mut Sink) {
                 format!("{} has {total} of RAM, and its servers need {required}", host.name),
                 help,
             )
-            .about(users().map(|(server, _)| server.name()));
+            .about([largest.name()])
+            .about(users().map(|(server, _)| server.name()).filter(|name| *name != largest.name()));
         }
     }
 }

@@ -16,7 +16,9 @@ pub static RULE: Rule = Rule {
     check: Check::Fleet(check),
 };
 
-const ADVICE_SHOWN: usize = 3;
+const NEIGHBOURS_SHOWN: usize = 3;
+/// `solve` puts settings that fit in its place, if it finds any.
+const HELP: &str = "stop a server, or move one to another card; `fleet fit` shows what takes the memory";
 
 fn check(survey: &Survey, sink: &mut Sink) {
     for server in survey.servers.iter().filter(|server| server.profile.is_running) {
@@ -41,8 +43,8 @@ fn check(survey: &Survey, sink: &mut Sink) {
                 format!("{} servers need", users.len())
             };
             let message = format!("card {index} of {} ({card}) is {short} short: {who} {budget}", host.name);
-            let finding = sink.add(largest.place(Key::CtxSize), message, help(survey, largest));
-            for (server, budget) in users.iter().skip(1).take(ADVICE_SHOWN) {
+            let finding = sink.add(largest.place(Key::CtxSize), message, HELP);
+            for (server, budget) in users.iter().skip(1).take(NEIGHBOURS_SHOWN) {
                 finding.with_related(
                     server.place(Key::CtxSize),
                     format!("`{}` takes {}", server.name(), show_size(*budget)),
@@ -51,13 +53,4 @@ fn check(survey: &Survey, sink: &mut Sink) {
             finding.about(users.iter().map(|(server, _)| server.name()));
         }
     }
-}
-
-fn help(survey: &Survey, server: &Server) -> String {
-    let advice: Vec<String> =
-        survey.advice(server).iter().take(ADVICE_SHOWN).map(|change| format!("`{change}`")).collect();
-    if advice.is_empty() {
-        return "stop a server, or move one to another card; `fleet fit` shows what takes the memory".into();
-    }
-    format!("`{}` fits with {}; `fleet fit` shows more", server.name(), advice.join(", or "))
 }

@@ -1,0 +1,99 @@
+//! The values that a key is tried at, the best first.
+
+use super::{Goal, Knob, Subject};
+use crate::config::edit::Edit;
+use crate::llama::{Key, Value};
+
+/// llama-server rounds each slot's cache up to this.
+const CONTEXT_STEP: u64 = 256;
+const UBATCH_STEP: u64 = 256;
+/// Below this, llama.cpp no longer computes a batch of RAM's weights on the card.
+const SMALLEST_UBATCH: u64 = 32;
+const MOST_SLOTS: u64 = 256;
+const MOST_TOKENS: u64 = i32::MAX as u64;
+
+pub struct Ladder {
+    knob: Knob,
+    pub values: Vec<u64>,
+    /// Why no value is better than the first.
+    pub limit: &'static str,
+    every_layer: u64,
+}
+
+impl Ladder {
+    /// `edits` are those made so far, and `later` the goals that are still open.
+    pub fn new(subject: &Subject, edits: &[Edit], goal: &Goal, later: &[Goal], is_total_solved: bool) -> Ladder {
+        let (knob, least, most) = (goal.knob, *goal.range.start(), *goal.range.end());
+        let Ok(extent) = subject.extent(edits) else {
+            return Ladder { knob, values: Vec::new(), limit: "", every_layer: 0 };
+        };
+        let settings = subject.settings(edits);
+        let longest = extent.longest_slot.unwrap_or(MOST_TOKENS / MOST_SLOTS);
+        let longest = settings.int(Key::KvUnifiedPerSlot).map_or(longest, |cap| longest.min(cap as u64));
+        // One slot may take a whole pool, so a pool is no longer than a slot unless slots have a cap.
+        let is_one_slot_long =
+            !settings.has(Key::KvUnifiedPerSlot) && (extent.streams < extent.slots || settings.is_on(Key::KvUnified));
+        let open_slots = later.iter().find(|goal| goal.knob == Knob::Parallel);
+        let slots = open_slots.map_or(extent.slots, |goal| MOST_SLOTS.min(*goal.range.end()).max(1));
+        let (top, limit) = match knob {
+            Knob::CtxSize if is_one_slot_long => (longest, "the trained length"),
+            Knob::CtxSize => (longest.saturating_mul(slots).min(MOST_TOKENS), "the trained length for each slot"),
+            Knob::CtxPerSlot => (longest.min(MOST_TOKENS / slots), "the trained length"),
+            Knob::Parallel if extent.batch < MOST_SLOTS => (extent.batch, "`batch_size` allows no more"),
+            Knob::Parallel => (MOST_SLOTS, "the most that llama-server takes"),
+            Knob::UbatchSize => (extent.batch, "`batch_size` allows no more"),
+            Knob::NGpuLayers => (extent.layers + 1, "every layer"),
+            Knob::NCpuMoe => (extent.expert_layers, "every expert is on a card"),
+            Knob::TensorSplit => (0, ""),
+        };
+        let is_cut = if knob == Knob::NCpuMoe { least > 0 } else { most < top };
+        let top = top.min(most);
+        let steps = |step: u64| (1..=top.saturating_sub(1) / step).rev().map(move |count| count * step);
+        let mut values: Vec<u64> = match knob {
+            Knob::CtxSize if open_slots.is_none() => {
+                std::iter::once(top).chain(steps(CONTEXT_STEP * extent.streams)).collect()
+            }
+            Knob::CtxSize | Knob::CtxPerSlot => std::iter::once(top).chain(steps(CONTEXT_STEP)).collect(),
+            Knob::UbatchSize => {
+                let small = [4, 2, 1].map(|times| times * SMALLEST_UBATCH).into_iter().filter(|&size| size < top);
+                std::iter::once(top).chain(steps(UBATCH_STEP)).chain(small).collect()
+            }
+            Knob::Parallel
+                if !subject.keeps_slot_length(edits)
+                    && !later.iter().any(|goal| goal.knob.setting() == Key::CtxSize) =>
+            {
+                // Slots that divide a total are each no shorter than one step, and no longer than was trained.
+                let total = settings
+                    .int(Key::CtxSize)
+                    .filter(|&tokens| tokens > 0)
+                    .map_or(extent.context, |tokens| tokens as u64);
+                let fewest = if is_total_solved && !is_one_slot_long { total.div_ceil(longest.max(1)) } else { 1 };
+                (fewest..=top.min((total / CONTEXT_STEP).max(1))).rev().collect()
+            }
+            Knob::Parallel => (1..=top).rev().collect(),
+            Knob::NGpuLayers => (0..=top).rev().collect(),
+            Knob::NCpuMoe | Knob::TensorSplit => (0..=top).collect(),
+        };
+        values.retain(|&value| value >= least && (value > 0 || !knob.is_steady()));
+        // An end of the range that lies between two steps is a value too.
+        if knob.is_steady() && (1..top).contains(&least) && values.last() != Some(&least) {
+            values.push(least);
+        }
+        let limit = match values.first() {
+            _ if is_cut => "the end of the range",
+            Some(&first) if knob == Knob::Parallel && first < top => "no slot can be shorter",
+            _ => limit,
+        };
+        Ladder { knob, values, limit, every_layer: extent.layers + 1 }
+    }
+
+    pub fn edit(&self, value: u64) -> Edit {
+        let is_all = self.knob == Knob::NGpuLayers && value == self.every_layer;
+        Edit { key: self.knob.name(), value: Some(if is_all { Value::text("all") } else { Value::Int(value as i64) }) }
+    }
+
+    /// The edits so far, and this key at a value.
+    pub fn after(&self, edits: &[Edit], value: u64) -> Vec<Edit> {
+        [edits, &[self.edit(value)]].concat()
+    }
+}
