@@ -188,7 +188,8 @@ impl Document {
                 (start, end) = (before.len(), self.text.len() - next_line.len());
             }
         } else if after.starts_with(',') {
-            end = self.text.len() - rest.len();
+            // A comment needs the space before it.
+            end = self.text.len() - if rest.starts_with('#') { after.len() - 1 } else { rest.len() };
         } else {
             start = before.strip_suffix(',').map_or(start, str::len);
         }
