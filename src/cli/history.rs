@@ -51,7 +51,13 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
         Format::Text => {
             let head = ["RUN", "HOST", "GEN", "TIME (UTC)", "USER", "COMMIT", "COMMAND", "CHANGES"]
                 .map(|title| paint(BOLD, title));
-            output::print(output::table(&[vec![head.to_vec()], rows.iter().map(Row::cells).collect()].concat(), &[]))?;
+            let cells: Vec<_> = rows.iter().map(Row::cells).collect();
+            output::print(output::fitted_table(
+                head.into(),
+                &cells,
+                &[],
+                output::terminal_width().unwrap_or(usize::MAX),
+            ))?;
         }
     }
     for host in &histories {

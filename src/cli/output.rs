@@ -83,13 +83,15 @@ fn labelled(style: Style, label: &str, text: impl Display) {
     progress(format_args!("{}: {}", paint(style, label), printable(&text.to_string())));
 }
 
-/// The terminal's columns, or `COLUMNS`, or 100 when output goes elsewhere.
+/// The columns to lay text out in, which are 100 when output goes elsewhere.
 pub fn width() -> usize {
+    terminal_width().unwrap_or(100)
+}
+
+/// The terminal's columns, or `COLUMNS`.
+pub fn terminal_width() -> Option<usize> {
     let declared = || std::env::var("COLUMNS").ok()?.parse().ok();
-    terminal_size::terminal_size_of(std::io::stdout())
-        .map(|(columns, _)| columns.0.into())
-        .or_else(declared)
-        .unwrap_or(100)
+    terminal_size::terminal_size_of(std::io::stdout()).map(|(columns, _)| columns.0.into()).or_else(declared)
 }
 
 /// The columns that styled text takes.
@@ -110,6 +112,25 @@ pub fn table(rows: &[Vec<String>], right: &[usize]) -> String {
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
+}
+
+/// A table less its empty columns. Where that is too wide, each row is a paragraph that names its cells.
+pub fn fitted_table(head: Vec<String>, rows: &[Vec<String>], right: &[usize], width: usize) -> String {
+    let used: Vec<usize> = (0..head.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
+    let kept = |row: &Vec<String>| used.iter().map(|&column| row[column].clone()).collect();
+    let right: Vec<usize> = (0..used.len()).filter(|&place| right.contains(&used[place])).collect();
+    let lined_up = table(&[&head].into_iter().chain(rows).map(kept).collect::<Vec<_>>(), &right);
+    if lined_up.lines().all(|line| text_width(line) <= width) {
+        return lined_up;
+    }
+    let paragraph = |row: &Vec<String>| {
+        let named =
+            head.iter().zip(row).filter(|(_, cell)| !cell.is_empty()).map(|(title, cell)| {
+                if text_width(title) == 0 { format!("{cell} ") } else { format!("{title} {cell} ") }
+            });
+        fill(named, width, 0)
+    };
+    rows.iter().map(paragraph).collect()
 }
 
 /// The lines that differ, indented and coloured.
@@ -141,13 +162,18 @@ pub fn utc(seconds: u64) -> String {
 
 /// Styled text as indented lines that fit the width, broken at spaces. Later lines are indented further.
 pub fn wrap(text: &str, width: usize, indent: usize) -> String {
+    fill(text.split(' ').filter(|_| !text.is_empty()), width, indent)
+}
+
+fn fill(words: impl Iterator<Item = impl AsRef<str>>, width: usize, indent: usize) -> String {
     let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ').filter(|_| !text.is_empty()) {
+    for word in words {
+        let word = word.as_ref();
         match lines.last_mut() {
             Some(line) if text_width(line) + 1 + text_width(word) <= width => line.extend([" ", word]),
             Some(_) => lines.push(" ".repeat(indent + 2) + word),
             None => lines.push(" ".repeat(indent) + word),
         }
     }
-    lines.into_iter().map(|line| line + "\n").collect()
+    lines.into_iter().map(|line| line.trim_end().to_owned() + "\n").collect()
 }

@@ -85,7 +85,6 @@ pub enum Event {
         repeats: u32,
     },
     Tried {
-        index: usize,
         result: Result<Measured, String>,
         log: Vec<String>,
     },

@@ -215,3 +215,17 @@ fn servers_load_one_at_a_time_at_boot() {
     scene.bed.sh("den", "rm /tmp/fault-first").exits(0);
     scene.status_when("second", |row| row["state"] == "ready");
 }
+
+#[test]
+fn a_replaced_unit_that_was_stopped_stays_so_when_another_host_fails() {
+    let scene = scene!(&["a", "b"], "user");
+    let unit = "[Service]\nExecStart=/bin/sleep infinity\n[Install]\nWantedBy=default.target\n";
+    let install = format!("mkdir -p .config/systemd/user && printf '{unit}' >.config/systemd/user/old.service");
+    scene.bed.ssh("a", &format!("{install} && systemctl --user enable old")).exits(0);
+    scene.bed.sh("b", "echo out-of-memory >/tmp/fault-two").exits(0);
+    scene.files.profile("one", "host: a\nruntime: stand-in\nreplaces: old.service");
+    scene.files.profile("two", "host: b\nruntime: stand-in");
+    scene.fleet("apply --yes").exits(1).says("since another host failed");
+    let state = scene.bed.ssh("a", "systemctl --user is-enabled old; systemctl --user is-active old").stdout;
+    assert_eq!(state, "enabled\ninactive\n");
+}

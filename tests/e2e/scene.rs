@@ -208,6 +208,11 @@ impl Running {
         }
     }
 
+    /// As Ctrl-C does.
+    pub fn interrupt(&self) {
+        run(Command::new("kill").args(["-INT", &self.child.id().to_string()])).exits(0);
+    }
+
     pub fn finish(mut self) -> Ran {
         std::io::Read::read_to_string(&mut self.output, &mut self.seen).unwrap();
         Ran {

@@ -43,9 +43,13 @@ def props():
 
 
 def completion():
-    while has("slow-answer"):
+    ubatch = int(option("--ubatch-size"))
+    while has("slow-answer") or has(f"stall-with-ubatch-{ubatch}"):
         time.sleep(0.05)
-    return {"content": " Paris", "tokens": [1, 2, 3, 4]}
+    if has(f"crash-with-{option('--threads')}-threads"):
+        os.abort()
+    timings = {"prompt_n": 1, "prompt_per_second": ubatch, "predicted_per_second": 50}
+    return {"content": " Paris", "tokens": [1, 2, 3, 4], "timings": timings}
 
 
 ROUTES = {

@@ -5,7 +5,7 @@ mod prose;
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::host::Host;
 use super::start::{Events, Failure, start_unless};
@@ -32,13 +32,13 @@ impl Bench<'_> {
         for (index, (id, candidate)) in self.sweep.candidates.iter().enumerate() {
             let started = Instant::now();
             if self.must_end_within(pace.quickest_trial.unwrap_or_default() + pace.slowest_load) {
-                break;
+                return self.end_early();
             }
             (self.events)(Event::Trying(index));
             let must_end = || self.must_end_within(pace.slowest_load);
             let result = self.try_out(candidate, &must_end);
             if result.is_err() && must_end() {
-                break;
+                return self.end_early();
             }
             let (result, log) = match result {
                 Ok(measured) => (Ok(measured), Vec::new()),
@@ -46,9 +46,15 @@ impl Bench<'_> {
             };
             result.iter().for_each(|measured| pace.note(started.elapsed(), measured));
             self.host.store.save_trial(id, Trial { time: unix_time(), result: result.clone() })?;
-            (self.events)(Event::Tried { index, result, log });
+            (self.events)(Event::Tried { result, log });
             self.host.stop(&self.sweep.server)?;
         }
+        Ok(())
+    }
+
+    /// Running out of budget is what was asked for.
+    fn end_early(&self) -> Result<()> {
+        ensure!(!(self.is_abandoned)(), "the sweep was cut short, since its controller went away");
         Ok(())
     }
 

@@ -5,7 +5,7 @@ mod bare;
 mod files;
 mod fleet;
 mod grid;
-mod json;
+pub(super) mod json;
 mod report;
 mod retype;
 mod solve;

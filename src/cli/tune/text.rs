@@ -1,0 +1,159 @@
+//! A report for people: a table, a plot, and what they come to.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use super::plot::{self, Point};
+use super::report::{Fate, Report, Row};
+use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, WARN, paint};
+use crate::text::{count, printable};
+use crate::tune::{Candidate, Goal, Lineup, Score, Speed};
+
+pub fn render(report: &Report, width: usize) -> String {
+    let paragraph = |lines: Vec<String>| lines.iter().map(|line| output::wrap(line, width, 0)).collect::<String>();
+    let point = |(index, row): (usize, &Row)| {
+        let (score, is_trade_off) = (row.score()?, report.ranking.trade_offs.contains(&index));
+        Some(Point { label: row.label, prefill: score.prefill.mean, generation: score.generation.mean, is_trade_off })
+    };
+    let points: Vec<Point> = report.rows.iter().enumerate().filter_map(point).collect();
+    let mut parts = Vec::new();
+    if !points.is_empty() {
+        parts.push(paragraph(vec![heading(report)]) + &table(report, width));
+    }
+    parts.push(paragraph(report.rows.iter().filter_map(|row| unmeasured(report.lineup, row)).collect()));
+    if points.len() > 1 {
+        let legend = paint(DIM, "In brackets: the best trade-offs, which nothing else beats.");
+        parts.push(plot::render(&points, width) + &paragraph(vec![legend]));
+    }
+    parts.push(paragraph([speculation(report), verdict(report)].into_iter().flatten().collect()));
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}
+
+/// `1221` or `48.7`: about as many digits as a measurement is good for.
+pub fn speed(tokens_per_second: f64) -> String {
+    format!("{tokens_per_second:.*}", decimals(tokens_per_second))
+}
+
+fn decimals(tokens_per_second: f64) -> usize {
+    [100.0, 1.0].into_iter().filter(|&limit| tokens_per_second < limit).count()
+}
+
+/// `n_cpu_moe 32, ubatch_size 1024`.
+pub fn settings(lineup: &Lineup, candidate: &Candidate) -> String {
+    let pairs = lineup.keys.iter().zip(&candidate.values).map(|(key, value)| printable(&format!("{key} {value}")));
+    Some(pairs.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty()).unwrap_or("as it is".into())
+}
+
+fn heading(report: &Report) -> String {
+    format!(
+        "{} on {}: {} tokens in and {} out, {} times each. Speeds are tokens a second.",
+        paint(BOLD, report.name),
+        report.host,
+        report.prompt_tokens().unwrap_or_default(),
+        report.load.generated_tokens,
+        report.load.repeats
+    )
+}
+
+fn table(report: &Report, width: usize) -> String {
+    let with_spread = |speed: &Speed| format!("{0:.2$} ±{1:.2$}", speed.mean, speed.deviation, decimals(speed.mean));
+    let by_card = |mib: &BTreeMap<usize, u64>| mib.values().map(u64::to_string).collect::<Vec<_>>().join("+");
+    let titles = ["prefill", "generation", "request", "accepted", "VRAM MiB", "estimate", "RAM MiB", ""];
+    let head =
+        [&[""], report.lineup.keys.as_slice(), &titles].concat().iter().map(|title| paint(BOLD, title)).collect();
+    let line = |(index, row): (usize, &Row)| {
+        let Fate::Measured(measured, score) = &row.fate else { return None };
+        let mut cells = vec![paint(BOLD, row.label)];
+        cells.extend(row.candidate.values.iter().map(|value| printable(value)));
+        cells.extend([
+            with_spread(&score.prefill),
+            with_spread(&score.generation),
+            format!("{:.2} s", 1.0 / score.requests.mean),
+            score.acceptance.map(|share| format!("{:.0}%", share * 100.0)).unwrap_or_default(),
+            by_card(&measured.peak_mib),
+            by_card(&row.estimated_mib()),
+            if row.estimated_mib().is_empty() { measured.resident_mib.to_string() } else { String::new() },
+            remarks(report, index),
+        ]);
+        Some(cells)
+    };
+    let rows: Vec<Vec<String>> = report.rows.iter().enumerate().filter_map(line).collect();
+    let right: Vec<usize> = (1..report.lineup.keys.len() + titles.len()).collect();
+    output::fitted_table(head, &rows, &right, width)
+}
+
+fn remarks(report: &Report, index: usize) -> String {
+    let remarks = [
+        (report.ranking.best == Some(index), paint(GOOD, "best")),
+        (report.ranking.tied.contains(&index), "tie".into()),
+        (report.rows[index].candidate.is_current(), "current".into()),
+    ];
+    remarks.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect::<Vec<_>>().join(", ")
+}
+
+fn unmeasured(lineup: &Lineup, row: &Row) -> Option<String> {
+    let what = match row.fate {
+        Fate::Measured(..) => return None,
+        Fate::Failed(cause) => format!("{}: {}", paint(BAD, "failed"), printable(cause)),
+        Fate::LeftOut(reason) => format!("{}: {}", paint(DIM, "was left out"), printable(reason)),
+        Fate::NotReached => paint(WARN, "was not reached"),
+    };
+    Some(format!("{} ({}) {what}", paint(BOLD, row.label), settings(lineup, row.candidate)))
+}
+
+fn speculation(report: &Report) -> Option<String> {
+    let [(with_label, with), (without_label, without)] = report.speculation()?;
+    let change = percent(&with.generation, &without.generation);
+    let effect = match with.generation.compare(&without.generation) {
+        Ordering::Less => paint(BAD, format_args!("Speculation makes generation {change} slower")),
+        Ordering::Greater => paint(GOOD, format_args!("Speculation makes generation {change} faster")),
+        Ordering::Equal => paint(WARN, "Speculation makes no difference that can be told from noise"),
+    };
+    let kept = with
+        .acceptance
+        .map_or("Nothing was drafted".into(), |share| format!("{:.0}% of drafted tokens were accepted", share * 100.0));
+    let [with, without] = [with, without].map(|score| speed(score.generation.mean));
+    Some(format!(
+        "{effect}: {with} tokens a second with it ({with_label}), and {without} without ({without_label}). {kept}."
+    ))
+}
+
+/// How far one speed is from another, whichever way.
+fn percent(new: &Speed, old: &Speed) -> String {
+    format!("{:.0}%", (new.mean / old.mean - 1.0).abs() * 100.0)
+}
+
+fn verdict(report: &Report) -> Option<String> {
+    let best = report.best()?;
+    let goal = match report.goal {
+        Goal::Generation => "generation",
+        Goal::Prefill => "prefill",
+        Goal::Balanced => "a whole request",
+    };
+    let mut sentences = vec![paint(BOLD, format_args!("Best for {goal}: {}.", best.label))];
+    let tied: Vec<String> = report.ranking.tied.iter().map(|&index| report.rows[index].label.into()).collect();
+    if !tied.is_empty() {
+        sentences.push(format!("It is a tie with {}: the difference is within the noise.", tied.join(", ")));
+    }
+    if best.candidate.is_current() {
+        sentences.push("Those are the current settings, so there is nothing to change.".into());
+    } else if let Some((new, old)) = best.score().zip(report.current().and_then(Row::score)) {
+        sentences.push(against_current(new, old));
+    }
+    if report.not_reached() > 0 {
+        sentences
+            .push(format!("Run the command again to measure the {} left.", count(report.not_reached(), "candidate")));
+    }
+    Some(sentences.join(" "))
+}
+
+fn against_current(new: &Score, old: &Score) -> String {
+    let [prefill, generation] =
+        [Goal::Prefill, Goal::Generation].map(|goal| match new.at(goal).compare(old.at(goal)) {
+            Ordering::Less => format!("{} slower", percent(new.at(goal), old.at(goal))),
+            Ordering::Equal => "the same".into(),
+            Ordering::Greater => format!("{} faster", percent(new.at(goal), old.at(goal))),
+        });
+    format!("Beside the current settings, its prefill is {prefill} and its generation {generation}.")
+}
