@@ -3,6 +3,7 @@
 
 pub mod builds;
 pub mod generated;
+pub mod hub;
 pub mod real;
 pub mod run;
 pub mod skeletons;
