@@ -3,6 +3,7 @@
 mod binary;
 mod boot;
 mod detached;
+mod discover;
 mod doctor;
 mod downloads;
 mod foreground;
@@ -51,6 +52,7 @@ pub fn serve() -> Result<()> {
 
 fn answer(request: Request) -> Result<()> {
     match request {
+        Request::Discover(query) => reply(discover::discover(query)?),
         Request::Inventory(query) => reply(inventory::take(&query)),
         Request::Observe { site, wanted } => reply(observe::observe(&Host::open(site)?, &wanted)?),
         Request::Shortfall { site, downloads } => reply(downloads::shortfall(site, &downloads)?),

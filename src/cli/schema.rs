@@ -50,14 +50,12 @@ fn folder_from(fleet_folder: &Path) -> &'static str {
 }
 
 /// How a file of this fleet names its schema.
-#[allow(dead_code)]
 pub fn link(document: Document, fleet_folder: &Path) -> String {
     let up = if document == Document::Profile { "../" } else { "" };
     format!("{up}{}/{}", folder_from(fleet_folder), document.file_name())
 }
 
 /// Writes the schemas that `link` names, unless they are there. The fleet's folder must exist.
-#[allow(dead_code)]
 pub fn provide(fleet_folder: &Path) -> Result<()> {
     let folder = fleet_folder.join(folder_from(fleet_folder));
     let mut missing = Document::ALL.into_iter().filter(|document| !folder.join(document.file_name()).exists());

@@ -17,6 +17,12 @@ pub enum Systemd {
     None,
 }
 
+impl Systemd {
+    pub fn default_state_dir(self, fleet: &str) -> String {
+        format!("{}/llama-fleet/{fleet}", if self == Systemd::System { "/var/lib" } else { "~/.local/state" })
+    }
+}
+
 #[derive(Debug)]
 pub struct Host {
     pub name: String,
@@ -87,8 +93,7 @@ impl Host {
             Some("none") => Systemd::None,
             _ => Systemd::User,
         };
-        let state_root = if systemd == Systemd::System { "/var/lib" } else { "~/.local/state" };
-        let state_dir = tree.string("state_dir").unwrap_or_else(|| format!("{state_root}/llama-fleet/{fleet_name}"));
+        let state_dir = tree.string("state_dir").unwrap_or_else(|| systemd.default_state_dir(fleet_name));
         let download_dir =
             tree.string("download_dir").unwrap_or_else(|| format!("{}/downloads", state_dir.trim_end_matches('/')));
         Host {

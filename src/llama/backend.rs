@@ -33,6 +33,12 @@ impl Backend {
         }
     }
 
+    /// What a build is for, by what its `--list-devices` printed.
+    pub fn of_devices(listing: &str) -> Backend {
+        let is_listed = |backend: &Backend| listing.contains(&format!("{}:", backend.device_name(0)));
+        Self::ALL.into_iter().find(is_listed).unwrap_or(Backend::Cpu)
+    }
+
     /// The variable that confines a process to some cards, and numbers them from 0 in its order.
     pub fn visibility_variable(self) -> Option<&'static str> {
         match self {

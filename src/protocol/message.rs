@@ -9,6 +9,8 @@ use super::{Download, Event, FetchQuery, Server, Site, Transaction, Transfer};
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
+    /// Answered with what a first fleet can be made of.
+    Discover(DiscoveryQuery),
     /// Answered with the facts that a lock holds.
     Inventory(InventoryQuery),
     /// Answered with `Observed`.
@@ -27,6 +29,17 @@ pub enum Request {
     Doctor { site: Site, runtimes: Vec<RuntimeQuery>, locked_mib: u64 },
     /// Answered with the llama-servers that run on the host.
     Running,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DiscoveryQuery {
+    /// Where the agent was put for the question.
+    pub site: Site,
+    /// Where to look for llama-server and for models, in place of the usual folders.
+    pub bin: Option<String>,
+    pub models: Vec<String>,
+    /// What llama-server is run with.
+    pub env: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

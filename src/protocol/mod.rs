@@ -19,7 +19,7 @@ pub use generation::{
 };
 pub use launch::{Launch, Pins};
 pub use layout::{Layout, Manager, Site, expand_home, expand_variable, own_home, unit_name};
-pub use message::{Greeting, InventoryQuery, LogLine, LogQuery, Message, Request, RuntimeQuery};
+pub use message::{DiscoveryQuery, Greeting, InventoryQuery, LogLine, LogQuery, Message, Request, RuntimeQuery};
 pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle};
 pub use status::{ProcessId, ServerState, Status};
 pub use transaction::{Change, Event, Outcome, Step, Transaction};

@@ -6,6 +6,7 @@ mod support;
 
 mod fetch;
 mod headers;
+mod init;
 mod pins;
 
 use std::path::PathBuf;

@@ -2,7 +2,7 @@
 
     hub.py FOLDER ADDRESS [CERTIFICATE_AND_KEY]
 
-FOLDER holds api/OWNER/REPO/REVISION.json, files/OWNER/REPO/COMMIT/PATH, and faults.json, which is read for each request.
+FOLDER holds api/OWNER/REPO/REVISION.json, files/OWNER/REPO/COMMIT/PATH, and faults.json, read afresh each time.
 Each request is added to requests.jsonl. The Hub's address is printed, and it ends when stdin closes.
 """
 

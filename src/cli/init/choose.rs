@@ -1,0 +1,144 @@
+//! Which models get a profile, and with what settings. Lint judges each candidate, so what is written passes it.
+
+use std::cmp::Reverse;
+
+use anyhow::{Result, bail};
+
+use super::draft::{Draft, Profile};
+use crate::config::write::{Entry, Yaml};
+use crate::gguf::Digest;
+use crate::lint::{self, Severity};
+use crate::solve::{Knob, Subject};
+use crate::survey::Survey;
+
+const MOST_PROFILES: usize = 6;
+/// The longest is enough for most uses, and leaves a card room for more.
+const CONTEXTS: [u64; 4] = [32_768, 16_384, 8192, 4096];
+/// Ways to move part of a model to RAM, the one that costs less speed first.
+const SPILLS: [Knob; 2] = [Knob::NCpuMoe, Knob::NGpuLayers];
+const SPILLED_CONTEXT: u64 = 8192;
+/// An encoder computes a whole text in one batch, whose memory grows with its square.
+const ENCODER_CONTEXT: u64 = 2048;
+const RANK_POOLING: u64 = 4;
+/// These draft tokens for another model, and serve nothing by themselves.
+const DRAFT_ARCHITECTURES: [&str; 3] = ["eagle3", "dflash", "gemma4-assistant"];
+/// No setting cures this.
+const TOLERATED: &str = "guessed-estimate";
+
+pub struct Choice {
+    /// The first one runs.
+    pub profiles: Vec<Profile>,
+    /// Each model's path, and why it has no profile.
+    pub left_out: Vec<(String, String)>,
+}
+
+pub fn profiles(draft: &Draft) -> Result<Choice> {
+    if let Some(problem) = draft.read(&[]).problems.first() {
+        bail!("{}; {}", problem.message, problem.help);
+    }
+    let (mut fitting, mut left_out, mut seen) = (Vec::new(), Vec::new(), Vec::new());
+    for (path, digest) in draft.facts().models.iter().filter(|(_, digest)| is_servable(digest)) {
+        if !seen.contains(&&digest.identity) {
+            seen.push(&digest.identity);
+            match first_that_fits(draft, path, digest) {
+                Ok(profile) => fitting.push((rank(draft, &profile, digest), profile)),
+                Err(reason) => left_out.push((path.clone(), reason)),
+            }
+        }
+    }
+    fitting.sort_by_key(|(rank, _)| *rank);
+
+    let (mut profiles, mut ports) = (Vec::<Profile>::new(), draft.found.free_ports.iter().take(MOST_PROFILES));
+    for (_, profile) in fitting {
+        let Some(&port) = ports.next() else {
+            left_out.push((profile.model, format!("it fits, but {MOST_PROFILES} profiles are enough to start with")));
+            continue;
+        };
+        let mut names =
+            (1..).map(|number| if number == 1 { profile.name.clone() } else { format!("{}-{number}", profile.name) });
+        let name = names.find(|name| profiles.iter().all(|earlier| earlier.name != *name)).unwrap_or_default();
+        profiles.push(Profile { name, port, is_running: profiles.is_empty(), ..profile });
+    }
+    Ok(Choice { profiles, left_out })
+}
+
+/// llama.cpp's own `models` folder holds vocabularies, which have no tensors.
+fn is_servable(digest: &Digest) -> bool {
+    digest.role() == "model"
+        && !digest.tensors.is_empty()
+        && !DRAFT_ARCHITECTURES.contains(&digest.architecture.as_str())
+}
+
+/// Chat models first: the largest that the cards hold whole, and otherwise the smallest, which is the fastest.
+fn rank(draft: &Draft, profile: &Profile, digest: &Digest) -> (bool, Reverse<u64>, u64) {
+    let is_spilled = profile.more.iter().any(|entry| SPILLS.iter().any(|knob| knob.name() == entry.key));
+    let on_cards = if draft.uses_cards() && !is_spilled { digest.identity.bytes } else { 0 };
+    (is_encoder(digest), Reverse(on_cards), digest.identity.bytes)
+}
+
+fn is_encoder(digest: &Digest) -> bool {
+    digest.pooling_type().is_some_and(|pooling| pooling > 0) || digest.count("attention.causal") == Some(0)
+}
+
+/// The longest context that fits whole or, failing that, the least that must move to RAM.
+fn first_that_fits(draft: &Draft, path: &str, digest: &Digest) -> Result<Profile, String> {
+    let profile = |context: u64| {
+        let context = context.min(digest.trained_context().unwrap_or(context));
+        Profile { name: name_for(path), model: path.into(), port: 8080, is_running: true, context, more: Vec::new() }
+    };
+    if is_encoder(digest) {
+        let service = if digest.pooling_type() == Some(RANK_POOLING) { "reranking" } else { "embeddings" };
+        let mut encoder = profile(ENCODER_CONTEXT);
+        encoder.more.push(Entry::new(service, Yaml::bare(true)));
+        encoder.more.extend(["batch_size", "ubatch_size"].map(|key| Entry::new(key, Yaml::bare(encoder.context))));
+        return passed(draft, encoder);
+    }
+    let spills = SPILLS.into_iter().filter_map(|knob| spilled(draft, profile(SPILLED_CONTEXT), knob));
+    let mut reason = String::new();
+    for candidate in CONTEXTS.into_iter().map(profile).chain(spills) {
+        match passed(draft, candidate) {
+            Ok(profile) => return Ok(profile),
+            Err(objection) => reason = objection,
+        }
+    }
+    Err(reason)
+}
+
+fn spilled(draft: &Draft, mut profile: Profile, knob: Knob) -> Option<Profile> {
+    let solve = |survey: &Survey| Subject::of(survey, survey.servers.first()?).ok()?.solve(&[], &[knob.into()]).ok();
+    let value = surveyed(draft, &profile, solve)?.edits.pop()?.value?;
+    profile
+        .more
+        .push(Entry::new(knob.name(), Yaml::from(&value)).remark("the cards cannot hold it all, so part is in RAM"));
+    Some(profile)
+}
+
+/// The profile if lint has nothing against it when it runs alone, and otherwise the gravest objection.
+fn passed(draft: &Draft, mut profile: Profile) -> Result<Profile, String> {
+    let objection = |profile: &Profile| {
+        let findings = surveyed(draft, profile, lint::lint).findings.into_iter();
+        let objections = findings.filter(|finding| finding.severity != Severity::Note && finding.rule != TOLERATED);
+        objections.min_by_key(|finding| finding.severity != Severity::Error)
+    };
+    let mut found = objection(&profile);
+    if found.as_ref().is_some_and(|finding| finding.rule == "ram-outgrown") {
+        profile.more.push(Entry::new("ctx_checkpoints", Yaml::bare(2)).remark("more could outgrow the RAM"));
+        found = objection(&profile);
+    }
+    found.map_or(Ok(profile), |finding| Err(finding.message))
+}
+
+fn surveyed<T>(draft: &Draft, profile: &Profile, ask: impl FnOnce(&Survey) -> T) -> T {
+    let fleet = draft.read(std::slice::from_ref(profile));
+    ask(&Survey::new(&fleet, &draft.known(&fleet)))
+}
+
+/// The file's name, as far as a profile's may be that.
+fn name_for(path: &str) -> String {
+    let file = path.rsplit('/').next().unwrap_or_default().to_lowercase();
+    let stem = file.trim_end_matches(".gguf").split("-00001-of-").next().unwrap_or_default();
+    let words: Vec<&str> =
+        stem.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c)).filter(|word| !word.is_empty()).collect();
+    let name: String = words.join("-").trim_start_matches(['.', '_', '-']).chars().take(60).collect();
+    if name.is_empty() { "model".into() } else { name }
+}
