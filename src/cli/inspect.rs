@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::fetch::with_hub;
+use super::hf_flags::HfFlags;
 use super::output::{self, BOLD, DIM, Format, paint, table};
 use super::{Answer, Globals};
 use crate::gguf::{self, Digest, FileType, Identity};
@@ -25,8 +26,11 @@ use crate::units::{show_size, to_mib};
   fleet inspect hf:ggml-org/gemma-3-12b-it-GGUF:Q4_K_M
   fleet inspect https://models.example.com/chat.gguf --format json")]
 pub struct Args {
+    #[command(flatten)]
+    on_hub: HfFlags,
     /// A GGUF file (the first shard of a split model), `hf:OWNER/REPO[:QUANT]`, `hf:OWNER/REPO/PATH.gguf` or a URL
-    model: String,
+    #[arg(required_unless_present = "hf_repo", conflicts_with = "hf_repo")]
+    model: Option<String>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -97,7 +101,7 @@ struct TypeShare {
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let name = &args.model;
+    let name = &args.on_hub.name().or(args.model).unwrap_or_default();
     let digest = if is_remote(name) { with_hub(|hub| read_header(hub, name))? } else { read_local(name)? };
     let model = Model::new(&digest);
     if let (Err(error), "model") = (&model, digest.role()) {

@@ -9,6 +9,7 @@ mod explain;
 mod export;
 mod fetch;
 mod fit;
+mod hf_flags;
 mod history;
 mod hosts;
 mod import;
@@ -121,7 +122,8 @@ pub fn definition() -> clap::Command {
 
 pub fn main() -> ExitCode {
     // A supervisor lives for months, and never loading the other commands' code keeps it small.
-    let result = internal::Verb::parse_if_named().map_or_else(|| run(Cli::parse()), internal::run);
+    let parse = || Cli::parse_from(hf_flags::respelled(std::env::args_os()));
+    let result = internal::Verb::parse_if_named().map_or_else(|| run(parse()), internal::run);
     let answer = result.unwrap_or_else(|error| {
         output::error(format_args!("{error:#}"));
         Answer::CouldNotRun

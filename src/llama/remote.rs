@@ -211,17 +211,21 @@ impl fmt::Display for HubName {
     }
 }
 
+/// The name that `-hf` and `-hff` mean together.
+pub fn on_hub(repo: &str, file: Option<&str>) -> String {
+    match file {
+        Some(file) => format!("hf:{}/{file}", repo.split(':').next().unwrap_or_default()),
+        None => format!("hf:{repo}"),
+    }
+}
+
 /// Turns llama-server's own download flags into names under `model`, `mmproj` and `speculative.model`.
 pub fn fold(settings: &mut Settings) {
     let mut take = |key| settings.remove(key).map(|value| value.to_string());
-    let on_hub = |repo: String, file: Option<String>| match file {
-        Some(file) => format!("hf:{}/{file}", repo.split(':').next().unwrap_or_default()),
-        None => format!("hf:{repo}"),
-    };
     let (file, url) = (take(Key::HfFile), take(Key::ModelUrl));
-    let model = take(Key::HfRepo).map(|repo| on_hub(repo, file)).or(url);
+    let model = take(Key::HfRepo).map(|repo| on_hub(&repo, file.as_deref())).or(url);
     // Beside `-hfd`, `-md` names a file in that repository.
-    let draft = take(Key::DraftHfRepo).map(|repo| on_hub(repo, take(Key::DraftModel)));
+    let draft = take(Key::DraftHfRepo).map(|repo| on_hub(&repo, take(Key::DraftModel).as_deref()));
     for (key, name) in [(Key::Model, model), (Key::DraftModel, draft), (Key::Mmproj, take(Key::MmprojUrl))] {
         if let Some(name) = name {
             settings.set(key, Value::Text(name));

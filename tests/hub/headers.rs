@@ -150,6 +150,23 @@ fn fit_counts_what_llama_server_would_download() {
 }
 
 #[test]
+fn llama_servers_own_flags_name_a_model_for_either_command() {
+    let hub = Hub::start();
+    let [model, other, projector] = ["gemma3-12b-q4_k_m", "qwen3-0.6b-q8_0", "mmproj-gemma3-12b-f16"].map(skeleton);
+    hub.publish("acme/m", "main", &[("m-Q4_K_M.gguf", &model), ("m-Q8_0.gguf", &other), ("mmproj.gguf", &projector)]);
+    let json = |args: &str| fleet(&hub, args).exits(0).json();
+    for flags in ["-hf acme/m:Q8_0", "-hf acme/m -hff m-Q8_0.gguf", "--hf-repo acme/m:Q8_0"] {
+        assert_eq!(json(&format!("inspect {flags} --format json")), inspected(&hub, other.display()), "{flags}");
+    }
+    let fit = |before: &str, after: &str| json(&format!("fit {before} --card 3090 --format json -- -c 8192 {after}"));
+    assert_eq!(fit("-hf acme/m", ""), fit("", "-hf acme/m"));
+    assert_eq!(fit("hf:acme/m:Q4_K_M", ""), fit("-hf acme/m", "--no-mmproj"));
+    for twice in ["inspect -hf acme/m hf:acme/m", "fit -hf acme/m hf:acme/m --card 3090", "inspect"] {
+        fleet(&hub, twice).exits(2);
+    }
+}
+
+#[test]
 fn a_proxy_and_a_private_authority_come_from_the_environment() {
     let folder = tempfile::tempdir().unwrap();
     let (certificate, pem) = (folder.path().join("certificate.pem"), folder.path().join("both.pem"));

@@ -8,6 +8,7 @@ use super::files::{self, Files};
 use super::report::Report;
 use super::retype::{self, Retype};
 use super::target::Target;
+use crate::cli::hf_flags::HfFlags;
 use crate::cli::output;
 use crate::config::DeclaredGpu;
 use crate::config::edit::Edit;
@@ -20,7 +21,7 @@ use crate::solve::Subject;
 use crate::units::parse_size;
 
 #[derive(clap::Args)]
-#[group(id = "bare")]
+#[group(skip)]
 #[command(next_help_heading = "A bare command line")]
 pub struct Args {
     /// One for each GPU: a name such as `3090` or `"A100 80GB"`, or a size such as `24GiB`
@@ -41,6 +42,8 @@ pub struct Args {
     /// What to leave free on each card [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     headroom: Option<u64>,
+    #[command(flatten)]
+    on_hub: HfFlags,
     /// llama-server's arguments
     #[arg(last = true, value_name = "ARGS")]
     command: Vec<String>,
@@ -51,15 +54,15 @@ impl Args {
         !self.command.is_empty()
     }
 
-    /// A model among the names becomes `-m NAME`.
+    /// A model among the names becomes `-m NAME`, and `-hf` joins the command line.
     pub fn take_model(&mut self, names: &mut Vec<String>) -> Result<()> {
         let is_model = |name: &String| name.contains([':', '/']) || name.to_lowercase().ends_with(".gguf");
-        if let [name] = names.as_slice()
-            && is_model(name)
-        {
-            let after_program = usize::from(self.command.first().is_some_and(|word| !argv::looks_like_flag(word)));
-            self.command.splice(after_program..after_program, ["-m".into(), names.remove(0)]);
+        let mut words = self.on_hub.words();
+        if words.is_empty() && matches!(names.as_slice(), [name] if is_model(name)) {
+            words = vec!["-m".into(), names.remove(0)];
         }
+        let after_program = usize::from(self.command.first().is_some_and(|word| !argv::looks_like_flag(word)));
+        self.command.splice(after_program..after_program, words);
         ensure!(
             names.is_empty() || !(self.is_given() || names.iter().any(is_model)),
             "name either profiles, or one model with `--card`"
