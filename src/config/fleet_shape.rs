@@ -109,7 +109,7 @@ fn check_version(text: &str) -> Result<(), &'static str> {
 }
 
 /// A leading dash would make `ssh` read a destination as an option.
-fn check_word(text: &str) -> Result<(), &'static str> {
+pub fn check_word(text: &str) -> Result<(), &'static str> {
     if text.is_empty() || text.starts_with('-') || text.contains(|c: char| c.is_whitespace() || c.is_control()) {
         return Err("one name or address (options for ssh go in `ssh_args`)");
     }

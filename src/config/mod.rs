@@ -24,7 +24,7 @@ pub mod write;
 pub mod yaml;
 
 pub use fleet::{Fleet, FleetFiles, Policy};
-pub use fleet_shape::fleet_shape;
+pub use fleet_shape::{check_word, fleet_shape};
 pub use host::{DeclaredGpu, Host, Systemd, is_host_path};
 pub use inherit::LockedKey;
 pub use problem::{Fault, GAP, Problem};

@@ -90,6 +90,12 @@ fn it_overwrites_nothing_and_leaves_nothing_when_it_refuses() {
     at_home(&files, "init --bin /bin/true").exits(2).says("`--bin` takes the path of llama-server");
     at_home(&files, "init --models nowhere").exits(2).says("cannot look for models in");
     at_home(&files, "init --ssh den --models here").exits(2).says("is relative");
+    at_home(&files, "init --ssh 'den -p 22'").exits(2).says("go in `--ssh-arg`");
+    let second_shard = split_model().with_file_name("small-00002-of-00003.gguf");
+    at_home(&files, &format!("init --models {}", second_shard.display())).exits(2).says("name the first shard");
+    at_home(&files, "init --models /bin/true").exits(2).says("GGUF");
+    at_home(&files, &format!("{init} --env 'A B=1'")).exits(2).says("cannot be a variable's name");
+    at_home(&files, &format!("{init} --env CUDA_VISIBLE_DEVICES=0")).exits(2).says("belongs to fleet");
     assert_eq!(fs::read_dir(files.root()).unwrap().count(), 0);
 
     let profile = "fleet/profiles/smollm2-135m-instruct-f16.yaml";
@@ -100,6 +106,15 @@ fn it_overwrites_nothing_and_leaves_nothing_when_it_refuses() {
     at_home(&files, &init).exits(0);
     at_home(&files, "lint --strict").exits(0);
     at_home(&files, &init).exits(2).says("already holds a fleet");
+}
+
+#[test]
+fn a_file_that_is_named_is_a_model_under_any_name() {
+    let files = empty();
+    link(&files, "blobs/sha256-00ff", &real::small_model());
+    let init = format!("init --bin {} --models blobs/sha256-00ff", real::llama_server_build("9222").display());
+    at_home(&files, &init).exits(0);
+    at_home(&files, "lint sha256-00ff --strict").exits(0);
 }
 
 #[test]

@@ -48,6 +48,7 @@ pub fn find(
     }
     match &query.bin {
         Some(named) if inventory.facts.runtimes.is_empty() => match inventory.failures.values().next() {
+            Some(cause) if cause.contains(LIBRARY_PATH) => bail!("{cause}"),
             Some(cause) => bail!("{cause}; `--bin` takes the path of {PROGRAM}"),
             None => bail!("there is no {named}; `--bin` takes the path of {PROGRAM}, or of its folder"),
         },

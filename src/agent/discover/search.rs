@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::PROGRAM;
+use crate::gguf;
 use crate::hub::is_first_shard;
 use crate::protocol::expand_home;
 
@@ -77,8 +78,12 @@ pub fn programs(named: Option<&str>, home: &str) -> Vec<PathBuf> {
 /// The GGUF files and first shards in these folders or, with none named, in the usual ones.
 pub fn models(named: &[String], home: &str) -> Result<Vec<PathBuf>> {
     let mut roots: Vec<PathBuf> = named.iter().map(|path| expand_home(path, home).into()).collect();
-    for root in roots.iter().filter(|root| !root.is_file()) {
-        root.read_dir().with_context(|| format!("cannot look for models in {}", root.display()))?;
+    for root in &roots {
+        if root.is_file() {
+            gguf::read(root)?;
+        } else {
+            root.read_dir().with_context(|| format!("cannot look for models in {}", root.display()))?;
+        }
     }
     if named.is_empty() {
         let moved =
@@ -95,6 +100,8 @@ fn walk(root: PathBuf, seen: &mut HashSet<PathBuf>) -> Vec<PathBuf> {
     for _ in 0..MAX_ENTRIES {
         let Some((path, depth)) = waiting.pop_front() else { break };
         let is_model = path.to_str().is_some_and(|path| path.to_lowercase().ends_with(".gguf") && is_first_shard(path));
+        // A file that was named is a model under any name, as Ollama's are.
+        let is_model = is_model || (depth == 0 && path.is_file());
         let is_folder = path.is_dir() && depth < MAX_DEPTH;
         if !(is_model || is_folder) || !path.canonicalize().is_ok_and(|real| seen.insert(real)) {
             continue;

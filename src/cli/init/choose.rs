@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, bail};
 
-use super::draft::{Draft, Profile};
+use super::draft::{Draft, EXAMPLE_MODEL, Profile};
 use crate::config::write::{Entry, Yaml};
 use crate::gguf::Digest;
-use crate::lint::{self, Severity};
+use crate::lint::{self, Finding, Severity};
 use crate::solve::{Knob, Subject};
 use crate::survey::Survey;
 
@@ -33,9 +33,7 @@ pub struct Choice {
 }
 
 pub fn profiles(draft: &Draft) -> Result<Choice> {
-    if let Some(problem) = draft.read(&[]).problems.first() {
-        bail!("{}; {}", problem.message, problem.help);
-    }
+    check_fleet_file(draft)?;
     let (mut fitting, mut left_out, mut seen) = (Vec::new(), Vec::new(), Vec::new());
     for (path, digest) in draft.facts().models.iter().filter(|(_, digest)| is_servable(digest)) {
         if !seen.contains(&&digest.identity) {
@@ -62,6 +60,14 @@ pub fn profiles(draft: &Draft) -> Result<Choice> {
     Ok(Choice { profiles, left_out })
 }
 
+/// A fault in `fleet.yaml` comes from a flag, and would count against every model. Some show only once there is a profile.
+fn check_fleet_file(draft: &Draft) -> Result<()> {
+    let findings = surveyed(draft, &Profile::new("any".into(), EXAMPLE_MODEL, SPILLED_CONTEXT), lint::lint).findings;
+    let is_fault =
+        |finding: &&Finding| finding.severity != Severity::Note && finding.span.source.name.ends_with("fleet.yaml");
+    findings.iter().find(is_fault).map_or(Ok(()), |fault| bail!("{}; {}", fault.message, fault.help))
+}
+
 /// llama.cpp's own `models` folder holds vocabularies, which have no tensors.
 fn is_servable(digest: &Digest) -> bool {
     digest.role() == "model"
@@ -82,10 +88,8 @@ fn is_encoder(digest: &Digest) -> bool {
 
 /// The longest context that fits whole or, failing that, the least that must move to RAM.
 fn first_that_fits(draft: &Draft, path: &str, digest: &Digest) -> Result<Profile, String> {
-    let profile = |context: u64| {
-        let context = context.min(digest.trained_context().unwrap_or(context));
-        Profile { name: name_for(path), model: path.into(), port: 8080, is_running: true, context, more: Vec::new() }
-    };
+    let profile =
+        |context: u64| Profile::new(name_for(path), path, context.min(digest.trained_context().unwrap_or(context)));
     if is_encoder(digest) {
         let service = if digest.pooling_type() == Some(RANK_POOLING) { "reranking" } else { "embeddings" };
         let mut encoder = profile(ENCODER_CONTEXT);

@@ -40,6 +40,13 @@ pub struct Profile {
     pub more: Vec<Entry>,
 }
 
+impl Profile {
+    /// One that runs alone.
+    pub fn new(name: String, model: &str, context: u64) -> Profile {
+        Profile { name, model: model.into(), port: 8080, is_running: true, context, more: Vec::new() }
+    }
+}
+
 impl Draft {
     pub fn facts(&self) -> &HostFacts {
         &self.found.inventory.facts
@@ -190,8 +197,8 @@ impl Draft {
             Entry { remark: longer, ..context },
         ];
         entries.extend(profile.more.iter().cloned());
-        let stopped =
-            Entry::new("state", Yaml::text("stopped")).remark("it fits by itself; remove this line to serve it");
+        let stopped = Entry::new("state", Yaml::text("stopped"))
+            .remark("remove this line to serve it, if `fleet fit` finds room");
         entries.extend((!profile.is_running).then_some(stopped));
         Document { heading: vec![KEYS.into()], entries, ending: Vec::new() }
     }

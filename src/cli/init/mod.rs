@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use self::draft::Draft;
 use super::output::{self, Format};
 use super::{Answer, Globals};
-use crate::config::{Systemd, is_host_path};
+use crate::config::{Systemd, check_word, is_host_path};
 use crate::facts::{Access, Discovery, Lock};
 use crate::protocol::{DiscoveryQuery, Manager, Request, Site};
 use crate::rollout::{Presence, Session, Target};
@@ -28,7 +28,7 @@ use crate::rollout::{Presence, Session, Target};
   fleet init --ssh op@den --env LD_LIBRARY_PATH=/opt/cuda/lib64")]
 pub struct Args {
     /// Look at this machine instead: an alias, `user@host` or `ssh://user@host:port`
-    #[arg(long, value_name = "HOST")]
+    #[arg(long, value_name = "HOST", value_parser = destination)]
     ssh: Option<String>,
     /// One more argument for `ssh`; may be repeated
     #[arg(long, value_name = "ARG", requires = "ssh", allow_hyphen_values = true)]
@@ -90,6 +90,10 @@ async fn discover(args: &Args, ssh_args: &[String]) -> Result<Discovery> {
         session.ask(&Request::Discover(DiscoveryQuery { site, bin, env, models })).await
     };
     if args.ssh.is_some() { super::hosts::on(&target, ask).await } else { ask.await }
+}
+
+fn destination(text: &str) -> Result<String, &'static str> {
+    check_word(text).map(|()| text.into()).map_err(|_| "name one machine; options for ssh go in `--ssh-arg`")
 }
 
 fn variable(text: &str) -> Result<(String, String)> {

@@ -31,6 +31,10 @@ pub fn warnings(draft: &Draft, choice: &Choice) -> Vec<String> {
             "{} sees no card, so it serves from the CPU; build it for {host}'s, and correct `backend` in fleet.yaml",
             runtime.bin
         )),
+        (Some(runtime), true) if runtime.backend != Backend::Cpu => warnings.push(format!(
+            "{} sees a card that no driver reports, so it serves from the CPU; declare {host}'s `gpus` in fleet.yaml, and remove `gpus: []`",
+            runtime.bin
+        )),
         _ => {}
     }
     if choice.profiles.is_empty() && choice.left_out.is_empty() {
