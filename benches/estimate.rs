@@ -1,4 +1,4 @@
-//! Times `fleet fit` and `fleet lint` beside llama.cpp's own dry run, and exits 1 if a target is missed.
+//! Times `fleet fit`, its `--solve` and `fleet lint` beside llama.cpp's own dry run, and exits 1 if a target is missed.
 //!
 //! The peer is `llama-fit-params` of build 9222: `LLAMA_FIT_PARAMS`, or the one that `scripts/test` installs.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
@@ -41,11 +41,17 @@ fn main() -> ExitCode {
     let (thousand, four_thousand) = (fleet_of(1000), fleet_of(4000));
 
     let (peer_mib, fit_mib) = (peak_mib(&peer), peak_mib(&fit));
-    let [peer, fit, lint, larger_lint] = medians([peer, fit, lint_of(&thousand), lint_of(&four_thousand)]);
+    let [small_cards, large_cards] = ["RTX 5060 Ti", "H200"].map(solve_on);
+    let [few, more] = [&small_cards, &large_cards].map(estimates_of);
+    let [peer, fit, lint, larger_lint, solve, larger_solve] =
+        medians([peer, fit, lint_of(&thousand), lint_of(&four_thousand), small_cards, large_cards]);
     println!("llama-fit-params            {peer:8.1} ms  {peer_mib:6.1} MiB");
     println!("fleet fit                   {fit:8.1} ms  {fit_mib:6.1} MiB");
     println!("fleet lint, 1,000 profiles  {lint:8.1} ms");
-    println!("fleet lint, 4,000 profiles  {larger_lint:8.1} ms\n");
+    println!("fleet lint, 4,000 profiles  {larger_lint:8.1} ms");
+    println!("--solve, 8 RTX 5060 Ti      {solve:8.1} ms  {few:4} estimates");
+    println!("--solve, 8 H200             {larger_solve:8.1} ms  {more:4} estimates\n");
+    let solve = solve.max(larger_solve);
 
     let targets = [
         (peer / fit >= 50.0, format!("one estimate is {:.0} times faster than the peer (at least 50)", peer / fit)),
@@ -55,6 +61,7 @@ fn main() -> ExitCode {
             larger_lint / lint < 5.0,
             format!("4 times the profiles take {:.1} times as long (under 5)", larger_lint / lint),
         ),
+        (solve < peer, format!("solving split and offload takes {:.2} runs of the peer (under 1)", solve / peer)),
     ];
     for (is_met, figure) in &targets {
         println!("{}  {figure}", if *is_met { "met   " } else { "MISSED" });
@@ -106,6 +113,21 @@ fn lint_of(workspace: &Workspace) -> Command {
     let mut command = run::fleet();
     command.args(["lint", "--strict"]).current_dir(workspace.root());
     command
+}
+
+/// Split and offload for a model of 93 layers on 8 cards, from its 32 headers.
+fn solve_on(card: &str) -> Command {
+    let mut command = run::fleet();
+    command.args(["fit", "--solve", "n_cpu_moe,tensor_split", "--format", "json"]).args(["--card", card].repeat(8));
+    command.args(["--", "-c", "32768", "-np", "1", "-ub", "256", "-m"]).arg(skeletons::skeleton("kimi-k3-mxfp4"));
+    command
+}
+
+/// Only a search that proves its answer counts.
+fn estimates_of(solve: &Command) -> u64 {
+    let report = run::run(run::fleet().args(solve.get_args())).exits(0).json();
+    assert_eq!(report["search"]["exhaustive"], true);
+    report["search"]["estimates"].as_u64().unwrap()
 }
 
 /// Processor time, in milliseconds. The commands take turns, so that a busy spell slows them all.

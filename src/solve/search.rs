@@ -77,6 +77,11 @@ impl<'a> Search<'a> {
         Some(Ladder::new(self.subject, edits, goal, later, is_total_solved))
     }
 
+    pub fn goal_with_no_values(&self, fixed: &[Edit]) -> Option<Knob> {
+        let is_empty = |&depth: &usize| self.ladder(fixed, depth).is_some_and(|ladder| ladder.values.is_empty());
+        (0..self.goals.len()).find(is_empty).map(|depth| self.goals[depth].knob)
+    }
+
     /// By the floor, any completion that fits will do.
     fn best(&self, edits: &[Edit], depth: usize, measure: Measure) -> Option<Vec<Edit>> {
         let Some(ladder) = self.ladder(edits, depth) else { return self.complete(edits, measure) };

@@ -40,6 +40,9 @@ impl Subject<'_> {
         let start = self.starting_edits(fixed, goals).map_err(Failure::Refused)?;
         let search = Search::new(self, goals, PATIENCE);
         let Some(edits) = search.run(&start) else {
+            if let Some(knob) = search.goal_with_no_values(&start) {
+                return Err(Failure::Refused(format!("`{}` can take no value in that range", knob.name())));
+            }
             let errors = search.errors.take();
             return Err(if errors.is_empty() { Failure::NothingFits } else { Failure::Lint(errors) });
         };
@@ -49,7 +52,11 @@ impl Subject<'_> {
                 return "layers on each card, the output layer last".into();
             };
             let better = ladder.values.iter().take_while(|&&value| ladder.edit(value) != edits[index]).last();
-            better.map_or(ladder.limit.into(), |&value| format!("{} does not fit", ladder.edit(value).yaml()))
+            let Some(&better) = better else { return ladder.limit.into() };
+            let mut next = edits.clone();
+            next[index] = ladder.edit(better);
+            let fault = if self.judge(&next).fits { "has a lint error" } else { "does not fit" };
+            format!("{} {fault}", next[index].yaml())
         };
         Ok(Solution {
             reasons: (fixed.len()..edits.len()).map(reason).collect(),
