@@ -11,7 +11,6 @@ use crate::protocol::{
     Generation, History, Layout, Outcome, Retired, Run, STATE_FORMAT, Site, State, Trial, VERSION, unix_time,
 };
 
-const TRIALS: &str = "trials.json";
 const GENERATIONS_KEPT: u64 = 30;
 /// After a day, the driver or the neighbours may not be what a trial was measured with.
 const TRIAL_SECONDS_KEPT: u64 = 24 * 3600;
@@ -82,7 +81,7 @@ impl Store {
     /// Any that cannot be read are simply measured again.
     fn trials(&self) -> BTreeMap<String, Trial> {
         let mut trials: BTreeMap<String, Trial> =
-            files::read_json(&self.layout.data().join(TRIALS)).ok().flatten().unwrap_or_default();
+            files::read_json(&self.layout.trials()).ok().flatten().unwrap_or_default();
         trials.retain(|_, trial| unix_time().saturating_sub(trial.time) < TRIAL_SECONDS_KEPT);
         trials
     }
@@ -90,7 +89,7 @@ impl Store {
     pub fn save_trial(&self, id: &str, trial: Trial) -> Result<()> {
         let mut trials = self.trials();
         trials.insert(id.into(), trial);
-        save(&self.layout.data().join(TRIALS), &trials)
+        save(&self.layout.trials(), &trials)
     }
 
     /// The change that began at this state and has neither committed nor been undone.

@@ -17,6 +17,10 @@ use crate::text::printable;
 
 /// Make the hosts run the profiles. It works, or everything is put back
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet apply
+  fleet apply moe --yes
+  fleet apply --tag rented --parallel 4 --keep-going")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
@@ -39,6 +43,7 @@ pub struct Manner {
     /// Go on although files of the running servers have changed, so that a failure could not put them back exactly
     #[arg(long)]
     no_undo: bool,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

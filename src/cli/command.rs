@@ -13,9 +13,13 @@ use crate::survey::Survey;
 
 /// Print one server's command line
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet command moe
+  fleet command moe --format json")]
 pub struct Args {
     /// The profile
     name: String,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -17,9 +17,13 @@ use crate::units::MIB;
 
 /// Check that each host is ready to serve, and say how to fix what is not
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet doctor
+  fleet doctor --host den")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -47,7 +51,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
         Format::Text => {
             let summary =
                 if problems == 0 { paint(GOOD, "No problems.") } else { paint(BAD, count(problems, "problem") + ".") };
-            output::print(
+            output::print_unfolded(
                 checkups.iter().map(|(target, checkups)| text(target, checkups)).collect::<String>() + &summary + "\n",
             )?;
         }

@@ -11,12 +11,17 @@ use crate::rollout;
 
 /// Remove this fleet from its hosts: servers, units, state and logs. Models and binaries of llama.cpp stay
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet down
+  fleet down small
+  fleet down --host rig --yes")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
     /// Do not ask; needed without a terminal
     #[arg(long, short)]
     yes: bool,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -9,9 +9,13 @@ use crate::text::closest;
 
 /// Show what a lint rule finds, why it matters and how to correct it
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet explain
+  fleet explain flash-attn-pair")]
 pub struct Args {
     /// The rule, such as flash-attn-pair; without one, all are listed
     rule: Option<String>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

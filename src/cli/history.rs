@@ -11,9 +11,13 @@ use crate::text::printable;
 
 /// List each host's generations, with time, user and git commit
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet history
+  fleet history --host den --format json")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -31,6 +31,7 @@ pub struct Args {
     /// A GGUF file (the first shard of a split model), `hf:OWNER/REPO[:QUANT]`, `hf:OWNER/REPO/PATH.gguf` or a URL
     #[arg(required_unless_present = "hf_repo", conflicts_with = "hf_repo")]
     model: Option<String>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

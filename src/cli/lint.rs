@@ -24,6 +24,7 @@ pub struct Args {
     /// Also fail on warnings and skipped checks
     #[arg(long)]
     strict: bool,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     /// With `--format markdown`: the fleet before a change, to show what restarts and how memory moves
@@ -59,7 +60,7 @@ pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
         Format::Text => output::print(format::text::render(&report, output::width()) + &summary())?,
         Format::Json => output::print_json(&format::json::render(&report))?,
         Format::Sarif => output::print_json(&format::sarif::render(&report))?,
-        Format::Github => output::print(format::github::render(&report) + &summary())?,
+        Format::Github => output::print_unfolded(format::github::render(&report) + &summary())?,
         Format::Markdown => {
             let table = fit_table(&survey, &args.selection, args.base.as_deref())?;
             output::print_exact(format_args!("{}\n{table}", format::markdown::render(&report)))?;

@@ -16,6 +16,10 @@ const DEFAULT_LINES: usize = 200;
 
 /// Show servers' logs, merged in order of time
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet logs moe --follow
+  fleet logs moe small --since 10m
+  fleet logs --host den -n 50")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,

@@ -28,6 +28,7 @@ mod plan;
 mod progress;
 mod proposal;
 mod render;
+mod rewrite;
 mod rollback;
 mod run;
 mod schema;
@@ -45,9 +46,14 @@ use self::operate::Operation;
 
 #[derive(Parser)]
 #[command(name = "fleet", version, about = "Check, fit and deploy llama-server from YAML profiles")]
-#[command(
-    after_help = "Exit status: 0 yes, 1 no, 2 could not run.\nOn a host, each server runs under `fleet supervise`."
-)]
+#[command(after_help = "Examples:
+  fleet init                 # start from this machine's cards and models
+  fleet import run-llama.sh  # or from what you run today
+  fleet fit                  # will it fit?
+  fleet apply                # it works, or everything is put back
+
+Exit status: 0 yes, 1 no, 2 could not run.
+On a host, each server runs under `fleet supervise`.")]
 struct Cli {
     #[command(flatten)]
     globals: Globals,
@@ -88,10 +94,13 @@ enum Verb {
     Status(status::Args),
     Logs(logs::Args),
     /// Drain and restart servers, as they are deployed
+    #[command(after_help = "Examples:\n  fleet restart moe\n  fleet restart --host den")]
     Restart(operate::Args),
     /// Hold servers down, through applies and reboots
+    #[command(after_help = "Examples:\n  fleet stop moe\n  fleet stop --tag rented")]
     Stop(operate::Args),
     /// Release servers that `stop` holds, and start them
+    #[command(after_help = "Examples:\n  fleet start moe\n  fleet start --tag rented")]
     Start(operate::Args),
     Run(run::Args),
     Tune(tune::Args),

@@ -16,6 +16,7 @@ use crate::rollout;
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -106,7 +106,7 @@ pub fn against_lock(hosts: &Hosts, target: &Target, mut inventory: Inventory) ->
 }
 
 fn findings(survey: &Survey, selection: &Selection, sessions: &[Session]) -> Report {
-    let mut report = load::narrow(lint::lint(survey), survey.fleet, selection);
+    let mut report = load::findings(survey, selection);
     let is_reached = |name: &str| {
         survey
             .server(name)

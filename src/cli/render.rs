@@ -18,6 +18,10 @@ const MAX_UNIT_BYTES: u64 = 4 << 20;
 
 /// Write each server's systemd unit to units/HOST/, for review
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet render
+  fleet render --check
+  fleet render moe --out review")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
@@ -27,6 +31,7 @@ pub struct Args {
     /// Write nothing, and exit 1 if anything would change
     #[arg(long)]
     check: bool,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

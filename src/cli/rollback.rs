@@ -15,6 +15,10 @@ use crate::rollout::{self, HostChange};
 
 /// Return to an earlier generation. It is an apply like any other
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet rollback
+  fleet rollback --host den --yes
+  fleet rollback --to RUN")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,

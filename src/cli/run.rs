@@ -13,6 +13,10 @@ use crate::supervise::Stop;
 
 /// Supervise this machine's servers in the foreground, as a container's entry point
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet run
+  fleet run small
+  fleet run --deployed")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
@@ -42,7 +46,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
     } else {
         agent::find_site()?
     };
-    let print = |line: &LogLine| drop(output::print(logs::prefixed(line, 0) + "\n"));
+    let print = |line: &LogLine| drop(output::print_unfolded(logs::prefixed(line, 0) + "\n"));
     Ok(agent::run_in_foreground(site, stop.requested(), |text| output::progress(format_args!("fleet: {text}")), print)
         .await?
         .into())

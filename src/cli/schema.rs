@@ -7,10 +7,13 @@ use super::Answer;
 use super::output::{self, Format};
 use crate::facts::json::to_diffable;
 use crate::files;
-use crate::render::schema::Document;
+use crate::lint::schema::Document;
 
 /// Print the JSON Schemas, which give an editor completion and hover text
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet schema --out schemas
+  fleet schema profile")]
 pub struct Args {
     /// Only this one; otherwise both, in one object
     document: Option<Document>,

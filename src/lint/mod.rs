@@ -7,6 +7,7 @@ mod prelude;
 mod report;
 mod rule;
 mod rules;
+pub mod schema;
 pub mod secret;
 
 pub use finding::{Finding, Severity, Skipped};

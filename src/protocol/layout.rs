@@ -125,6 +125,11 @@ impl Layout {
         self.data().join("facts.json")
     }
 
+    /// What `tune` has measured.
+    pub fn trials(&self) -> PathBuf {
+        self.data().join("trials.json")
+    }
+
     pub fn generations(&self) -> PathBuf {
         self.data().join("generations")
     }

@@ -35,6 +35,8 @@ pub enum Request {
 pub struct DiscoveryQuery {
     /// Where the agent was put for the question.
     pub site: Site,
+    /// Where system units would have theirs.
+    pub system_state_dir: String,
     /// Where to look for llama-server and for models, in place of the usual folders.
     pub bin: Option<String>,
     pub models: Vec<String>,

@@ -5,7 +5,6 @@ mod escape;
 mod hardening;
 pub mod reference;
 mod refusals;
-pub mod schema;
 mod server;
 mod unit;
 

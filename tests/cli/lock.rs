@@ -73,3 +73,17 @@ fn a_measurement_corrects_its_cards_overhead_for_other_servers() {
     });
     assert_eq!((peak()["peak_mib"].as_f64().unwrap() - before["peak_mib"].as_f64().unwrap()).round(), 100.0);
 }
+
+#[test]
+fn a_card_declared_smaller_keeps_the_overhead_of_the_real_one() {
+    let files = locked();
+    edit_lock(&files, |host| host["facts"]["gpus"] = json!([{"name": "NVIDIA H100 80GB HBM3", "total_mib": 81559}]));
+    let with = |gpu: &str| {
+        let text = files.read("fleet/fleet.yaml");
+        let (before, after) = (text.split_once("gpus: [").unwrap().0, text.split_once(']').unwrap().1);
+        files.set_fleet(&format!("{before}gpus: [{gpu}]{after}")).fleet("fit --format json").exits(0).json()
+    };
+    let (whole, part) = (with("{}"), with("{memory: 24GiB}"));
+    assert_eq!(part["instances"][0]["devices"][0]["peak_mib"], whole["instances"][0]["devices"][0]["peak_mib"]);
+    assert!(part["gpus"][0]["usable_mib"].as_f64().unwrap() < 24576.0, "{part}");
+}

@@ -4,7 +4,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod candidates;
 mod command;
 mod lock;
 mod render;
 mod sample;
+mod terminal;

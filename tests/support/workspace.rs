@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use super::run::{Ran, fleet, run};
 use super::{builds, skeletons};
@@ -24,6 +25,17 @@ impl Workspace {
     pub fn new(fleet_yaml: &str) -> Workspace {
         let workspace = Workspace(tempfile::tempdir().unwrap());
         workspace.set_fleet(fleet_yaml);
+        workspace
+    }
+
+    /// A copy of the sample fleet.
+    pub fn sample() -> Workspace {
+        Workspace::copy_of(&super::repository().join("fleet"))
+    }
+
+    pub fn copy_of(fleet_folder: &Path) -> Workspace {
+        let workspace = Workspace(tempfile::tempdir().unwrap());
+        run(Command::new("cp").arg("-R").arg(fleet_folder).arg(workspace.path("fleet"))).exits(0);
         workspace
     }
 

@@ -3,7 +3,7 @@
 mod runtime;
 mod search;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
@@ -32,11 +32,12 @@ pub fn discover(query: DiscoveryQuery) -> Result<Discovery> {
     if site.manager == Manager::System && !host.layout.state().exists() && !host.layout.data().exists() {
         host.store.erase()?;
     }
+    let system_layout = Layout::new(&query.system_state_dir);
     Ok(Discovery {
         machine: machine_name(),
         manager: site.manager,
         not_lingering: Systemd::of(&site, &home).and_then(|systemd| systemd.account_not_lingering()),
-        is_deployed: host.state.generation > 0 || (site.manager == Manager::System && system_state(&site).exists()),
+        is_deployed: host.state.generation > 0 || (site.manager == Manager::System && system_layout.state().exists()),
         has_running_server: Process::all().any(|process| process.name() == PROGRAM),
         other_use_mib: cards.iter().map(other_use).collect(),
         free_ports: (FIRST_PORT..)
@@ -46,10 +47,6 @@ pub fn discover(query: DiscoveryQuery) -> Result<Discovery> {
         runtime,
         inventory,
     })
-}
-
-fn system_state(site: &Site) -> PathBuf {
-    Layout::new(crate::config::Systemd::System.default_state_dir(&site.fleet)).state()
 }
 
 fn manager() -> Manager {

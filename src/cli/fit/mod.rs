@@ -12,13 +12,13 @@ mod solve;
 mod tables;
 mod target;
 mod text;
-pub(super) mod write;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::output;
+use super::rewrite::Rewrite;
 use super::selection::Selection;
 use super::{Answer, Globals, lint, load};
 use crate::config::edit::Edit;
@@ -27,7 +27,6 @@ use crate::survey::Survey;
 use report::{Report, Unknown};
 use retype::Retype;
 use target::Target;
-use write::Rewrite;
 
 /// Show whether servers fit their cards and RAM, and find the best settings that do
 ///
@@ -36,7 +35,7 @@ use write::Rewrite;
 #[command(after_help = "Examples:
   fleet fit
   fleet fit moe --set ubatch_size=2048
-  fleet fit moe --solve n_cpu_moe,tensor_split --write
+  fleet fit moe --solve ubatch_size,n_cpu_moe --write
   fleet fit moe --grid n_cpu_moe=30,32,34 --grid ubatch_size=512,1024,2048
   fleet fit --card 3090 --solve ctx_size -- -m model.gguf -np 1
   fleet fit hf:ggml-org/gemma-3-12b-it-GGUF:Q4_K_M --card 3090 -- -c 32768")]
@@ -61,6 +60,7 @@ pub struct Args {
     /// Ask what requantizing would save, such as `trunk=q4_k` or `experts=q4_k`
     #[arg(long, value_name = "PART=TYPE")]
     retype: Vec<Retype>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     /// With Markdown: another checkout of the fleet, to show what a change restarts and how memory moves

@@ -32,8 +32,11 @@ pub fn run(globals: &Globals, target: &Target, goals: &[Goal], format: Format) -
         object["search"] = json!({"estimates": estimates, "exhaustive": solution.map(|found| found.is_exhaustive)});
         output::print_json(&object)?;
     } else {
-        let answer = outcome.as_ref().map_or_else(|failure| none(goals, failure), |solution| found(target, solution));
-        output::print(text::figures(&report, output::width(), globals.verbose > 0) + "\n" + &answer)?;
+        output::print(text::figures(&report, output::width(), globals.verbose > 0) + "\n")?;
+        match &outcome {
+            Ok(solution) => output::print_unfolded(found(target, solution))?,
+            Err(failure) => output::print(none(goals, failure))?,
+        }
     }
     Ok(outcome.ok().map(|solution| solution.edits))
 }

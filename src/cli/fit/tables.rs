@@ -1,7 +1,7 @@
 //! The figures behind the bars, in MiB.
 
 use super::report::{HostReport, ServerReport};
-use crate::cli::output::{DIM, paint, table};
+use crate::cli::output::{self, DIM, paint, split_table};
 use crate::memory::Buffers;
 use crate::units::to_mib;
 
@@ -13,8 +13,9 @@ fn figures(heading: &[&str], labels: usize, rows: Vec<Row>) -> String {
         return String::new();
     }
     let right = Vec::from_iter(labels..heading.len());
+    let naming = if heading[1] == "GPU" { 2 } else { 1 };
     let heading = heading.iter().map(|title| paint(DIM, title)).collect();
-    table(&[vec![heading], rows].concat(), &right)
+    split_table(&[vec![heading], rows].concat(), naming, &right, output::terminal_width().unwrap_or(usize::MAX))
 }
 
 fn row(labels: &[String], sizes: &[u64]) -> Row {

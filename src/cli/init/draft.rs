@@ -9,9 +9,9 @@ use crate::config::folder::shown;
 use crate::config::write::{Document, Entry, Yaml};
 use crate::config::{Fleet, FleetFiles, Source};
 use crate::facts::{Access, Discovery, Facts, FoundRuntime, HostFacts, Inventory, Lock};
+use crate::lint::schema::Document as Schema;
 use crate::llama::{Backend, Key};
 use crate::protocol::Manager;
-use crate::render::schema::Document as Schema;
 use crate::units::show_mib;
 
 /// Where llama.cpp's own instructions leave it.

@@ -42,6 +42,7 @@ pub struct Args {
     /// A folder of GGUF files, or one file; may be repeated [default: the usual folders and caches]
     #[arg(long, value_name = "DIR")]
     models: Vec<String>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -85,9 +86,10 @@ async fn discover(args: &Args, ssh_args: &[String]) -> Result<Discovery> {
     let name = args.ssh.clone().unwrap_or_else(|| "this machine".into());
     let access = Access { ssh: args.ssh.clone(), ssh_args: ssh_args.to_vec(), agent: None, site: site.clone() };
     let target = Target { name, access, site: site.clone(), folder: ".".into(), other_machine: None };
+    let system_state_dir = Systemd::System.default_state_dir(&site.fleet);
     let ask = async {
         let mut session = Session::open(&target, Presence::Install).await?;
-        session.ask(&Request::Discover(DiscoveryQuery { site, bin, env, models })).await
+        session.ask(&Request::Discover(DiscoveryQuery { site, system_state_dir, bin, env, models })).await
     };
     if args.ssh.is_some() { super::hosts::on(&target, ask).await } else { ask.await }
 }

@@ -33,6 +33,7 @@ pub struct Args {
     /// Drop a host from the lock, without contacting any; may be repeated
     #[arg(long, value_name = "HOST", conflicts_with = "check")]
     forget: Vec<String>,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

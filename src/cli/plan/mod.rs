@@ -9,12 +9,17 @@ use super::{Answer, Globals, load, proposal};
 
 /// Compare the profiles with what really runs, and show what an apply would change
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet plan
+  fleet plan moe
+  fleet plan --check --format json")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
     /// Exit 1 if there is any change or drift
     #[arg(long)]
     check: bool,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

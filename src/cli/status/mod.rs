@@ -12,12 +12,17 @@ use super::{Answer, Globals, output};
 
 /// Show every server's state, and its measured memory beside the estimate
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet status
+  fleet status --watch
+  fleet status --tag home --format prometheus")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
     /// Keep a live dashboard on the terminal; q quits
     #[arg(short, long, conflicts_with = "format")]
     watch: bool,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -16,8 +16,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use self::report::Report;
 use self::sweep::{Ending, Rig, Turn, alone};
 use super::apply::confirm;
-use super::fit::write::Rewrite;
 use super::hosts::{self, Hosts};
+use super::rewrite::Rewrite;
 use super::selection::Selection;
 use super::{Answer, Globals, fetch, load, output, proposal};
 use crate::facts::Facts;
@@ -64,6 +64,7 @@ pub struct Args {
     /// Do not ask before stopping a live server; needed without a terminal
     #[arg(long, short)]
     yes: bool,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

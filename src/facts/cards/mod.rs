@@ -87,6 +87,12 @@ impl Card {
         let usable = usable.unwrap_or(total.saturating_sub(card.total - card.usable)).min(total);
         Self { total, usable, ..card }
     }
+
+    /// This card, declared with another size. A process still takes what it takes on the real one.
+    pub fn limited_to(self, total: u64) -> Self {
+        let Self { name, usable, .. } = Self::of_memory(total);
+        Self { name, total, usable: usable.min(self.usable), ..self }
+    }
 }
 
 impl Entry {

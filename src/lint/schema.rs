@@ -1,9 +1,9 @@
-//! JSON Schemas for editors, from the same shapes that lint checks against.
+//! JSON Schemas: the checks that an editor can make, from the same shapes that lint checks against.
 
 use serde_json::{Map, Value as Json, json};
 
+use super::Rule;
 use crate::config::{Field, Shape, fleet_shape, profile_shape};
-use crate::lint::Rule;
 use crate::llama::{CacheType, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

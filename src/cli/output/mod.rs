@@ -1,7 +1,10 @@
 //! Results go to stdout, and everything else to stderr. Colour follows the terminal and `NO_COLOR`.
 
+mod layout;
+
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::os::fd::AsFd;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
@@ -9,8 +12,8 @@ use serde::Serialize;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
-use unicode_width::UnicodeWidthStr;
 
+pub use self::layout::{fitted_table, split_table, table, text_width, wrap};
 use crate::text::printable;
 
 pub const BOLD: Style = Style::new().bold();
@@ -40,8 +43,13 @@ pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", printable(&text.to_string()))
 }
 
-/// Prints styled text as it is. A reader that has gone away, as `head` does, is not an error.
+/// Prints styled text, folded to the terminal. A reader that has gone away, as `head` does, is not an error.
 pub fn print(text: impl Display) -> Result<()> {
+    print_unfolded(layout::fold(&text.to_string(), terminal_width()))
+}
+
+/// Prints styled text whose lines may be copied or searched, so must stay whole.
+pub fn print_unfolded(text: impl Display) -> Result<()> {
     unless_closed(write!(anstream::stdout().lock(), "{text}"))
 }
 
@@ -80,7 +88,8 @@ pub fn error(text: impl Display) {
 }
 
 fn labelled(style: Style, label: &str, text: impl Display) {
-    progress(format_args!("{}: {}", paint(style, label), printable(&text.to_string())));
+    let line = format!("{}: {}", paint(style, label), printable(&text.to_string()));
+    progress(layout::fold(&line, columns_of(std::io::stderr())));
 }
 
 /// The columns to lay text out in, which are 100 when output goes elsewhere.
@@ -91,46 +100,11 @@ pub fn width() -> usize {
 /// The terminal's columns, or `COLUMNS`.
 pub fn terminal_width() -> Option<usize> {
     let declared = || std::env::var("COLUMNS").ok()?.parse().ok();
-    terminal_size::terminal_size_of(std::io::stdout()).map(|(columns, _)| columns.0.into()).or_else(declared)
+    columns_of(std::io::stdout()).or_else(declared)
 }
 
-/// The columns that styled text takes.
-pub fn text_width(text: &str) -> usize {
-    anstream::adapter::strip_str(text).map(UnicodeWidthStr::width).sum()
-}
-
-/// Lines up styled cells. Columns named in `right` are aligned to the right.
-pub fn table(rows: &[Vec<String>], right: &[usize]) -> String {
-    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| text_width(cell)).max();
-    let widths: Vec<usize> = (0..columns).map(|column| widest(column).unwrap_or(0)).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
-            let padding = " ".repeat(width - text_width(cell));
-            if right.contains(&column) { format!("{padding}{cell}") } else { format!("{cell}{padding}") }
-        });
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
-}
-
-/// A table less its empty columns. Where that is too wide, each row is a paragraph that names its cells.
-pub fn fitted_table(head: Vec<String>, rows: &[Vec<String>], right: &[usize], width: usize) -> String {
-    let used: Vec<usize> = (0..head.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
-    let kept = |row: &Vec<String>| used.iter().map(|&column| row[column].clone()).collect();
-    let right: Vec<usize> = (0..used.len()).filter(|&place| right.contains(&used[place])).collect();
-    let lined_up = table(&[&head].into_iter().chain(rows).map(kept).collect::<Vec<_>>(), &right);
-    if lined_up.lines().all(|line| text_width(line) <= width) {
-        return lined_up;
-    }
-    let paragraph = |row: &Vec<String>| {
-        let named =
-            head.iter().zip(row).filter(|(_, cell)| !cell.is_empty()).map(|(title, cell)| {
-                if text_width(title) == 0 { format!("{cell} ") } else { format!("{title} {cell} ") }
-            });
-        fill(named, width, 0)
-    };
-    rows.iter().map(paragraph).collect()
+fn columns_of(stream: impl AsFd) -> Option<usize> {
+    terminal_size::terminal_size_of(stream).map(|(columns, _)| columns.0.into())
 }
 
 /// The lines that differ, indented and coloured.
@@ -158,22 +132,4 @@ pub fn utc(seconds: u64) -> String {
     const LAST_OF_9999: u64 = 253_402_300_799;
     let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds.min(LAST_OF_9999));
     humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', "")
-}
-
-/// Styled text as indented lines that fit the width, broken at spaces. Later lines are indented further.
-pub fn wrap(text: &str, width: usize, indent: usize) -> String {
-    fill(text.split(' ').filter(|_| !text.is_empty()), width, indent)
-}
-
-fn fill(words: impl Iterator<Item = impl AsRef<str>>, width: usize, indent: usize) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in words {
-        let word = word.as_ref();
-        match lines.last_mut() {
-            Some(line) if text_width(line) + 1 + text_width(word) <= width => line.extend([" ", word]),
-            Some(_) => lines.push(" ".repeat(indent + 2) + word),
-            None => lines.push(" ".repeat(indent) + word),
-        }
-    }
-    lines.into_iter().map(|line| line.trim_end().to_owned() + "\n").collect()
 }

@@ -1,0 +1,45 @@
+//! The README and the pages under `docs/`.
+
+use std::fs;
+
+pub struct Page {
+    /// From the top of the repository.
+    pub path: String,
+    pub text: String,
+}
+
+pub struct Block<'a> {
+    pub language: &'a str,
+    pub text: &'a str,
+}
+
+pub fn pages() -> Vec<Page> {
+    let names = fs::read_dir(super::repository().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
+    let paths = names.map(|name| format!("docs/{}", name.display())).chain(["README.md".into()]);
+    paths.map(|path| Page::read(&path)).collect()
+}
+
+impl Page {
+    pub fn read(path: &str) -> Page {
+        Page { path: path.into(), text: fs::read_to_string(super::repository().join(path)).unwrap() }
+    }
+
+    /// The fenced blocks of code.
+    pub fn blocks(&self) -> impl Iterator<Item = Block<'_>> {
+        let fenced = self.text.split("\n```").skip(1).step_by(2);
+        fenced.filter_map(|block| block.split_once('\n')).map(|(language, text)| Block { language, text })
+    }
+
+    /// The lines outside them.
+    pub fn prose(&self) -> impl Iterator<Item = &str> {
+        self.text.split("\n```").step_by(2).flat_map(str::lines)
+    }
+}
+
+impl<'a> Block<'a> {
+    /// The file that a block shows whole, which a comment in its first two lines names.
+    pub fn file(&self) -> Option<&'a str> {
+        let comments = self.text.lines().take(2).filter_map(|line| line.strip_prefix("# "));
+        comments.into_iter().find(|comment| comment.contains('.') && !comment.contains(' '))
+    }
+}
