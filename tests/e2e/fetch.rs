@@ -9,7 +9,7 @@ use crate::support::hub::{Hub, TOKEN, split_model};
 use crate::support::run::{FLEET, run};
 
 /// The controller's address on the testbed's network.
-const GATEWAY: &str = "10.213.0.1";
+pub const GATEWAY: &str = "10.213.0.1";
 
 fn hub_for(scene: &Scene) -> Hub {
     let hub = Hub::start_with(scene.bed.on_network("python3"), GATEWAY, None);
@@ -17,7 +17,7 @@ fn hub_for(scene: &Scene) -> Hub {
     hub
 }
 
-fn controller(scene: &Scene, hub: &Hub, args: &str) -> Command {
+pub fn controller(scene: &Scene, hub: &Hub, args: &str) -> Command {
     let mut command = scene.bed.on_network(FLEET);
     hub.direct(&mut command).env("HF_TOKEN", TOKEN).env_remove("FLEET_DIR");
     command.current_dir(scene.files.root()).args(args.split(' '));

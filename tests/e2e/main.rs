@@ -12,6 +12,7 @@ mod foreground;
 mod init;
 mod lifecycle;
 mod operating;
+mod released;
 mod rollout;
 mod scene;
 mod supervisor;

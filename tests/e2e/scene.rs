@@ -95,6 +95,13 @@ impl Scene {
         self.edit_fleet(entry, &format!("{}: {{systemd: {systemd}}}", entry.split(':').next().unwrap()));
     }
 
+    /// Puts llama-server and the model where an operator would have them.
+    pub fn link_usual_paths(&self, host: &str) {
+        let (prefix, model) = (self.server.ancestors().nth(2).unwrap().display(), self.model.display());
+        let links = format!("ln -s {prefix} /opt/llama && ln -s {model} /srv/models/small.gguf");
+        self.bed.sh(host, &format!("mkdir -p /opt /srv/models && {links}")).exits(0);
+    }
+
     /// The shell command that runs fleet on a host itself.
     pub fn local_fleet(&self, args: &str) -> String {
         format!("{FLEET} --fleet {} {args}", self.files.path("fleet").display())

@@ -6,6 +6,7 @@ pub mod generated;
 pub mod hub;
 pub mod manual;
 pub mod real;
+pub mod released;
 pub mod run;
 pub mod skeletons;
 pub mod testbed;
