@@ -7,11 +7,24 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Finding;
-use crate::config::{Source, Span};
+use crate::config::{Source, Span, is_host_path};
 
 const NAME_ENDINGS: [&str; 7] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "API_KEY", "API_KEYS", "ACCESS_KEY"];
 /// A shorter value would also be found inside a message's own words.
 const SHORTEST_SOUGHT: usize = 4;
+
+/// These are secrets whatever they hold. Under another name, a short value or a path is more likely a setting.
+const ALWAYS: [&str; 2] = ["LLAMA_API_KEY", "HF_TOKEN"];
+const SHORTEST_SECRET: usize = 8;
+
+/// Whether a variable or a flag with this value is a secret.
+pub fn is_secret(name: &str, text: &str) -> bool {
+    let is_by_name = match ALWAYS.contains(&name) {
+        true => !text.is_empty(),
+        false => is_secret_name(name) && text.len() >= SHORTEST_SECRET && !is_host_path(text),
+    };
+    is_by_name || looks_secret(text)
+}
 
 /// Whether a variable, key or flag of this name holds a secret.
 pub fn is_secret_name(name: &str) -> bool {

@@ -1,7 +1,8 @@
-//! A resolved profile as a command line, a unit, and a server for a host to run. Nothing here does I/O.
+//! A resolved profile as a command line, a unit, a server for a host to run, or an export. Nothing here does I/O.
 
 mod command;
 mod escape;
+pub mod export;
 mod hardening;
 pub mod reference;
 mod refusals;

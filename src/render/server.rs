@@ -41,10 +41,7 @@ pub fn server(fleet: &Fleet, server: &Server) -> Result<protocol::Server, Gap> {
         expect: expect(server),
         bind: settings.text(Key::Bind).unwrap_or_default().into(),
         port: settings.int(Key::Port).unwrap_or_default() as u16,
-        url: profile
-            .public_url
-            .clone()
-            .unwrap_or_else(|| http::base_url(settings, client_address(&profile.host, settings))),
+        url: profile.public_url.clone().unwrap_or_else(|| direct_url(server)),
         shares: shares(server, &command.gpus),
         ram_mib: server.estimate.as_ref().map_or(0, |estimate| estimate.ram.required().div_ceil(MIB)),
         mapped_mib: server.estimate.as_ref().map_or(0, |estimate| estimate.ram.mapped.div_ceil(MIB)),
@@ -110,21 +107,24 @@ fn inputs(command: &Command, located: &Settings, site: &Site) -> Vec<Input> {
     inputs
 }
 
-fn expect(server: &Server) -> Expect {
-    let settings = server.settings();
-    let service = if settings.is_on(Key::Reranking) || settings.text(Key::Pooling) == Some("rank") {
+pub(super) fn service(settings: &Settings) -> Service {
+    if settings.is_on(Key::Reranking) || settings.text(Key::Pooling) == Some("rank") {
         Service::Rerank
     } else if settings.is_on(Key::Embeddings) {
         Service::Embedding
     } else {
         Service::Completion
-    };
+    }
+}
+
+fn expect(server: &Server) -> Expect {
+    let settings = server.settings();
     Expect {
         alias: settings.text(Key::Alias).unwrap_or_default().into(),
         slots: settings.int(Key::Parallel).unwrap_or(1) as u64,
         ctx_per_slot: server.estimate.as_ref().ok().map(|estimate| estimate.ctx_per_slot),
         is_speculative: settings.has(Key::DraftModel) || settings.texts(Key::SpecType).any(|kind| kind != "none"),
-        service,
+        service: service(settings),
         prompt: server.profile.verify_prompt.clone(),
         answer: server.profile.verify_expect.clone(),
     }
@@ -134,6 +134,11 @@ fn shares(server: &Server, gpus: &[usize]) -> BTreeMap<usize, Share> {
     let devices = server.estimate.iter().flat_map(|estimate| &estimate.devices);
     let share = |peak: u64, budget: u64| Share { peak_mib: peak.div_ceil(MIB), budget_mib: budget.div_ceil(MIB) };
     devices.filter_map(|device| Some((*gpus.get(device.gpu)?, share(device.peak(), device.budget())))).collect()
+}
+
+/// Where clients reach a server when no proxy stands in front.
+pub(super) fn direct_url(server: &Server) -> String {
+    http::base_url(server.settings(), client_address(&server.profile.host, server.settings()))
 }
 
 /// The name that clients reach a server by: the address that it is bound to, unless that is every address.

@@ -34,3 +34,8 @@ pub fn free_port() -> u16 {
 pub fn program(package: &str, program: &str) -> PathBuf {
     printed_by("get-program", &[package, program])
 }
+
+/// A program from this conda-forge package, which is written `NAME=VERSION`.
+pub fn conda_program(package: &str, program: &str) -> PathBuf {
+    printed_by("get-conda-program", &[package, program])
+}

@@ -1,0 +1,107 @@
+//! Where clients find each server, and what it offers. Fields may be added; none may change its name or meaning.
+
+use serde_json::json;
+
+use super::{Export, Remarks, Source};
+use crate::address;
+use crate::config::EnvValue;
+use crate::llama::Key;
+use crate::render::server::{direct_url, service};
+use crate::survey::Server;
+
+pub(super) const KEY_VARIABLE: &str = "LLAMA_API_KEY";
+
+pub fn endpoints(source: &Source) -> Export {
+    let mut remarks = Remarks::default();
+    let servers = deployed(source, &mut remarks);
+    let endpoint = |server: &Server| {
+        let (url, aliases) = (url(server, &mut remarks), aliases(server));
+        json!({
+            "name": server.name(),
+            "host": server.profile.host.name,
+            "alias": aliases[0],
+            "aliases": aliases,
+            "url": url,
+            "openai_url": format!("{url}/v1"),
+            "needs_key": needs_key(server),
+            "service": service(server.settings()),
+            "slots": slots(server),
+            "ctx_per_slot": server.estimate.as_ref().ok().map(|estimate| estimate.ctx_per_slot),
+        })
+    };
+    let endpoints = Vec::from_iter(servers.into_iter().map(endpoint));
+    Export::of_json(json!({"endpoints": endpoints}), remarks)
+}
+
+/// The servers that `fleet apply` would leave running.
+pub(super) fn deployed<'a>(source: &Source<'a>, remarks: &mut Remarks) -> Vec<&'a Server<'a>> {
+    let (enabled, disabled): (Vec<_>, _) =
+        source.running(remarks).into_iter().partition(|server| server.profile.host.enabled);
+    for server in disabled {
+        remarks.note(server, format!("left out, since {} is disabled", server.profile.host.name));
+    }
+    enabled
+}
+
+/// The URL that every route hangs from.
+pub(super) fn url(server: &Server, remarks: &mut Remarks) -> String {
+    let Some(public) = &server.profile.public_url else { return own_url(server, remarks) };
+    let (scheme, rest) = public.split_once("://").unwrap_or_default();
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let rest = &rest[authority.rfind('@').map_or(0, |at| at + 1)..];
+    let bare = rest.split(['?', '#']).next().unwrap_or_default();
+    if authority.contains('@') || bare != rest {
+        remarks.loss(server, "the login or query in `public_url` is left out, since it may be a secret");
+    }
+    // People give the address that they paste into a client, which often ends in the API's version.
+    let bare = bare.trim_end_matches('/');
+    format!("{scheme}://{}", bare.strip_suffix("/v1").unwrap_or(bare))
+}
+
+/// The same, past any proxy.
+pub(super) fn own_url(server: &Server, remarks: &mut Remarks) -> String {
+    let host = &server.profile.host;
+    if is_on_loopback(server) && host.ssh.is_some() {
+        let cure = "set `bind`, or `public_url` for a tunnel";
+        remarks.loss(server, format!("bound to loopback, so the address works only on {}; {cure}", host.name));
+    } else if bind(server).is_some_and(address::is_wildcard) && host.ssh.is_none() && host.address.is_none() {
+        remarks.note(server, format!("{} has no `address`, so the URL works only on that machine", host.name));
+    }
+    direct_url(server)
+}
+
+fn bind<'a>(server: &'a Server) -> Option<&'a str> {
+    server.settings().text(Key::Bind)
+}
+
+pub(super) fn is_on_loopback(server: &Server) -> bool {
+    bind(server).is_some_and(address::is_loopback)
+}
+
+/// llama-server splits `--alias` at commas. There is always at least one.
+pub(super) fn aliases<'a>(server: &'a Server) -> Vec<&'a str> {
+    let written = server.settings().text(Key::Alias).unwrap_or_default().split(',').map(str::trim);
+    let mut aliases = Vec::new();
+    for alias in written.filter(|alias| !alias.is_empty()) {
+        aliases.extend((!aliases.contains(&alias)).then_some(alias));
+    }
+    if aliases.is_empty() { vec![server.name()] } else { aliases }
+}
+
+pub(super) fn slots(server: &Server) -> u64 {
+    let declared = server.settings().int(Key::Parallel).unwrap_or(1) as u64;
+    server.estimate.as_ref().map_or(declared, |estimate| estimate.slots)
+}
+
+pub(super) fn needs_key(server: &Server) -> bool {
+    server.settings().has(Key::ApiKeyFile)
+        || server.profile.env.get(KEY_VARIABLE).is_some_and(|key| *key != EnvValue::Text(String::new()))
+}
+
+/// The file on its host that holds its keys.
+pub(super) fn key_file<'a>(server: &'a Server) -> Option<&'a str> {
+    match server.profile.env.get(KEY_VARIABLE) {
+        Some(EnvValue::File(path)) => Some(path),
+        _ => server.settings().text(Key::ApiKeyFile),
+    }
+}

@@ -1,0 +1,46 @@
+//! Targets for Prometheus's `file_sd_configs`, labelled as `fleet status --format prometheus` labels its own.
+
+use serde_json::{Value as Json, json};
+
+use super::{Export, Remarks, Source, endpoints};
+use crate::llama::Key;
+use crate::survey::Server;
+
+pub fn prometheus(source: &Source) -> Export {
+    let mut remarks = Remarks::default();
+    let servers = endpoints::deployed(source, &mut remarks);
+    let groups = servers.into_iter().filter_map(|server| group(source, server, &mut remarks)).collect();
+    Export::of_json(groups, remarks)
+}
+
+fn group(source: &Source, server: &Server, remarks: &mut Remarks) -> Option<Json> {
+    let settings = server.settings();
+    if !settings.is_on(Key::Metrics) {
+        remarks.loss(server, "left out, with no metrics to scrape; add `metrics: true`");
+        return None;
+    }
+    // A proxy may pass on only the API, or spread requests over replicas.
+    let url = match endpoints::is_on_loopback(server) {
+        true => endpoints::url(server, remarks),
+        false => endpoints::own_url(server, remarks),
+    };
+    let (scheme, rest) = url.split_once("://")?;
+    let (address, prefix) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let mut labels = json!({
+        "__scheme__": scheme,
+        "__metrics_path__": format!("{prefix}/metrics"),
+        "fleet": source.survey.fleet.name,
+        "host": server.profile.host.name,
+        "name": server.name(),
+        "alias": endpoints::aliases(server)[0],
+    });
+    if endpoints::needs_key(server) {
+        labels["__meta_fleet_needs_key"] = json!("true");
+        remarks.note(server, "a target cannot carry a key, so give the scrape job one under `authorization`");
+    }
+    let may_sleep = settings.int(Key::SleepIdleSeconds).is_some_and(|seconds| seconds > 0);
+    if may_sleep && server.build.as_ref().is_ok_and(|build| !build.is_from_late_2026()) {
+        remarks.loss(server, "on this build a scrape may wake the server, and so defeat `sleep_idle_seconds`");
+    }
+    Some(json!({"targets": [address], "labels": labels}))
+}
