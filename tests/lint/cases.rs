@@ -93,6 +93,9 @@ fn flags_that_a_build_lacks() {
         extra_args: --version => error bad-argument: exits
         extra_args: --api-key abcdef => error bad-argument: api_key_file
         parallel: 257 => error invalid-value
+        chat_template: llama3 => error template-name: the text `llama3`
+        chat_template: llama3, runtime: oldest => quiet
+        chat_template: llama3, runtime: oldest, jinja: true => error template-name
         chat_template: templates/chat.jinja => error malformed-text: `chat_template_file`
         cpu_range: 0..7 => error malformed-text
     ");

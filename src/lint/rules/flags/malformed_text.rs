@@ -44,7 +44,7 @@ fn is_override(text: &str) -> bool {
 }
 
 /// A built-in template's name, or Jinja. A path would itself be taken for the template, and become every prompt.
-fn is_template(text: &str) -> bool {
+pub fn is_template(text: &str) -> bool {
     text.contains('{') || !(text.contains('/') || text.ends_with(".jinja"))
 }
 
