@@ -19,6 +19,12 @@ use crate::text::{count, suggest};
 /// The file goes to standard output, and what it could not express to standard error. It never holds a secret.
 #[derive(clap::Args)]
 #[command(subcommand_value_name = "FORMAT", subcommand_help_heading = "Formats", disable_help_subcommand = true)]
+#[command(after_help = "Examples:
+  fleet export kubernetes --namespace llm | kubectl apply -f -
+  fleet export preset --host rig > models.ini
+  fleet export llama-swap > llama-swap.yaml
+  fleet export prometheus --tag home
+  fleet export endpoints moe small")]
 pub struct Args {
     #[command(subcommand)]
     system: System,
@@ -27,6 +33,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum System {
     /// A Deployment and a Service for each server
+    #[command(alias = "k8s")]
     Kubernetes(Kubernetes),
     /// One host's servers as a preset for llama-server's router mode
     Preset(Started),

@@ -32,6 +32,12 @@ pub fn fleet(globals: &Globals, selection: &Selection, overrides: &[String]) -> 
     }
     if fleet.has_readable_hosts {
         selection.check(&fleet)?;
+        if fleet.profiles.is_empty() && fleet.unresolved.is_empty() {
+            let profiles = folder::shown(&fleet.folder.join("profiles"));
+            output::note(format_args!(
+                "there are no profiles; write one as {profiles}/NAME.yaml, or run `fleet import`"
+            ));
+        }
     }
     Ok(fleet)
 }

@@ -64,7 +64,15 @@ pub fn check_all(noun: &str, chosen: &[String], mut known: Vec<&str>) -> Result<
     known.sort_unstable();
     known.dedup();
     match chosen.iter().find(|name| !known.contains(&name.as_str())) {
+        Some(name) if let Some(stem) = profile_in(name) => {
+            bail!("name a profile without its folder or ending: `{stem}`")
+        }
         Some(name) => bail!("there is no {noun} `{name}`; {}", suggest(name, known)),
         None => Ok(()),
     }
+}
+
+/// The profile's name, where a shell has completed its file's.
+pub fn profile_in(path: &str) -> Option<&str> {
+    path.strip_suffix(".yaml").or(path.strip_suffix(".yml"))?.rsplit('/').next()
 }

@@ -18,7 +18,8 @@ pub fn find(named: Option<&Path>) -> Result<PathBuf> {
         let mut candidates = here.ancestors().flat_map(|folder| [folder.join("fleet"), folder.to_owned()]);
         return candidates.find(|folder| fleet_file(folder).is_some()).with_context(|| {
             format!(
-                "there is no fleet.yaml in ./fleet, in {} or above it; name its folder with `--fleet DIR`",
+                "there is no fleet.yaml in ./fleet, in {} or above it; `fleet init` or `fleet import` makes one, and \
+                 `--fleet DIR` names one elsewhere",
                 here.display()
             )
         });

@@ -139,9 +139,7 @@ impl Facts {
         }
         let inventory = &self.host(host).inventory;
         inventory.facts.models.get(path).map(Arc::as_ref).ok_or_else(|| match inventory.failures.get(path) {
-            Some(cause) => {
-                Gap::unknown(span, cause.clone(), format!("correct the path, or put the file on {}", host.name))
-            }
+            Some(cause) => Gap::unknown(span, cause.clone(), format!("put the file on {}, or name another", host.name)),
             None => {
                 let near = text::closest(path, inventory.facts.models.keys().map(String::as_str));
                 let hint = near.map(|near| format!("; it has {near}")).unwrap_or_default();

@@ -7,6 +7,7 @@ mod support;
 mod candidates;
 mod command;
 mod lock;
+mod mistakes;
 mod released;
 mod render;
 mod sample;

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+pub const WALKTHROUGH: &str = "docs/walkthrough.md";
+
 pub struct Page {
     /// From the top of the repository.
     pub path: String,
@@ -11,6 +13,12 @@ pub struct Page {
 pub struct Block<'a> {
     pub language: &'a str,
     pub text: &'a str,
+}
+
+/// A command of a `console` block, and the lines that it is shown to print.
+pub struct Step<'a> {
+    pub command: &'a str,
+    shown: Vec<&'a str>,
 }
 
 pub fn pages() -> Vec<Page> {
@@ -37,9 +45,31 @@ impl Page {
 }
 
 impl<'a> Block<'a> {
+    pub fn steps(&self) -> Vec<Step<'a>> {
+        let Some(session) = self.text.strip_prefix("$ ").filter(|_| self.language == "console") else {
+            return Vec::new();
+        };
+        let step = |text: &'a str| {
+            let mut lines = text.lines();
+            Step {
+                command: lines.next().unwrap(),
+                shown: lines.filter(|line| !["", "..."].contains(&line.trim())).collect(),
+            }
+        };
+        session.split("\n$ ").map(step).collect()
+    }
+
     /// The file that a block shows whole, which a comment in its first two lines names.
     pub fn file(&self) -> Option<&'a str> {
         let comments = self.text.lines().take(2).filter_map(|line| line.strip_prefix("# "));
         comments.into_iter().find(|comment| comment.contains('.') && !comment.contains(' '))
+    }
+}
+
+impl Step<'_> {
+    /// A page may leave lines out, but not add or reorder any. Lines are compared by their `gist`.
+    pub fn first_line_missing_from(&self, printed: &str, gist: impl Fn(&str) -> String) -> Option<&str> {
+        let mut lines = printed.lines().map(&gist);
+        self.shown.iter().copied().find(|shown| !lines.any(|line| line == gist(shown)))
     }
 }

@@ -87,16 +87,13 @@ pub fn interface() -> BTreeSet<String> {
     let mut lines: BTreeSet<String> = Rule::all().map(|rule| format!("rule {}", rule.id)).collect();
     add_keys("fleet.yaml", fleet_shape(), &mut lines);
     add_keys("profile", profile_shape(), &mut lines);
-    let fleet = llama_fleet::cli::definition();
-    add_flags("fleet", &fleet, &mut lines);
-    for command in fleet.get_subcommands() {
-        add_flags(&format!("fleet {}", command.get_name()), command, &mut lines);
-    }
+    add_flags("fleet", &llama_fleet::cli::definition(), &mut lines);
     lines
 }
 
 fn add_flags(name: &str, command: &clap::Command, lines: &mut BTreeSet<String>) {
     lines.insert(name.into());
+    command.get_subcommands().for_each(|inner| add_flags(&format!("{name} {}", inner.get_name()), inner, lines));
     for arg in command.get_arguments() {
         let longs = arg.get_long().into_iter().chain(arg.get_all_aliases().unwrap_or_default());
         let mut spellings: Vec<String> = longs.map(|long| format!("{name} --{long}")).collect();

@@ -10,6 +10,7 @@ use super::retype::{self, Retype};
 use super::target::Target;
 use crate::cli::hf_flags::HfFlags;
 use crate::cli::output;
+use crate::cli::selection::profile_in;
 use crate::config::DeclaredGpu;
 use crate::config::edit::Edit;
 use crate::facts::cards::{self, Card};
@@ -56,7 +57,9 @@ impl Args {
 
     /// A model among the names becomes `-m NAME`, and `-hf` joins the command line.
     pub fn take_model(&mut self, names: &mut Vec<String>) -> Result<()> {
-        let is_model = |name: &String| name.contains([':', '/']) || name.to_lowercase().ends_with(".gguf");
+        let is_model = |name: &String| {
+            profile_in(name).is_none() && (name.contains([':', '/']) || name.to_lowercase().ends_with(".gguf"))
+        };
         let mut words = self.on_hub.words();
         if words.is_empty() && matches!(names.as_slice(), [name] if is_model(name)) {
             words = vec!["-m".into(), names.remove(0)];

@@ -15,7 +15,7 @@ use crate::files;
 pub fn folder(named: Option<&Path>) -> Result<PathBuf> {
     if let Ok(existing) = folder::find(Some(named.unwrap_or(".".as_ref()))) {
         bail!(
-            "{} already holds a fleet, so nothing was written; add a host to its fleet.yaml and run `fleet lock`, or name another folder with `--fleet DIR`",
+            "the folder {} already holds a fleet, so nothing was written; add a host to its fleet.yaml and run `fleet lock`, or name another folder with `--fleet DIR`",
             shown(&existing)
         );
     }

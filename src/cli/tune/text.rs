@@ -152,7 +152,7 @@ fn against_current(new: &Score, old: &Score) -> String {
     let [prefill, generation] =
         [Goal::Prefill, Goal::Generation].map(|goal| match new.at(goal).compare(old.at(goal)) {
             Ordering::Less => format!("{} slower", percent(new.at(goal), old.at(goal))),
-            Ordering::Equal => "the same".into(),
+            Ordering::Equal => "within the noise".into(),
             Ordering::Greater => format!("{} faster", percent(new.at(goal), old.at(goal))),
         });
     format!("Beside the current settings, its prefill is {prefill} and its generation {generation}.")
