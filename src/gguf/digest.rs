@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use sha2::Digest as _;
 
 use super::error::Problem;
 use super::header::{Header, Value};
@@ -17,7 +16,7 @@ pub struct Identity {
     /// Of all shards together.
     pub bytes: u64,
     pub shards: usize,
-    /// 128 bits of a SHA-256 over every shard's header.
+    /// XXH3 over every shard's header. It tells of a change and guards against nothing, since the weights are not hashed.
     pub header_hash: String,
 }
 
@@ -55,7 +54,7 @@ impl Digest {
         let mut general = under("general");
         general.retain(|key, _| GENERAL_KEYS.contains(&key.as_str()));
         Ok(Self {
-            identity: Identity { bytes: size, shards, header_hash: hex::encode(&hash.finalize()[..16]) },
+            identity: Identity { bytes: size, shards, header_hash: format!("{:032x}", hash.finish_128()) },
             architecture: architecture.to_owned(),
             general,
             metadata: under(architecture),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{Read, Seek};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
+use twox_hash::XxHash3_128;
 
 use super::error::{Problem, at_most};
 use super::input::Input;
@@ -59,7 +59,7 @@ impl Value {
 
 pub struct Header {
     pub size: u64,
-    pub hash: Sha256,
+    pub hash: XxHash3_128,
     pub metadata: BTreeMap<String, Value>,
     pub vocabulary: Option<Vocabulary>,
     pub tensors: Vec<Tensor>,
@@ -97,7 +97,7 @@ impl Header {
     /// Adds a later shard. Only the first one's metadata counts.
     pub fn extend(&mut self, shard: Self) {
         self.size = self.size.saturating_add(shard.size);
-        self.hash.update(shard.hash.finalize());
+        self.hash.write(&shard.hash.finish_128().to_be_bytes());
         self.tensors.extend(shard.tensors);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Seek, SeekFrom};
 
-use sha2::{Digest as _, Sha256};
+use twox_hash::XxHash3_128;
 
 use super::error::{Problem, at_most};
 
@@ -19,7 +19,7 @@ pub struct Input<R> {
     /// Bytes of the window before `hashed` are in the hash, and those before `next` are consumed.
     hashed: usize,
     next: usize,
-    hash: Sha256,
+    hash: XxHash3_128,
 }
 
 impl<R: Read + Seek> Input<R> {
@@ -27,7 +27,7 @@ impl<R: Read + Seek> Input<R> {
         let size = file.seek(SeekFrom::End(0))?;
         file.rewind()?;
         let window = Vec::with_capacity(WINDOW);
-        Ok(Self { file, size, window, window_offset: 0, hashed: 0, next: 0, hash: Sha256::new() })
+        Ok(Self { file, size, window, window_offset: 0, hashed: 0, next: 0, hash: XxHash3_128::new() })
     }
 
     pub fn size(&self) -> u64 {
@@ -124,8 +124,8 @@ impl<R: Read + Seek> Input<R> {
     }
 
     /// The hash of everything consumed so far.
-    pub fn hash(&mut self) -> &mut Sha256 {
-        self.hash.update(&self.window[self.hashed..self.next]);
+    pub fn hash(&mut self) -> &mut XxHash3_128 {
+        self.hash.write(&self.window[self.hashed..self.next]);
         self.hashed = self.next;
         &mut self.hash
     }

@@ -7,7 +7,6 @@ use std::io::{Read, Seek};
 use std::mem;
 
 use serde::{Deserialize, Serialize};
-use sha2::Digest as _;
 
 use super::error::Problem;
 use super::header::Value;
@@ -58,13 +57,13 @@ impl Vocabulary {
         // Tokens are most of a header, so they are hashed once, and that hash joins the header's.
         let header_hash = mem::take(input.hash());
         input.skip_strings(size - ignored - tail)?;
-        let mut hashes = vec![input.hash().clone().finalize()];
+        let mut hashes = vec![input.hash().finish_128().to_be_bytes()];
         for _ in 0..tail {
             input.skip_strings(1)?;
-            hashes.push(input.hash().clone().finalize());
+            hashes.push(input.hash().finish_128().to_be_bytes());
         }
-        let token_hash = mem::replace(input.hash(), header_hash).finalize();
-        input.hash().update(token_hash);
+        let token_hash = mem::replace(input.hash(), header_hash).finish_128();
+        input.hash().write(&token_hash.to_be_bytes());
 
         let prefix_hashes = hashes.iter().rev().map(|hash| hex::encode(&hash[..DIGITS_PER_PREFIX / 2])).collect();
         Ok(Self { size, prefix_hashes, ..Self::default() })
