@@ -1,9 +1,9 @@
-use std::io::IsTerminal;
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, bail};
 use serde_json::json;
 
+use super::consent::confirm;
 use super::hosts::Hosts;
 use super::output::{self, BAD, Format, GOOD, WARN, paint};
 use super::plan::view;
@@ -110,22 +110,6 @@ fn refusal(proposal: &Proposal, manner: &Manner) -> Option<Answer> {
     } else {
         None
     }
-}
-
-pub fn confirm(question: &str, is_granted: bool) -> Result<bool> {
-    if is_granted {
-        return Ok(true);
-    } else if !std::io::stdin().is_terminal() {
-        bail!("there is no terminal to ask on, so nothing was changed; pass `--yes`");
-    }
-    output::prompt(format_args!("{question} [y/N] "));
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    let is_yes = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
-    if !is_yes {
-        output::progress("Nothing was changed.");
-    }
-    Ok(is_yes)
 }
 
 /// Every host has its files before anything is stopped on any.

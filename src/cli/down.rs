@@ -5,7 +5,7 @@ use super::hosts::{self, Hosts, Visit};
 use super::output::{self, BAD, Format, paint};
 use super::progress::Progress;
 use super::selection::Selection;
-use super::{Answer, Globals, apply, operate, proposal};
+use super::{Answer, Globals, consent, operate, proposal};
 use crate::protocol::{Change, Run, Step};
 use crate::rollout;
 
@@ -41,7 +41,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
     removals
         .iter()
         .for_each(|(host, name)| output::progress(format_args!("{} {name} on {host}", paint(BAD, "- remove"))));
-    if !removals.is_empty() && !apply::confirm("Remove these?", args.yes)? {
+    if !removals.is_empty() && !consent::confirm("Remove these?", args.yes)? {
         return Ok(Answer::No);
     }
 

@@ -7,32 +7,24 @@ mod doctor;
 mod down;
 mod explain;
 mod export;
-mod fetch;
 mod fit;
-mod hf_flags;
 mod history;
-mod hosts;
 mod import;
 mod init;
 mod inspect;
 mod internal;
 mod lint;
-mod load;
 mod lock;
 mod logs;
 mod man;
-mod measure;
 mod operate;
 mod output;
 mod plan;
-mod progress;
-mod proposal;
 mod render;
-mod rewrite;
 mod rollback;
 mod run;
 mod schema;
-mod selection;
+mod shared;
 mod status;
 mod tune;
 
@@ -43,6 +35,7 @@ use anyhow::Result;
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use self::operate::Operation;
+use self::shared::{consent, fetch, header, hf_flags, hosts, load, progress, proposal, rewrite, selection};
 
 #[derive(Parser)]
 #[command(name = "fleet", version, about = "Check, fit and deploy llama-server from YAML profiles")]

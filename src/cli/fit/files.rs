@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::cli::fetch::with_hub;
-use crate::cli::inspect::{read_found, read_header, read_local};
+use crate::cli::header::{read_found, read_header, read_local};
 use crate::gguf::Digest;
 use crate::hub::Hub;
 use crate::llama::remote::{self, Companion, Remote, is_remote};

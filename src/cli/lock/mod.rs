@@ -1,3 +1,4 @@
+mod measure;
 mod pins;
 
 use anyhow::Result;
@@ -9,7 +10,6 @@ use super::selection::{Selection, check_all};
 use super::{Answer, Globals, load};
 use crate::config::folder::shown;
 use crate::facts::{self, Inventory, Lock};
-use crate::protocol::Request;
 use crate::rollout::{self, Presence, Session, Target};
 
 /// Read each host's models, runtimes, cards and RAM into fleet.lock, and pin models from the Hub
@@ -100,7 +100,7 @@ async fn refresh(hosts: &mut Hosts, selection: &Selection, measures: bool) -> Re
     let targets = hosts.targets_of_profiles(selection)?;
     let read = async |target: &Target| {
         let mut session = Session::open(target, Presence::Install).await?;
-        Ok((inventory(hosts, &mut session, false).await?, session))
+        Ok((hosts::inventory(hosts, &mut session, false).await?, session))
     };
     let (inventories, unreachable) =
         hosts::reached(rollout::for_each(&targets, async |target| hosts::on(target, read(target)).await).await);
@@ -115,17 +115,9 @@ async fn refresh(hosts: &mut Hosts, selection: &Selection, measures: bool) -> Re
         sessions.push(session);
     }
     if measures {
-        changes.extend(super::measure::measure(hosts, selection, &mut sessions).await?);
+        changes.extend(measure::measure(hosts, selection, &mut sessions).await?);
     }
     Ok((changes, is_complete))
-}
-
-/// Asks a host about everything that its profiles use.
-pub async fn inventory(hosts: &Hosts, session: &mut Session, may_remember: bool) -> Result<Inventory> {
-    let target = session.target.clone();
-    let known = hosts.lock.hosts.get(&target.name).map(|locked| &locked.facts);
-    let query = facts::query_for(&hosts.fleet, &target.site, hosts.profiles_on(&target), known);
-    session.ask(&Request::Inventory(crate::protocol::InventoryQuery { may_remember, ..query })).await
 }
 
 /// Returns whether none of them is an error.

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::report::Report;
 use self::sweep::{Ending, Rig, Turn, alone};
-use super::apply::confirm;
+use super::consent::confirm;
 use super::hosts::{self, Hosts};
 use super::rewrite::Rewrite;
 use super::selection::Selection;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::output::{self, BOLD, DIM, GOOD, paint};
+use crate::cli::output::{self, BOLD, DIM, GOOD, paint};
 use crate::hub::{Account, Hub};
 use crate::protocol::{FetchQuery, Transfer, own_home};
 use crate::rollout::{self, HostChange};

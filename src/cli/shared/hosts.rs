@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 
+use super::load;
 use super::selection::{Selection, check_all};
-use super::{Globals, load, output};
+use crate::cli::{Globals, output};
 use crate::config::{Fleet, Profile, folder};
-use crate::facts::{Access, Lock};
-use crate::protocol::Observed;
+use crate::facts::{self, Access, Inventory, Lock};
+use crate::protocol::{InventoryQuery, Observed, Request};
 use crate::rollout::{self, Presence, Session, Target};
 
 pub struct Hosts {
@@ -145,4 +146,12 @@ pub fn reached<T>(results: Vec<Result<T>>) -> (Vec<T>, usize) {
     let answers: Vec<T> = results.into_iter().filter_map(report).collect();
     let failed = total - answers.len();
     (answers, failed)
+}
+
+/// Asks a host about everything that its profiles use.
+pub async fn inventory(hosts: &Hosts, session: &mut Session, may_remember: bool) -> Result<Inventory> {
+    let target = session.target.clone();
+    let known = hosts.lock.hosts.get(&target.name).map(|locked| &locked.facts);
+    let query = facts::query_for(&hosts.fleet, &target.site, hosts.profiles_on(&target), known);
+    session.ask(&Request::Inventory(InventoryQuery { may_remember, ..query })).await
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::hosts::{self, Hosts};
+use super::load;
 use super::progress::Progress;
 use super::selection::Selection;
-use super::{load, lock, output};
+use crate::cli::output;
 use crate::facts::{Facts, Inventory};
 use crate::lint::{self, Report};
 use crate::plan::{self, CardRoom, Room, Wanted};
@@ -85,7 +86,7 @@ pub async fn open(hosts: &Hosts, target: &Target) -> Result<(Session, Option<Inv
         return Ok((Session::open(target, Presence::IfDeployed).await?, None));
     }
     let mut session = Session::open(target, Presence::Install).await?;
-    let inventory = lock::inventory(hosts, &mut session, true).await?;
+    let inventory = hosts::inventory(hosts, &mut session, true).await?;
     Ok((session, Some(inventory)))
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::output::{self, BAD, BOLD, DIM, GOOD, WARN, paint};
+use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, WARN, paint};
 use crate::protocol::Event;
 use crate::text::printable;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::hosts::{self, Hosts};
-use super::output;
-use super::selection::Selection;
+use crate::cli::hosts::{self, Hosts};
+use crate::cli::output;
+use crate::cli::selection::Selection;
 use crate::facts::{Facts, Measurement};
 use crate::protocol::{Observed, ServerState};
 use crate::render;

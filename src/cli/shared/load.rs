@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 
 use super::selection::Selection;
-use super::{Globals, output};
+use crate::cli::{Globals, output};
 use crate::config::edit::Edit;
 use crate::config::{Fleet, Span, folder};
 use crate::facts::{Facts, Gap, Lock};
