@@ -242,8 +242,9 @@ impl<'a> Work<'a> {
     fn retire(&mut self, unit: &str) -> Result<()> {
         let systemd = self.host.systemd.as_ref().context("`replaces` needs systemd")?;
         let info = systemd.info(unit)?;
-        let before = Retired { was_enabled: info.is_enabled, was_active: info.is_active };
-        self.pending.retired.insert(unit.into(), before);
+        let now = Retired { was_enabled: info.is_enabled, was_active: info.is_active };
+        // Several servers may replace one unit, and only the first sees how it was.
+        let before = *self.pending.retired.entry(unit.into()).or_insert(now);
         self.record()?;
         self.next.retired.insert(unit.into(), before);
         (self.events)(Event::Stopping(unit.into()));
