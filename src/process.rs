@@ -12,6 +12,7 @@ const PAGE_BYTES: u64 = 4096;
 #[derive(Clone, Copy, Debug)]
 pub struct Process {
     pub pid: u32,
+    pub parent: u32,
     pub group: u32,
     /// Ticks after boot. With the boot's id, it tells this process from a later one with its pid.
     pub started: u64,
@@ -30,6 +31,7 @@ impl Process {
         let has_ended = matches!(fields.first(), Some(&"Z" | &"X")) && field(20)? <= 1;
         (!has_ended).then_some(Process {
             pid,
+            parent: field(4)? as u32,
             group: field(5)? as u32,
             major_faults: field(12)?,
             cpu: TICK.saturating_mul((field(14)? + field(15)?).try_into().unwrap_or(u32::MAX)),

@@ -29,8 +29,10 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 pub use self::boot::boot;
+pub use self::discover::usual_manager;
 pub use self::foreground::{find_site, run_in_foreground};
 use self::host::Host;
+pub use self::running::find as running_servers;
 pub use self::worker::work;
 use crate::protocol::{Greeting, Message, PROTOCOL, Request, VERSION};
 
@@ -61,7 +63,7 @@ fn answer(request: Request) -> Result<()> {
         Request::History(site) => reply(Host::open(site)?.history()?),
         Request::Logs(query) => reply(logs::send_logs(&query)?),
         Request::Doctor { site, runtimes, locked_mib } => reply(doctor::examine(site, &runtimes, locked_mib)),
-        Request::Running => reply(running::find()?),
+        Request::Running => reply(running::find()),
     }
 }
 

@@ -96,6 +96,16 @@ pub fn check_name(name: &str) -> Result<(), &'static str> {
     Err("at most 100 letters, digits, `.`, `_` and `-`, starting with a letter or a digit")
 }
 
+/// A name for a profile, from a model's file name or any other text.
+pub fn name_from(text: &str) -> String {
+    let file = text.rsplit('/').next().unwrap_or_default().to_lowercase();
+    let stem = file.trim_end_matches(".gguf").split("-00001-of-").next().unwrap_or_default();
+    let words: Vec<&str> =
+        stem.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c)).filter(|word| !word.is_empty()).collect();
+    let name: String = words.join("-").trim_start_matches(['.', '_', '-']).chars().take(60).collect();
+    if name.is_empty() { "model".into() } else { name }
+}
+
 fn check_path(path: &str) -> Result<(), &'static str> {
     if path.trim().is_empty() || path.contains(char::is_control) { Err("a path on one line") } else { Ok(()) }
 }

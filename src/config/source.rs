@@ -52,6 +52,10 @@ impl Span {
         self.position(self.bytes.start)
     }
 
+    pub fn line(&self) -> usize {
+        self.source.line_starts.partition_point(|&start| start <= self.bytes.start)
+    }
+
     pub fn end(&self) -> (usize, usize) {
         self.position(self.bytes.end)
     }

@@ -13,6 +13,7 @@ mod settings;
 pub mod spell;
 mod table;
 mod value;
+pub mod variables;
 
 pub use backend::Backend;
 pub use build::{Build, Flag};

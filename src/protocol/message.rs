@@ -27,7 +27,7 @@ pub enum Request {
     Logs(LogQuery),
     /// Answered with a list of `Checkup`.
     Doctor { site: Site, runtimes: Vec<RuntimeQuery>, locked_mib: u64 },
-    /// Answered with the llama-servers that run on the host.
+    /// Answered with a list of `RunningServer`.
     Running,
 }
 

@@ -20,7 +20,7 @@ pub use generation::{
 pub use launch::{Launch, Pins};
 pub use layout::{Layout, Manager, Site, expand_home, expand_variable, own_home, unit_name};
 pub use message::{DiscoveryQuery, Greeting, InventoryQuery, LogLine, LogQuery, Message, Request, RuntimeQuery};
-pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle};
+pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle, RunningServer};
 pub use status::{ProcessId, ServerState, Status};
 pub use transaction::{Change, Event, Outcome, Step, Transaction};
 pub use trial::{Load, Measured, Prompt, Sample, Sweep, Trial};

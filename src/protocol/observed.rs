@@ -128,3 +128,24 @@ pub struct Checkup {
     /// The command or change that cures it.
     pub fix: Option<String>,
 }
+
+/// A llama-server that no fleet started. Its secrets are starred out before it leaves the host.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RunningServer {
+    pub pid: u32,
+    /// It starts with the binary's whole path, where that can be seen.
+    pub argv: Vec<String>,
+    /// Only those that bear on a server. Like `folder`, they are hidden in another account's process.
+    pub env: Option<Vec<(String, String)>>,
+    pub folder: Option<String>,
+    /// Told from the libraries that it has loaded.
+    pub backend: Option<String>,
+    /// Which of the builds' default ports it listens on.
+    pub default_port: Option<u16>,
+    /// A unit that runs nothing else.
+    pub unit: Option<String>,
+    pub is_user_unit: bool,
+    /// Its account, unless that is root.
+    pub user: Option<String>,
+    pub is_in_container: bool,
+}

@@ -2,7 +2,7 @@
 
 use super::unit;
 use crate::address;
-use crate::config::{EnvValue, Systemd, is_host_path};
+use crate::config::{EnvValue, GAP, Systemd, is_host_path};
 use crate::facts::{Gap, Instance};
 use crate::llama::remote::is_remote;
 use crate::llama::{FileRole, Key};
@@ -42,7 +42,8 @@ fn paths(instance: &Instance) -> Vec<Gap> {
             on_host.push((path, profile.place_of_variable(name)));
         }
     }
-    for (path, span) in on_host {
+    // A gap is reported as that.
+    for (path, span) in on_host.into_iter().filter(|(_, span)| span.text() != GAP) {
         if path.contains(char::is_control) {
             gaps.push(Gap::fault(span, format!("the path {path:?} holds a control character"), "write it on one line"));
         } else if path.starts_with('~') && !is_host_path(path) {

@@ -19,7 +19,7 @@ const FIRST_PORT: u16 = 8080;
 const PORTS_OFFERED: usize = 16;
 
 pub fn discover(query: DiscoveryQuery) -> Result<Discovery> {
-    let site = Site { manager: manager(), ..query.site.clone() };
+    let site = Site { manager: usual_manager(), ..query.site.clone() };
     let (home, cards) = (home_for(site.manager), Driver::load().read());
     let mut inventory = Inventory { facts: HostFacts::of_this_hardware(), ..Inventory::default() };
     let runtime = runtime::find(&query, !cards.is_empty(), &home, &mut inventory)?;
@@ -49,7 +49,8 @@ pub fn discover(query: DiscoveryQuery) -> Result<Discovery> {
     })
 }
 
-fn manager() -> Manager {
+/// The kind of units that this account would deploy here.
+pub fn usual_manager() -> Manager {
     // This folder is how sd_booted(3) tells that systemd is the first process.
     match (Path::new("/run/systemd/system").is_dir(), nix::unistd::geteuid().is_root()) {
         (false, _) => Manager::None,

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use anyhow::{Result, bail};
 
 use super::draft::{Draft, EXAMPLE_MODEL, Profile};
+use crate::config::name_from;
 use crate::config::write::{Entry, Yaml};
 use crate::gguf::Digest;
 use crate::lint::{self, Finding, Severity};
@@ -89,7 +90,7 @@ fn is_encoder(digest: &Digest) -> bool {
 /// The longest context that fits whole or, failing that, the least that must move to RAM.
 fn first_that_fits(draft: &Draft, path: &str, digest: &Digest) -> Result<Profile, String> {
     let profile =
-        |context: u64| Profile::new(name_for(path), path, context.min(digest.trained_context().unwrap_or(context)));
+        |context: u64| Profile::new(name_from(path), path, context.min(digest.trained_context().unwrap_or(context)));
     if is_encoder(digest) {
         let service = if digest.pooling_type() == Some(RANK_POOLING) { "reranking" } else { "embeddings" };
         let mut encoder = profile(ENCODER_CONTEXT);
@@ -135,14 +136,4 @@ fn passed(draft: &Draft, mut profile: Profile) -> Result<Profile, String> {
 fn surveyed<T>(draft: &Draft, profile: &Profile, ask: impl FnOnce(&Survey) -> T) -> T {
     let fleet = draft.read(std::slice::from_ref(profile));
     ask(&Survey::new(&fleet, &draft.known(&fleet)))
-}
-
-/// The file's name, as far as a profile's may be that.
-fn name_for(path: &str) -> String {
-    let file = path.rsplit('/').next().unwrap_or_default().to_lowercase();
-    let stem = file.trim_end_matches(".gguf").split("-00001-of-").next().unwrap_or_default();
-    let words: Vec<&str> =
-        stem.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c)).filter(|word| !word.is_empty()).collect();
-    let name: String = words.join("-").trim_start_matches(['.', '_', '-']).chars().take(60).collect();
-    if name.is_empty() { "model".into() } else { name }
 }

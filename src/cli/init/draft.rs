@@ -119,11 +119,7 @@ impl Draft {
         if !self.ssh_args.is_empty() {
             entries.push(Entry::new("ssh_args", Yaml::List(self.ssh_args.iter().map(Yaml::text).collect())));
         }
-        entries.push(Entry::new("systemd", Yaml::text(self.found.manager.name())).remark(match self.found.manager {
-            Manager::User => "units of this account; `system` needs root",
-            Manager::System => "system units, locked down",
-            Manager::None => "it has no systemd; in a container, `fleet run` is the entry point",
-        }));
+        entries.push(fresh::systemd(self.found.manager));
         entries.extend(
             model_dir.map(|folder| Entry::new("model_dir", Yaml::text(folder)).remark("where relative models start")),
         );

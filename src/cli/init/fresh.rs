@@ -10,6 +10,7 @@ use crate::config::folder::{self, shown};
 use crate::config::write::{Document, Entry, Yaml};
 use crate::facts::Lock;
 use crate::files;
+use crate::protocol::Manager;
 
 /// The folder that was named, or `./fleet`. It must hold no fleet yet.
 pub fn folder(named: Option<&Path>) -> Result<PathBuf> {
@@ -33,6 +34,22 @@ pub fn folder(named: Option<&Path>) -> Result<PathBuf> {
 /// A host's name, from its machine's.
 pub fn host_name(machine: &str) -> &str {
     machine.split('.').next().filter(|name| check_name(name).is_ok()).unwrap_or("local")
+}
+
+/// A host's `systemd` key.
+pub fn systemd(manager: Manager) -> Entry {
+    Entry::new("systemd", Yaml::text(manager.name())).remark(match manager {
+        Manager::User => "units of this account; `system` needs root",
+        Manager::System => "system units, locked down",
+        Manager::None => "it has no systemd; in a container, `fleet run` is the entry point",
+    })
+}
+
+/// What a suggested command needs, to find this fleet. `named` is the folder that `--fleet` gave.
+pub fn fleet_option(folder: &Path, named: Option<&Path>) -> String {
+    let folder = shown(folder);
+    let is_found = named.is_none() || ["fleet", "."].contains(&folder.as_str());
+    if is_found { String::new() } else { format!(" --fleet {}", shlex::try_quote(&folder).unwrap_or_default()) }
 }
 
 /// `fleet.yaml`. A host or a runtime is an entry under its own name.

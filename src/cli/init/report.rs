@@ -56,8 +56,7 @@ pub fn warnings(draft: &Draft, choice: &Choice) -> Vec<String> {
 /// `named` is the folder that `--fleet` gave.
 pub fn next_steps(draft: &Draft, choice: &Choice, named: Option<&Path>) -> Vec<Step> {
     let quoted = |text: &str| shlex::try_quote(text).map_or(text.into(), |quoted| quoted.into_owned());
-    let is_found = named.is_none() || ["fleet", "."].contains(&shown(&draft.folder).as_str());
-    let option = if is_found { String::new() } else { format!(" --fleet {}", quoted(&shown(&draft.folder))) };
+    let option = super::fresh::fleet_option(&draft.folder, named);
     let fleet = |verb: &str, why| (format!("fleet {verb}{option}"), why);
     let mut steps = Vec::new();
     if choice.profiles.is_empty() {

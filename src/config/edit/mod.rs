@@ -6,7 +6,7 @@ mod saved;
 use std::fmt;
 
 use self::document::Document;
-use self::saved::Saved;
+pub use self::saved::Saved;
 use crate::config::check::check_file;
 use crate::config::profile_shape::{advice_for, canonical_key};
 use crate::config::{EnvValue, Fleet, FleetFiles, Profile, Source, profile_shape};

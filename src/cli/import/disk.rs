@@ -1,0 +1,82 @@
+//! The files that an import reads.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::config::folder::shown;
+use crate::import::{Files, Input};
+use crate::protocol::{expand_home, own_home};
+use crate::text;
+
+const MAX_BYTES: u64 = 1 << 20;
+const MAX_FILES: usize = 200;
+/// What is taken from a folder.
+const EXTENSIONS: [&str; 8] = ["env", "sh", "bash", "service", "container", "ini", "yaml", "yml"];
+
+pub struct Disk;
+
+fn local(path: &str) -> PathBuf {
+    expand_home(path, &own_home()).into()
+}
+
+impl Files for Disk {
+    fn is_file(&self, path: &str) -> bool {
+        local(path).is_file()
+    }
+
+    fn read(&self, path: &str) -> Result<Input, String> {
+        let text = text::read(&local(path), MAX_BYTES).map_err(|error| error.to_string())?;
+        Ok(Input { path: path.into(), name: shown(&local(path)), text })
+    }
+
+    fn list(&self, folder: &str) -> Vec<String> {
+        let entries = local(folder).read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_file());
+        let mut paths: Vec<String> =
+            entries.map(|entry| format!("{folder}/{}", entry.file_name().to_string_lossy())).collect();
+        paths.sort();
+        paths
+    }
+}
+
+/// Each file once.
+pub fn inputs(named: &[PathBuf]) -> Result<Vec<Input>> {
+    let mut inputs: Vec<Input> = Vec::new();
+    for path in named {
+        for input in read(path).with_context(|| format!("cannot import {}", path.display()))? {
+            if inputs.iter().all(|earlier| earlier.path != input.path) {
+                inputs.push(input);
+            }
+        }
+        ensure!(inputs.len() <= MAX_FILES, "these are more than {MAX_FILES} files; import them in parts");
+    }
+    Ok(inputs)
+}
+
+fn read(path: &Path) -> Result<Vec<Input>> {
+    if path == Path::new("-") {
+        let text = text::read(Path::new("/dev/stdin"), MAX_BYTES)?;
+        return Ok(vec![Input { path: absolute(Path::new("stdin"))?, name: "stdin".into(), text }]);
+    }
+    let whole = absolute(path)?;
+    let is_wanted = |file: &String| {
+        file.rsplit('.').next().is_some_and(|end| EXTENSIONS.contains(&end.to_ascii_lowercase().as_str()))
+    };
+    let files = if path.is_dir() { Disk.list(&whole).into_iter().filter(is_wanted).collect() } else { vec![whole] };
+    ensure!(!files.is_empty(), "it holds no file that ends in .{}; name the files", EXTENSIONS.join(", ."));
+    let read = |file: &String| {
+        let subject = if path.is_dir() { format!("{}: ", shown(Path::new(file))) } else { String::new() };
+        Disk.read(file).map_err(|cause| anyhow!("{subject}{cause}"))
+    };
+    files.iter().take(MAX_FILES + 1).map(read).collect()
+}
+
+/// Its folder is made real. The file is not, since a unit is known by the name of its link.
+fn absolute(path: &Path) -> Result<String> {
+    let whole = std::path::absolute(path)?;
+    let real = match (whole.parent(), whole.file_name()) {
+        (Some(folder), Some(name)) => folder.canonicalize()?.join(name),
+        _ => whole.canonicalize()?,
+    };
+    Ok(real.to_string_lossy().into_owned())
+}

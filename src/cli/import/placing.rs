@@ -1,0 +1,188 @@
+//! Gives each imported server its name, runtime and port in the fleet.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::destination::Destination;
+use super::runtimes::{self, Choice};
+use crate::cli::schema::link;
+use crate::config::write::{Entry, Yaml};
+use crate::config::{Profile, Systemd};
+use crate::import::profile::{self, Surroundings};
+use crate::import::{Found, Kind, Note, Place, Reading, Stated};
+use crate::lint::schema::Document as Schema;
+use crate::llama::{Backend, Key, Value};
+use crate::protocol::Manager;
+
+const USUAL_PORT: i64 = 8080;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Created,
+    /// Its file says just this already.
+    Unchanged,
+    /// Another profile has its name, so it was not written.
+    Exists,
+}
+
+pub struct Placed {
+    pub name: String,
+    pub source: String,
+    pub path: PathBuf,
+    pub text: String,
+    pub status: Status,
+    pub gaps: Vec<String>,
+    pub notes: Vec<Note>,
+}
+
+/// One input's profiles, and the notes that concern none in particular.
+pub struct Group {
+    pub source: String,
+    pub profiles: Vec<Placed>,
+    pub notes: Vec<Note>,
+}
+
+pub struct Outcome(pub Vec<Group>);
+
+impl Outcome {
+    pub fn profiles(&self) -> impl Iterator<Item = &Placed> {
+        self.0.iter().flat_map(|group| &group.profiles)
+    }
+
+    pub fn new_files(&self) -> Vec<(PathBuf, String)> {
+        let created = self.profiles().filter(|profile| profile.status == Status::Created);
+        created.map(|profile| (profile.path.clone(), profile.text.clone())).collect()
+    }
+}
+
+pub fn place(mut readings: Vec<Reading>, destination: &mut Destination) -> Result<Outcome> {
+    let mut servers: Vec<&mut Found> = readings.iter_mut().flat_map(|reading| &mut reading.servers).collect();
+    match servers.iter().find_map(|found| found.server.origin.unit.as_ref().map(|unit| unit.manager)) {
+        Some(Some(Systemd::System)) => destination.manager = Manager::System,
+        Some(manager) if manager.is_some() || destination.manager == Manager::None => {
+            destination.manager = Manager::User
+        }
+        _ => {}
+    }
+    let mut names: Vec<String> = Vec::new();
+    for found in &mut servers {
+        found.name = unused(&found.name, |name| names.iter().any(|earlier| earlier == name));
+        names.push(found.name.clone());
+    }
+
+    // A server that names no binary can share the runtime of one that does.
+    servers.sort_by_key(|found| found.server.program.is_none());
+    let mut runtimes = BTreeMap::new();
+    for found in servers {
+        let may_add = existing_file(destination, &found.name).is_none();
+        let mut notes = Vec::new();
+        let choice = runtimes::choose(&found.server, destination, may_add, &mut notes)?;
+        runtimes.insert(found.name.clone(), (choice, notes));
+    }
+
+    let others = destination
+        .profiles()
+        .filter(|other| other.is_running && other.host.name == destination.host && !names.contains(&other.name));
+    let port_of = |other: &Profile| (other.settings.int(Key::Port).unwrap_or(USUAL_PORT), (other.name.clone(), false));
+    let mut placer = Placer { destination, runtimes, ports: others.map(port_of).collect() };
+    let group = |Reading { source, servers, notes }| {
+        Ok(Group {
+            source,
+            profiles: servers.into_iter().map(|found| placer.place(found)).collect::<Result<_>>()?,
+            notes,
+        })
+    };
+    readings.into_iter().map(group).collect::<Result<_>>().map(Outcome)
+}
+
+/// The name, or the first of `NAME-2`, `NAME-3` and so on that is free.
+pub fn unused(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (2..).map(|number| format!("{name}-{number}"));
+    std::iter::once(name.to_owned()).chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+fn existing_file(destination: &Destination, name: &str) -> Option<PathBuf> {
+    let paths = ["yaml", "yml"].map(|extension| destination.folder.join(format!("profiles/{name}.{extension}")));
+    paths.into_iter().find(|path| path.symlink_metadata().is_ok())
+}
+
+struct Placer<'a> {
+    destination: &'a Destination,
+    /// With the notes about `fleet.yaml`, which stay out of the profile.
+    runtimes: BTreeMap<String, (Choice, Vec<Note>)>,
+    /// Who has each port, and whether that is a profile of this import.
+    ports: BTreeMap<i64, (String, bool)>,
+}
+
+impl Placer<'_> {
+    fn place(&mut self, mut found: Found) -> Result<Placed> {
+        let (destination, place) = (self.destination, found.server.origin.place.clone());
+        let (runtime, runtime_notes) = self.runtimes.remove(&found.name).context("two profiles have one name")?;
+        let inherited = runtime.as_deref().ok().and_then(|name| destination.inherited(Some(name)));
+        let mut leading =
+            Vec::from_iter(destination.needs_host_key().then(|| Entry::new("host", Yaml::text(&destination.host))));
+        match &runtime {
+            Ok(name) if destination.inherited(None).is_some_and(|default| default.runtime.name == *name) => {}
+            Ok(name) => leading.push(Entry::new("runtime", Yaml::text(name))),
+            Err(cure) => {
+                found.server.note(Kind::Gap, &place, format!("`runtime`: {cure}"));
+                leading.push(Entry::new("runtime", Yaml::Gap).remark(cure));
+            }
+        }
+        leading.extend(self.claim_port(&mut found, &place));
+
+        let build = inherited.as_ref().and_then(|profile| destination.build(profile));
+        let around = Surroundings {
+            leading,
+            backend: inherited.as_ref().map_or(Backend::Cuda, |profile| profile.runtime.backend),
+            build: build.as_deref(),
+            systemd: destination.host()?.systemd,
+            inherited: inherited.as_ref(),
+        };
+        let profile::Written { document, mut notes, mut gaps } = profile::write(&found, around);
+        gaps.extend(runtime.is_err().then(|| "runtime".into()));
+        notes.extend(runtime_notes);
+        notes.sort_by(|one, other| (one.kind, &one.place).cmp(&(other.kind, &other.place)));
+        notes.dedup();
+
+        let text = document.to_yaml(&link(Schema::Profile, &destination.folder));
+        let (path, status) = match existing_file(destination, &found.name) {
+            Some(path) if std::fs::read_to_string(&path).is_ok_and(|held| held == text) => (path, Status::Unchanged),
+            Some(path) => (path, Status::Exists),
+            None => (destination.folder.join(format!("profiles/{}.yaml", found.name)), Status::Created),
+        };
+        Ok(Placed { name: found.name, source: found.source, path, text, status, gaps, notes })
+    }
+
+    /// Two of the originals on one port took turns, so the second is stopped.
+    fn claim_port(&mut self, Found { name, server, .. }: &mut Found, place: &Place) -> Option<Entry> {
+        let given = server.settings.get(&Key::Port).map(|stated| stated.value.as_ref().ok().and_then(Value::as_int));
+        let mut port = given.unwrap_or(Some(USUAL_PORT))?;
+        if server.origin.has_any_port && self.ports.contains_key(&port) {
+            port = (port..).find(|port| !self.ports.contains_key(port))?;
+            let places = server.settings.remove(&Key::Port).map_or(vec![place.clone()], |stated| stated.places);
+            server.settings.insert(Key::Port, Stated { value: Ok(Value::Int(port)), places });
+            server.note(Kind::Assumed, place, format!("`port: {port}`: the next that is free"));
+        }
+        match self.ports.entry(port).or_insert((name.clone(), true)) {
+            (owner, _) if owner == name => None,
+            (owner, true) => {
+                let reason = format!("`{owner}` has port {port} too");
+                server.note(Kind::Review, place, format!("it has `state: stopped`, as {reason}"));
+                Some(Entry::new("state", Yaml::text("stopped")).remark(reason))
+            }
+            (owner, false) => {
+                server.note(
+                    Kind::Review,
+                    place,
+                    format!("the profile `{owner}` has port {port} too; move or stop one of them"),
+                );
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Finds the runtime that an imported server ran on, or adds it to the fleet.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::destination::Destination;
+use super::placing::unused;
+use crate::config::write::{Entry, Yaml};
+use crate::config::{GAP, Host, is_host_path, name_from};
+use crate::import::{Kind, Note, Server};
+use crate::llama::Backend;
+use crate::protocol::{expand_home, own_home};
+
+/// The runtime needs it to answer `--help`, so it is not left to each profile.
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+const NO_BINARY: &str = "write the path of llama-server on the host";
+
+/// The runtime's name, or else what the user must do to have one.
+pub type Choice = Result<String, String>;
+
+pub fn choose(server: &Server, destination: &mut Destination, may_add: bool, notes: &mut Vec<Note>) -> Result<Choice> {
+    let host = destination.host()?;
+    let is_here = destination.is_this_machine(&host);
+    let mut note = |kind, message: String| notes.push(Note::new(kind, &server.origin.place, message));
+    let bin = server
+        .program
+        .clone()
+        .and_then(|program| if is_host_path(&program) { Some(program) } else { on_path(&program).filter(|_| is_here) });
+    let whole = |path: &str| if is_here { expand_home(path, &own_home()) } else { path.into() };
+    let runtimes = || host.runtimes.values().flatten();
+
+    if let Some(same) = runtimes().find(|runtime| bin.as_deref().map(whole) == Some(whole(&runtime.bin))) {
+        return Ok(Ok(same.name.clone()));
+    }
+    let default = destination.inherited(None).map(|profile| profile.runtime);
+    let suitable = default
+        .iter()
+        .chain(runtimes())
+        .find(|runtime| server.backend.is_none_or(|backend| backend == runtime.backend));
+    if let Some(runtime) = suitable.filter(|_| bin.is_none()) {
+        match runtime.bin.as_str() {
+            GAP => note(Kind::Gap, format!("`runtimes.{}.bin` in fleet.yaml: {NO_BINARY}", runtime.name)),
+            bin => note(
+                Kind::Assumed,
+                format!("the runtime `{}`, {bin}, as the original has no path to one", runtime.name),
+            ),
+        }
+        return Ok(Ok(runtime.name.clone()));
+    }
+
+    let known = server.backend.or_else(|| destination.usual_backend(&host));
+    let backend = known.unwrap_or(if server.asks_for_cards() { Backend::Cuda } else { Backend::Cpu });
+    let name = runtime_name(&host, backend, bin.as_deref());
+    let mut keys = vec![
+        bin.as_ref().map_or(Entry::new("bin", Yaml::Gap).remark(NO_BINARY), |bin| Entry::new("bin", Yaml::text(bin))),
+        Entry::new("backend", Yaml::text(backend.name())).remark(Backend::NAMES.join(" | ")),
+    ];
+    let libraries = server.env.get(LIBRARY_PATH).and_then(|stated| stated.value.clone().ok());
+    keys.extend(libraries.map(|path| Entry::new(LIBRARY_PATH, path).under(&["env"])));
+    if !may_add || !destination.add_runtime(Entry::new(&name, Yaml::Map(keys))) {
+        let bin = bin.unwrap_or("llama-server".into());
+        return Ok(Err(format!("add a runtime for {bin} to fleet.yaml, and name it here")));
+    }
+    if bin.is_none() {
+        note(Kind::Gap, format!("`runtimes.{name}.bin` in fleet.yaml: {NO_BINARY}"));
+    }
+    if known.is_none() {
+        // A wrong `cuda` stops the server, but a wrong `cpu` only makes it slow.
+        note(
+            if backend == Backend::Cpu { Kind::Review } else { Kind::Assumed },
+            format!(
+                "`backend: {}` in fleet.yaml is a guess: nothing says what the binary was built for",
+                backend.name()
+            ),
+        );
+    }
+    Ok(Ok(name))
+}
+
+fn on_path(program: &str) -> Option<String> {
+    let paths = std::env::var_os("PATH")?;
+    let found = std::env::split_paths(&paths)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_absolute() && path.is_file());
+    found.map(|path| path.display().to_string())
+}
+
+/// After its back end or, if another has that name, after the folder that it was built in.
+fn runtime_name(host: &Host, backend: Backend, bin: Option<&str>) -> String {
+    let is_taken = |name: &str| host.runtimes.contains_key(name);
+    let folders = bin
+        .into_iter()
+        .flat_map(|bin| Path::new(bin).ancestors().skip(1))
+        .filter_map(|folder| folder.file_name()?.to_str());
+    let own = folders.filter(|folder| !["bin", "build", "~"].contains(folder)).map(name_from).next();
+    unused(&own.filter(|_| is_taken(backend.name())).unwrap_or(backend.name().into()), is_taken)
+}

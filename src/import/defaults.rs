@@ -1,0 +1,72 @@
+//! What the original left to llama-server, wherever a profile's silence would mean something else.
+
+use super::note::Kind;
+use super::server::{Server, Stated};
+use crate::llama::{Backend, Build, Key, Value};
+
+/// What a server with no `--parallel` opens, on one pool of context (`tools/server/server.cpp`).
+const AUTOMATIC_SLOTS: i64 = 4;
+const USUAL_PORT: i64 = 8080;
+
+impl Server {
+    /// Returns the keys that it set, each with the reason. With no build, a recent one is assumed.
+    pub fn add_hidden_defaults(&mut self, build: Option<&Build>, backend: Backend) -> Vec<(Key, &'static str)> {
+        let (place, mut reasons) = (self.origin.place.clone(), Vec::new());
+        let default = |key| build.and_then(|build| build.default_of(key));
+        let mut add = |server: &mut Server, key, value, reason| {
+            server.settings.insert(key, Stated { value, places: vec![place.clone()] });
+            reasons.push((key, reason));
+        };
+        let lacks = |server: &Server, key| !server.settings.contains_key(&key);
+
+        if lacks(self, Key::Model) {
+            add(self, Key::Model, Err("the original names no model".into()), "");
+        }
+        let context = self.settings.get_mut(&Key::CtxSize);
+        match (context, default(Key::CtxSize).filter(|size| *size != Value::Int(0))) {
+            (Some(Stated { value: value @ Ok(Value::Int(0)), .. }), _) => {
+                *value = Err("the original took the model's trained length, which `fleet inspect MODEL` shows".into());
+            }
+            (Some(_), _) => {}
+            (None, Some(size)) => add(self, Key::CtxSize, Ok(size), "this build's default"),
+            (None, None) => {
+                let cause = "the original gave none, so the server took what was free; write a size such as 32k";
+                add(self, Key::CtxSize, Err(cause.into()), "");
+            }
+        }
+        if lacks(self, Key::Parallel) && build.is_none_or(Build::picks_slots) {
+            add(
+                self,
+                Key::Parallel,
+                Ok(Value::Int(AUTOMATIC_SLOTS)),
+                "with no `-np`, 4 slots shared one pool of context",
+            );
+            add(self, Key::KvUnified, Ok(Value::Bool(true)), "");
+        }
+        if lacks(self, Key::FlashAttn) {
+            let is_plain = |name: &Value| ["f16", "bf16", "f32"].contains(&name.to_string().as_str());
+            match self.value(Key::CacheTypeV).is_none_or(is_plain) {
+                true => add(self, Key::FlashAttn, Ok(Value::text("auto")), "llama-server's default"),
+                false => add(self, Key::FlashAttn, Ok(Value::text("on")), "a quantized V cache needs it"),
+            }
+        }
+        if lacks(self, Key::Port) {
+            let reason = match default(Key::Port) {
+                _ if self.origin.has_any_port => "the router chose one each time",
+                Some(_) => "this build's default",
+                None => "llama-server's default, though the newest builds have 9931",
+            };
+            let own = default(Key::Port).filter(|_| !self.origin.has_any_port);
+            add(self, Key::Port, Ok(own.unwrap_or(Value::Int(USUAL_PORT))), reason);
+        }
+        let uses_cards = backend != Backend::Cpu && self.gpus.as_ref().is_none_or(|gpus| gpus.value != Ok(Vec::new()));
+        if lacks(self, Key::NGpuLayers) && uses_cards {
+            add(self, Key::NGpuLayers, Ok(Value::text("all")), "llama-server took as many as would fit");
+        }
+        if lacks(self, Key::Alias) && !self.origin.is_loose {
+            self.note(Kind::Assumed, &place, "no `alias`: the model is listed by the profile's name, not the file's");
+        }
+        reasons.retain(|(_, reason)| !reason.is_empty());
+        reasons
+    }
+}

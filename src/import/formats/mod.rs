@@ -1,0 +1,76 @@
+//! Tells what kind of file an input is, and hands it to that kind's reader.
+
+mod compose;
+pub mod env;
+mod loose;
+pub mod preset;
+pub mod process;
+mod swap;
+mod unit;
+mod yaml;
+
+use super::invocation::{Folder, Invocation};
+use super::note::{Error, Result};
+use super::reader::Reader;
+use super::word::Word;
+use super::{Input, path, shell};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Unit,
+    Yaml,
+    Preset,
+    Script,
+    Env,
+}
+
+pub fn detect(input: &Input) -> Format {
+    let (name, text) = (path::file_name(&input.path).to_ascii_lowercase(), &input.text);
+    let has_line = |test: &dyn Fn(&str) -> bool| text.lines().any(|line| test(line.trim_end()));
+    let is_unit_section =
+        |line: &str| ["[service]", "[container]"].contains(&line.trim().to_ascii_lowercase().as_str());
+    let is_section =
+        |line: &str| line.starts_with('[') && !line.starts_with("[ ") && !line.starts_with("[[") && line.contains(']');
+    match path::extension(&name).as_str() {
+        _ if text.starts_with("#!") => Format::Script,
+        "service" | "container" => Format::Unit,
+        "yaml" | "yml" | "json" => Format::Yaml,
+        "ini" if has_line(&is_section) => Format::Preset,
+        "sh" | "bash" => Format::Script,
+        _ if has_line(&is_unit_section) => Format::Unit,
+        _ if has_line(&|line| ["services:", "models:"].contains(&line)) => Format::Yaml,
+        _ if has_line(&is_section) => Format::Preset,
+        _ if env::is_plain(text) || (name.split('.').any(|part| part == "env") && !env::is_shell(text)) => Format::Env,
+        _ => Format::Script,
+    }
+}
+
+/// What the file is started with: in its own folder, with no arguments.
+pub fn caller(input: &Input, text: &Word) -> Invocation {
+    let place = text.first_place().at(0);
+    let folder = Folder { path: path::parent(&input.path).into(), is_assumed: true };
+    Invocation { words: vec![Word::new(&input.path, &place)], folder, place, ..Invocation::default() }
+}
+
+pub fn read(reader: &mut Reader, format: Format, text: &Word, caller: &Invocation) -> Result<()> {
+    match format {
+        Format::Unit => unit::read(reader, text, caller),
+        Format::Preset => preset::read(reader, text, &caller.running(&[Word::default()])),
+        Format::Yaml => match yaml::Document::parse(text)? {
+            document if document.root().get("services").is_some() => compose::read(reader, &document, caller),
+            document if document.root().get("models").is_some() => swap::read(reader, &document, caller),
+            _ => Err(Error::new(&caller.place, "it has neither Compose's `services` nor llama-swap's `models`")),
+        },
+        Format::Env => {
+            let variables = env::variables(reader, text, caller);
+            loose::read(reader, &variables, caller)
+        }
+        Format::Script => {
+            reader.scripts.push(caller.words[0].to_string());
+            let variables = shell::explore(reader, text, caller)?;
+            // It may hold only settings, for another script to read.
+            let is_settings = reader.starts == 0 && reader.notes.is_empty();
+            if is_settings { loose::read(reader, &variables, caller) } else { Ok(()) }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! A server that runs now, as its host describes it.
+
+use crate::config::Systemd;
+use crate::config::write::{Entry, Yaml};
+use crate::import::invocation::{Folder, Invocation, Named, Unit, Variable};
+use crate::import::launch;
+use crate::import::note::Kind;
+use crate::import::reader::Reader;
+use crate::import::unknown::Unknown;
+use crate::import::word::{Place, Word};
+use crate::llama::{Backend, Key};
+use crate::protocol::RunningServer;
+
+pub fn read(reader: &mut Reader, process: &RunningServer, place: &Place) {
+    if process.is_in_container {
+        let message = "it runs in a container, whose paths and ports are not the host's; import its Compose file or `docker run` line";
+        return reader.note(Kind::Review, place, message);
+    } else if process.argv.iter().any(|word| ["--models-preset", "--models-dir"].contains(&word.as_str())) {
+        return reader.note(
+            Kind::Review,
+            place,
+            "it is a router, and only the models that it has loaded are seen; import its presets",
+        );
+    }
+    let word = |text: &String| Word::new(text, place);
+    let elsewhere = || Unknown::Other("relative to a folder that only the server's account can see".into()).to_text();
+    let mut server = Invocation {
+        words: process.argv.iter().map(word).collect(),
+        env: process.env.iter().flatten().map(|(name, value)| Variable::explicit(name, word(value))).collect(),
+        folder: Folder::known(process.folder.clone().unwrap_or_else(elsewhere)),
+        place: place.clone(),
+        backend: process.backend.as_deref().and_then(Backend::named),
+        ..Invocation::default()
+    };
+    server.named.extend(process.default_port.map(|port| Named::new(Key::Port, word(&port.to_string()))));
+    if process.env.is_none() {
+        reader.note(
+            Kind::Review,
+            place,
+            "its variables could not be read, as it is another account's; `sudo` would see them",
+        );
+    }
+    if let Some(name) = process.unit.clone() {
+        if let Some(user) = process.user.as_ref().filter(|_| !process.is_user_unit) {
+            server.add_key(&["service"], Entry::new("user", Yaml::text(user)), place);
+        }
+        reader.note(
+            Kind::Dropped,
+            place,
+            format!("the comments and directives of {name}; importing its file brings them"),
+        );
+        server.unit =
+            Some(Unit { name, manager: Some(if process.is_user_unit { Systemd::User } else { Systemd::System }) });
+    } else {
+        let message =
+            "it has no unit of its own that `fleet apply` could stop; stop it first, and whatever would start it again";
+        reader.note(Kind::Review, place, message);
+    }
+    launch::server(reader, server);
+}

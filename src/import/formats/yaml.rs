@@ -1,0 +1,83 @@
+//! Other programs' YAML, as words that know their lines.
+
+use crate::config::Source;
+use crate::config::yaml::{self, Content, Node};
+use crate::import::note::{Error, Result};
+use crate::import::word::{Place, Word};
+
+pub struct Document {
+    root: Node,
+    file: Place,
+}
+
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    node: &'a Node,
+    file: &'a Place,
+}
+
+impl Document {
+    pub fn parse(text: &Word) -> Result<Document> {
+        let file = text.first_place().at(0);
+        match yaml::parse(&Source::new(&*file.file, text.as_str())) {
+            Ok(root) => Ok(Document { root, file }),
+            Err(problem) => {
+                Err(Error::new(&file.at(problem.span.line()), format!("{}; {}", problem.message, problem.help)))
+            }
+        }
+    }
+
+    pub fn root(&self) -> Item<'_> {
+        Item { node: &self.root, file: &self.file }
+    }
+}
+
+impl<'a> Item<'a> {
+    /// Each key with its value. One that `<<` brought in gives way to one that is written.
+    pub fn pairs(self) -> Vec<(Word, Item<'a>)> {
+        let Content::Map(pairs) = &self.node.content else { return Vec::new() };
+        let mut seen = std::collections::HashSet::new();
+        let first = pairs.iter().filter(|pair| seen.insert(&pair.key));
+        first
+            .map(|pair| (Word::new(&pair.key, &self.file.at(pair.key_span.line())), Item { node: &pair.value, ..self }))
+            .collect()
+    }
+
+    pub fn get(self, key: &str) -> Option<Item<'a>> {
+        let Content::Map(pairs) = &self.node.content else { return None };
+        pairs.iter().find(|pair| pair.key.eq_ignore_ascii_case(key)).map(|pair| Item { node: &pair.value, ..self })
+    }
+
+    pub fn is_list(self) -> bool {
+        matches!(self.node.content, Content::List(_))
+    }
+
+    /// A list's items, or a single value as a list of one.
+    pub fn items(self) -> Vec<Item<'a>> {
+        match &self.node.content {
+            Content::List(nodes) => nodes.iter().map(|node| Item { node, ..self }).collect(),
+            Content::Null => Vec::new(),
+            _ => vec![self],
+        }
+    }
+
+    pub fn words(self) -> Vec<Word> {
+        self.items().into_iter().filter_map(Item::word).collect()
+    }
+
+    /// A scalar. Folding loses its lines, so each piece is looked for in what was written.
+    pub fn word(self) -> Option<Word> {
+        const FARTHEST: usize = 1024;
+        let Content::Scalar { text, .. } = &self.node.content else { return None };
+        let (mut written, mut line) = (self.node.span.text(), self.node.span.line());
+        let mut word = Word::default();
+        for piece in text.split_inclusive(char::is_whitespace) {
+            if let Some(at) = written[..written.floor_char_boundary(FARTHEST)].find(piece.trim()) {
+                line += written[..at].matches('\n').count();
+                written = &written[at + piece.trim().len()..];
+            }
+            word.push(&Word::new(piece, &self.file.at(line)));
+        }
+        Some(if text.is_empty() { Word::new("", &self.file.at(line)) } else { word })
+    }
+}

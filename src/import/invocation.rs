@@ -1,0 +1,161 @@
+//! A command, with all that surrounded it when it started.
+
+use super::path;
+use super::word::{Place, Word};
+use crate::config::Systemd;
+use crate::config::write::Entry;
+use crate::llama::{Backend, Key};
+
+#[derive(Clone, Debug, Default)]
+pub struct Invocation {
+    /// The program, and then its arguments. The program is empty where the original does not name one.
+    pub words: Vec<Word>,
+    pub env: Vec<Variable>,
+    /// What an env file or a preset says in place of flags.
+    pub named: Vec<Named>,
+    /// Keys of our own that the surroundings amount to, such as a unit's `User`.
+    pub keys: Vec<OwnKey>,
+    pub folder: Folder,
+    pub place: Place,
+    /// Text on its standard input.
+    pub input: Option<Word>,
+    /// What tells it from the other servers of its file: a section, a service, a script's argument.
+    pub variant: Option<String>,
+    /// The line that gives it that name.
+    pub title: Option<Place>,
+    pub unit: Option<Unit>,
+    pub container: Option<Container>,
+    pub backend: Option<Backend>,
+    /// A proxy chose its port, so any free one will do.
+    pub has_any_port: bool,
+    /// It is only settings: the script that turned them into a command was not seen.
+    pub is_loose: bool,
+    /// It is from a unit that fleet wrote.
+    pub is_ours: bool,
+    /// What the original says that it is for.
+    pub about: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    pub name: String,
+    pub value: Word,
+    /// It was given to this very command, and not to everything that a script or a unit runs.
+    pub is_explicit: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    /// As it was written.
+    pub name: String,
+    pub key: Key,
+    /// False for a name such as `NO_MMAP`.
+    pub is_positive: bool,
+    pub value: Word,
+}
+
+#[derive(Clone, Debug)]
+pub struct OwnKey {
+    /// The maps that it lies in.
+    pub path: &'static [&'static str],
+    pub entry: Entry,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Folder {
+    pub path: String,
+    /// A script runs wherever its user stands, which is taken to be beside it.
+    pub is_assumed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Unit {
+    pub name: String,
+    pub manager: Option<Systemd>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Container {
+    pub image: Word,
+    /// Each path inside, with the host's.
+    pub mounts: Vec<(String, Word)>,
+    pub ports: Vec<Published>,
+    pub has_host_network: bool,
+    /// The host's cards that it sees, unless that is all of them.
+    pub gpus: Option<Word>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Published {
+    pub bind: Word,
+    pub outer: Word,
+    pub inner: Word,
+}
+
+impl Variable {
+    pub fn explicit(name: &str, value: Word) -> Variable {
+        Variable { name: name.into(), value, is_explicit: true }
+    }
+}
+
+impl Folder {
+    pub fn known(path: impl Into<String>) -> Folder {
+        Folder { path: path.into(), is_assumed: false }
+    }
+}
+
+impl Named {
+    pub fn new(key: Key, value: Word) -> Named {
+        Named { name: key.name().into(), key, is_positive: true, value }
+    }
+}
+
+impl Invocation {
+    pub fn set(&mut self, variable: Variable) {
+        self.env.retain(|earlier| earlier.name != variable.name);
+        self.env.push(variable);
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&Word> {
+        self.env.iter().find(|variable| variable.name == name).map(|variable| &variable.value)
+    }
+
+    pub fn add_key(&mut self, path: &'static [&'static str], entry: Entry, place: &Place) {
+        self.keys.push(OwnKey { path, entry, place: place.clone() });
+    }
+
+    /// The same surroundings, for another command.
+    pub fn running(&self, words: &[Word]) -> Invocation {
+        Invocation { words: words.into(), ..self.clone() }
+    }
+
+    /// Where the host has a file that the command sees at this path, as far as that can be told.
+    pub fn host_path(&self, path: &str) -> String {
+        let mounted = self.container.as_ref().and_then(|container| container.host_path(path));
+        mounted.map_or_else(|| path.into(), |path| path.to_string())
+    }
+
+    pub fn is_same_as(&self, other: &Invocation) -> bool {
+        let cards = |server: &Invocation| server.variable("CUDA_VISIBLE_DEVICES").cloned();
+        let title = |server: &Invocation| server.title.clone();
+        (&self.words, &self.named, cards(self), title(self)) == (&other.words, &other.named, cards(other), title(other))
+    }
+
+    /// What it costs to copy.
+    pub fn weight(&self) -> usize {
+        let values = self.env.iter().map(|variable| &variable.value).chain(self.named.iter().map(|named| &named.value));
+        let mounts = self.container.iter().map(|container| container.mounts.len() + container.ports.len());
+        let words: usize = self.words.iter().chain(values).map(|word| word.weight() + size_of::<Word>()).sum();
+        words + (self.keys.len() + mounts.sum::<usize>()) * size_of::<OwnKey>()
+    }
+}
+
+impl Container {
+    /// `None` for a path that no folder of the host is mounted over.
+    pub fn host_path(&self, inner: &str) -> Option<Word> {
+        let mounts = self.mounts.iter().filter_map(|(target, source)| Some((path::inside(inner, target)?, source)));
+        let (rest, source) = mounts.min_by_key(|(rest, _)| rest.len())?;
+        Some(source.with_text(format!("{}{rest}", source.trim_end_matches('/'))))
+    }
+}

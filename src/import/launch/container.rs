@@ -1,0 +1,179 @@
+//! A server in a container: `docker run`, and the parts that Compose files share with it.
+
+use super::{acts_as_server, follow, is_among, server};
+use crate::import::formats::env;
+use crate::import::invocation::{Container, Folder, Invocation, Named, Published, Variable};
+use crate::import::note::Kind;
+use crate::import::path;
+use crate::import::reader::Reader;
+use crate::import::unknown::{Unknown, is_known};
+use crate::import::word::{Place, Word};
+use crate::llama::Key;
+
+/// The options of `docker run` that take no value.
+const SWITCHES: &str = "--rm --detach --interactive --tty --init --privileged --read-only --replace --publish-all \
+                        --no-healthcheck --oom-kill-disable --quiet";
+/// Options that a server outside a container has no use for.
+const NEEDLESS: &str = "name container_name restart pull pull_policy tty stdin_open init expose networks hostname ipc \
+                        shm_size security_opt cap_add cap_drop group_add privileged read_only runtime device devices \
+                        healthcheck logging log_driver log_opt labels label ulimit ulimits build platform extra_hosts";
+
+/// A container as its options describe it.
+pub struct Run {
+    /// Its words are the command, and its variables those inside.
+    pub inner: Invocation,
+    pub container: Container,
+    pub entrypoint: Vec<Word>,
+    /// Where relative paths on the host start.
+    host_folder: String,
+    /// Reported only if it turns out to be a server.
+    ignored: Vec<(String, Place)>,
+}
+
+impl Run {
+    pub fn new(outer: &Invocation) -> Run {
+        // The working folder of llama.cpp's own images.
+        let inner = Invocation { words: Vec::new(), env: Vec::new(), folder: Folder::known("/app"), ..outer.clone() };
+        let host_folder = outer.folder.path.clone();
+        Run { inner, container: Container::default(), entrypoint: Vec::new(), host_folder, ignored: Vec::new() }
+    }
+
+    /// `SOURCE:TARGET[:MODE]`.
+    pub fn volume(&mut self, text: &Word) {
+        if let [source, target, ..] = text.split(':').collect::<Vec<_>>()[..] {
+            self.mount(&text.part(source), target);
+        }
+    }
+
+    pub fn mount(&mut self, source: &Word, target: &str) {
+        let is_volume = is_known(source) && !source.starts_with(['/', '.', '~']);
+        let path = match is_volume {
+            true => Unknown::Other(format!("in the volume `{}`", source.as_str())).to_text(),
+            false => path::join(&self.host_folder, source),
+        };
+        self.container.mounts.push((target.into(), source.with_text(path)));
+    }
+
+    /// `[[ADDRESS:]OUTER:]INNER[/tcp]`.
+    pub fn publish(&mut self, text: &Word) {
+        let mut parts = text.trim_end_matches("/tcp").rsplitn(3, ':');
+        if let (Some(inner), Some(outer)) = (parts.next(), parts.next()) {
+            let bind = text.with_text(parts.next().unwrap_or("0.0.0.0").trim_matches(['[', ']']));
+            self.container.ports.push(Published { bind, outer: text.with_text(outer), inner: text.with_text(inner) });
+        }
+    }
+
+    /// `all`, a count, or `device=0,1`.
+    pub fn gpus(&mut self, text: &Word) {
+        let first = |count: u8| (0..count).map(|index| index.to_string()).collect::<Vec<_>>().join(",");
+        let request = text.trim_matches(['"', '\'']);
+        self.container.gpus = match request.split_once("device=") {
+            Some((_, devices)) => Some(text.with_text(devices)),
+            None if !is_known(text) => Some(text.clone()),
+            None => request.parse().ok().map(|count| text.with_text(first(count))),
+        };
+        self.inner.backend = Some(crate::llama::Backend::Cuda);
+    }
+
+    pub fn env_file(&mut self, reader: &mut Reader, file: &Word) {
+        if let Some(text) = reader.open_settings(&path::join(&self.host_folder, file), &file.place()) {
+            env::literal_variables(reader, &text).into_iter().for_each(|variable| self.inner.set(variable));
+        }
+    }
+
+    pub fn ignore(&mut self, option: &str, place: &Place) {
+        self.ignored.push((option.into(), place.clone()));
+    }
+
+    /// Returns whether it is a server.
+    pub fn start(self, reader: &mut Reader) -> bool {
+        let Run { mut inner, container, entrypoint, ignored, .. } = self;
+        let (image, place, starts) = (container.image.clone(), inner.place.clone(), reader.starts);
+        inner.container = Some(container);
+        // The `full` image chooses its tool by the first argument.
+        if inner.words.first().is_some_and(|word| ["--server", "-s"].contains(&word.as_str())) {
+            inner.words.remove(0);
+        }
+        inner.words.splice(..0, entrypoint);
+        if image.contains("ggml-org/llama.cpp") && inner.variable("LLAMA_ARG_HOST").is_none() {
+            inner.named.insert(0, Named::new(Key::Bind, image.with_text("0.0.0.0")));
+        }
+        if inner.words.first().is_some_and(|word| !word.starts_with('-')) {
+            let notes = reader.notes.len();
+            if !follow(reader, inner) {
+                reader.notes.truncate(notes);
+            }
+        } else {
+            inner.words.insert(0, Word::new("server", &place));
+            let is_named =
+                ["llama.cpp", "llama-cpp", "llamacpp", "llama-server"].iter().any(|name| image.contains(name));
+            let has_settings = inner.env.iter().any(|variable| variable.name.starts_with("LLAMA_ARG_"));
+            if (is_named && !image.contains("python")) || has_settings || acts_as_server(&inner.words) {
+                server(reader, inner);
+            }
+        }
+        for (option, place) in ignored.iter().filter(|_| reader.starts > starts).collect::<Vec<_>>() {
+            let reason = match is_among(&option.trim_start_matches('-').replace('-', "_"), NEEDLESS) {
+                true => "not needed outside a container",
+                false => "a profile has no such key",
+            };
+            reader.note(Kind::Dropped, place, format!("`{option}`: {reason}"));
+        }
+        reader.starts > starts
+    }
+}
+
+pub fn is_run(words: &[Word]) -> bool {
+    is_among(path::file_name(&words[0]), "docker podman nerdctl")
+        && words.iter().take(3).any(|word| word.as_str() == "run")
+        && words[1].as_str() != "compose"
+}
+
+pub fn run_command(reader: &mut Reader, outer: Invocation) {
+    let mut run = Run::new(&outer);
+    let mut words = outer.words.iter().skip_while(|word| word.as_str() != "run").skip(1).peekable();
+    while let Some(word) = words.next_if(|word| word.starts_with('-')) {
+        let is_switches = word[1..].chars().all(|letter| "ditPq".contains(letter));
+        let (option, value) = match word.split_once('=') {
+            Some((option, value)) => (option, word.part(value)),
+            None if is_switches || is_among(word, SWITCHES) => continue,
+            None => (word.as_str(), words.next().cloned().unwrap_or_default()),
+        };
+        match option {
+            "-v" | "--volume" => run.volume(&value),
+            "-p" | "--publish" => run.publish(&value),
+            "--mount" => {
+                let field = |names| {
+                    value.split(',').find_map(|field| field.split_once('=').filter(|(name, _)| is_among(name, names)))
+                };
+                if let Some(((_, source), (_, target))) = field("source src").zip(field("target dst destination")) {
+                    run.mount(&value.part(source), target);
+                }
+            }
+            "-e" | "--env" => {
+                let passed_on = || {
+                    reader.usage.read(&value);
+                    let unset = value.with_text(Unknown::Unset(format!("${}", value.as_str())).to_text());
+                    (value.to_string(), outer.variable(&value).cloned().unwrap_or(unset))
+                };
+                let (name, value) = value.assignment().unwrap_or_else(passed_on);
+                run.inner.set(Variable::explicit(&name, value));
+            }
+            "--env-file" => run.env_file(reader, &value),
+            "--gpus" => run.gpus(&value),
+            "--device" if let Some(cards) = value.strip_prefix("nvidia.com/gpu=") => {
+                let earlier = run.container.gpus.as_ref().map_or(String::new(), |cards| format!("{},", cards.as_str()));
+                run.gpus(&value.with_text(format!("device={earlier}{cards}")));
+            }
+            "--network" | "--net" => run.container.has_host_network = value.as_str() == "host",
+            "--entrypoint" => run.entrypoint = vec![value],
+            "-w" | "--workdir" => run.inner.folder = Folder::known(value.as_str()),
+            _ => run.ignore(option, &word.place()),
+        }
+    }
+    run.container.image = words.next().cloned().unwrap_or_default();
+    run.inner.words = words.cloned().collect();
+    if !run.start(reader) {
+        reader.note(Kind::Dropped, &outer.place, "this container does not run llama-server");
+    }
+}

@@ -1,0 +1,103 @@
+//! Reads several files together, so that one which another uses is not also taken for a server of its own.
+
+use std::collections::BTreeSet;
+
+use super::formats::{self, Format, env};
+use super::note::Result;
+use super::reader::Reader;
+use super::reading::Reading;
+use super::word::{Place, Word};
+use super::{Files, Input, path};
+
+pub fn read_files(files: &dyn Files, inputs: &[Input]) -> Result<Vec<Reading>> {
+    let read = |input| Attempt::new(Reader::new(files, inputs), input, None);
+    let mut attempts: Vec<Attempt> = inputs.iter().map(read).collect();
+    let mut index = 0;
+    while let Some(attempt) = attempts.get(index) {
+        let is_used = attempts.iter().any(|other| !std::ptr::eq(other, attempt) && other.uses(attempt.input));
+        if is_used { drop(attempts.remove(index)) } else { index += 1 }
+    }
+
+    // One launch script often serves for many env files, which it is given or finds by itself.
+    let spare: Vec<&Input> =
+        attempts.iter().filter(|attempt| attempt.format == Format::Env).map(|attempt| attempt.input).collect();
+    let (mut results, mut paired) = (Vec::new(), BTreeSet::new());
+    for attempt in attempts {
+        let is_launcher = [Format::Script, Format::Unit].contains(&attempt.format) && attempt.outcome.is_ok();
+        let pairs: Vec<Attempt> = spare
+            .iter()
+            .filter(|_| is_launcher)
+            .filter_map(|settings| pair(files, inputs, &attempt, settings))
+            .collect();
+        paired.extend(pairs.iter().filter_map(|pair| pair.reader.companion).map(|settings| &settings.path));
+        let has_own_settings = attempt.reader.opened.values().any(|file| formats::detect(file) == Format::Env);
+        results.extend((pairs.is_empty() || has_own_settings).then_some(attempt));
+        results.extend(pairs);
+    }
+    results.into_iter().filter(|attempt| !paired.contains(&attempt.input.path)).map(Attempt::finish).collect()
+}
+
+/// The launcher as it runs with this env file, if it takes most of its variables.
+fn pair<'f>(
+    files: &'f dyn Files,
+    inputs: &'f [Input],
+    launcher: &Attempt<'f>,
+    settings: &'f Input,
+) -> Option<Attempt<'f>> {
+    let arguments = [settings.path.as_str(), path::stem(&settings.path), ""];
+    let attempt = |argument| {
+        let mut reader = Reader::new(files, inputs);
+        reader.companion = Some(settings);
+        Attempt::new(reader, launcher.input, Some(argument))
+    };
+    arguments.into_iter().skip(if launcher.format == Format::Unit { 2 } else { 0 }).map(attempt).find(|attempt| {
+        let usage = &attempt.reader.usage;
+        let own: Vec<&String> =
+            usage.defined.iter().filter(|(_, place)| *place.file == settings.name).map(|(name, _)| name).collect();
+        let is_fed = |word: &Word| word.places().any(|place| *place.file == settings.name);
+        attempt.outcome.is_ok()
+            && attempt.reader.found.iter().any(|server| server.words.iter().any(is_fed))
+            && own.iter().filter(|name| usage.read.contains(**name)).count() * 2 > own.len()
+    })
+}
+
+struct Attempt<'f> {
+    input: &'f Input,
+    format: Format,
+    reader: Reader<'f>,
+    outcome: Result<()>,
+}
+
+impl<'f> Attempt<'f> {
+    /// With an empty argument, the reader's companion is in the environment instead, as if it had been sourced.
+    fn new(mut reader: Reader<'f>, input: &'f Input, argument: Option<&str>) -> Attempt<'f> {
+        let format = formats::detect(input);
+        let outcome = reader.take(input).and_then(|text| {
+            let mut caller = formats::caller(input, &text);
+            match (argument, reader.companion) {
+                (Some(""), Some(settings)) if format == Format::Script => {
+                    let text = reader.take(settings)?;
+                    caller.env = env::variables(&mut reader, &text, &caller);
+                }
+                (Some(argument), _) if format == Format::Script => {
+                    caller.words.push(Word::new(argument, &caller.place))
+                }
+                _ => {}
+            }
+            formats::read(&mut reader, format, &text, &caller)
+        });
+        Attempt { input, format, reader, outcome }
+    }
+
+    fn uses(&self, input: &Input) -> bool {
+        self.reader.opened.values().any(|opened| opened.path == input.path)
+    }
+
+    fn finish(self) -> Result<Reading> {
+        let file = Place::whole(&self.input.name);
+        self.reader.check_limits(&file)?;
+        self.outcome?;
+        let named_after = self.reader.companion.unwrap_or(self.input);
+        Reading::finish(self.reader, &file, Some(path::file_name(&named_after.path)))
+    }
+}

@@ -1,0 +1,210 @@
+//! A server as the file of a profile, in the fleet that it goes to.
+
+use std::collections::BTreeSet;
+
+use super::Found;
+use super::comments::{Comment, Comments};
+use super::note::{Kind, Note};
+use super::server::{Server, Stated};
+use super::word::Place;
+use crate::config::write::{Document, Entry, Yaml};
+use crate::config::{EnvValue, Profile, Systemd};
+use crate::llama::{Backend, Build, Key, Role};
+
+/// What a profile has around it.
+pub struct Surroundings<'a> {
+    /// `host`, `runtime` and `state`, where it needs them.
+    pub leading: Vec<Entry>,
+    pub backend: Backend,
+    pub build: Option<&'a Build>,
+    pub systemd: Systemd,
+    /// What an empty profile would inherit there.
+    pub inherited: Option<&'a Profile>,
+}
+
+pub struct Written {
+    pub document: Document,
+    pub notes: Vec<Note>,
+    /// The keys that are `TODO`.
+    pub gaps: Vec<String>,
+}
+
+pub fn write(found: &Found, around: Surroundings) -> Written {
+    let mut server = found.server.clone();
+    let reasons = server.add_hidden_defaults(around.build, around.backend);
+    let mut writer = Writer {
+        comments: &found.comments,
+        taken: BTreeSet::new(),
+        entries: around.leading.clone(),
+        notes: server.notes.clone(),
+        gaps: Vec::new(),
+    };
+    let heading = writer.heading(found);
+    for (key, stated) in &server.settings {
+        let (group, name) = key.name().split_once('.').map_or((None, key.name()), |(group, name)| (Some(group), name));
+        let mut entry = writer.entry(key.name(), name, stated, |value| Yaml::from(value));
+        if let Some(((_, reason), value)) =
+            reasons.iter().find(|(assumed, _)| assumed == key).zip(stated.value.as_ref().ok())
+        {
+            writer.notes.push(Note::new(Kind::Assumed, &stated.place(), format!("`{name}: {value}`: {reason}")));
+            entry = entry.remark(*reason);
+        }
+        entry.under(group.as_slice()).merge_into(&mut writer.entries);
+    }
+    if let Some(gpus) = server.gpus.as_ref().filter(|_| around.backend != Backend::Cpu) {
+        let entry = writer.entry("gpus", "gpus", gpus, |cards| Yaml::List(cards.iter().map(Yaml::bare).collect()));
+        writer.entries.push(entry);
+    }
+    writer.variables(&server, around.inherited);
+    writer.extra_args(&server);
+    writer.unit(&server, around.systemd);
+    around.inherited.into_iter().for_each(|inherited| writer.undo_defaults(&server, inherited));
+
+    let Writer { entries, notes, gaps, mut taken, .. } = writer;
+    let others = found.comments.take(&found.other_comments, &mut taken);
+    let reviews =
+        notes.iter().filter(|note| note.kind == Kind::Review).map(|note| format!("{}: {}", note.place, note.message));
+    let others = others.iter().map(|comment| format!("{}: {}", comment.place, comment.text));
+    let sections = [("To review:", reviews.collect::<Vec<_>>()), ("Other comments of the original:", others.collect())];
+    let section = |(title, lines): (&str, Vec<String>)| {
+        std::iter::once(title.to_owned()).chain(lines.into_iter().map(|line| format!("  {line}")))
+    };
+    let ending = sections.into_iter().filter(|(_, lines)| !lines.is_empty()).flat_map(section).collect();
+    Written { document: Document { heading, entries, ending }, notes, gaps }
+}
+
+struct Writer<'a> {
+    comments: &'a Comments,
+    taken: BTreeSet<Place>,
+    entries: Vec<Entry>,
+    notes: Vec<Note>,
+    gaps: Vec<String>,
+}
+
+impl Writer<'_> {
+    fn heading(&mut self, found: &Found) -> Vec<String> {
+        let server = &found.server;
+        let files: BTreeSet<Place> = server.places().into_iter().map(|place| place.at(0)).collect();
+        let comments = self.comments.take(files.iter().chain(server.own_places()), &mut self.taken);
+        let said = server.origin.about.iter().cloned().chain(comments.into_iter().map(|comment| comment.text));
+        std::iter::once(format!("Imported from {}.", found.source)).chain(said).collect()
+    }
+
+    /// `path` is the key with those above it, for the report.
+    fn entry<T>(&mut self, path: &str, key: &str, stated: &Stated<T>, yaml: impl Fn(&T) -> Yaml) -> Entry {
+        let entry = match &stated.value {
+            Ok(value) => Entry::new(key, yaml(value)),
+            Err(cause) => Entry::new(key, Yaml::Gap).remark(self.gap(path, &stated.place(), cause)),
+        };
+        self.commented(entry, &stated.places)
+    }
+
+    /// Returns the cause as it may be shown.
+    fn gap(&mut self, path: &str, place: &Place, cause: &str) -> String {
+        let Note { message, place, kind } = Note::new(Kind::Gap, place, cause);
+        self.notes.push(Note { message: format!("`{path}`: {message}"), place, kind });
+        self.gaps.push(path.into());
+        message
+    }
+
+    fn commented(&mut self, mut entry: Entry, places: &[Place]) -> Entry {
+        for Comment { text, is_beside, .. } in self.comments.take(places, &mut self.taken) {
+            if is_beside && entry.remark.is_none() { entry.remark = Some(text) } else { entry.comments.push(text) }
+        }
+        entry
+    }
+
+    fn variables(&mut self, server: &Server, inherited: Option<&Profile>) {
+        for (name, stated) in &server.env {
+            let is_inherited = match inherited.and_then(|profile| profile.env.get(name)) {
+                Some(EnvValue::Text(text)) => stated.value == Ok(Yaml::text(text)),
+                _ => false,
+            };
+            if !is_inherited {
+                self.entry(&format!("env.{name}"), name, stated, Yaml::clone)
+                    .under(&["env"])
+                    .merge_into(&mut self.entries);
+            }
+        }
+    }
+
+    fn extra_args(&mut self, server: &Server) {
+        let (mut words, mut causes) = (Vec::new(), Vec::new());
+        for stated in &server.extra_args {
+            match &stated.value {
+                Ok(texts) => words.extend(texts.iter().map(Yaml::text)),
+                Err(cause) => {
+                    causes.push(self.gap("extra_args", &stated.place(), cause));
+                    words.push(Yaml::Gap);
+                }
+            }
+        }
+        if !words.is_empty() {
+            let remark = (!causes.is_empty()).then(|| causes.join("; "));
+            let places: Vec<Place> = server.extra_args.iter().flat_map(|stated| stated.places.clone()).collect();
+            let entry = self.commented(Entry { remark, ..Entry::new("extra_args", Yaml::List(words)) }, &places);
+            self.entries.push(entry);
+        }
+    }
+
+    fn unit(&mut self, server: &Server, systemd: Systemd) {
+        let mode = if systemd == Systemd::None {
+            "none"
+        } else if systemd == Systemd::User {
+            "user"
+        } else {
+            "system"
+        };
+        if let Some(unit) = &server.origin.unit {
+            if systemd != Systemd::None {
+                self.entries.push(
+                    Entry::new("replaces", Yaml::text(&unit.name)).remark("the first apply stops and disables it"),
+                );
+            }
+            if systemd == Systemd::None || unit.manager.is_some_and(|manager| manager != systemd) {
+                let message = format!(
+                    "a host with `systemd: {mode}` cannot replace {}; change that key, or stop the unit yourself",
+                    unit.name
+                );
+                self.notes.push(Note::new(Kind::Review, &server.origin.place, message));
+            }
+        }
+        for key in &server.origin.keys {
+            let is_user = key.entry.key == "user";
+            if (is_user && systemd != Systemd::System) || (key.path.len() > 1 && systemd == Systemd::None) {
+                let message = format!("`{}`: a host with `systemd: {mode}` has no use for it", key.entry.key);
+                self.notes.push(Note::new(Kind::Dropped, &key.place, message));
+            } else {
+                self.commented(key.entry.clone(), std::slice::from_ref(&key.place))
+                    .under(key.path)
+                    .merge_into(&mut self.entries);
+            }
+        }
+        let was_root = server.origin.unit.is_some() && !server.origin.keys.iter().any(|key| key.entry.key == "user");
+        if was_root && systemd == Systemd::System {
+            let message = "an account of its own, where the unit had root's; `service.user` names another";
+            self.notes.push(Note::new(Kind::Assumed, &server.origin.place, message));
+        }
+    }
+
+    /// The fleet's `defaults` would otherwise change what the original meant.
+    fn undo_defaults(&mut self, server: &Server, inherited: &Profile) {
+        let is_changed = |key: Key, value: &crate::llama::Value| match key.setting().role {
+            Role::Pinned(usual) => value.to_string() != usual,
+            _ => true,
+        };
+        let settings = inherited
+            .settings
+            .iter()
+            .filter(|(key, value)| !server.settings.contains_key(key) && is_changed(*key, value));
+        let mut keys: Vec<&str> = settings.map(|(key, _)| key.name()).collect();
+        keys.extend((inherited.gpus.is_some() && server.gpus.is_none() && server.asks_for_cards()).then_some("gpus"));
+        keys.extend((!inherited.extra_args.is_empty() && server.extra_args.is_empty()).then_some("extra_args"));
+        for key in keys {
+            let (group, name) = key.split_once('.').map_or((None, key), |(group, name)| (Some(group), name));
+            let reason = "the fleet has a default, which the original did not";
+            Entry::new(name, Yaml::bare("null")).remark(reason).under(group.as_slice()).merge_into(&mut self.entries);
+            self.notes.push(Note::new(Kind::Assumed, &server.origin.place, format!("`{key}: null`: {reason}")));
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! All that one input came to: its servers, their names, and what none of them has.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::comments::Comments;
+use super::note::{Kind, Note, Result};
+use super::reader::Reader;
+use super::secrets::Secrets;
+use super::server::Server;
+use super::word::Place;
+use crate::config::name_from;
+use crate::llama::Key;
+
+/// Parts of a file's name that say nothing of which server it is.
+const COMMON_WORDS: &str = "start run launch serve server llama-server llama-cpp llamacpp llama.cpp entrypoint default config \
+                            env example sample local stdin sh bash service container conf cfg txt";
+/// A script with more comments that belong to no setting is mostly about itself.
+const MOST_OTHER_COMMENTS: usize = 12;
+
+pub struct Reading {
+    pub source: String,
+    pub servers: Vec<Found>,
+    /// Those that concern no one server.
+    pub notes: Vec<Note>,
+}
+
+pub struct Found {
+    /// A valid name for a profile, which another may have too.
+    pub name: String,
+    pub source: String,
+    pub server: Server,
+    pub(super) comments: Rc<Comments>,
+    /// Lines of its own whose comments belong to no setting.
+    pub(super) other_comments: Vec<Place>,
+}
+
+impl Reading {
+    /// `label` is the name of the file or the unit.
+    pub(super) fn finish(mut reader: Reader, source: &Place, label: Option<&str>) -> Result<Reading> {
+        reader.check_limits(source)?;
+        let mut secrets = Secrets::default();
+        reader.usage.secrets.iter().for_each(|value| secrets.add(value));
+        let read = |origin| Server::read(origin, &mut reader.usage, &mut secrets);
+        let mut servers: Vec<Server> = std::mem::take(&mut reader.found).into_iter().map(read).collect();
+        servers.iter_mut().for_each(|server| server.hide(&secrets));
+
+        let mut notes = std::mem::take(&mut reader.notes);
+        let comments = Rc::new(Comments::of(reader.opened.values(), &secrets));
+        let owned = share_out_comments(&comments, &servers, &mut notes);
+        if !servers.is_empty() {
+            let is_loose = servers.iter().all(|server| server.origin.is_loose);
+            let reason = if is_loose { "no setting is known by this name" } else { "unused" };
+            notes.extend(
+                reader
+                    .usage
+                    .unused()
+                    .map(|(name, place)| Note::new(Kind::Dropped, place, format!("`{name}`: {reason}"))),
+            );
+        }
+        notes.iter_mut().for_each(|note| note.message = secrets.hide(&note.message));
+        let mut notes: Vec<Note> = notes.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
+
+        let source = reader.companion.map_or(source.to_string(), |settings| format!("{} and {source}", settings.name));
+        let label = label.filter(|_| servers.len() == 1).and_then(particular_part);
+        if let [only] = servers.as_mut_slice()
+            && only.origin.title.is_none()
+        {
+            only.notes.append(&mut notes);
+        }
+        let found = |(mut server, other_comments): (Server, Vec<Place>)| {
+            if let Some(title) = &server.origin.title {
+                let block = comments.block(title);
+                server.notes.extend(notes.extract_if(.., |note| block.contains(&note.place)));
+            }
+            let name = name_of(&server, label.as_deref());
+            Found { name, source: source.clone(), server, comments: comments.clone(), other_comments }
+        };
+        Ok(Reading { servers: servers.into_iter().zip(owned).map(found).collect(), source, notes })
+    }
+}
+
+/// `start-coder.sh` is `coder`, and `run.sh` is nothing in particular.
+fn particular_part(file: &str) -> Option<String> {
+    let is_common = |word: &&str| COMMON_WORDS.split_whitespace().any(|common| common.eq_ignore_ascii_case(word));
+    let parts: Vec<&str> = file.split('.').filter(|part| !part.is_empty()).collect();
+    let (first, last) =
+        (parts.iter().position(|part| !is_common(part))?, parts.iter().rposition(|part| !is_common(part))?);
+    let name = parts[first..=last].join(".");
+    let name = name
+        .split_once(['-', '_'])
+        .filter(|(verb, _)| ["start", "run", "launch", "serve"].contains(verb))
+        .map_or(&*name, |(_, rest)| rest);
+    (!is_common(&name)).then(|| name.into())
+}
+
+fn name_of(server: &Server, label: Option<&str>) -> String {
+    let given = server.origin.variant.clone().or(label.map(str::to_owned));
+    let by_value =
+        || [Key::Alias, Key::Model].into_iter().find_map(|key| server.value(key)).map(|value| value.to_string());
+    name_from(&given.or_else(by_value).unwrap_or("server".into()))
+}
+
+/// For each server, the lines whose comments go at its end. Those that go nowhere are reported.
+fn share_out_comments(comments: &Comments, servers: &[Server], notes: &mut Vec<Note>) -> Vec<Vec<Place>> {
+    let used: BTreeSet<&Place> = servers.iter().flat_map(Server::places).collect();
+    let is_used = |subject: &&Place| match subject.line {
+        0 => used.range::<&Place, _>(subject..).next().is_some_and(|place| place.file == subject.file),
+        _ => used.contains(subject),
+    };
+    let mut spare: Vec<Place> = comments.subjects().filter(|subject| !is_used(subject)).cloned().collect();
+    let are_few = comments.take(&spare, &mut BTreeSet::new()).len() <= MOST_OTHER_COMMENTS;
+    let own = |server: &Server| match server.origin.title.as_ref().map(|title| comments.block(title)) {
+        Some(block) => spare.extract_if(.., |subject| block.contains(subject)).collect(),
+        None if servers.len() == 1 && are_few => std::mem::take(&mut spare),
+        None => Vec::new(),
+    };
+    let owned = servers.iter().map(own).collect();
+
+    let mut by_file: BTreeMap<Rc<str>, Vec<Place>> = BTreeMap::new();
+    for comment in comments.take(spare.iter().filter(|_| !servers.is_empty()), &mut BTreeSet::new()) {
+        by_file.entry(comment.place.file.clone()).or_default().push(comment.place);
+    }
+    for places in by_file.into_values() {
+        notes.push(Note::new(
+            Kind::Dropped,
+            &places[0],
+            format!("comments that are about no setting, at {}", line_ranges(&places)),
+        ));
+    }
+    owned
+}
+
+/// `lines 3-5, 9`.
+fn line_ranges(places: &[Place]) -> String {
+    let range = |run: &[Place]| match run {
+        [first, .., last] => format!("{}-{}", first.line, last.line),
+        _ => run[0].line.to_string(),
+    };
+    let runs: Vec<String> = places.chunk_by(|one, next| one.line + 1 == next.line).map(range).collect();
+    format!("line{} {}", if places.len() == 1 { "" } else { "s" }, runs.join(", "))
+}

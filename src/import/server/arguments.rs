@@ -1,0 +1,123 @@
+//! A command's arguments. Unlike llama-server, this reads on past a word that is wrong or unknown.
+
+use super::{Server, Stated, known};
+use crate::config::secret;
+use crate::import::note::Kind;
+use crate::import::secrets::{Secrets, is_secret_name};
+use crate::import::unknown::{self, Unknown, is_known, without_unset};
+use crate::import::word::Word;
+use crate::llama::argv::{looks_like_flag, lookup};
+use crate::llama::{self, Key};
+
+/// They tune `--fit`, which stays off.
+const FIT_FLAGS: [&str; 4] = ["--fit-target", "-fitt", "--fit-ctx", "-fitc"];
+
+impl Server {
+    pub(super) fn read_arguments(&mut self, words: &[Word], secrets: &mut Secrets) {
+        let words: Vec<Word> = words.iter().flat_map(parted).collect();
+        let mut rest = words.as_slice();
+        while let Some((word, after)) = rest.split_first() {
+            let flag = word.with_text(if word.starts_with("--") {
+                word.to_ascii_lowercase().replace('_', "-")
+            } else {
+                word.to_string()
+            });
+            let taken = match lookup(&flag) {
+                Some((key, is_positive)) => self.read_flag(key, is_positive, &flag, after, secrets),
+                None if looks_like_flag(word) && is_known(word) && !word.contains(' ') => {
+                    self.keep_flag(word, after, secrets)
+                }
+                None => {
+                    self.report_stray(word);
+                    0
+                }
+            };
+            rest = &after[taken..];
+        }
+    }
+
+    /// Returns how many of the following words it took.
+    fn read_flag(&mut self, key: Key, is_positive: bool, flag: &Word, after: &[Word], secrets: &mut Secrets) -> usize {
+        let kind = key.setting().kind;
+        let next = after.first().filter(|next| kind == llama::Kind::Text || !looks_like_flag(next));
+        let is_choice = |word: &&Word| kind.parse(word).is_ok() || (!is_known(word) && !is_arguments(word));
+        let (text, taken) = match (kind, key, next) {
+            (llama::Kind::Switch, ..) => (flag.with_text("true"), 0),
+            // Older builds took no value here.
+            (_, Key::FlashAttn, _) if next.filter(is_choice).is_none() => (flag.with_text("on"), 0),
+            (_, Key::LoraScaled, Some(_)) if after.get(1).is_some_and(|scale| scale.parse::<f64>().is_ok()) => {
+                (Word::join(&after[..2], ":"), 2)
+            }
+            (.., Some(value)) => (value.clone(), 1),
+            (.., None) => (flag.with_text(Unknown::Other(format!("missing after `{}`", flag.as_str())).to_text()), 0),
+        };
+        if kind.parse(&text).is_ok()
+            && let Err(cause) = kind.parse_argument(&text)
+        {
+            self.note(
+                Kind::Review,
+                &text.place(),
+                format!("the profile has what was meant, but `{}` {cause}", flag.as_str()),
+            );
+        }
+        self.set(key, is_positive, flag, &text, secrets);
+        taken
+    }
+
+    /// A flag that has no key goes under `extra_args`, where lint asks the runtime about it.
+    fn keep_flag(&mut self, flag: &Word, after: &[Word], secrets: &mut Secrets) -> usize {
+        let count = after.iter().take_while(|word| !looks_like_flag(word) && !is_arguments(word)).count();
+        let values = &after[..count];
+        let line = Word::join(values, " ");
+        if FIT_FLAGS.contains(&flag.as_str()) {
+            self.note(Kind::Dropped, &flag.place(), format!("`{}`: it is for `--fit`, which stays off", flag.as_str()));
+        } else if (count > 0 && is_secret_name(flag)) || !secret::places(&line, secret::is_secret_name).is_empty() {
+            values.iter().for_each(|value| secrets.add(value));
+            let cause = format!("`{}` holds a secret, and was left out; give it by a file or by `env`", flag.as_str());
+            self.extra_args.push(Stated::new(Err(cause), [flag]));
+        } else {
+            let words = || std::iter::once(flag).chain(values);
+            let texts: Result<Vec<String>, String> = words().map(|word| known(word).map(str::to_owned)).collect();
+            let texts = texts.map_err(|cause| format!("the value of `{}` is not known: {cause}", flag.as_str()));
+            self.extra_args.push(Stated::new(texts, words()));
+        }
+        count
+    }
+
+    /// A known word is not shown, since it may be the rest of a secret.
+    fn report_stray(&mut self, word: &Word) {
+        match unknown::cause(word) {
+            _ if word.trim().is_empty() => {}
+            Some(cause) if without_unset(word).is_empty() => {
+                self.note(Kind::Assumed, &word.place(), format!("no more arguments: {cause}"))
+            }
+            Some(cause) => self.note(Kind::Review, &word.place(), format!("an argument was left out: {cause}")),
+            None => self.note(
+                Kind::Review,
+                &word.place(),
+                "an argument was left out: it is no flag, and follows none that takes it",
+            ),
+        }
+    }
+}
+
+/// Whether an unknown word is more likely flags of its own than the value of the flag before it.
+fn is_arguments(word: &Word) -> bool {
+    match Unknown::whole(word) {
+        Some(Unknown::Unset(name)) => {
+            ["ARG", "OPT", "FLAG", "EXTRA"].iter().any(|part| name.to_ascii_uppercase().contains(part))
+        }
+        Some(Unknown::Other(text) | Unknown::Output(text)) => text.contains("`-") || text.contains(" --"),
+        _ => false,
+    }
+}
+
+/// `--flag=value` as two words. llama-server refuses it as one, but there is no doubt what was meant.
+fn parted(word: &Word) -> Vec<Word> {
+    match word.split_once(['=', ' ']) {
+        Some((flag, value)) if flag.starts_with('-') && lookup(&flag.replace('_', "-")).is_some() => {
+            vec![word.part(flag), word.part(value)]
+        }
+        _ => vec![word.clone()],
+    }
+}

@@ -1,0 +1,117 @@
+//! Which of the host's cards a server had: a container, a variable and `--device` each narrow the choice.
+
+use super::{Server, Stated, known};
+use crate::import::invocation::Invocation;
+use crate::import::note::Kind;
+use crate::import::word::Word;
+use crate::llama::variables::CARD_CHOOSERS;
+use crate::llama::{Backend, Key, Value};
+
+const GPU_BACKENDS: [Backend; 3] = [Backend::Cuda, Backend::Rocm, Backend::Vulkan];
+/// What gives a back end away in a variable's name, a path or an image.
+const MARKS: [(Backend, &[&str]); 3] = [
+    (Backend::Vulkan, &["vulkan", "ggml_vk_", "radv_"]),
+    (Backend::Rocm, &["rocm", "hip_", "hsa_", "rocr_", "-hip"]),
+    (Backend::Cuda, &["cuda", "nvidia"]),
+];
+/// Their values name devices, which are numbered by their place in `gpus`.
+const NAMING_DEVICES: [Key; 4] = [Key::OverrideTensor, Key::DraftOverrideTensor, Key::DraftDevice, Key::MmprojDevice];
+
+impl Server {
+    pub(super) fn choose_cards(&mut self, origin: &Invocation) {
+        let devices = self.settings.remove(&Key::Device);
+        self.backend = self.backend.or_else(|| backend(origin, devices.as_ref()));
+
+        let container = origin.container.as_ref();
+        let given =
+            container.and_then(|container| container.gpus.as_ref().or(origin.variable("NVIDIA_VISIBLE_DEVICES")));
+        let chosen = CARD_CHOOSERS.iter().find_map(|name| origin.variable(name));
+        for list in given.into_iter().chain(chosen).filter(|list| list.as_str() != "all") {
+            self.narrow(Stated::new(indices(list), [list]));
+        }
+        if let Some(list) =
+            origin.variable("CUDA_VISIBLE_DEVICES").filter(|list| indices(list).is_ok_and(|cards| !cards.is_empty()))
+            && origin.variable("CUDA_DEVICE_ORDER").is_none_or(|order| order.as_str() != "PCI_BUS_ID")
+        {
+            self.note(
+                Kind::Assumed,
+                &list.place(),
+                "`gpus` in `nvidia-smi`'s order; among unlike cards, CUDA's may differ",
+            );
+        }
+        if let Some(Stated { value, places }) = devices {
+            let positions = value.and_then(|names| positions(&names));
+            positions.iter().for_each(|positions| self.renumber_devices(positions));
+            self.narrow(Stated { value: positions, places });
+        }
+    }
+
+    /// `next` has positions among the cards that are left.
+    fn narrow(&mut self, mut next: Stated<Vec<usize>>) {
+        if let Some(earlier) = self.gpus.take() {
+            let pick = |cards: &[usize], positions: Vec<usize>| {
+                positions.iter().map(|at| cards.get(*at).copied()).collect::<Option<_>>()
+            };
+            let missing = || "the original chose a card that it could not see".to_owned();
+            next.value = earlier.value.and_then(|cards| pick(&cards, next.value?).ok_or_else(missing));
+            next.places.extend(earlier.places);
+        }
+        self.gpus = Some(next);
+    }
+
+    fn renumber_devices(&mut self, positions: &[usize]) {
+        let renumbered = |item: &Value| {
+            let text = item.to_string();
+            let (rule, name) = text.split_at(text.rfind('=').map_or(0, |at| at + 1));
+            let Some((backend, old)) = device(name) else { return Ok(item.clone()) };
+            let new = positions.iter().position(|position| *position == old);
+            let outside = || format!("it names {name}, which `--device` left out; add that card to `gpus`");
+            Ok(Value::Text(format!("{rule}{}", backend.device_name(new.ok_or_else(outside)?))))
+        };
+        for (_, stated) in self.settings.iter_mut().filter(|(key, _)| NAMING_DEVICES.contains(key)) {
+            stated.value = stated.value.clone().and_then(|value| match value {
+                Value::List(items) => items.iter().map(renumbered).collect::<Result<_, String>>().map(Value::List),
+                one => renumbered(&one),
+            });
+        }
+    }
+}
+
+fn indices(list: &Word) -> Result<Vec<usize>, String> {
+    let cards = known(list)?.split(',').map(str::trim).take_while(|card| !["", "-1", "none", "void"].contains(card));
+    cards
+        .map(|card| {
+            card.parse()
+                .map_err(|_| format!("the original chose `{card}`; write the indices that `nvidia-smi -L` gives"))
+        })
+        .collect()
+}
+
+fn device(name: &str) -> Option<(Backend, usize)> {
+    let number: usize = name.trim_start_matches(char::is_alphabetic).parse().ok()?;
+    GPU_BACKENDS
+        .into_iter()
+        .find(|backend| backend.device_name(number).eq_ignore_ascii_case(name))
+        .map(|backend| (backend, number))
+}
+
+fn positions(names: &Value) -> Result<Vec<usize>, String> {
+    let names = names.items().iter().map(Value::to_string).filter(|name| name != "none");
+    names
+        .map(|name| {
+            device(&name).map(|(_, number)| number).ok_or(format!("`--device {name}` is not a card that fleet knows"))
+        })
+        .collect()
+}
+
+fn backend(origin: &Invocation, devices: Option<&Stated<Value>>) -> Option<Backend> {
+    let devices = devices.and_then(|stated| stated.value.as_ref().ok()).map(Value::to_string);
+    let image = origin.container.as_ref().map(|container| container.image.to_string());
+    let program = origin.words.first().map(|word| word.to_string());
+    let variables = origin.env.iter().map(|variable| variable.name.as_str()).collect::<Vec<_>>().join(" ");
+    let marked = |text: String| {
+        let text = text.to_ascii_lowercase();
+        MARKS.iter().find(|(_, marks)| marks.iter().any(|mark| text.contains(mark))).map(|(backend, _)| *backend)
+    };
+    [devices, image, program, Some(variables)].into_iter().flatten().find_map(marked)
+}

@@ -1,0 +1,99 @@
+//! Paths and ports as the host sees them, and not as a working folder or a container did.
+
+use super::{Server, Stated, known};
+use crate::import::invocation::{Container, Invocation};
+use crate::import::note::Kind;
+use crate::import::path;
+use crate::import::unknown::{self, with_home};
+use crate::llama::remote::is_remote;
+use crate::llama::{FileRole, Key, Value};
+
+impl Server {
+    pub(super) fn see_from_host(&mut self, origin: &Invocation) {
+        let mut assumed = None;
+        for (key, stated) in &mut self.settings {
+            let Some((role, value)) = key.setting().kind.file_role().zip(stated.value.clone().ok()) else { continue };
+            let mut locate = |item: &Value| {
+                let text = item.to_string();
+                let (file, scale) =
+                    text.split_at(text.rfind(':').filter(|_| role == FileRole::ScaledGguf).unwrap_or(text.len()));
+                if is_remote(file) {
+                    return Ok(item.clone());
+                } else if path::is_relative(file) && origin.folder.is_assumed {
+                    assumed = stated.places.last().cloned();
+                }
+                on_host(origin, file).map(|file| Value::Text(file + scale))
+            };
+            stated.value = match &value {
+                Value::List(items) => items.iter().map(&mut locate).collect::<Result<_, _>>().map(Value::List),
+                one => locate(one),
+            };
+        }
+        self.locate_extra_args(origin);
+
+        let program = origin.words.first().filter(|program| !program.is_empty() && origin.container.is_none());
+        match program.map(|program| {
+            (program, if program.contains('/') { on_host(origin, program) } else { known(program).map(Into::into) })
+        }) {
+            Some((program, Ok(path))) => {
+                assumed = assumed.or((program.contains('/') && path::is_relative(program) && origin.folder.is_assumed)
+                    .then(|| program.place()));
+                self.program = Some(path);
+            }
+            Some((program, Err(cause))) => {
+                self.note(Kind::Review, &program.place(), format!("the binary is not known: {cause}"))
+            }
+            None => {}
+        }
+        if let Some(place) = assumed {
+            self.note(Kind::Assumed, &place, format!("relative paths start at {}", origin.folder.path));
+        }
+        if let Some(container) = &origin.container {
+            self.publish(container);
+            if origin.unit.is_none() {
+                self.note(Kind::Review, &origin.place, "stop the container before `fleet apply`, which runs no image");
+            }
+        }
+    }
+
+    /// Nothing says which of these values are paths, but their look.
+    fn locate_extra_args(&mut self, origin: &Invocation) {
+        let is_path = |word: &str| {
+            word.starts_with("./") || word.starts_with("../") || (word.starts_with('/') && origin.container.is_some())
+        };
+        for stated in &mut self.extra_args {
+            let located = |word: String| if is_path(&word) { on_host(origin, &word) } else { Ok(word) };
+            stated.value = stated.value.clone().and_then(|words| words.into_iter().map(located).collect());
+        }
+    }
+
+    fn publish(&mut self, container: &Container) {
+        if container.has_host_network {
+            return;
+        }
+        let inner = self.value(Key::Port).map_or("8080".into(), Value::to_string);
+        let only = container.ports.first().filter(|_| container.ports.len() == 1 && self.value(Key::Port).is_none());
+        let Some(published) = container.ports.iter().find(|port| port.inner.as_str() == inner).or(only) else {
+            self.settings.remove(&Key::Bind);
+            let message =
+                format!("port {inner} was not published, so the server is on 127.0.0.1, where no container reaches it");
+            return self.note(Kind::Review, &self.origin.place.clone(), message);
+        };
+        for (key, word) in [(Key::Port, &published.outer), (Key::Bind, &published.bind)] {
+            let parse =
+                |text: &str| key.setting().kind.parse(text).map_err(|cause| format!("the published port {cause}"));
+            let mut stated = Stated::new(known(word).and_then(parse), [word]);
+            stated.places.splice(..0, self.settings.remove(&key).into_iter().flat_map(|inner| inner.places));
+            self.settings.insert(key, stated);
+        }
+    }
+}
+
+fn on_host(origin: &Invocation, file: &str) -> Result<String, String> {
+    let whole = path::join(&origin.folder.path, &with_home(file));
+    let Some(container) = &origin.container else { return known(&with_home(&whole)).map(Into::into) };
+    let mounted =
+        container.host_path(&whole).ok_or_else(|| format!("{whole} is inside the image; copy it to the host"))?;
+    let hint = |cause| format!("{whole} in the container has no known path on the host: {cause}");
+    unknown::cause(&with_home(&mounted)).map_or_else(|| Ok(with_home(&mounted)), |cause| Err(hint(cause)))
+}

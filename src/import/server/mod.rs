@@ -1,0 +1,227 @@
+//! What a command means, as the values of a profile.
+
+mod arguments;
+mod cards;
+mod environment;
+mod host_side;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::invocation::{Invocation, Named};
+use super::note::{Kind, Note};
+use super::reader::Usage;
+use super::secrets::Secrets;
+use super::unknown::{self, Unknown};
+use super::word::{Place, Word};
+use crate::config::write::Yaml;
+use crate::llama::{Backend, Key, Role, Settings, Value, remote};
+
+/// A value, or else why it is not known, with the lines that went into it.
+#[derive(Clone, Debug)]
+pub struct Stated<T> {
+    pub value: Result<T, String>,
+    /// The last is the most particular.
+    pub places: Vec<Place>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Server {
+    pub origin: Invocation,
+    /// The binary's path, or its bare name if it was found on `PATH`.
+    pub program: Option<String>,
+    /// Where anything gives it away.
+    pub backend: Option<Backend>,
+    pub settings: BTreeMap<Key, Stated<Value>>,
+    pub gpus: Option<Stated<Vec<usize>>>,
+    pub env: BTreeMap<String, Stated<Yaml>>,
+    /// Each flag with its values.
+    pub extra_args: Vec<Stated<Vec<String>>>,
+    pub notes: Vec<Note>,
+}
+
+impl<T> Stated<T> {
+    fn new<'a>(value: Result<T, String>, words: impl IntoIterator<Item = &'a Word>) -> Stated<T> {
+        Stated { value, places: words.into_iter().flat_map(Word::places).cloned().collect() }
+    }
+
+    pub fn place(&self) -> Place {
+        self.places.last().cloned().unwrap_or_default()
+    }
+}
+
+/// The text, or why it is not known.
+fn known(text: &str) -> Result<&str, String> {
+    unknown::cause(text).map_or(Ok(text), Err)
+}
+
+impl Server {
+    /// llama-server's own order: variables, then flags from left to right.
+    pub fn read(origin: Invocation, usage: &mut Usage, secrets: &mut Secrets) -> Server {
+        let mut server = Server { backend: origin.backend, origin: origin.clone(), ..Server::default() };
+        server.read_variables(&origin.env, usage, secrets);
+        for Named { name, key, is_positive, value } in &origin.named {
+            server.set(*key, *is_positive, &value.with_text(name), value, secrets);
+        }
+        server.read_arguments(origin.words.get(1..).unwrap_or_default(), secrets);
+        server.keep_temperature(&origin.env, usage, secrets);
+        server.fold_managed_flags();
+        server.choose_cards(&origin);
+        server.see_from_host(&origin);
+        server
+    }
+
+    pub fn value(&self, key: Key) -> Option<&Value> {
+        self.settings.get(&key)?.value.as_ref().ok()
+    }
+
+    pub fn note(&mut self, kind: Kind, place: &Place, message: impl AsRef<str>) {
+        self.notes.push(Note::new(kind, place, message));
+    }
+
+    /// `name` is the flag or the variable that says so.
+    fn set(&mut self, key: Key, is_positive: bool, name: &Word, text: &Word, secrets: &mut Secrets) {
+        if [Key::ApiKey, Key::HfToken].contains(&key) {
+            return self.set_secret(key, name, text, secrets);
+        } else if key == Key::Parallel && ["-1", "auto"].contains(&text.as_str()) {
+            return drop(self.settings.remove(&key));
+        }
+        let kind = key.setting().kind;
+        let parse = |text: &str| kind.parse(text).map_err(|cause| format!("`{}` {cause}", name.as_str()));
+        let value = match known(&unknown::with_home(text)).and_then(parse) {
+            Ok(Value::Bool(on)) => Ok(Value::Bool(on == is_positive)),
+            Ok(Value::Text(word)) if !is_positive => Ok(Value::text(if word == "on" { "off" } else { "on" })),
+            other => other,
+        };
+        let mut stated = Stated::new(value, [name, text]);
+        if let Some(earlier) = self.settings.remove(&key) {
+            match (&earlier.value, &mut stated.value) {
+                (Ok(first), Ok(more)) if key.adds_up() => *more = Value::List([first.items(), more.items()].concat()),
+                (Err(cause), later) if key.adds_up() => *later = Err(cause.clone()),
+                (first, later) if first != later && !self.is_preset(key, &earlier) => {
+                    let message = format!("`{}`: overruled by a later `{}`", key.name(), name.as_str());
+                    self.note(Kind::Dropped, &earlier.place(), message);
+                }
+                _ => {}
+            }
+            stated.places.splice(..0, earlier.places);
+        }
+        self.settings.insert(key, stated);
+    }
+
+    /// Whether a value is only what an image, a proxy or a section's name would supply by default.
+    fn is_preset(&self, key: Key, earlier: &Stated<Value>) -> bool {
+        let is_it =
+            |named: &Named| named.key == key && named.name == key.name() && named.value.place() == earlier.place();
+        self.origin.named.iter().any(is_it)
+    }
+
+    fn set_secret(&mut self, key: Key, name: &Word, text: &Word, secrets: &mut Secrets) {
+        secrets.add(text);
+        if text.is_empty() {
+            return;
+        } else if key == Key::HfToken {
+            let message =
+                format!("`{}`: a secret; set HF_TOKEN where fleet runs, if the model needs it", name.as_str());
+            return self.note(Kind::Dropped, &text.place(), message);
+        }
+        // With nothing in its place, the server would be open to anyone.
+        let file = match Unknown::whole(text) {
+            Some(Unknown::Contents(file)) if unknown::is_known(&file) => Ok(Value::Text(file)),
+            _ => {
+                Err(format!("the key in `{}` was left out; put it in a file on the host, and name that", name.as_str()))
+            }
+        };
+        if self.value(Key::ApiKeyFile).is_some() {
+            let message = format!("`{}`: a secret; add it to the file that `api_key_file` names", name.as_str());
+            self.note(Kind::Dropped, &text.place(), message);
+        } else {
+            self.settings.insert(Key::ApiKeyFile, Stated::new(file, [name, text]));
+        }
+    }
+
+    /// Turns the flags that a profile has no key for into those that it has.
+    fn fold_managed_flags(&mut self) {
+        let has_projector_choice =
+            self.settings.contains_key(&Key::Mmproj) || self.settings.contains_key(&Key::MmprojAuto);
+        if let Some(repo) = self.settings.get(&Key::HfRepo).filter(|_| !has_projector_choice) {
+            let message =
+                "no projector; `-hf` loads one if the repository has it, and `mmproj: hf:OWNER/REPO` does so here";
+            self.note(Kind::Assumed, &repo.place(), message);
+        }
+        self.fold(Key::LoadMode, &[Key::Mmap, Key::Mlock, Key::DirectIo], Settings::fold_load_mode);
+        self.fold(Key::Model, &[Key::HfRepo, Key::HfFile, Key::ModelUrl], remote::fold);
+        self.fold(Key::DraftModel, &[Key::DraftHfRepo], remote::fold);
+        self.fold(Key::Mmproj, &[Key::MmprojUrl], remote::fold);
+
+        let is_managed = |key: &Key, _: &mut _| key.setting().role == Role::Managed && *key != Key::Device;
+        for (key, stated) in self.settings.extract_if(.., is_managed).collect::<Vec<_>>() {
+            if ![Ok(Value::text("off")), Ok(Value::Bool(false))].contains(&stated.value) {
+                let advice = key.setting().doc.trim_start_matches("remove it: ").replace("`--fit`", "it");
+                self.note(
+                    Kind::Dropped,
+                    &stated.place(),
+                    format!("`{}`: {advice}", key.setting().flags().next().unwrap_or_default()),
+                );
+            }
+        }
+    }
+
+    fn fold(&mut self, target: Key, sources: &[Key], fold: fn(&mut Settings)) {
+        if !sources.iter().any(|key| self.settings.contains_key(key)) {
+            return;
+        }
+        let parts: Vec<_> = [target].iter().chain(sources).filter_map(|key| self.settings.remove_entry(key)).collect();
+        let places = parts.iter().flat_map(|(_, stated)| stated.places.clone()).collect();
+        let settings: Result<Settings, String> =
+            parts.into_iter().map(|(key, stated)| Ok((key, stated.value?))).collect();
+        let value = settings.and_then(|mut settings| {
+            fold(&mut settings);
+            let value = settings.remove(target).ok_or("the original names a file, but not its repository")?;
+            target.setting().kind.parse(&value.to_string()).map_err(|cause| format!("the original {cause}"))
+        });
+        self.settings.insert(target, Stated { value, places });
+    }
+
+    /// Makes a gap of any value that holds a secret, and takes secrets out of what is said.
+    pub fn hide(&mut self, secrets: &Secrets) {
+        fn clean<T>(stated: &mut Stated<T>, secrets: &Secrets, text: impl Fn(&T) -> String) {
+            match &mut stated.value {
+                Ok(value) if secrets.are_in(&text(value)) => {
+                    stated.value = Err("it holds a secret, and was left out".into())
+                }
+                Ok(_) => {}
+                Err(cause) => *cause = secrets.hide(cause),
+            }
+        }
+        self.settings.values_mut().for_each(|stated| clean(stated, secrets, Value::to_string));
+        self.env.values_mut().for_each(|stated| clean(stated, secrets, |value| format!("{value:?}")));
+        self.extra_args.iter_mut().for_each(|stated| clean(stated, secrets, |words| words.join(" ")));
+        self.origin.about.iter_mut().for_each(|text| *text = secrets.hide(&super::secrets::starred(text)));
+        self.notes.iter_mut().for_each(|note| note.message = secrets.hide(&note.message));
+    }
+
+    /// Every line that went into it.
+    pub fn places(&self) -> BTreeSet<&Place> {
+        let settings = self.settings.values().map(|stated| &stated.places);
+        let env = self.env.values().map(|stated| &stated.places);
+        let others =
+            self.extra_args.iter().map(|stated| &stated.places).chain(self.gpus.iter().map(|stated| &stated.places));
+        let keys = self.origin.keys.iter().map(|key| &key.place);
+        settings.chain(env).chain(others).flatten().chain(keys).chain(self.own_places()).collect()
+    }
+
+    /// The lines that are about the server as a whole.
+    pub fn own_places(&self) -> impl Iterator<Item = &Place> {
+        let program = self.origin.words.first().into_iter().flat_map(Word::places);
+        program.chain([&self.origin.place]).chain(&self.origin.title)
+    }
+
+    /// Whether the original says that it runs on cards.
+    pub fn asks_for_cards(&self) -> bool {
+        let has_cards = self.gpus.as_ref().is_some_and(|gpus| gpus.value != Ok(Vec::new()));
+        let has_layers = self.settings.get(&Key::NGpuLayers).is_some_and(|layers| layers.value != Ok(Value::Int(0)));
+        has_cards
+            || has_layers
+            || [Key::TensorSplit, Key::NCpuMoe, Key::CpuMoe].iter().any(|key| self.settings.contains_key(key))
+    }
+}

@@ -1,0 +1,231 @@
+//! Follows a script's structure: lists, branches, loops and functions.
+
+use super::condition::{Term, combine};
+use super::output::sequence;
+use super::state::{Flow, State};
+use super::syntax::{Command, Template};
+use super::{Shell, Status};
+use crate::import::word::{Place, Word};
+
+/// More rounds than this are a script waiting for something, not starting more servers.
+const MAX_ROUNDS: usize = 64;
+/// What one command costs of the reader's budget.
+const STEP: usize = 64;
+
+impl Shell<'_, '_> {
+    pub(super) fn run(&mut self, command: &Command) -> Status {
+        if self.state.flow != Flow::Onward || !self.reader.spend(STEP) || !self.reader.descend() {
+            return None;
+        }
+        let status = match command {
+            Command::Simple(simple) => self.simple(simple, None),
+            Command::List(commands) => self.list(commands),
+            Command::Chain(first, later, place) => {
+                let first = self.run(first);
+                later.iter().fold(first, |so_far, (runs_after, command)| self.link(so_far, *runs_after, command, place))
+            }
+            Command::Pipeline(stages) => self.pipeline(stages),
+            Command::Not(command) => self.run(command).map(|holds| !holds),
+            Command::Subshell(command) => self.subshell(command),
+            Command::If(arms, place) => self.first_that_holds(arms, place, |shell, condition| shell.run(condition)),
+            Command::Case(subject, arms, place) => self.case(subject, arms, place),
+            Command::For(name, items, body) => self.for_loop(name, items, body),
+            Command::While(condition, body, place) => self.while_loop(condition, body, place),
+            Command::Reading(command, file) => {
+                let file = self.text(file);
+                if file.contains("env") { self.source(&file, true) } else { self.run(command) }
+            }
+            Command::Function(name, body) => {
+                self.functions.insert(name.clone(), body.clone());
+                Some(true)
+            }
+            Command::Test(templates) => {
+                let term = |template| Term { word: self.text(template), pattern: self.pattern(template) };
+                let terms: Vec<Term> = templates.iter().map(term).collect();
+                self.test(&terms)
+            }
+            Command::Arithmetic(template) => {
+                let expression = self.text(template);
+                self.calculate(&expression).map(|number| number.as_str() != "0")
+            }
+        };
+        self.reader.ascend();
+        status
+    }
+
+    fn list(&mut self, commands: &[Command]) -> Status {
+        let mut status = Some(true);
+        for command in commands {
+            if self.state.flow == Flow::Onward {
+                status = self.run(command);
+            }
+        }
+        status
+    }
+
+    fn snapshot(&mut self) -> State {
+        self.reader.spend(self.state.weight());
+        self.state.clone()
+    }
+
+    pub(super) fn subshell(&mut self, command: &Command) -> Status {
+        let before = self.snapshot();
+        let status = self.run(command);
+        self.state = before;
+        status
+    }
+
+    /// Follows a command that may or may not run, and returns the state that it leaves.
+    fn aside(&mut self, command: &Command) -> (State, Status) {
+        let before = self.snapshot();
+        let status = self.run(command);
+        (std::mem::replace(&mut self.state, before), status)
+    }
+
+    fn rejoin(&mut self, branch: State, test: &Place) {
+        self.reader.spend(branch.variables.values().map(|variable| variable.weight()).sum::<usize>() / 8);
+        self.state = branch.either(std::mem::take(&mut self.state), test);
+    }
+
+    fn link(&mut self, so_far: Status, runs_after: bool, command: &Command, place: &Place) -> Status {
+        match so_far {
+            Some(status) if status == runs_after => self.run(command),
+            Some(_) => so_far,
+            None => {
+                let (branch, status) = self.aside(command);
+                self.rejoin(branch, place);
+                combine([so_far, status], !runs_after)
+            }
+        }
+    }
+
+    fn first_that_holds<T>(
+        &mut self,
+        arms: &[(T, Command)],
+        place: &Place,
+        mut holds: impl FnMut(&mut Self, &T) -> Status,
+    ) -> Status {
+        let (mut branches, mut status) = (Vec::new(), Some(true));
+        for (condition, body) in arms {
+            match holds(self, condition) {
+                Some(true) => {
+                    status = self.run(body);
+                    break;
+                }
+                Some(false) => {}
+                None => branches.push(self.aside(body).0),
+            }
+        }
+        status = status.filter(|_| branches.is_empty());
+        branches.into_iter().rev().for_each(|branch| self.rejoin(branch, place));
+        status
+    }
+
+    fn case(&mut self, subject: &Template, arms: &[(Vec<Template>, Command)], place: &Place) -> Status {
+        let subject = self.text(subject);
+        for (patterns, _) in arms {
+            let patterns: Vec<String> = patterns.iter().map(|pattern| self.pattern(pattern)).collect();
+            // One spelling of each choice is enough, and a name says more than a number or a letter.
+            let words = patterns.iter().map(String::as_str).filter(|word| !word.starts_with('-'));
+            self.offer(&subject, words.clone().find(|word| word.len() > 1).or(words.clone().next()));
+        }
+        self.first_that_holds(arms, place, |shell, patterns| {
+            let is_like = |pattern: &Template| {
+                let pattern = shell.pattern(pattern);
+                // An option that may or may not be given is taken to be left out.
+                shell
+                    .is_like(&subject, &pattern)
+                    .or((pattern.starts_with('-') && shell.is_choice(&subject)).then_some(false))
+            };
+            combine(patterns.iter().map(is_like).collect::<Vec<_>>(), true)
+        })
+    }
+
+    fn pipeline(&mut self, stages: &[Command]) -> Status {
+        let (mut input, outer) = (None, self.printed.clone());
+        for stage in stages {
+            let before = self.snapshot();
+            self.printed = outer.as_ref().map(|_| Word::default());
+            match stage {
+                Command::Simple(simple) => {
+                    self.simple(simple, input.as_ref());
+                    input = self.printed.clone().or_else(|| self.document(simple));
+                }
+                compound => drop(self.run(compound)),
+            }
+            self.state = before;
+        }
+        // Only what the last stage prints comes out.
+        self.printed = outer.zip(self.printed.take()).map(|(outer, last)| Word::join([&outer, &last], ""));
+        None
+    }
+
+    /// Whether the loop goes on after a round.
+    fn goes_on(&mut self) -> bool {
+        let flow = self.state.flow;
+        if flow <= Flow::Break {
+            self.state.flow = Flow::Onward;
+        }
+        flow <= Flow::Continue
+    }
+
+    fn for_loop(&mut self, name: &str, items: &[Template], body: &Command) -> Status {
+        let counted = |item: Word| {
+            let bounds = item.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')?.split_once(".."));
+            match bounds.and_then(|(first, last)| sequence(first, last)) {
+                Some(numbers) => numbers.split(' ').map(|number| item.with_text(number)).collect(),
+                None => vec![item],
+            }
+        };
+        for item in self.words(items).into_iter().flat_map(counted) {
+            self.set(name, item);
+            self.run(body);
+            if !self.goes_on() {
+                break;
+            }
+        }
+        None
+    }
+
+    fn while_loop(&mut self, condition: &Command, body: &Command, place: &Place) -> Status {
+        for _ in 0..MAX_ROUNDS {
+            let (before, holds) = (self.snapshot(), self.run(condition));
+            match holds {
+                Some(true) => drop(self.run(body)),
+                Some(false) => break,
+                None => {
+                    let (branch, _) = self.aside(body);
+                    self.rejoin(branch, place);
+                }
+            }
+            if !self.goes_on() || holds.is_none() || self.state == before {
+                break;
+            }
+        }
+        None
+    }
+
+    pub(super) fn call(&mut self, body: &Command, arguments: &[Word]) -> Status {
+        let outer = std::mem::replace(&mut self.state.arguments, arguments.into());
+        self.hidden.push(Vec::new());
+        let status = self.run(body);
+        for (name, variable) in self.hidden.pop().into_iter().flatten().rev() {
+            match variable {
+                Some(variable) => self.state.variables.insert(name, variable),
+                None => self.state.variables.remove(&name),
+            };
+        }
+        self.state.arguments = outer;
+        self.end_return(status)
+    }
+
+    /// The status of a function or a sourced file that has ended.
+    pub(super) fn end_return(&mut self, status: Status) -> Status {
+        let flow = self.state.flow;
+        if flow != Flow::Exit {
+            self.state.flow = Flow::Onward;
+        }
+        // A `return` on one side of an undecided test leaves no trace, so success is never certain.
+        if flow == Flow::Fail { Some(false) } else { status.filter(|succeeded| !succeeded && flow == Flow::Onward) }
+    }
+}

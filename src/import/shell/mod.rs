@@ -1,0 +1,122 @@
+//! Follows a shell script without running anything, to learn the commands that it would start.
+//!
+//! Whatever only a real run could tell is an `Unknown`. Where a test depends on one, both ways are followed.
+
+mod arithmetic;
+mod builtins;
+mod condition;
+mod control;
+mod expand;
+mod lexer;
+mod output;
+mod parameter;
+mod parser;
+mod pattern;
+mod runs;
+mod simple;
+mod state;
+mod syntax;
+mod variables;
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+pub use self::lexer::unescape;
+use self::lexer::{Lexer, Quoting};
+pub use self::runs::explore;
+use self::state::{State, Variable};
+use self::syntax::Command;
+use super::invocation::Invocation;
+use super::note::Result;
+use super::reader::Reader;
+use super::word::{Place, Word};
+
+/// Whether a command succeeded, if that can be known.
+type Status = Option<bool>;
+/// A name, and what it held before it was made local.
+type Hidden = (Rc<str>, Option<Rc<Variable>>);
+
+pub struct Shell<'r, 'f> {
+    reader: &'r mut Reader<'f>,
+    /// How the shell itself was started. Its words are `$0` and the arguments.
+    caller: Invocation,
+    state: State,
+    functions: HashMap<String, Rc<Command>>,
+    /// For each function that is running, what its local variables hide.
+    hidden: Vec<Vec<Hidden>>,
+    /// After `set -a`.
+    exports_all: bool,
+    /// What the `$(...)` that is being followed has printed.
+    printed: Option<Word>,
+    /// The last file that a command was seen to read.
+    last_read: Option<Word>,
+    choices: Choices,
+}
+
+/// What a script lets its user choose, by its first argument or by a prompt.
+#[derive(Default)]
+struct Choices {
+    /// What `read` is answered with.
+    answer: Option<Word>,
+    /// The lines that take the choice in.
+    sources: HashSet<Place>,
+    /// The words that the choice was compared with.
+    offered: Vec<Word>,
+}
+
+/// How the variables in some text are written.
+#[derive(Clone, Copy)]
+pub enum Dialect {
+    /// As on a shell's command line.
+    Shell,
+    /// Everything but `$` is text, as in an env file's value without quotes.
+    Plain,
+}
+
+impl<'r, 'f> Shell<'r, 'f> {
+    pub fn new(reader: &'r mut Reader<'f>, caller: &Invocation) -> Shell<'r, 'f> {
+        let arguments = caller.words.iter().skip(1).cloned().collect();
+        let mut shell = Shell {
+            reader,
+            caller: Invocation { env: Vec::new(), ..caller.clone() },
+            state: State { arguments, folder: caller.folder.clone(), ..State::default() },
+            functions: HashMap::new(),
+            hidden: Vec::new(),
+            exports_all: false,
+            printed: None,
+            last_read: None,
+            choices: Choices::default(),
+        };
+        for variable in &caller.env {
+            shell.set(&variable.name, variable.value.clone());
+            shell.export(&variable.name);
+        }
+        shell.caller.env = caller.env.iter().filter(|variable| variable.is_explicit).cloned().collect();
+        shell
+    }
+
+    fn run_text(&mut self, text: &Word) -> Result<()> {
+        if self.reader.spend(text.weight()) {
+            self.run(&Lexer::new(text).script()?);
+        }
+        Ok(())
+    }
+
+    /// The value of some text, with its variables filled in.
+    pub fn interpolate(&mut self, text: &Word, dialect: Dialect) -> Result<Word> {
+        let quoting = match dialect {
+            Dialect::Shell => Quoting::None,
+            Dialect::Plain => Quoting::Escaping("$"),
+        };
+        let mut value = text.slice(0..0);
+        value.push(&self.text(&Lexer::new(text).template(quoting, |_| false)?));
+        Ok(value)
+    }
+}
+
+/// The length of the word that starts the text, which may span lines inside quotes.
+pub fn word_length(text: &Word, start: usize) -> Result<usize> {
+    let mut lexer = Lexer::new(text);
+    lexer.at = start;
+    lexer.template(Quoting::None, lexer::is_space).map(|_| lexer.at - start)
+}
