@@ -20,6 +20,7 @@ pub mod process;
 pub mod protocol;
 pub mod render;
 pub mod rollout;
+pub mod secret;
 pub mod solve;
 pub mod supervise;
 pub mod survey;

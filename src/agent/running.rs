@@ -5,10 +5,10 @@ use std::os::unix::fs::MetadataExt;
 
 use nix::unistd::User;
 
-use crate::config::secret::{is_secret_name, looks_secret};
 use crate::llama::{Backend, variables};
 use crate::process::{Listener, Process};
 use crate::protocol::RunningServer;
+use crate::secret::{is_secret_name, looks_secret};
 
 /// Of the newest builds, and of all before them.
 const DEFAULT_PORTS: [u16; 2] = [9931, 8080];

@@ -9,6 +9,7 @@ use super::{Answer, output};
   fleet completions bash > ~/.local/share/bash-completion/completions/fleet
   fleet completions fish > ~/.config/fish/completions/fleet.fish")]
 pub struct Args {
+    /// The shell to complete in
     shell: Shell,
 }
 

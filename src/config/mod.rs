@@ -15,7 +15,6 @@ mod profile;
 mod profile_shape;
 mod resolve;
 mod runtime;
-pub mod secret;
 mod service;
 mod shape;
 mod source;

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Finding;
-use crate::config::secret::{is_secret_name, looks_secret, places};
 use crate::config::{Source, Span, is_host_path};
+use crate::secret::{is_secret_name, looks_secret, places};
 
 /// A shorter value would also be found inside a message's own words.
 const SHORTEST_SOUGHT: usize = 4;

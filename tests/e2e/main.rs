@@ -19,3 +19,4 @@ mod supervisor;
 mod tune;
 mod units;
 mod verification;
+mod walkthrough;

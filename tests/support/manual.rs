@@ -59,17 +59,20 @@ impl<'a> Block<'a> {
         session.split("\n$ ").map(step).collect()
     }
 
-    /// The file that a block shows whole, which a comment in its first two lines names.
+    /// The file that a block shows whole, which a comment in its first line names.
     pub fn file(&self) -> Option<&'a str> {
-        let comments = self.text.lines().take(2).filter_map(|line| line.strip_prefix("# "));
-        comments.into_iter().find(|comment| comment.contains('.') && !comment.contains(' '))
+        self.text.lines().next()?.strip_prefix("# ").filter(|comment| comment.contains('.') && !comment.contains(' '))
     }
 }
 
 impl Step<'_> {
-    /// A page may leave lines out, but not add or reorder any. Lines are compared by their `gist`.
+    /// A page may leave out lines, and the end of one as `...`, but not add or reorder any. Lines are compared by their `gist`.
     pub fn first_line_missing_from(&self, printed: &str, gist: impl Fn(&str) -> String) -> Option<&str> {
         let mut lines = printed.lines().map(&gist);
-        self.shown.iter().copied().find(|shown| !lines.any(|line| line == gist(shown)))
+        let is_shown = |line: String, shown: &str| match shown.strip_suffix(" ...") {
+            Some(start) => line.starts_with(&gist(start)),
+            None => line == gist(shown),
+        };
+        self.shown.iter().copied().find(|shown| !lines.any(|line| is_shown(line, shown)))
     }
 }

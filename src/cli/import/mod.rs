@@ -55,6 +55,7 @@ pub struct Args {
     /// Show the profiles, and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -1,7 +1,6 @@
 //! A server's variables: those that are settings, those that it needs, and those that were only a script's.
 
 use super::{Server, Stated, known};
-use crate::config::secret;
 use crate::config::write::{Entry, Yaml};
 use crate::import::invocation::Variable;
 use crate::import::names;
@@ -12,6 +11,7 @@ use crate::import::unknown::{Unknown, is_known, with_home, without_unset};
 use crate::import::word::Word;
 use crate::llama::variables::{CARD_CHOOSERS, is_for_server};
 use crate::llama::{self, Key};
+use crate::secret;
 
 /// The system's, systemd's or a container runtime's.
 const NOT_A_PROFILES: [&str; 12] = [
