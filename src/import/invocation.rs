@@ -6,6 +6,8 @@ use crate::config::Systemd;
 use crate::config::write::Entry;
 use crate::llama::{Backend, Key};
 
+pub const MAX_VARIABLES: usize = 1000;
+
 #[derive(Clone, Debug, Default)]
 pub struct Invocation {
     /// The program, and then its arguments. The program is empty where the original does not name one.
@@ -113,8 +115,11 @@ impl Named {
 
 impl Invocation {
     pub fn set(&mut self, variable: Variable) {
-        self.env.retain(|earlier| earlier.name != variable.name);
-        self.env.push(variable);
+        // One more than the limit is enough for it to be refused.
+        if self.env.len() <= MAX_VARIABLES {
+            self.env.retain(|earlier| earlier.name != variable.name);
+            self.env.push(variable);
+        }
     }
 
     pub fn variable(&self, name: &str) -> Option<&Word> {

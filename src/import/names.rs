@@ -1,6 +1,7 @@
 //! What people call a setting in an env file.
 
-use crate::llama::{Key, Kind, argv};
+use super::unknown::is_known;
+use crate::llama::{Key, Kind, argv, parse_bool};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meaning {
@@ -137,16 +138,16 @@ fn settle(name: &str, key: Key, is_positive: bool, value: &str) -> Option<Meanin
     let key = match key {
         Key::Alias if is_gguf(value) && !name.contains("alias") => Key::Model,
         Key::Model if !is_gguf(value) && is_repository && !value.starts_with("hf:") => Key::HfRepo,
-        Key::Model if !is_gguf(value) && name.ends_with("path") => return Some(Meaning::ModelFolder),
+        Key::Model if !is_gguf(value) && is_known(value) && name.ends_with("path") => {
+            return Some(Meaning::ModelFolder);
+        }
         Key::DraftNMax if is_gguf(value) => Key::DraftModel,
         Key::Slots if value.parse().is_ok_and(|count: u32| count > 1) => Key::Parallel,
         Key::CpuMoe if value.parse().is_ok_and(|count: u32| count > 1) => Key::NCpuMoe,
         Key::ChatTemplate if value.ends_with(".jinja") => Key::ChatTemplateFile,
         // To the system, `TEMP` is a folder. To a launch script, these are as likely its own.
         Key::Temperature if value.starts_with(['/', '~']) => return None,
-        Key::LogVerbosity | Key::Tools
-            if key.setting().kind.parse(value).is_err() || crate::llama::parse_bool(value).is_some() =>
-        {
+        Key::LogVerbosity | Key::Tools if key.setting().kind.parse(value).is_err() || parse_bool(value).is_some() => {
             return None;
         }
         key => key,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::formats::{self, Format, env};
-use super::note::Result;
+use super::note::{Kind, Result};
 use super::reader::Reader;
 use super::reading::Reading;
 use super::word::{Place, Word};
@@ -31,10 +31,28 @@ pub fn read_files(files: &dyn Files, inputs: &[Input]) -> Result<Vec<Reading>> {
             .collect();
         paired.extend(pairs.iter().filter_map(|pair| pair.reader.companion).map(|settings| &settings.path));
         let has_own_settings = attempt.reader.opened.values().any(|file| formats::detect(file) == Format::Env);
-        results.extend((pairs.is_empty() || has_own_settings).then_some(attempt));
+        if pairs.is_empty() && is_launcher && attempt.reader.starts == 0 {
+            results.push(past_exits(files, inputs, attempt.input).unwrap_or(attempt));
+        } else if pairs.is_empty() || (has_own_settings && attempt.reader.starts > 0) {
+            results.push(attempt);
+        }
         results.extend(pairs);
     }
     results.into_iter().filter(|attempt| !paired.contains(&attempt.input.path)).map(Attempt::finish).collect()
+}
+
+/// A launcher that stops unless it is given something still has most of a profile. What it lacks becomes gaps.
+fn past_exits<'f>(files: &'f dyn Files, inputs: &'f [Input], launcher: &'f Input) -> Option<Attempt<'f>> {
+    let mut reader = Reader::new(files, inputs);
+    reader.reads_past_exits = true;
+    let mut attempt = Attempt::new(reader, launcher, None);
+    let exit = attempt.reader.first_exit.clone().filter(|_| attempt.reader.starts > 0)?;
+    attempt.reader.note(
+        Kind::Review,
+        &exit,
+        "with no arguments or variables the script ends here, and was read on past it",
+    );
+    Some(attempt)
 }
 
 /// The launcher as it runs with this env file, if it takes most of its variables.

@@ -9,7 +9,7 @@ use super::server::{Server, Stated};
 use super::word::Place;
 use crate::config::write::{Document, Entry, Yaml};
 use crate::config::{EnvValue, Profile, Systemd};
-use crate::llama::{Backend, Build, Key, Role};
+use crate::llama::{Backend, Build, Key, Role, Value};
 
 /// What a profile has around it.
 pub struct Surroundings<'a> {
@@ -55,6 +55,10 @@ pub fn write(found: &Found, around: Surroundings) -> Written {
         let entry = writer.entry("gpus", "gpus", gpus, |cards| Yaml::List(cards.iter().map(Yaml::bare).collect()));
         writer.entries.push(entry);
     }
+    if around.backend == Backend::Cpu && server.asks_for_cards() {
+        let message = "the original asked for cards, but its runtime has `backend: cpu`; correct that in fleet.yaml, and import it again";
+        writer.notes.push(Note::new(Kind::Review, &server.origin.place, message));
+    }
     writer.variables(&server, around.inherited);
     writer.extra_args(&server);
     writer.unit(&server, around.systemd);
@@ -62,9 +66,11 @@ pub fn write(found: &Found, around: Surroundings) -> Written {
 
     let Writer { entries, notes, gaps, mut taken, .. } = writer;
     let others = found.comments.take(&found.other_comments, &mut taken);
-    let reviews =
-        notes.iter().filter(|note| note.kind == Kind::Review).map(|note| format!("{}: {}", note.place, note.message));
-    let others = others.iter().map(|comment| format!("{}: {}", comment.place, comment.text));
+    let reviews = notes
+        .iter()
+        .filter(|note| note.kind == Kind::Review)
+        .map(|note| format!("{}: {}", note.place.short(), note.message));
+    let others = others.iter().map(|comment| format!("{}: {}", comment.place.short(), comment.text));
     let sections = [("To review:", reviews.collect::<Vec<_>>()), ("Other comments of the original:", others.collect())];
     let section = |(title, lines): (&str, Vec<String>)| {
         std::iter::once(title.to_owned()).chain(lines.into_iter().map(|line| format!("  {line}")))
@@ -189,7 +195,7 @@ impl Writer<'_> {
 
     /// The fleet's `defaults` would otherwise change what the original meant.
     fn undo_defaults(&mut self, server: &Server, inherited: &Profile) {
-        let is_changed = |key: Key, value: &crate::llama::Value| match key.setting().role {
+        let is_changed = |key: Key, value: &Value| match key.setting().role {
             Role::Pinned(usual) => value.to_string() != usual,
             _ => true,
         };

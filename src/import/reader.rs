@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::invocation::Invocation;
+use super::invocation::{Invocation, MAX_VARIABLES};
 use super::note::{Error, Kind, Note, Result};
 use super::unknown::is_known;
 use super::word::{Place, Word};
@@ -21,6 +21,10 @@ pub struct Reader<'f> {
     given: &'f [Input],
     /// Stands for any settings file that cannot be found.
     pub companion: Option<&'f Input>,
+    /// For a script that gives up early, for want of an argument or a variable.
+    pub reads_past_exits: bool,
+    /// The first `exit` that was read past.
+    pub first_exit: Option<Place>,
     pub found: Vec<Invocation>,
     /// Counts every start of a server, even of one that was already found.
     pub starts: usize,
@@ -77,6 +81,8 @@ impl<'f> Reader<'f> {
             files,
             given,
             companion: None,
+            reads_past_exits: false,
+            first_exit: None,
             found: Vec::new(),
             starts: 0,
             notes: Vec::new(),
@@ -125,9 +131,15 @@ impl<'f> Reader<'f> {
         }
     }
 
+    /// Whether a command is within the limits.
+    pub fn admits(&mut self, command: &Invocation) -> bool {
+        let cause = || format!("it gives a command more than {MAX_VARIABLES} variables");
+        self.is_within(command.env.len() <= MAX_VARIABLES, cause) && self.spend(command.weight() * 4)
+    }
+
     pub fn add(&mut self, server: Invocation) {
         self.starts += 1;
-        if self.spend(server.weight())
+        if self.admits(&server)
             && !self.found.iter().any(|earlier| earlier.is_same_as(&server))
             && self.is_within(self.found.len() < MAX_SERVERS, || format!("it starts more than {MAX_SERVERS} servers"))
         {

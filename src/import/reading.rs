@@ -14,7 +14,7 @@ use crate::llama::Key;
 
 /// Parts of a file's name that say nothing of which server it is.
 const COMMON_WORDS: &str = "start run launch serve server llama-server llama-cpp llamacpp llama.cpp entrypoint default config \
-                            env example sample local stdin sh bash service container conf cfg txt";
+                            env example sample template local stdin sh bash service container conf cfg txt";
 /// A script with more comments that belong to no setting is mostly about itself.
 const MOST_OTHER_COMMENTS: usize = 12;
 
@@ -30,6 +30,8 @@ pub struct Found {
     pub name: String,
     pub source: String,
     pub server: Server,
+    /// Where its file lies on this machine.
+    pub folder: String,
     pub(super) comments: Rc<Comments>,
     /// Lines of its own whose comments belong to no setting.
     pub(super) other_comments: Vec<Place>,
@@ -61,6 +63,7 @@ impl Reading {
         notes.iter_mut().for_each(|note| note.message = secrets.hide(&note.message));
         let mut notes: Vec<Note> = notes.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
 
+        let folder = reader.folder_of(source).to_owned();
         let source = reader.companion.map_or(source.to_string(), |settings| format!("{} and {source}", settings.name));
         let label = label.filter(|_| servers.len() == 1).and_then(particular_part);
         if let [only] = servers.as_mut_slice()
@@ -74,7 +77,14 @@ impl Reading {
                 server.notes.extend(notes.extract_if(.., |note| block.contains(&note.place)));
             }
             let name = name_of(&server, label.as_deref());
-            Found { name, source: source.clone(), server, comments: comments.clone(), other_comments }
+            Found {
+                name,
+                folder: folder.clone(),
+                source: source.clone(),
+                server,
+                comments: comments.clone(),
+                other_comments,
+            }
         };
         Ok(Reading { servers: servers.into_iter().zip(owned).map(found).collect(), source, notes })
     }

@@ -16,6 +16,11 @@ impl Place {
         Place { file: file.into(), line: 0 }
     }
 
+    /// Without the file's folders.
+    pub fn short(&self) -> Place {
+        Place { file: super::path::file_name(&self.file).into(), line: self.line }
+    }
+
     pub fn at(&self, line: usize) -> Place {
         Place { file: self.file.clone(), line }
     }

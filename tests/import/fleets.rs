@@ -143,13 +143,26 @@ fn what_cannot_be_imported_says_why() {
         .write("backup.sh", "#!/bin/sh\nrsync -a /srv /mnt\n")
         .fleet("import backup.sh")
         .exits(1)
-        .says("no llama-server was found");
+        .says("no server was found");
     files
         .write("torn.sh", "A=1\nllama-server -m 'a.gguf\n")
         .fleet("import torn.sh")
         .exits(2)
         .says("torn.sh:2: this `'` is never closed");
-    files.write("pod.yaml", "kind: Pod\n").fleet("import pod.yaml").exits(2).says("neither Compose's");
+    files.write("pod.yaml", "kind: Pod\n").fleet("import pod.yaml").exits(1).says("neither Compose's");
     files.write("model.gguf", b"GGUF\x03\0\0\0").fleet("import model.gguf").exits(2).says("not a text file");
     assert!(!files.path("fleet/profiles").exists());
+}
+
+#[test]
+fn a_server_that_had_cards_never_ends_up_on_the_cpu_in_silence() {
+    let files = Workspace::new(FAR_FLEET);
+    files
+        .write("two.sh", format!("/opt/llama/bin/llama-server -m /m/b.gguf --port 1 &\n{LINE}"))
+        .fleet("import two.sh")
+        .exits(0);
+    assert!(files.read("fleet/fleet.yaml").contains("backend: cuda"));
+
+    let files = Workspace::new(&TWO_CARDS.replace("backend: cuda", "backend: cpu"));
+    assert_note(&tried(&files, &format!("-- {LINE}")), "review", "the command:null the original asked for cards");
 }

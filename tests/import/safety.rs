@@ -87,6 +87,14 @@ fn past_a_limit_it_refuses() {
     let macros: String = (1..16).map(|n| format!("  m{n}: '{}'\n", format!("${{m{}}} ", n - 1).repeat(9))).collect();
     for (name, text, limit) in [
         ("large.env", "A=1\n".repeat(300_000), "limit of 1 MiB"),
+        (
+            "wide.service",
+            format!(
+                "[Service]\nExecStart=/llama-server\n{}",
+                (0..2000).map(|n| format!("Environment=V{n}=1\n")).collect::<String>()
+            ),
+            "more than 1000 variables",
+        ),
         ("nested.sh", format!("a={}", "$(".repeat(5000)), "nested more than 24 deep"),
         ("again.sh", ". ./again.sh\n".into(), "nested more than 100 deep"),
         ("doubling.sh", format!("a=x\n{}", "a=$a$a\n".repeat(64)), "more than 64 MiB"),

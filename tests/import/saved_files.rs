@@ -62,3 +62,14 @@ fn an_assignment_may_be_written_in_any_usual_way() {
         }
     }
 }
+
+#[test]
+fn letter_case_makes_no_difference_to_a_preset_or_to_a_units_extension() {
+    let upper = changed("presets", "ini", |text| {
+        each_assignment(text, |name, value| format!("{}={value}", name.to_uppercase())).into()
+    });
+    assert_eq!(upper, changed("presets", "ini", |text| text.into()));
+    let (files, _) = case("wrapper", FAR_FLEET);
+    files.write("llm.SERVICE", files.read("llm.service"));
+    assert_eq!(profiles(&tried(&files, "llm.SERVICE"))[0]["replaces"], "llm.service");
+}

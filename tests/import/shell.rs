@@ -93,3 +93,35 @@ fn a_server_is_found_inside_any_wrapper() {
         );
     }
 }
+
+#[test]
+fn a_script_that_must_be_given_something_leaves_gaps_for_it() {
+    let files = Workspace::new(FAR_FLEET);
+    let script =
+        "die() { exit 1; }\n[ -n \"$KEY\" ] || die\n[ $# = 2 ] || exit\nllama-server -m \"$2\" -c 8 --api-key $KEY";
+    let report = tried(files.write("a.sh", script), "a.sh");
+    assert_eq!(report["profiles"][0]["gaps"], serde_json::json!(["model", "api_key_file"]));
+    assert_note(&report, "review", "a.sh:1 with no arguments or variables the script ends here");
+}
+
+#[test]
+fn flags_after_a_broken_continuation_never_reached_the_server() {
+    let files = Workspace::new(FAR_FLEET);
+    let report = tried(files.write("a.sh", "llama-server -m ./a.gguf \\\n  # -np 2 \\\n  -c 8\n"), "a.sh");
+    assert_eq!(report["profiles"][0]["gaps"], serde_json::json!(["ctx_size"]));
+    assert_note(&report, "review", "a.sh:3 these flags are part of no command");
+    assert_note(&report, "review", "a.sh:1 paths that start with");
+}
+
+#[test]
+fn a_program_is_not_a_server_for_its_name_alone() {
+    let files = Workspace::new(FAR_FLEET);
+    let chores = "sudo systemctl stop llama-server\nsudo journalctl -u llama-server -n 5\nsudo cp a /bin/llama-server\nllama-server --version\nhelper() { llama-server --no-ui \"$@\"; }";
+    files.write("chores.sh", chores).fleet("import chores.sh").exits(1).says("`systemctl`, `journalctl`, `cp`");
+    files
+        .write("a.service", "[Service]\nExecStart=/usr/local/bin/update-llama-server\n")
+        .fleet("import a.service")
+        .exits(1);
+    files.write("update-llama-server", "#!/bin/sh\ngit pull && exec /b/llama-server -m /a.gguf -c 8");
+    assert_eq!(profiles(&tried(&files, "a.service"))[0]["ctx_size"], 8);
+}

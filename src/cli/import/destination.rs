@@ -29,7 +29,9 @@ pub struct Destination {
     pub manager: Manager,
     /// What the import adds to `fleet.yaml`.
     pub runtimes: Vec<Entry>,
-    default_runtime: Option<String>,
+    defaults: Vec<Entry>,
+    /// An existing `fleet.yaml`, with those additions.
+    edited: Option<String>,
 }
 
 impl Destination {
@@ -43,7 +45,8 @@ impl Destination {
             (fresh::folder(globals.fleet.as_deref())?, fresh::host_name(&machine_name()).into(), None)
         };
         let manager = crate::agent::usual_manager();
-        Ok(Destination { folder, host, existing, manager, runtimes: Vec::new(), default_runtime: None })
+        let edited = existing.as_ref().map(|hosts| hosts.fleet.start.source.text.clone());
+        Ok(Destination { folder, host, existing, manager, runtimes: Vec::new(), defaults: Vec::new(), edited })
     }
 
     pub fn is_new(&self) -> bool {
@@ -60,30 +63,26 @@ impl Destination {
         self.existing.iter().flat_map(|hosts| &hosts.fleet.profiles)
     }
 
-    /// The text of `fleet.yaml`. `None` if its layout leaves no safe place for what is added.
-    fn text(&self) -> Option<String> {
-        let default = self.default_runtime.iter().map(|name| Entry::new("runtime", Yaml::text(name)));
-        let Some(Hosts { fleet, .. }) = &self.existing else {
+    /// The text of `fleet.yaml`.
+    fn text(&self) -> String {
+        self.edited.clone().unwrap_or_else(|| {
             let host = Entry::new(&self.host, Yaml::Map(vec![fresh::systemd(self.manager)]));
-            let document = fresh::fleet_file(vec![host], self.runtimes.clone(), default.collect());
-            return Some(document.to_yaml(&schema::link(Schema::Fleet, &self.folder)));
-        };
-        // A path is one host's, and the other hosts' profiles must stay as they are.
-        let level: &[&str] = if fleet.hosts.len() > 1 { &["hosts", &self.host] } else { &[] };
-        let mut additions = self
-            .runtimes
-            .iter()
-            .cloned()
-            .map(|entry| ("runtimes", entry))
-            .chain(default.map(|entry| ("defaults", entry)));
-        additions.try_fold(fleet.start.source.text.clone(), |text, (key, entry)| {
-            write::insert(&text, &[level, &[key]].concat(), entry)
+            let document = fresh::fleet_file(vec![host], self.runtimes.clone(), self.defaults.clone());
+            document.to_yaml(&schema::link(Schema::Fleet, &self.folder))
         })
+    }
+
+    /// Adds an entry to the text of a fleet that is there. False if its layout leaves no safe place.
+    fn insert(&mut self, map: &str, entry: &Entry) -> bool {
+        let Some(text) = &self.edited else { return true };
+        // A path is one host's, and the other hosts' profiles must stay as they are.
+        let level: &[&str] = if self.has_several_hosts() { &["hosts", &self.host] } else { &[] };
+        write::insert(text, &[level, &[map]].concat(), entry.clone()).map(|text| self.edited = Some(text)).is_some()
     }
 
     /// The fleet as it would now be, with one profile that has only these keys.
     fn with_profile(&self, keys: &str) -> Fleet {
-        let fleet = Source::new(self.fleet_file(), self.text().unwrap_or_default());
+        let fleet = Source::new(self.fleet_file(), self.text());
         let profiles = vec![("imported".into(), Source::new("imported", format!("{{{keys}}}")))];
         let files =
             FleetFiles { folder: self.folder.clone(), fleet, profiles, overrides: Vec::new(), unreadable: Vec::new() };
@@ -101,24 +100,25 @@ impl Destination {
         self.with_profile(&keys.join(", ")).profiles.pop()
     }
 
-    pub fn needs_host_key(&self) -> bool {
+    pub fn has_several_hosts(&self) -> bool {
         self.existing.as_ref().is_some_and(|hosts| hosts.fleet.hosts.len() > 1)
     }
 
     /// Returns whether `fleet.yaml` has a place for it.
     pub fn add_runtime(&mut self, entry: Entry) -> bool {
-        let (earlier, default) = (self.inherited(None), self.default_runtime.clone());
+        let (earlier, text) = (self.inherited(None), self.edited.clone());
+        let has_place = self.insert("runtimes", &entry);
         self.runtimes.push(entry);
         // The profiles that name no runtime must keep the one that was the only one.
-        if let Some(earlier) = earlier.filter(|_| self.inherited(None).is_none()) {
-            self.default_runtime = Some(earlier.runtime.name.clone());
-        }
-        let has_place = self.text().is_some();
-        if !has_place {
+        let kept = earlier.filter(|_| self.inherited(None).is_none());
+        let default = kept.map(|profile| Entry::new("runtime", Yaml::text(&profile.runtime.name)));
+        if !has_place || !default.iter().all(|entry| self.insert("defaults", entry)) {
             self.runtimes.pop();
-            self.default_runtime = default;
+            self.edited = text;
+            return false;
         }
-        has_place
+        self.defaults.extend(default);
+        true
     }
 
     /// From the lock or a saved `--help`. An imported binary is never run to ask it.
@@ -146,7 +146,7 @@ impl Destination {
 
     /// Writes the profiles, and `fleet.yaml` if it is new or has gained a runtime.
     pub fn write(&self, mut profiles: Vec<(PathBuf, String)>) -> Result<()> {
-        let text = self.text().context("fleet.yaml has no place for a runtime")?;
+        let text = self.text();
         if profiles.is_empty() {
             return Ok(());
         } else if self.is_new() {

@@ -74,8 +74,10 @@ pub fn place(mut readings: Vec<Reading>, destination: &mut Destination) -> Resul
         names.push(found.name.clone());
     }
 
-    // A server that names no binary can share the runtime of one that does.
-    servers.sort_by_key(|found| found.server.program.is_none());
+    // Those that say most about a runtime go first, and the others share it.
+    servers.sort_by_key(|Found { server, .. }| {
+        (server.program.is_none(), server.backend.is_none(), !server.asks_for_cards())
+    });
     let mut runtimes = BTreeMap::new();
     for found in servers {
         let may_add = existing_file(destination, &found.name).is_none();
@@ -124,7 +126,7 @@ impl Placer<'_> {
         let (runtime, runtime_notes) = self.runtimes.remove(&found.name).context("two profiles have one name")?;
         let inherited = runtime.as_deref().ok().and_then(|name| destination.inherited(Some(name)));
         let mut leading =
-            Vec::from_iter(destination.needs_host_key().then(|| Entry::new("host", Yaml::text(&destination.host))));
+            Vec::from_iter(destination.has_several_hosts().then(|| Entry::new("host", Yaml::text(&destination.host))));
         match &runtime {
             Ok(name) if destination.inherited(None).is_some_and(|default| default.runtime.name == *name) => {}
             Ok(name) => leading.push(Entry::new("runtime", Yaml::text(name))),
@@ -135,12 +137,21 @@ impl Placer<'_> {
         }
         leading.extend(self.claim_port(&mut found, &place));
 
+        let host = destination.host()?;
+        let mut paths =
+            found.server.value(Key::Model).map(Value::to_string).into_iter().chain(found.server.program.clone());
+        if !destination.is_this_machine(&host) && paths.any(|path| path.starts_with(&format!("{}/", found.folder))) {
+            let message =
+                format!("paths that start with {} are this machine's; check them on {}", found.folder, host.name);
+            found.server.note(Kind::Review, &place, message);
+        }
+
         let build = inherited.as_ref().and_then(|profile| destination.build(profile));
         let around = Surroundings {
             leading,
             backend: inherited.as_ref().map_or(Backend::Cuda, |profile| profile.runtime.backend),
             build: build.as_deref(),
-            systemd: destination.host()?.systemd,
+            systemd: host.systemd,
             inherited: inherited.as_ref(),
         };
         let profile::Written { document, mut notes, mut gaps } = profile::write(&found, around);

@@ -29,14 +29,15 @@ pub fn text(outcome: &Outcome, destination: &Destination, is_dry_run: bool, name
     for Group { source, profiles, notes } in &outcome.0 {
         parts.extend(profiles.iter().map(|placed| profile(placed, is_dry_run)));
         if profiles.is_empty() {
-            parts.push(format!(
-                "{}  no llama-server was found in it\n{}",
-                paint(BOLD, source),
-                sections(notes, source)
-            ));
+            parts.push(format!("{}  no server was found in it\n{}", paint(BOLD, source), sections(notes, source)));
         } else if !notes.is_empty() {
             parts.push(format!("{}  as a whole\n{}", paint(BOLD, source), sections(notes, source)));
         }
+    }
+    if outcome.profiles().next().is_none() && !outcome.0.is_empty() {
+        parts.push(
+            "Nothing was imported. Name the files that it reads or runs too, or try `fleet import --running`.\n".into(),
+        );
     }
     let created = outcome.new_files().len();
     if created > 0 {
@@ -65,10 +66,11 @@ fn profile(Placed { name, source, path, text, status, notes, .. }: &Placed, is_d
     if is_dry_run { format!("{title}\n{yaml}\n{notes}") } else { title + &notes }
 }
 
-/// A place in the input itself is given by its line alone.
 fn sections(notes: &[Note], source: &str) -> String {
+    // Where no note has a line, the input's own name would only be repeated.
+    let obvious = notes.iter().all(|note| note.place.line == 0).then_some(source);
     let rows: Vec<(Kind, String, String)> =
-        merged(notes).into_iter().map(|(notes, message)| (notes[0].kind, places(&notes, source), message)).collect();
+        merged(notes).into_iter().map(|(notes, message)| (notes[0].kind, places(&notes, obvious), message)).collect();
     let margin = rows.iter().map(|(_, place, _)| text_width(place)).filter(|width| *width <= 28).max().unwrap_or(0);
     let row = |(_, place, message): &(Kind, String, String)| {
         let indent = if margin > 0 { margin + 6 } else { 4 };
@@ -116,19 +118,15 @@ fn merged(notes: &[Note]) -> Vec<(Vec<&Note>, String)> {
     rows.into_iter().map(|row| (row.clone(), message(&row))).collect()
 }
 
-fn places(notes: &[&Note], source: &str) -> String {
+fn places(notes: &[&Note], obvious: Option<&str>) -> String {
     let mut lines: Vec<String> =
         notes.iter().filter(|note| note.place.line > 0).map(|note| note.place.line.to_string()).collect();
     lines.dedup();
-    match (&*notes[0].place.file, lines.join(",")) {
-        (file, lines) if lines.is_empty() => {
-            if file == source {
-                String::new()
-            } else {
-                file.into()
-            }
-        }
-        (file, lines) => format!("{file}:{lines}"),
+    let file = notes[0].place.short().file;
+    match lines.join(",") {
+        _ if obvious == Some(&*notes[0].place.file) => String::new(),
+        lines if lines.is_empty() => file.to_string(),
+        lines => format!("{file}:{lines}"),
     }
 }
 

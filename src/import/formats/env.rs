@@ -8,6 +8,9 @@ use crate::import::split::{Escapes, before_comment, split};
 use crate::import::word::{Place, Word, name_length};
 use crate::import::{launch, path};
 
+/// Each costs a search to the end of the file. After so many, a value ends with its line.
+const MOST_UNCLOSED: usize = 16;
+
 enum Line {
     /// The value is as it was written. With `is_quoted`, it is one word to a shell.
     Assignment {
@@ -20,7 +23,7 @@ enum Line {
 }
 
 fn lines(text: &Word) -> Vec<Line> {
-    let (mut lines, mut rest) = (Vec::new(), text.trim_start());
+    let (mut lines, mut rest, mut unclosed) = (Vec::new(), text.trim_start(), 0);
     while let Some(line) = rest.lines().next() {
         let mut length = line.len();
         let body =
@@ -33,10 +36,9 @@ fn lines(text: &Word) -> Vec<Line> {
                 let start = text.len() - value.len();
                 let written = before_comment(after.split('\n').next().unwrap_or_default(), "#");
                 let is_quoted = written.starts_with(['"', '\'']);
-                let word = is_quoted
-                    .then(|| word_length(text, start).ok())
-                    .flatten()
-                    .filter(|length| *length >= written.len());
+                let word = (is_quoted && unclosed < MOST_UNCLOSED).then(|| word_length(text, start).ok());
+                unclosed += usize::from(word == Some(None));
+                let word = word.flatten().filter(|length| *length >= written.len());
                 let end = word.unwrap_or(written.len());
                 length = rest.len() - value.len() + end + value[end..].find('\n').unwrap_or(value.len() - end);
                 lines.push(Line::Assignment {

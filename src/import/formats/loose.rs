@@ -27,6 +27,9 @@ pub fn read(reader: &mut Reader, variables: &[Variable], caller: &Invocation) ->
         read_one(reader, variables, "", caller)?;
     }
     for prefix in &prefixes {
+        if !reader.spend(size_of_val(variables)) {
+            break;
+        }
         let variant = (prefixes.len() > 1).then(|| prefix.trim_end_matches('_').to_lowercase());
         read_one(reader, variables, prefix, &Invocation { variant, ..caller.clone() })?;
     }

@@ -10,7 +10,7 @@ mod unit;
 mod yaml;
 
 use super::invocation::{Folder, Invocation};
-use super::note::{Error, Result};
+use super::note::{Kind, Result};
 use super::reader::Reader;
 use super::word::Word;
 use super::{Input, path, shell};
@@ -59,7 +59,14 @@ pub fn read(reader: &mut Reader, format: Format, text: &Word, caller: &Invocatio
         Format::Yaml => match yaml::Document::parse(text)? {
             document if document.root().get("services").is_some() => compose::read(reader, &document, caller),
             document if document.root().get("models").is_some() => swap::read(reader, &document, caller),
-            _ => Err(Error::new(&caller.place, "it has neither Compose's `services` nor llama-swap's `models`")),
+            _ => {
+                reader.note(
+                    Kind::Dropped,
+                    &caller.place,
+                    "it has neither Compose's `services` nor llama-swap's `models`",
+                );
+                Ok(())
+            }
         },
         Format::Env => {
             let variables = env::variables(reader, text, caller);

@@ -1,11 +1,11 @@
 //! The presets of llama-server's router mode: a section for each model, over `[*]`. See `common/preset.cpp`.
 
-use crate::import::invocation::{Invocation, Named};
+use crate::import::invocation::{Invocation, Named, Variable};
 use crate::import::note::{Error, Kind, Result};
 use crate::import::reader::Reader;
 use crate::import::split::before_comment;
 use crate::import::unknown::Unknown;
-use crate::import::word::{Place, Word};
+use crate::import::word::Word;
 use crate::import::{names, path};
 use crate::llama::{Key, argv, parse_bool};
 
@@ -73,13 +73,15 @@ pub fn read(reader: &mut Reader, text: &Word, router: &Invocation) -> Result<()>
 
 fn set(reader: &mut Reader, server: &mut Invocation, key: &Word, value: &Word) {
     let lower = key.to_ascii_lowercase().replace('_', "-");
-    if let Some((setting, is_positive)) = names::of_server(key) {
+    // `-C` is a mask of CPUs, but a plain number there is a context.
+    let is_context = lower == "c" && value.parse::<u32>().is_ok();
+    if let Some((setting, is_positive)) = names::of_server(if is_context { &lower } else { key }) {
         server.named.retain(|earlier| earlier.key != setting);
         server.named.push(Named { name: key.to_string(), key: setting, is_positive, value: value.clone() });
     } else if ROUTER_KEYS.contains(&lower.as_str()) {
         reader.note(Kind::Dropped, &key.place(), format!("`{}`: it is for the router", key.as_str()));
     } else if key.starts_with("LLAMA_") {
-        server.set(crate::import::invocation::Variable::explicit(key, value.clone()));
+        server.set(Variable::explicit(key, value.clone()));
     } else {
         let switch = parse_bool(value).filter(|_| value.parse::<i64>().is_err());
         let flag = if switch == Some(false) { format!("--no-{lower}") } else { format!("--{lower}") };
@@ -112,7 +114,7 @@ pub fn follow_router(reader: &mut Reader, mut router: Invocation) {
         let is_routers = variable.name.starts_with("LLAMA_ARG_MODELS_");
         is_routers.then(|| reader.usage.read(&variable.name)).is_none()
     });
-    let place: Place = router.place.clone();
+    let place = router.place.clone();
     let file = preset.as_ref().map(|file| router.host_path(&path::join(&router.folder.path, file)));
     if let Some(text) = file.and_then(|file| reader.open_settings(&file, &place))
         && let Err(error) = read(reader, &text, &router)

@@ -43,7 +43,7 @@ fn is_setting(word: &Word) -> bool {
     argv::lookup(&word.split('=').next().unwrap_or_default().replace('_', "-")).is_some()
 }
 
-fn has_model(arguments: &[Word]) -> bool {
+pub fn has_model(arguments: &[Word]) -> bool {
     arguments.windows(2).any(|pair| match argv::lookup(&pair[0]) {
         Some((Key::Model, _)) => is_gguf(&pair[1]) || !is_known(&pair[1]),
         found => found.is_some_and(|(key, _)| key == Key::HfRepo),
@@ -65,10 +65,20 @@ fn acts_as_server(words: &[Word]) -> bool {
     !is_other_tool && !program.starts_with('-') && argv::looks_like_flag(first) && (has_model(words) || has_settings)
 }
 
+/// A name that only holds `llama-server` may be a launch script's, or an updater's.
+fn is_server(reader: &Reader, invocation: &Invocation) -> bool {
+    let Invocation { words, env, .. } = invocation;
+    let has_settings =
+        words.iter().any(is_setting) || env.iter().any(|variable| variable.name.starts_with("LLAMA_ARG_"));
+    is_server_name(&words[0])
+        && (has_settings || path::file_name(&words[0]) == "llama-server")
+        && (has_model(words) || !has_shell_text(reader, invocation))
+}
+
 /// Returns whether it started a server. Whatever else it does is reported.
 pub fn follow(reader: &mut Reader, invocation: Invocation) -> bool {
     let starts = reader.starts;
-    if reader.spend(invocation.weight() * 4) && reader.descend() {
+    if reader.admits(&invocation) && reader.descend() {
         step(reader, invocation);
         reader.ascend();
     }
@@ -78,7 +88,7 @@ pub fn follow(reader: &mut Reader, invocation: Invocation) -> bool {
 fn step(reader: &mut Reader, mut invocation: Invocation) {
     let Some(program) = invocation.words.first().cloned() else { return };
     let (name, second) = (path::file_name(&program), invocation.words.get(1).map_or("", Word::as_str));
-    if is_server_name(&program) {
+    if is_server(reader, &invocation) {
         server(reader, invocation);
     } else if is_serve(&invocation.words) {
         // Its runtime has to be the llama-server beside it, which takes no verb.
@@ -98,6 +108,12 @@ fn step(reader: &mut Reader, mut invocation: Invocation) {
         server(reader, invocation);
     } else if let Some(cause) = unknown::cause(&program) {
         reader.note(Kind::Review, &invocation.place, format!("this command was not followed: {cause}"));
+    } else if argv::looks_like_flag(&program) {
+        reader.note(
+            Kind::Review,
+            &invocation.place,
+            "these flags are part of no command; the line before them may lack its `\\`",
+        );
     } else if name == "llama-swap" {
         reader.note(Kind::Review, &invocation.place, "this starts llama-swap; import its YAML file");
     } else if !is_among(name, ONLOOKERS) {

@@ -13,21 +13,26 @@ use crate::llama::Backend;
 
 /// They only keep a server alive, or its output flowing, as a unit does.
 const KEEPERS: &str = "exec command nohup setsid time stdbuf unbuffer screen tmux caffeinate tini dumb-init daemonize";
-const OTHERS: &str = "env sudo doas su runuser gosu nice ionice chrt taskset numactl timeout prlimit flock ssh \
-                      systemd-run systemd-inhibit conda micromamba";
+const OTHERS: &str = "env sudo doas nice ionice numactl prlimit systemd-run systemd-inhibit";
+/// They take something before the command, such as an account or a time.
+const WITH_OPERANDS: &str = "su runuser gosu chrt taskset timeout flock ssh conda micromamba tmux";
 
 fn is_wrapper(name: &str) -> bool {
-    is_among(name, KEEPERS) || is_among(name, OTHERS)
+    [KEEPERS, OTHERS, WITH_OPERANDS].iter().any(|names| is_among(name, names))
 }
 
 /// Where the wrapped command starts, if this is a wrapper. That is told by the command, as options are endless.
 pub fn inner_command(words: &[Word]) -> Option<usize> {
-    let first = |is_start: &dyn Fn(&[Word]) -> bool| (1..words.len().min(64)).find(|index| is_start(&words[*index..]));
     let wrapper = path::file_name(&words[0]);
+    let is_operand = |word: &Word| !word.starts_with('-') && word.assignment().is_none();
+    // A word that cannot be an option's value is the command, whatever follows: `sudo systemctl stop llama-server`.
+    let is_command = |index: &usize| is_operand(&words[*index]) && !words[index - 1].starts_with('-');
+    let latest = (1..words.len()).find(is_command).filter(|_| is_wrapper(wrapper) && !is_among(wrapper, WITH_OPERANDS));
+    let starts = 1..latest.map_or(words.len().min(64), |index| index + 1);
+    let first = |is_start: &dyn Fn(&[Word]) -> bool| starts.clone().find(|index| is_start(&words[*index..]));
     if !is_wrapper(wrapper) {
         return first(&|rest| is_server_name(&rest[0]) && has_model(rest)).filter(|_| !acts_as_server(words));
     }
-    let is_operand = |word: &Word| !word.starts_with('-') && word.assignment().is_none();
     let is_named = |rest: &[Word]| {
         let name = path::file_name(&rest[0]);
         let has_flags = rest.get(1).is_none_or(|next| is_setting(next) || next.starts_with("--") || !is_known(next));
@@ -36,9 +41,10 @@ pub fn inner_command(words: &[Word]) -> Option<usize> {
         is_line(&rest[0], wrapper)
             || (is_operand(&rest[0]) && (is_program || is_script(name) || (is_server_name(name) && has_flags)))
     };
-    first(&is_named).or_else(|| first(&|rest| is_operand(&rest[0]) && acts_as_server(rest))).or_else(|| {
-        first(&|rest| is_operand(&rest[0]) && (rest[0].contains('/') || is_among(wrapper, "exec env sudo nohup")))
-    })
+    first(&is_named)
+        .or_else(|| first(&|rest| is_operand(&rest[0]) && acts_as_server(rest)))
+        .or(latest)
+        .or_else(|| first(&|rest| is_operand(&rest[0]) && rest[0].contains('/')))
 }
 
 /// Whether the wrapper hands this word to a shell.

@@ -75,6 +75,9 @@ impl Server {
         let only = container.ports.first().filter(|_| container.ports.len() == 1 && self.value(Key::Port).is_none());
         let Some(published) = container.ports.iter().find(|port| port.inner.as_str() == inner).or(only) else {
             self.settings.remove(&Key::Bind);
+            if self.origin.has_any_port {
+                return;
+            }
             let message =
                 format!("port {inner} was not published, so the server is on 127.0.0.1, where no container reaches it");
             return self.note(Kind::Review, &self.origin.place.clone(), message);

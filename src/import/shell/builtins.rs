@@ -144,6 +144,9 @@ impl Shell<'_, '_> {
             "let" => arguments.iter().for_each(|expression| drop(self.calculate(expression))),
             "alias" => arguments.iter().for_each(|definition| self.alias(definition)),
 
+            "exit" if self.reader.reads_past_exits && !self.is_undecided => {
+                self.reader.first_exit.get_or_insert(name.place());
+            }
             "exit" => self.state.flow = Flow::Exit,
             "return" => {
                 self.state.flow =

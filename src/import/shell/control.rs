@@ -77,8 +77,9 @@ impl Shell<'_, '_> {
 
     /// Follows a command that may or may not run, and returns the state that it leaves.
     fn aside(&mut self, command: &Command) -> (State, Status) {
-        let before = self.snapshot();
+        let (before, was_undecided) = (self.snapshot(), std::mem::replace(&mut self.is_undecided, true));
         let status = self.run(command);
+        self.is_undecided = was_undecided;
         (std::mem::replace(&mut self.state, before), status)
     }
 

@@ -44,6 +44,8 @@ pub struct Shell<'r, 'f> {
     functions: HashMap<String, Rc<Command>>,
     /// For each function that is running, what its local variables hide.
     hidden: Vec<Vec<Hidden>>,
+    /// Inside a branch that may or may not be taken.
+    is_undecided: bool,
     /// After `set -a`.
     exports_all: bool,
     /// What the `$(...)` that is being followed has printed.
@@ -82,6 +84,7 @@ impl<'r, 'f> Shell<'r, 'f> {
             state: State { arguments, folder: caller.folder.clone(), ..State::default() },
             functions: HashMap::new(),
             hidden: Vec::new(),
+            is_undecided: false,
             exports_all: false,
             printed: None,
             last_read: None,

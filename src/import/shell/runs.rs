@@ -4,6 +4,7 @@ use super::Shell;
 use super::lexer::Lexer;
 use super::syntax::Command;
 use crate::import::invocation::{Invocation, Variable};
+use crate::import::launch::has_model;
 use crate::import::note::Result;
 use crate::import::reader::Reader;
 use crate::import::unknown::{Unknown, is_known};
@@ -22,6 +23,8 @@ pub fn explore(reader: &mut Reader, script: &Word, caller: &Invocation) -> Resul
     let variables = shell.environment(false);
     if shell.reader.found.len() == start && shell.choices.sources.is_empty() {
         shell.call_every_function();
+        // One that leaves the model to its caller is only a helper.
+        shell.reader.found.extract_if(start.., |server| !has_model(&server.words)).for_each(drop);
     }
     let Shell { choices, .. } = shell;
     let mut offered = choices.offered;

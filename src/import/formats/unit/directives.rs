@@ -31,6 +31,9 @@ fn starts_with_any(name: &str, starts: &str) -> bool {
 /// A unit of ours has nothing that a profile would not give it again, so nothing in it is reported.
 pub fn carry(reader: &mut Reader, lines: &[Line], specifiers: &Specifiers, server: &mut Invocation, is_ours: bool) {
     for line in lines.iter().filter(|line| line.section != "container") {
+        if !reader.spend(server.keys.len() * size_of::<Line>()) {
+            break;
+        }
         let (name, value) = (line.name.as_str(), specifiers.fill(&line.value));
         let is_network = value.split_whitespace().all(|unit| unit.starts_with("network") && unit.ends_with(".target"));
         let is_ours_too = SAME_AS_OURS.contains(&(name, &value)) || (is_ours && starts_with_any(name, ONLY_OURS));

@@ -26,7 +26,8 @@ pub fn read(reader: &mut Reader, text: &Word, caller: &Invocation) -> Result<()>
     // `systemctl cat` starts with the unit's path.
     let shown = text.lines().next().and_then(|line| line.strip_prefix("# /")).filter(|path| path.ends_with(".service"));
     let (file, lines) = (shown.unwrap_or(file), syntax::in_force(lines));
-    let name = path::file_name(file).replace(".container", ".service");
+    let is_named = ["service", "container"].contains(&path::extension(file).as_str());
+    let name = format!("{}{}", path::stem(file), if is_named { ".service" } else { "" });
     let unit = Unit { manager: manager(file, &lines), name };
     match unit.name.strip_suffix("@.service") {
         None => read_instance(reader, &lines, unit, caller),
