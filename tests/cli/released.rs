@@ -44,7 +44,7 @@ fn a_fleet_is_checked_from_its_lock_and_its_reports_keep_their_fields() {
         }
         let files = Workspace::copy_of(&release.join("sample"));
         for command in OF_SAMPLE {
-            released::assert_keeps_fields(&release, command, &files.fleet(&format!("{command} --format json")).json());
+            released::assert_keeps_fields(&release, command, &released::report_on_sample(&files, command).json());
         }
     }
 }

@@ -91,10 +91,7 @@ fn freeze_this_release() {
     );
     let sample = Workspace::sample();
     for command in OF_SAMPLE {
-        write(
-            &released::report_path(frozen.path(), command),
-            &sample.fleet(&format!("{command} --format json")).stdout,
-        );
+        write(&released::report_path(frozen.path(), command), &released::report_on_sample(&sample, command).stdout);
     }
     for command in OF_HOSTS {
         write(&released::report_path(frozen.path(), command), &scene.fleet(&format!("{command} --format json")).stdout);

@@ -18,8 +18,11 @@ use llama_fleet::lint::Rule;
 use llama_fleet::llama::Kind;
 use serde_json::Value;
 
+use super::run::Ran;
+use super::workspace::Workspace;
+
 /// Commands whose JSON about the sample is kept.
-pub const OF_SAMPLE: [&str; 8] = [
+pub const OF_SAMPLE: [&str; 13] = [
     "fit",
     "fit moe --solve n_cpu_moe",
     "fit moe --set n_cpu_moe=30",
@@ -28,6 +31,11 @@ pub const OF_SAMPLE: [&str; 8] = [
     "command fork",
     "explain port-clash",
     "render",
+    "export endpoints",
+    "export kubernetes small",
+    "export llama-swap",
+    "inspect fleet/models/llama31-8b-q4_k_m.gguf",
+    "import --dry-run -- llama-server -m /a.gguf",
 ];
 /// The same for the deployed fleet.
 pub const OF_HOSTS: [&str; 5] = ["lint", "status", "history", "doctor", "plan"];
@@ -49,6 +57,11 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
 pub fn report_path(release: &Path, command: &str) -> PathBuf {
     let words = command.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
     release.join(format!("reports/{}.json", words.collect::<Vec<_>>().join("-")))
+}
+
+pub fn report_on_sample(files: &Workspace, command: &str) -> Ran {
+    let (ours, theirs) = command.split_at(command.find(" -- ").unwrap_or(command.len()));
+    files.model("llama31-8b-q4_k_m").fleet(&format!("{ours} --format json{theirs}"))
 }
 
 pub fn read_json(path: &Path) -> Value {
