@@ -18,7 +18,7 @@ pub fn render(report: &Report, width: usize) -> String {
     let points: Vec<Point> = report.rows.iter().enumerate().filter_map(point).collect();
     let mut parts = Vec::new();
     if !points.is_empty() {
-        parts.push(paragraph(vec![heading(report)]) + &table(report, width));
+        parts.push(paragraph(vec![heading(report)]) + &table(report, output::terminal_width().unwrap_or(usize::MAX)));
     }
     parts.push(paragraph(report.rows.iter().filter_map(|row| unmeasured(report.lineup, row)).collect()));
     if points.len() > 1 {
@@ -104,19 +104,28 @@ fn unmeasured(lineup: &Lineup, row: &Row) -> Option<String> {
 
 fn speculation(report: &Report) -> Option<String> {
     let [(with_label, with), (without_label, without)] = report.speculation()?;
-    let change = percent(&with.generation, &without.generation);
-    let effect = match with.generation.compare(&without.generation) {
-        Ordering::Less => paint(BAD, format_args!("Speculation makes generation {change} slower")),
-        Ordering::Greater => paint(GOOD, format_args!("Speculation makes generation {change} faster")),
-        Ordering::Equal => paint(WARN, "Speculation makes no difference that can be told from noise"),
-    };
+    let [on, off] = [with, without].map(|score| speed(score.generation.mean));
     let kept = with
         .acceptance
         .map_or("Nothing was drafted".into(), |share| format!("{:.0}% of drafted tokens were accepted", share * 100.0));
-    let [with, without] = [with, without].map(|score| speed(score.generation.mean));
-    Some(format!(
-        "{effect}: {with} tokens a second with it ({with_label}), and {without} without ({without_label}). {kept}."
-    ))
+    let effect = effect_of_speculation(with, without);
+    Some(format!("{effect}: {on} tokens a second with it ({with_label}), and {off} without ({without_label}). {kept}."))
+}
+
+fn effect_of_speculation(with: &Score, without: &Score) -> String {
+    let change = percent(&with.generation, &without.generation);
+    match (with.generation.compare(&without.generation), with.acceptance) {
+        (Ordering::Less, _) => paint(BAD, format_args!("Speculation makes generation {change} slower")),
+        (Ordering::Greater, Some(_)) => paint(GOOD, format_args!("Speculation makes generation {change} faster")),
+        // With no drafts it cannot have helped, so this is the host's own unsteadiness.
+        (Ordering::Greater, None) => paint(
+            WARN,
+            format_args!(
+                "This host's speed varies by {change} between starts, so trust no smaller difference. Speculation did nothing"
+            ),
+        ),
+        (Ordering::Equal, _) => paint(WARN, "Speculation makes no difference that can be told from noise"),
+    }
 }
 
 /// How far one speed is from another, whichever way.
@@ -156,4 +165,21 @@ fn against_current(new: &Score, old: &Score) -> String {
             Ordering::Greater => format!("{} faster", percent(new.at(goal), old.at(goal))),
         });
     format!("Beside the current settings, its prefill is {prefill} and its generation {generation}.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn speculation_gets_no_credit_unless_it_drafted() {
+        let score = |generation: f64, acceptance| {
+            let speed = Speed::of([generation; 3]);
+            Score { prefill: speed, generation: speed, requests: speed, acceptance }
+        };
+        let effect = |with| effect_of_speculation(&with, &score(40.0, None));
+        assert!(effect(score(50.0, Some(0.8))).contains("25% faster"));
+        assert!(effect(score(50.0, None)).contains("varies by 25% between starts"));
+        assert!(effect(score(20.0, None)).contains("50% slower"));
+    }
 }
