@@ -1,7 +1,6 @@
 //! Compares what is deployed with what really runs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Range;
 
 use anyhow::Result;
@@ -11,7 +10,7 @@ use super::systemd::UnitInfo;
 use super::{locks, obstacles};
 use crate::facts::gpus::{Driver, LiveGpu};
 use crate::facts::stamps;
-use crate::process::Process;
+use crate::process::{Listener, Process};
 use crate::protocol::{
     CardUse, Generation, LiveServer, Observed, Run, Server, ServerState, changed_paths, unit_name, unix_time,
 };
@@ -21,6 +20,10 @@ use crate::units::MIB;
 const SPARE_PORTS: Range<u16> = 61_300..61_400;
 
 pub type Units = BTreeMap<String, UnitInfo>;
+
+fn spare_port() -> Option<u16> {
+    SPARE_PORTS.into_iter().find(|&port| Listener::on("127.0.0.1", port).is_empty())
+}
 
 pub fn observe(host: &Host, wanted: &BTreeMap<String, Server>) -> Result<Observed> {
     let generation = host.generation()?;
@@ -58,7 +61,7 @@ pub fn observe(host: &Host, wanted: &BTreeMap<String, Server>) -> Result<Observe
         cards: gpus.iter().map(|gpu| card_use(gpu, &servers, &replaceable)).enumerate().collect(),
         not_lingering: host.systemd.as_ref().and_then(|systemd| systemd.account_not_lingering()),
         interrupted: host.store.pending(&host.state)?.filter(|_| busy_with.is_none()).map(|pending| pending.run),
-        spare_port: SPARE_PORTS.into_iter().find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()),
+        spare_port: if wanted.is_empty() { None } else { spare_port() },
         busy_with,
         generation,
         servers,

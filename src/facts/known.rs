@@ -216,13 +216,17 @@ pub fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Gpu>, Gap> {
             .collect());
     };
     let gpu = |(index, gpu): (usize, &DeclaredGpu)| {
-        let detected = facts.gpus.as_ref().and_then(|gpus| gpus.get(index)).map(|gpu| gpu.card());
+        let detected = facts.gpus.as_ref().and_then(|gpus| gpus.get(index));
         let card = match (&gpu.card, gpu.memory) {
             (Some(name), Some(memory)) => Card::detected(name, memory, None),
             (Some(name), None) => cards::find(name)
                 .map_err(|error| Gap::fault(&gpu.span, error.to_string(), "correct `card`, or set `memory`"))?,
-            (None, Some(memory)) => detected.map_or_else(|| Card::of_memory(memory), |card| card.limited_to(memory)),
-            (None, None) => detected.ok_or_else(|| unknown(&gpu.span, format!("card {index} of {} is", host.name)))?,
+            (None, Some(memory)) => {
+                detected.map_or_else(|| Card::of_memory(memory), |real| real.card().limited_to(memory))
+            }
+            (None, None) => {
+                detected.ok_or_else(|| unknown(&gpu.span, format!("card {index} of {} is", host.name)))?.card()
+            }
         };
         Ok(Gpu { card, other_use: gpu.other_use, headroom: gpu.headroom, span: gpu.span.clone() })
     };

@@ -34,7 +34,7 @@ pub struct Observed {
     pub busy_with: Option<Run>,
     /// A change that died before it could commit or undo.
     pub interrupted: Option<Run>,
-    /// A loopback port that nothing listens on, and that no client would try.
+    /// A loopback port that nothing listens on, and that no client would try. It is sought only for wanted servers.
     pub spare_port: Option<u16>,
 }
 
