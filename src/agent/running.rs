@@ -17,8 +17,10 @@ const HELPERS: [&str; 9] = ["sh", "bash", "dash", "zsh", "tee", "logger", "sudo"
 const STARS: &str = "********";
 
 pub fn find() -> Vec<RunningServer> {
-    let mut servers: Vec<_> =
-        Process::all().filter(is_server).filter(|server| !is_supervised(server)).map(describe).collect();
+    let mut servers: Vec<_> = Process::all()
+        .filter(|process| is_server(&program_name(process)) && !is_supervised(process))
+        .map(describe)
+        .collect();
     servers.sort_by_key(|server| server.pid);
     servers
 }
@@ -35,9 +37,13 @@ fn link(pid: u32, name: &str) -> Option<String> {
 }
 
 /// By its first argument, since a wrapper script of the same name has its shell there.
-fn is_server(process: &Process) -> bool {
+fn program_name(process: &Process) -> String {
     let program = strings(process.pid, "cmdline").and_then(|argv| argv.into_iter().next()).unwrap_or_default();
-    program.rsplit('/').next().is_some_and(|name| name.starts_with("llama-server") && !name.contains(' '))
+    program.rsplit('/').next().unwrap_or_default().into()
+}
+
+fn is_server(program: &str) -> bool {
+    program.starts_with("llama-server") && !program.contains(' ')
 }
 
 fn is_supervised(server: &Process) -> bool {
@@ -115,8 +121,8 @@ fn own_unit(group: &str, pid: u32) -> Option<String> {
     let unit = group.rsplit('/').next().filter(|unit| unit.ends_with(".service") && *unit != "rc-local.service")?;
     let mut others = Process::all().filter(|other| other.pid != pid && control_group(other.pid) == group);
     let is_helper = |other: Process| {
-        let program = strings(other.pid, "cmdline").and_then(|argv| argv.into_iter().next()).unwrap_or_default();
-        is_server(&other) || HELPERS.contains(&program.rsplit('/').next().unwrap_or_default())
+        let program = program_name(&other);
+        is_server(&program) || HELPERS.contains(&program.as_str())
     };
     others.all(is_helper).then(|| unit.into())
 }

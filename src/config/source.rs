@@ -53,7 +53,7 @@ impl Span {
     }
 
     pub fn line(&self) -> usize {
-        self.source.line_starts.partition_point(|&start| start <= self.bytes.start)
+        self.line_at(self.bytes.start)
     }
 
     pub fn end(&self) -> (usize, usize) {
@@ -65,9 +65,13 @@ impl Span {
         (&self.source.name, self.bytes.start)
     }
 
+    fn line_at(&self, offset: usize) -> usize {
+        self.source.line_starts.partition_point(|&start| start <= offset)
+    }
+
     fn position(&self, offset: usize) -> (usize, usize) {
         let Source { text, line_starts, .. } = &*self.source;
-        let line = line_starts.partition_point(|&start| start <= offset);
+        let line = self.line_at(offset);
         (line, text[line_starts[line - 1]..offset].chars().count() + 1)
     }
 }

@@ -31,6 +31,13 @@ pub enum FileRole {
     Output,
 }
 
+impl FileRole {
+    /// A value's path, and its `:SCALE` if this role has one.
+    pub fn split_scale(self, value: &str) -> (&str, &str) {
+        value.split_at(value.rfind(':').filter(|_| self == FileRole::ScaledGguf).unwrap_or(value.len()))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Switch,

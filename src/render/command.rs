@@ -95,12 +95,12 @@ impl Paths<'_> {
     }
 
     fn locate(&mut self, key: Key, path: &str) -> String {
-        let scale = path.rfind(':').filter(|_| key.setting().kind.file_role() == Some(FileRole::ScaledGguf));
-        let (name, scale) = path.split_at(scale.unwrap_or(path.len()));
+        let role = key.setting().kind.file_role();
+        let (name, scale) = role.map_or((path, ""), |role| role.split_scale(path));
         if let Some(first) = self.fetched.get(name).and_then(|files| files.first()) {
             return format!("{}{scale}", first.path);
         }
-        let is_shipped = key.setting().kind.file_role() == Some(FileRole::Shipped) && !is_host_path(path);
+        let is_shipped = role == Some(FileRole::Shipped) && !is_host_path(path);
         match self.instance.facts.shipped(path, self.instance.place(key)) {
             Ok(text) if is_shipped && self.shipping == Shipping::Deployed => {
                 let file_name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();

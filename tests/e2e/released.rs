@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::scene::{Scene, eventually, scene};
+use crate::scene::{Scene, eventually, prefix_of, scene};
 use crate::support::hub::Hub;
 use crate::support::released::{self, OF_HOSTS, OF_SAMPLE, releases};
 use crate::support::repository;
@@ -135,7 +135,7 @@ fn deploy(scene: &Scene) {
 
 /// Links on the hosts lead to the cache of whoever runs this, whose name and folders are no part of a release.
 fn remove_this_machine(folder: &Path, scene: &Scene) {
-    let prefix = scene.server.ancestors().nth(2).unwrap().display().to_string();
+    let prefix = prefix_of(&scene.server).display().to_string();
     let account = format!("@{}", llama_fleet::facts::machine_name());
     for path in run(Command::new("find").arg(folder).args(["-type", "f"])).stdout.lines() {
         let text = fs::read_to_string(path).unwrap().replace(&prefix, "/opt/llama").replace(&account, "@laptop");

@@ -1,7 +1,7 @@
 //! A fleet folder, and throwaway hosts for it to deploy the small real model to.
 
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -48,13 +48,12 @@ impl Scene {
         std::fs::copy(repository().join("tests/e2e/stand_in.py"), &stand_in).unwrap();
         // `op` must be able to read the checkout, to be a controller too.
         run(Command::new("chmod").args(["-R", "a+rX"]).arg(files.root())).exits(0);
-        let prefix = |bin: &PathBuf| bin.ancestors().nth(2).unwrap().to_owned();
         let shares = [
-            &prefix(&server),
-            &prefix(&old_server),
+            prefix_of(&server),
+            prefix_of(&old_server),
             model.parent().unwrap(),
             files.root(),
-            std::path::Path::new(FLEET).parent().unwrap(),
+            Path::new(FLEET).parent().unwrap(),
         ];
         let bed = Testbed::boot(hosts, &shares)?;
 
@@ -97,7 +96,7 @@ impl Scene {
 
     /// Puts llama-server and the model where an operator would have them.
     pub fn link_usual_paths(&self, host: &str) {
-        let (prefix, model) = (self.server.ancestors().nth(2).unwrap().display(), self.model.display());
+        let (prefix, model) = (prefix_of(&self.server).display(), self.model.display());
         let links = format!("ln -s {prefix} /opt/llama && ln -s {model} /srv/models/small.gguf");
         self.bed.sh(host, &format!("mkdir -p /opt /srv/models && {links}")).exits(0);
     }
@@ -172,6 +171,11 @@ impl Scene {
     pub fn server_pids(&self, host: &str) -> Vec<u64> {
         self.bed.sh(host, "pgrep --exact llama-server").stdout.lines().map(|pid| pid.parse().unwrap()).collect()
     }
+}
+
+/// The folder that a program is installed under, above its `bin`.
+pub fn prefix_of(program: &Path) -> &Path {
+    program.ancestors().nth(2).unwrap()
 }
 
 #[track_caller]

@@ -27,9 +27,7 @@ pub fn table(rows: &[Vec<String>], right: &[usize]) -> String {
 /// A table less its empty columns. Where that is too wide, each row is a paragraph that names its cells.
 pub fn fitted_table(head: Vec<String>, rows: &[Vec<String>], right: &[usize], width: usize) -> String {
     let used: Vec<usize> = (0..head.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
-    let kept = |row: &Vec<String>| used.iter().map(|&column| row[column].clone()).collect();
-    let right: Vec<usize> = (0..used.len()).filter(|&place| right.contains(&used[place])).collect();
-    let lined_up = table(&[&head].into_iter().chain(rows).map(kept).collect::<Vec<_>>(), &right);
+    let lined_up = table_of_columns([&head].into_iter().chain(rows), &used, right);
     if fits(&lined_up, width) {
         return lined_up;
     }
@@ -45,12 +43,8 @@ pub fn fitted_table(head: Vec<String>, rows: &[Vec<String>], right: &[usize], wi
 
 /// A table of figures. Where it is too wide, it goes on below, with its first `labels` columns repeated.
 pub fn split_table(rows: &[Vec<String>], labels: usize, right: &[usize], width: usize) -> String {
-    let part = |figures: Range<usize>| {
-        let columns: Vec<usize> = (0..labels).chain(figures).collect();
-        let kept = |row: &Vec<String>| columns.iter().filter_map(|&column| row.get(column).cloned()).collect();
-        let right: Vec<usize> = (0..columns.len()).filter(|&place| right.contains(&columns[place])).collect();
-        table(&rows.iter().map(kept).collect::<Vec<_>>(), &right)
-    };
+    let part =
+        |figures: Range<usize>| table_of_columns(rows.iter(), &Vec::from_iter((0..labels).chain(figures)), right);
     let count = rows.iter().map(Vec::len).max().unwrap_or(0);
     let mut parts = Vec::new();
     let mut start = labels;
@@ -60,6 +54,13 @@ pub fn split_table(rows: &[Vec<String>], labels: usize, right: &[usize], width: 
         start = end;
     }
     parts.join("\n")
+}
+
+/// `right` counts columns as the whole rows do.
+fn table_of_columns<'a>(rows: impl Iterator<Item = &'a Vec<String>>, columns: &[usize], right: &[usize]) -> String {
+    let kept = |row: &Vec<String>| columns.iter().filter_map(|&column| row.get(column).cloned()).collect();
+    let right: Vec<usize> = (0..columns.len()).filter(|&place| right.contains(&columns[place])).collect();
+    table(&rows.map(kept).collect::<Vec<_>>(), &right)
 }
 
 fn fits(text: &str, width: usize) -> bool {

@@ -6,7 +6,7 @@ use crate::import::note::Kind;
 use crate::import::path;
 use crate::import::unknown::{self, with_home};
 use crate::llama::remote::is_remote;
-use crate::llama::{FileRole, Key, Value};
+use crate::llama::{Key, Value};
 
 impl Server {
     pub(super) fn see_from_host(&mut self, origin: &Invocation) {
@@ -15,8 +15,7 @@ impl Server {
             let Some((role, value)) = key.setting().kind.file_role().zip(stated.value.clone().ok()) else { continue };
             let mut locate = |item: &Value| {
                 let text = item.to_string();
-                let (file, scale) =
-                    text.split_at(text.rfind(':').filter(|_| role == FileRole::ScaledGguf).unwrap_or(text.len()));
+                let (file, scale) = role.split_scale(&text);
                 if is_remote(file) {
                     return Ok(item.clone());
                 } else if path::is_relative(file) && origin.folder.is_assumed {

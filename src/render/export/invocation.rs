@@ -68,8 +68,7 @@ impl Invocation {
             let Some(word) = flag.values.first_mut() else { continue };
             let is_list = key.setting().kind.item().is_some();
             let located = word.split(|c| is_list && c == ',').map(|item| {
-                let scale = item.rfind(':').filter(|_| role == FileRole::ScaledGguf);
-                let (path, scale) = item.split_at(scale.unwrap_or(item.len()));
+                let (path, scale) = role.split_scale(item);
                 let text = self.shipped.iter().find(|(name, _)| path.ends_with(*name)).map(|(_, text)| text.as_str());
                 Ok(locate(key, role, path, text)? + scale)
             });
