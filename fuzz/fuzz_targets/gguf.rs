@@ -5,10 +5,11 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use libfuzzer_sys::fuzz_target;
-use llama_fleet::facts::cards::Card;
-use llama_fleet::gguf::{self, Digest};
-use llama_fleet::llama::Settings;
-use llama_fleet::memory::{self, Workload};
+use llama_fleet::estimate;
+use llama_fleet::estimate::Workload;
+use llama_fleet::estimate::cards::Card;
+use llama_fleet::llama::gguf::Digest;
+use llama_fleet::llama::{Settings, gguf};
 
 /// A header that claims a terabyte of weights after it, so that tensors of any size are accepted.
 struct HeaderOnly<'a>(Cursor<&'a [u8]>);
@@ -32,7 +33,7 @@ fuzz_target!(|bytes: &[u8]| {
 
     let (settings, card) = (Settings::default(), Card::of_memory(1 << 34));
     let cards = [&card, &card];
-    if let Ok(estimate) = memory::estimate(&Workload::new(&settings, &digest, &cards)) {
+    if let Ok(estimate) = estimate::estimate(&Workload::new(&settings, &digest, &cards)) {
         assert!(estimate.devices.iter().all(|device| device.budget() > device.peak()));
     }
 });

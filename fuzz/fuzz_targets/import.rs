@@ -2,9 +2,10 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use llama_fleet::config::{Source, Systemd, yaml};
-use llama_fleet::import::profile::{self, Surroundings};
-use llama_fleet::import::{self, Files, Input};
+use llama_fleet::config::{Manager, Source, yaml};
+use llama_fleet::import;
+use llama_fleet::import::profile::Surroundings;
+use llama_fleet::import::{Files, Input, profile};
 use llama_fleet::llama::Backend;
 
 /// Every file that the input names holds the text after its form feed, so that no real one is read.
@@ -30,7 +31,7 @@ fuzz_target!(|text: &str| {
         let input = Input { path: format!("/in/{name}"), name: name.into(), text: text.into() };
         let readings = import::read_files(&Everywhere(other), &[input]).unwrap_or_default();
         for found in readings.iter().flat_map(|reading| &reading.servers) {
-            let (backend, systemd) = (Backend::Cuda, Systemd::System);
+            let (backend, systemd) = (Backend::Cuda, Manager::System);
             let around = Surroundings { leading: Vec::new(), backend, build: None, systemd, inherited: None };
             let written = profile::write(found, around).document.to_yaml("schema.json");
             assert!(yaml::parse(&Source::new("profile", &written)).is_ok(), "{written}");

@@ -4,10 +4,12 @@
 use std::collections::BTreeMap;
 
 use libfuzzer_sys::fuzz_target;
+use llama_fleet::check::lint;
+use llama_fleet::check::lint::format;
+use llama_fleet::config::facts::{Inventory, Lock};
+use llama_fleet::config::survey::Survey;
 use llama_fleet::config::{Fleet, FleetFiles, Source};
-use llama_fleet::facts::{Facts, Inventory, Lock};
-use llama_fleet::lint::{self, format};
-use llama_fleet::survey::Survey;
+use llama_fleet::host::probe;
 
 fuzz_target!(|text: &str| {
     let (fleet, profile) = text.split_once('\u{c}').unwrap_or((text, text));
@@ -21,6 +23,6 @@ fuzz_target!(|text: &str| {
     let fleet = Fleet::read(&files, |_, _| false);
     // With an answer from every host, no `bin` that the fuzzer makes up is ever run.
     let answers: BTreeMap<_, _> = fleet.hosts.iter().map(|host| (host.name.clone(), Inventory::default())).collect();
-    let facts = Facts::gather(&fleet, &Lock::default(), answers);
+    let facts = probe::gather_facts(&fleet, &Lock::default(), answers);
     format::text::render(&lint::lint(&Survey::new(&fleet, &facts)), 80);
 });

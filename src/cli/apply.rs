@@ -11,9 +11,10 @@ use super::progress::Progress;
 use super::proposal::{self, Proposal};
 use super::selection::Selection;
 use super::{Answer, Globals, fetch, load};
-use crate::protocol::Run;
-use crate::rollout::{self, Fate, HostChange};
-use crate::text::printable;
+use crate::base::text::printable;
+use crate::deploy::Run;
+use crate::ops::rollout;
+use crate::ops::rollout::{Fate, HostChange};
 
 /// Make the hosts run the profiles. It works, or everything is put back
 #[derive(clap::Args)]

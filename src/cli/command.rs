@@ -6,10 +6,11 @@ use serde_json::json;
 use super::output::{self, Format};
 use super::selection::Selection;
 use super::{Answer, Globals, load};
+use crate::config::survey::Survey;
 use crate::llama::argv;
 use crate::llama::spell::spell;
-use crate::render::{self, Command, Shipping};
-use crate::survey::Survey;
+use crate::render;
+use crate::render::{Command, Shipping};
 
 /// Print one server's command line
 #[derive(clap::Args)]

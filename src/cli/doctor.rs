@@ -7,13 +7,15 @@ use super::hosts::Hosts;
 use super::output::{self, BAD, BOLD, Format, GOOD, paint};
 use super::selection::Selection;
 use super::{Answer, Globals};
-use crate::facts::{self, Facts};
+use crate::base::text::{count, printable};
+use crate::base::units::MIB;
+use crate::config::survey::Survey;
+use crate::deploy;
+use crate::deploy::{Checkup, Request};
+use crate::host::probe;
 use crate::llama::Key;
-use crate::protocol::{Checkup, Request};
-use crate::rollout::{self, Presence, Session, Target};
-use crate::survey::Survey;
-use crate::text::{count, printable};
-use crate::units::MIB;
+use crate::ops::rollout;
+use crate::ops::rollout::{Presence, Session, Target};
 
 /// Check that each host is ready to serve, and say how to fix what is not
 #[derive(clap::Args)]
@@ -31,7 +33,7 @@ pub struct Args {
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
     let hosts = Hosts::load(globals)?;
     args.selection.check(&hosts.fleet)?;
-    let facts = Facts::gather(&hosts.fleet, &hosts.lock, BTreeMap::new());
+    let facts = probe::gather_facts(&hosts.fleet, &hosts.lock, BTreeMap::new());
     let survey = Survey::new(&hosts.fleet, &facts);
     let targets = hosts.targets_of_profiles(&args.selection)?;
     let results = rollout::for_each(&targets, async |target| examine(target, request(&survey, target)).await).await;
@@ -72,7 +74,7 @@ fn request(survey: &Survey, target: &Target) -> Request {
         .flat_map(|host| host.runtimes.values().flatten());
     let runtimes = used.chain(declared.map(|runtime| (runtime, &no_variables)));
     let runtimes: BTreeMap<_, _> =
-        runtimes.map(|(runtime, env)| (&runtime.name, facts::runtime_query(survey.fleet, runtime, env))).collect();
+        runtimes.map(|(runtime, env)| (&runtime.name, deploy::runtime_query(survey.fleet, runtime, env))).collect();
     let locking = servers
         .iter()
         .filter(|server| server.settings().text(Key::LoadMode).is_some_and(|mode| mode.contains("mlock")));

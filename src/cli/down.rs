@@ -6,8 +6,8 @@ use super::output::{self, BAD, Format, paint};
 use super::progress::Progress;
 use super::selection::Selection;
 use super::{Answer, Globals, consent, operate, proposal};
-use crate::protocol::{Change, Run, Step};
-use crate::rollout;
+use crate::deploy::{Change, Run, Step};
+use crate::ops::rollout;
 
 /// Remove this fleet from its hosts: servers, units, state and logs. Models and binaries of llama.cpp stay
 #[derive(clap::Args)]
@@ -73,7 +73,9 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
             output::print_json(&json!({"ok": answer == Answer::Yes, "changes": changes}))?;
         }
         Format::Text if removals.is_empty() && answer == Answer::Yes => output::print("Nothing is deployed.\n")?,
-        Format::Text => output::print(format_args!("Removed {}.\n", crate::text::count(removed.len(), "server")))?,
+        Format::Text => {
+            output::print(format_args!("Removed {}.\n", crate::base::text::count(removed.len(), "server")))?
+        }
     }
     Ok(answer)
 }

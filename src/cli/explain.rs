@@ -3,9 +3,9 @@ use serde_json::{Value, json};
 
 use super::Answer;
 use super::output::{self, BOLD, Format, paint};
-use crate::lint::Rule;
-use crate::lint::format::page;
-use crate::text::closest;
+use crate::base::text::closest;
+use crate::check::lint::Rule;
+use crate::check::lint::format::page;
 
 /// Show what a lint rule finds, why it matters and how to correct it
 #[derive(clap::Args)]

@@ -7,12 +7,13 @@ use anyhow::{Result, bail};
 use super::output::{self, Format};
 use super::selection::{Selection, check_all};
 use super::{Answer, Globals, load};
+use crate::base::machine::own_home;
+use crate::base::text::{count, suggest};
+use crate::check::lint::{Report, Severity, secret};
 use crate::config::Fleet;
-use crate::lint::{Report, Severity, secret};
-use crate::protocol::own_home;
-use crate::render::export::{self, Cluster, Export, Source};
-use crate::survey::Survey;
-use crate::text::{count, suggest};
+use crate::config::survey::Survey;
+use crate::render::export;
+use crate::render::export::{Cluster, Export, Source};
 
 /// Write the checked profiles in another system's format
 ///

@@ -5,9 +5,10 @@ use super::hosts::{self, Hosts};
 use super::output::{self, BOLD, Format, GOOD, paint};
 use super::selection::Selection;
 use super::{Answer, Globals};
-use crate::protocol::{Generation, History, Outcome};
-use crate::rollout::{self, Presence, Session, Target};
-use crate::text::printable;
+use crate::base::text::printable;
+use crate::deploy::{Generation, History, Outcome};
+use crate::ops::rollout;
+use crate::ops::rollout::{Presence, Session, Target};
 
 /// List each host's generations, with time, user and git commit
 #[derive(clap::Args)]

@@ -5,8 +5,9 @@ use clap::{Parser, Subcommand};
 use nix::sys::signal::Signal;
 
 use super::{Answer, block_on, output};
-use crate::protocol::{Launch, Site};
-use crate::{agent, supervise};
+use crate::config::Site;
+use crate::deploy::Launch;
+use crate::host::{agent, supervise};
 
 #[derive(Parser)]
 #[command(name = "fleet")]

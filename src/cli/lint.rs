@@ -6,11 +6,12 @@ use anyhow::{Context, Result, ensure};
 use super::output::{self, BAD, GOOD, paint};
 use super::selection::Selection;
 use super::{Answer, Globals, load};
+use crate::base::text::count;
+use crate::check::lint::format;
+use crate::config::facts::Lock;
+use crate::config::survey::Survey;
 use crate::config::{Fleet, folder};
-use crate::facts::{Facts, Lock};
-use crate::lint::format;
-use crate::survey::Survey;
-use crate::text::count;
+use crate::host::probe;
 
 /// Report every problem at once, fit included. Needs no GPU, weights or network
 #[derive(clap::Args)]
@@ -80,7 +81,7 @@ pub(super) fn fit_table(survey: &Survey, selection: &Selection, base: Option<&Pa
 
 fn read_base(path: &Path, changed: &Fleet) -> Result<load::Loaded> {
     let mut fleet = Fleet::read(&folder::read(&folder::find(Some(path))?)?, |_, _| false);
-    let facts = Facts::gather(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
+    let facts = probe::gather_facts(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
     // Relative paths are rendered from the folder, and a copy's place must not look like a change.
     fleet.folder.clone_from(&changed.folder);
     Ok(load::Loaded { fleet, facts })

@@ -9,8 +9,10 @@ use super::hosts::{self, Hosts, Visit};
 use super::output::{self, BAD, DIM, Format, NOTE, WARN, paint};
 use super::selection::Selection;
 use super::{Answer, Globals};
-use crate::protocol::{LogLine, LogQuery, Message, Request, unix_time};
-use crate::rollout::{self, Presence, Session, Target};
+use crate::base::machine::unix_time;
+use crate::deploy::{LogLine, LogQuery, Message, Request};
+use crate::ops::rollout;
+use crate::ops::rollout::{Presence, Session, Target};
 
 const DEFAULT_LINES: usize = 200;
 

@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Answer, output};
-use crate::files;
-use crate::protocol::VERSION;
+use crate::base::files;
+use crate::deploy::VERSION;
 
 /// Write the man pages: one for fleet, and one for each command
 #[derive(clap::Args)]

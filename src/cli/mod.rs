@@ -26,6 +26,7 @@ mod run;
 mod schema;
 mod shared;
 mod status;
+pub mod terminal;
 mod tune;
 
 use std::path::PathBuf;
@@ -36,6 +37,7 @@ use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use self::operate::Operation;
 use self::shared::{consent, fetch, header, hf_flags, hosts, load, progress, proposal, rewrite, selection};
+use crate::ops::{self, Answer};
 
 #[derive(Parser)]
 #[command(name = "fleet", version, about = "Check, fit and deploy llama-server from YAML profiles")]
@@ -63,6 +65,13 @@ struct Globals {
     /// Show more; twice or more for debug logs, which RUST_LOG also controls
     #[arg(short, long, global = true, action = ArgAction::Count)]
     verbose: u8,
+}
+
+impl Globals {
+    fn scope(&self, chosen: &selection::Selection) -> ops::Scope {
+        let selection::Selection { names, hosts, tags } = chosen.clone();
+        ops::Scope { folder: self.fleet.clone(), selection: ops::Selection { names, hosts, tags } }
+    }
 }
 
 #[derive(Subcommand)]
@@ -99,22 +108,6 @@ enum Verb {
     Tune(tune::Args),
     Completions(completions::Args),
     Man(man::Args),
-}
-
-/// What a command found, as its exit status. A command that returns an error could not run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Answer {
-    Yes = 0,
-    No = 1,
-    CouldNotRun = 2,
-    /// Only a supervisor ends so.
-    GaveUp = crate::protocol::EXIT_GAVE_UP as isize,
-}
-
-impl From<bool> for Answer {
-    fn from(yes: bool) -> Answer {
-        if yes { Answer::Yes } else { Answer::No }
-    }
 }
 
 /// The commands and their flags, for what is generated from them.

@@ -8,8 +8,8 @@ use super::output::{self, Format};
 use super::progress::Progress;
 use super::selection::Selection;
 use super::{Answer, Globals, proposal};
-use crate::protocol::{Change, Observed, Outcome, Run, Step, Transaction};
-use crate::rollout;
+use crate::deploy::{Change, Observed, Outcome, Run, Step, Transaction};
+use crate::ops::rollout;
 
 #[derive(clap::Args)]
 #[command(arg_required_else_help = true)]

@@ -7,12 +7,13 @@ use serde_json::json;
 use super::output::{self, Format};
 use super::selection::Selection;
 use super::{Answer, Globals, load};
+use crate::base::text::count;
+use crate::base::{files, text};
 use crate::config::folder::shown;
-use crate::config::{Fleet, Systemd};
-use crate::protocol::{Site, unit_name};
-use crate::survey::Survey;
-use crate::text::{self, count};
-use crate::{files, render};
+use crate::config::survey::Survey;
+use crate::config::{Fleet, Manager, Site};
+use crate::deploy::unit_name;
+use crate::render;
 
 const MAX_UNIT_BYTES: u64 = 4 << 20;
 
@@ -51,7 +52,7 @@ pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
     let out = args.out.unwrap_or_else(|| default_folder(&fleet));
     let mut units = BTreeMap::new();
     for server in &survey.servers {
-        if args.selection.has(server.profile) && server.profile.host.systemd != Systemd::None {
+        if args.selection.has(server.profile) && server.profile.host.systemd != Manager::None {
             let unit = render::server(&fleet, server).map_err(load::located)?.unit;
             units.insert(out.join(&server.profile.host.name).join(unit_name(server.name())), unit);
         }

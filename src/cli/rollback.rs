@@ -8,10 +8,11 @@ use super::hosts::{self, Hosts};
 use super::proposal::{self, Proposal};
 use super::selection::Selection;
 use super::{Answer, Globals, output};
-use crate::facts::Facts;
-use crate::plan::Wanted;
-use crate::protocol::{Generation, Run, changed_paths};
-use crate::rollout::{self, HostChange};
+use crate::deploy::plan::Wanted;
+use crate::deploy::{Generation, Run, changed_paths};
+use crate::host::probe;
+use crate::ops::rollout;
+use crate::ops::rollout::HostChange;
 
 /// Return to an earlier generation. It is an apply like any other
 #[derive(clap::Args)]
@@ -41,7 +42,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
         None => before_latest(&generations, &args.selection)?,
     };
 
-    let facts = Facts::gather(&hosts.fleet, &hosts.lock, BTreeMap::new());
+    let facts = probe::gather_facts(&hosts.fleet, &hosts.lock, BTreeMap::new());
     let run = rollout::new_run("rollback", &hosts.fleet.folder);
     // The commit that matters is the one that the restored profiles came from.
     let source = goals.iter().flatten().map(|goal| &goal.run).max_by_key(|source| source.time);

@@ -5,11 +5,12 @@ use super::plan::view;
 use super::progress::Progress;
 use super::selection::Selection;
 use super::{Answer, Globals, fetch, load, logs, operate, output, proposal};
-use crate::agent;
-use crate::config::folder;
-use crate::protocol::{Change, LogLine, Manager, Run, Step};
-use crate::rollout::{self, HostChange, Target};
-use crate::supervise::Stop;
+use crate::config::{Manager, folder};
+use crate::deploy::{Change, LogLine, Run, Step};
+use crate::host::agent;
+use crate::host::supervise::Stop;
+use crate::ops::rollout;
+use crate::ops::rollout::{HostChange, Target};
 
 /// Supervise this machine's servers in the foreground, as a container's entry point
 #[derive(clap::Args)]

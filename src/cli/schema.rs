@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::Answer;
 use super::output::{self, Format};
-use crate::facts::json::to_diffable;
-use crate::files;
-use crate::lint::schema::Document;
+use crate::base::files;
+use crate::check::lint::schema::Document;
+use crate::config::facts::json::to_diffable;
 
 /// Print the JSON Schemas, which give an editor completion and hover text
 #[derive(clap::Args)]

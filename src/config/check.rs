@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::tree::{Data, Item};
 use super::yaml::{self, Content, Node, Pair};
 use super::{Fault, Field, GAP, Problem, Shape, Source, Span, profile_shape};
+use crate::base::text::{closest, suggest};
+use crate::base::units::parse_size;
 use crate::llama::{Kind, Value, parse_bool};
-use crate::text::{closest, suggest};
-use crate::units::parse_size;
 
 /// A year: longer than any timeout, and short enough to add to a clock.
 const MAX_MILLISECONDS: u128 = 365 * 24 * 3600 * 1000;

@@ -9,7 +9,7 @@ use super::inherit::{self, Stack};
 use super::shape::check_name;
 use super::tree::Item;
 use super::{Fault, Host, Problem, Profile, Source, Span, fleet_shape, is_host_path, profile_shape};
-use crate::text::suggest;
+use crate::base::text::suggest;
 
 /// The text that a fleet is made from.
 pub struct FleetFiles {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use super::{Fault, FleetFiles, Problem, Source, Span};
-use crate::text;
+use crate::base::text;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 

@@ -5,23 +5,10 @@ use std::sync::Arc;
 
 use super::shape::check_name;
 use super::tree::{Data, Item};
-use super::{Fault, Problem, Runtime, Span};
+use super::{Fault, Manager, Problem, Runtime, Span};
+use crate::base::units::MIB;
 use crate::llama::Value;
 use crate::llama::remote::is_remote;
-use crate::units::MIB;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Systemd {
-    User,
-    System,
-    None,
-}
-
-impl Systemd {
-    pub fn default_state_dir(self, fleet: &str) -> String {
-        format!("{}/llama-fleet/{fleet}", if self == Systemd::System { "/var/lib" } else { "~/.local/state" })
-    }
-}
 
 #[derive(Debug)]
 pub struct Host {
@@ -30,7 +17,7 @@ pub struct Host {
     pub ssh_args: Vec<String>,
     pub address: Option<String>,
     pub enabled: bool,
-    pub systemd: Systemd,
+    pub systemd: Manager,
     pub tags: Vec<String>,
     pub model_dir: Option<String>,
     pub state_dir: String,
@@ -89,9 +76,9 @@ impl Host {
             problems.push(Problem::new(Fault::InvalidValue, &tree.key_span, message, format!("use {expected}")));
         }
         let systemd = match tree.text("systemd") {
-            Some("system") => Systemd::System,
-            Some("none") => Systemd::None,
-            _ => Systemd::User,
+            Some("system") => Manager::System,
+            Some("none") => Manager::None,
+            _ => Manager::User,
         };
         let state_dir = tree.string("state_dir").unwrap_or_else(|| systemd.default_state_dir(fleet_name));
         let download_dir =

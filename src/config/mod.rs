@@ -5,6 +5,7 @@
 
 mod check;
 pub mod edit;
+pub mod facts;
 mod fleet;
 mod fleet_shape;
 pub mod folder;
@@ -17,7 +18,9 @@ mod resolve;
 mod runtime;
 mod service;
 mod shape;
+mod site;
 mod source;
+pub mod survey;
 mod syntax;
 mod tree;
 pub mod write;
@@ -25,7 +28,7 @@ pub mod yaml;
 
 pub use fleet::{Fleet, FleetFiles, Policy};
 pub use fleet_shape::{check_word, fleet_shape};
-pub use host::{DeclaredGpu, Host, Systemd, is_host_path};
+pub use host::{DeclaredGpu, Host, is_host_path};
 pub use inherit::LockedKey;
 pub use problem::{Fault, GAP, Problem};
 pub use profile::{Allowance, EnvValue, ExtraMemory, Profile};
@@ -34,4 +37,5 @@ pub use resolve::{Origin, Resolved};
 pub use runtime::Runtime;
 pub use service::{Directive, Service};
 pub use shape::{Field, Shape, check_name, name_from};
+pub use site::{Manager, Site};
 pub use source::{Source, Span};

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{EnvValue, Profile, Span};
-use crate::llama::argv::{self, Argument, Meaning};
+use crate::base::units::GIB;
+use crate::llama::argv::{Argument, Meaning};
 use crate::llama::remote::{Remote, is_remote};
-use crate::llama::{Backend, Build, CacheType, FileRole, Key, Kind, Role, Settings, Value};
-use crate::units::GIB;
+use crate::llama::{Backend, Build, CacheType, FileRole, Key, Kind, Role, Settings, Value, argv};
 
 /// The part of a profile that has the last word on a setting.
 #[derive(Clone, Debug, PartialEq)]

@@ -2,8 +2,8 @@
 
 use super::tree::Item;
 use super::{Fault, GAP, Problem, Span};
+use crate::base::text::suggest;
 use crate::llama::{Backend, CacheType, FlashAttnPairs};
-use crate::text::suggest;
 
 #[derive(Debug)]
 pub struct Runtime {

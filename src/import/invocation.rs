@@ -2,7 +2,7 @@
 
 use super::path;
 use super::word::{Place, Word};
-use crate::config::Systemd;
+use crate::config::Manager;
 use crate::config::write::Entry;
 use crate::llama::{Backend, Key};
 
@@ -74,7 +74,7 @@ pub struct Folder {
 #[derive(Clone, Debug)]
 pub struct Unit {
     pub name: String,
-    pub manager: Option<Systemd>,
+    pub manager: Option<Manager>,
 }
 
 #[derive(Clone, Debug, Default)]

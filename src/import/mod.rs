@@ -30,8 +30,8 @@ pub use self::reading::{Found, Reading};
 pub use self::server::{Server, Stated};
 pub use self::word::Place;
 use self::word::Word;
+use crate::deploy::RunningServer;
 use crate::llama::argv::looks_like_flag;
-use crate::protocol::RunningServer;
 
 /// The files of this machine, for those that an input names.
 pub trait Files {

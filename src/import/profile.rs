@@ -8,7 +8,7 @@ use super::note::{Kind, Note};
 use super::server::{Server, Stated};
 use super::word::Place;
 use crate::config::write::{Document, Entry, Yaml};
-use crate::config::{EnvValue, Profile, Systemd};
+use crate::config::{EnvValue, Manager, Profile};
 use crate::llama::{Backend, Build, Key, Role, Value};
 
 /// What a profile has around it.
@@ -17,7 +17,7 @@ pub struct Surroundings<'a> {
     pub leading: Vec<Entry>,
     pub backend: Backend,
     pub build: Option<&'a Build>,
-    pub systemd: Systemd,
+    pub systemd: Manager,
     /// What an empty profile would inherit there.
     pub inherited: Option<&'a Profile>,
 }
@@ -153,21 +153,21 @@ impl Writer<'_> {
         }
     }
 
-    fn unit(&mut self, server: &Server, systemd: Systemd) {
-        let mode = if systemd == Systemd::None {
+    fn unit(&mut self, server: &Server, systemd: Manager) {
+        let mode = if systemd == Manager::None {
             "none"
-        } else if systemd == Systemd::User {
+        } else if systemd == Manager::User {
             "user"
         } else {
             "system"
         };
         if let Some(unit) = &server.origin.unit {
-            if systemd != Systemd::None {
+            if systemd != Manager::None {
                 self.entries.push(
                     Entry::new("replaces", Yaml::text(&unit.name)).remark("the first apply stops and disables it"),
                 );
             }
-            if systemd == Systemd::None || unit.manager.is_some_and(|manager| manager != systemd) {
+            if systemd == Manager::None || unit.manager.is_some_and(|manager| manager != systemd) {
                 let message = format!(
                     "a host with `systemd: {mode}` cannot replace {}; change that key, or stop the unit yourself",
                     unit.name
@@ -177,7 +177,7 @@ impl Writer<'_> {
         }
         for key in &server.origin.keys {
             let is_user = key.entry.key == "user";
-            if (is_user && systemd != Systemd::System) || (key.path.len() > 1 && systemd == Systemd::None) {
+            if (is_user && systemd != Manager::System) || (key.path.len() > 1 && systemd == Manager::None) {
                 let message = format!("`{}`: a host with `systemd: {mode}` has no use for it", key.entry.key);
                 self.notes.push(Note::new(Kind::Dropped, &key.place, message));
             } else {
@@ -187,7 +187,7 @@ impl Writer<'_> {
             }
         }
         let was_root = server.origin.unit.is_some() && !server.origin.keys.iter().any(|key| key.entry.key == "user");
-        if was_root && systemd == Systemd::System {
+        if was_root && systemd == Manager::System {
             let message = "an account of its own, where the unit had root's; `service.user` names another";
             self.notes.push(Note::new(Kind::Assumed, &server.origin.place, message));
         }

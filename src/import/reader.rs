@@ -8,7 +8,7 @@ use super::note::{Error, Kind, Note, Result};
 use super::unknown::is_known;
 use super::word::{Place, Word};
 use super::{Files, Input, path};
-use crate::secret::is_secret_name;
+use crate::base::secret::is_secret_name;
 
 /// Bytes that may be copied. Real scripts take less than a hundredth of it.
 const BUDGET: usize = 64 << 20;

@@ -1,7 +1,8 @@
 //! Keeps an input's secrets out of profiles and reports. It errs on the side of hiding.
 
 use super::unknown::is_known;
-use crate::secret::{self, looks_secret};
+use crate::base::secret;
+use crate::base::secret::looks_secret;
 
 /// Beside those that lint knows. A script may call a secret anything.
 const NAME_ENDINGS: [&str; 8] = ["KEY", "KEYS", "APIKEY", "PASS", "PW", "AUTH", "AUTHORIZATION", "CODE"];

@@ -4,6 +4,7 @@ pub mod argv;
 mod backend;
 mod build;
 mod cache_type;
+pub mod gguf;
 mod help;
 pub mod http;
 mod load_mode;

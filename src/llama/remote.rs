@@ -3,8 +3,18 @@
 use std::fmt;
 
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 
 use super::{Key, Settings, Value};
+
+/// A published file, pinned. The lock and generations hold it, so it is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RemoteFile {
+    /// `hf:OWNER/REPO@COMMIT/PATH`, or a URL.
+    pub source: String,
+    pub bytes: u64,
+    pub sha256: String,
+}
 
 const WEB_HOSTS: [&str; 2] = ["huggingface.co", "hf.co"];
 const FORMS: &str = "write `hf:OWNER/REPO:QUANT` or `hf:OWNER/REPO/PATH.gguf`, with any `@REVISION` after REPO";

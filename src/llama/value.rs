@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::remote::{Remote, is_remote};
-use crate::units::{MIB, parse_size};
+use crate::base::units::{MIB, parse_size};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
+use crate::config::facts::{Gap, Instance};
 use crate::config::{EnvValue, Fleet, is_host_path};
-use crate::facts::{Gap, Instance};
+use crate::deploy::{Download, Layout};
 use crate::llama::remote::is_remote;
 use crate::llama::spell::spell;
 use crate::llama::{FileRole, Key, Settings, Value, argv};
-use crate::protocol::{Download, Layout};
 
 /// Where the command looks for the files that go to the host with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +73,7 @@ fn fetched<'a>(fleet: &Fleet, instance: &'a Instance) -> Result<BTreeMap<&'a str
     let folder = fleet.host_path(&instance.profile.host.download_dir);
     let remote = instance.settings().files().filter(|(_, role, name)| *role == FileRole::Gguf && is_remote(name));
     remote
-        .map(|(key, _, name)| Ok((name, instance.facts.pinned(name, instance.place(key))?.downloads(&folder))))
+        .map(|(key, _, name)| Ok((name, Download::of(instance.facts.pinned(name, instance.place(key))?, &folder))))
         .collect()
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::escape;
 use super::unit::Line;
+use crate::config::Manager;
 use crate::llama::Backend;
-use crate::protocol::Manager;
 
 /// Filters of system calls, which work in user units too and hide no card.
 const EVERYWHERE: &[(&str, &str)] = &[

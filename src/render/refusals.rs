@@ -1,9 +1,9 @@
 //! What cannot be rendered faithfully, and so is not rendered at all.
 
 use super::unit;
-use crate::address;
-use crate::config::{EnvValue, GAP, Systemd, is_host_path};
-use crate::facts::{Gap, Instance};
+use crate::base::address;
+use crate::config::facts::{Gap, Instance};
+use crate::config::{EnvValue, GAP, Manager, is_host_path};
 use crate::llama::remote::is_remote;
 use crate::llama::{FileRole, Key};
 
@@ -108,11 +108,11 @@ fn unit_faults(instance: &Instance) -> Vec<Gap> {
     let refused = profile.service.unit.iter().filter_map(|directive| Some((directive, unit::refusal(directive)?)));
     let mut gaps: Vec<Gap> =
         refused.map(|(directive, (message, cure))| Gap::fault(&directive.span, message, cure)).collect();
-    if host.systemd != Systemd::None && host.state_dir.contains(['\'', '"', '\\']) {
+    if host.systemd != Manager::None && host.state_dir.contains(['\'', '"', '\\']) {
         let message = "systemd cannot run a program from a path that holds a quote or a backslash";
         gaps.push(Gap::fault(host.place("state_dir"), message, "choose another `state_dir`"));
     }
-    if host.systemd == Systemd::System && host.state_dir.starts_with('~') {
+    if host.systemd == Manager::System && host.state_dir.starts_with('~') {
         let message = "system units need a state folder that belongs to root, which a home folder does not";
         gaps.push(Gap::fault(host.place("state_dir"), message, "write an absolute path, or leave `state_dir` out"));
     }

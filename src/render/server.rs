@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use super::hardening::Needs;
 use super::unit::{self, ServerUnit};
 use super::{Command, Shipping, command};
-use crate::address;
-use crate::config::{Fleet, Host};
-use crate::facts::{Access, Gap};
+use crate::base::address;
+use crate::base::units::MIB;
+use crate::config::facts::{Access, Gap};
+use crate::config::survey::Server;
+use crate::config::{Fleet, Host, Manager, Site};
+use crate::deploy;
+use crate::deploy::{Expect, Input, InputKind, Launch, Service, Share};
 use crate::llama::{FileRole, Key, Settings, argv, http};
-use crate::protocol::{self, Expect, Input, InputKind, Launch, Manager, Service, Share, Site};
-use crate::survey::Server;
-use crate::units::MIB;
 
 /// The id of the plan's check that a profile may `allow`.
 pub const CONFIG_INI: &str = "host-config-ini";
@@ -21,7 +22,7 @@ pub fn boot_unit(site: &Site) -> Option<String> {
 }
 
 /// The runtime's flags must be known. The model need not be, but its memory is then left out.
-pub fn server(fleet: &Fleet, server: &Server) -> Result<protocol::Server, Gap> {
+pub fn server(fleet: &Fleet, server: &Server) -> Result<deploy::Server, Gap> {
     let (profile, settings) = (server.profile, server.settings());
     let build = server.build.as_deref().map_err(Gap::clone)?;
     let site = Access::of(fleet, &profile.host).site(fleet);
@@ -31,7 +32,7 @@ pub fn server(fleet: &Fleet, server: &Server) -> Result<protocol::Server, Gap> {
     let located = argv::settings(&argv::parse(&command.flags.concat(), Some(build)));
     let inputs = inputs(&command, &located, &site);
     let unit = (site.manager != Manager::None).then(|| unit_text(server, &site, &launch, &command, &located));
-    Ok(protocol::Server {
+    Ok(deploy::Server {
         is_running: profile.is_running,
         launch,
         unit,
@@ -91,11 +92,11 @@ fn unit_text(server: &Server, site: &Site, launch: &Launch, command: &Command, l
 }
 
 fn inputs(command: &Command, located: &Settings, site: &Site) -> Vec<Input> {
-    let shipped = protocol::Layout::new(&site.state_dir).shipped();
+    let shipped = deploy::Layout::new(&site.state_dir).shipped();
     let mut inputs = vec![Input { kind: InputKind::Program, path: command.program.clone() }];
     for (key, role, path) in located.files() {
         let (kind, paths) = match role {
-            FileRole::Gguf => (InputKind::Data, crate::gguf::shard_paths(path)),
+            FileRole::Gguf => (InputKind::Data, crate::llama::gguf::shard_paths(path)),
             FileRole::Secret if key == Key::ApiKeyFile => (InputKind::ApiKeys, vec![path.into()]),
             FileRole::Secret => (InputKind::Secret, vec![path.into()]),
             _ if role == FileRole::Output || std::path::Path::new(path).starts_with(&shipped) => continue,

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::{Command, escape, hardening};
-use crate::config::Directive;
+use crate::config::{Directive, Manager, Site};
+use crate::deploy::{EXIT_GAVE_UP, Launch, Layout};
 use crate::llama::Backend;
-use crate::protocol::{EXIT_GAVE_UP, Launch, Layout, Manager, Site};
 
 /// The supervisor and the agent depend on these.
 const OURS: &[&str] = &[

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use llama_fleet::check::solve::Subject;
+use llama_fleet::check::tune::{Brief, Lineup};
+use llama_fleet::config::facts::Lock;
+use llama_fleet::config::survey::Survey;
 use llama_fleet::config::{Fleet, folder};
-use llama_fleet::facts::{Facts, Lock};
-use llama_fleet::solve::Subject;
-use llama_fleet::survey::Survey;
-use llama_fleet::tune::{Brief, Lineup};
+use llama_fleet::host::probe;
 
 use crate::support::repository;
 use crate::support::workspace::Workspace;
@@ -15,7 +16,7 @@ use crate::support::workspace::Workspace;
 fn by_default_they_lie_along_the_edge_of_what_fits() {
     let sample = repository().join("fleet");
     let fleet = Fleet::read(&folder::read(&sample).unwrap(), |_, _| false);
-    let facts = Facts::gather(&fleet, &Lock::read(&sample).unwrap(), BTreeMap::new());
+    let facts = probe::gather_facts(&fleet, &Lock::read(&sample).unwrap(), BTreeMap::new());
     let survey = Survey::new(&fleet, &facts);
     let server = survey.server("moe").unwrap();
     let brief = Brief { combinations: Vec::new(), goals: &[], prompt_tokens: 2048, port: 40000 };

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use llama_fleet::facts::Lock;
-use llama_fleet::protocol::{Generation, Pins, State, Trial};
+use llama_fleet::config::facts::Lock;
+use llama_fleet::deploy::{Generation, Pins, State, Trial};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -21,7 +21,7 @@ fn assert_holds_all_of(path: &Path, opened: &impl Serialize) {
 
 #[track_caller]
 fn assert_opens_whole<T: Serialize + DeserializeOwned>(path: &Path) {
-    assert_holds_all_of(path, &llama_fleet::files::read_json::<T>(path).unwrap().unwrap());
+    assert_holds_all_of(path, &llama_fleet::base::files::read_json::<T>(path).unwrap().unwrap());
 }
 
 #[test]

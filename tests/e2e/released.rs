@@ -84,7 +84,7 @@ fn freeze_this_release() {
     deploy(&scene);
 
     let frozen = tempfile::tempdir().unwrap();
-    let write = |path: &Path, text: &str| llama_fleet::files::write(path, text.as_bytes(), 0o644).unwrap();
+    let write = |path: &Path, text: &str| llama_fleet::base::files::write(path, text.as_bytes(), 0o644).unwrap();
     write(
         &frozen.path().join("interface.txt"),
         &released::interface().into_iter().map(|line| line + "\n").collect::<String>(),
@@ -136,7 +136,7 @@ fn deploy(scene: &Scene) {
 /// Links on the hosts lead to the cache of whoever runs this, whose name and folders are no part of a release.
 fn remove_this_machine(folder: &Path, scene: &Scene) {
     let prefix = prefix_of(&scene.server).display().to_string();
-    let account = format!("@{}", llama_fleet::facts::machine_name());
+    let account = format!("@{}", llama_fleet::base::machine::machine_name());
     for path in run(Command::new("find").arg(folder).args(["-type", "f"])).stdout.lines() {
         let text = fs::read_to_string(path).unwrap().replace(&prefix, "/opt/llama").replace(&account, "@laptop");
         fs::write(path, text.replace(scene.model.to_str().unwrap(), "/srv/models/small.gguf")).unwrap();

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use insta::assert_snapshot;
-use llama_fleet::llama::http::Client;
+use llama_fleet::host::client::Client;
 use serde_json::{Value, json};
 
 use crate::fixture::{CHAT, Daemon, KEY, PATIENCE, complete, export_sample, on_paper, runnable, strings};

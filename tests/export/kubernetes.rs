@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::process::Command;
 
 use insta::assert_snapshot;
-use llama_fleet::llama::http::Client;
+use llama_fleet::host::client::Client;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;

@@ -41,7 +41,7 @@ fn column(list: &Value, key: &str) -> Vec<String> {
 fn it_finds_models_in_the_caches_and_writes_a_fleet_that_is_clean_and_locked() {
     let files = empty();
     link(&files, "llama.cpp/build-cpu/bin/llama-server", &real::llama_server_build("9222"));
-    for shard in llama_fleet::gguf::shard_paths(split_model().to_str().unwrap()) {
+    for shard in llama_fleet::llama::gguf::shard_paths(split_model().to_str().unwrap()) {
         let name = shard.rsplit('/').next().unwrap();
         link(
             &files,

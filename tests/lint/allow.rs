@@ -1,6 +1,6 @@
 //! `allow`, skipped checks and the exit status.
 
-use llama_fleet::lint::format::page::EXAMPLE_FLEET;
+use llama_fleet::check::lint::format::page::EXAMPLE_FLEET;
 
 use crate::fixture::Example;
 

@@ -1,6 +1,6 @@
 //! The edges of the rules: where a finding changes with the build or the model, and where there must be none.
 
-use llama_fleet::lint::format::page::EXAMPLE_FLEET;
+use llama_fleet::check::lint::format::page::EXAMPLE_FLEET;
 
 use crate::fixture::Example;
 

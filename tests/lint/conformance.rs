@@ -6,7 +6,7 @@ use std::fs::File;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use llama_fleet::llama::http::Client;
+use llama_fleet::host::client::Client;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::strategy::ValueTree;

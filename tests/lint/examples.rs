@@ -1,7 +1,7 @@
 //! What the rules page says is true.
 
-use llama_fleet::lint::Rule;
-use llama_fleet::lint::format::page;
+use llama_fleet::check::lint::Rule;
+use llama_fleet::check::lint::format::page;
 
 use crate::fixture::Example;
 use crate::support::generated;

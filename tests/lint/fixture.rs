@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
+use llama_fleet::check::lint::format::page::EXAMPLE_FLEET;
+use llama_fleet::config::facts::{Access, HostFacts, Lock};
 use llama_fleet::config::{Fleet, folder};
-use llama_fleet::facts::{Access, HostFacts, Lock};
-use llama_fleet::gguf::{self, Digest, Value};
-use llama_fleet::lint::format::page::EXAMPLE_FLEET;
+use llama_fleet::host::probe;
+use llama_fleet::llama::gguf::{Digest, Value};
 
 use crate::support::workspace::Workspace;
 use crate::support::{builds, repository, skeletons};
@@ -121,7 +122,7 @@ fn set(digest: &mut Digest, keys: &[&str], number: i64) {
 
 fn read_once(name: &str) -> Option<Arc<Digest>> {
     static READ: Mutex<BTreeMap<String, Arc<Digest>>> = Mutex::new(BTreeMap::new());
-    let read = || Arc::new(gguf::read(&skeletons::skeleton(name)).unwrap());
+    let read = || Arc::new(probe::read_gguf(&skeletons::skeleton(name)).unwrap());
     let is_spec = repository().join(format!("tests/data/specs/{name}.json")).exists();
     is_spec.then(|| READ.lock().unwrap().entry(name.into()).or_insert_with(read).clone())
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use llama_fleet::check::lint;
+use llama_fleet::check::lint::{Report, format};
+use llama_fleet::config::facts::Lock;
+use llama_fleet::config::survey::Survey;
 use llama_fleet::config::{Field, Fleet, Source, folder, profile_shape};
-use llama_fleet::facts::{Facts, Lock};
-use llama_fleet::lint::{self, Report, format};
+use llama_fleet::host::probe;
 use llama_fleet::llama::spell::spell;
 use llama_fleet::llama::{Build, Key, Settings, argv};
-use llama_fleet::survey::Survey;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::TestRunner;
@@ -31,7 +33,7 @@ fn linter() -> impl Fn(&str) -> Report {
         let mut files = folder::read_hosts(&example.path("fleet")).unwrap();
         files.profiles.push(("chat".into(), Source::new("chat.yaml", text)));
         let fleet = Fleet::read(&files, |_, _| false);
-        let facts = Facts::gather(&fleet, &lock, BTreeMap::new());
+        let facts = probe::gather_facts(&fleet, &lock, BTreeMap::new());
         let survey = Survey::new(&fleet, &facts);
         let report = lint::lint(&survey);
         format::text::render(&report, 60);

@@ -1,6 +1,6 @@
 //! Files as people save them give the same result as clean ones, or a message that names the cause.
 
-use llama_fleet::lint::format::page::EXAMPLE_FLEET;
+use llama_fleet::check::lint::format::page::EXAMPLE_FLEET;
 
 use crate::fixture::Example;
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use llama_fleet::memory::{Confidence, Estimate, Model};
-use llama_fleet::units::to_mib;
+use llama_fleet::base::units::to_mib;
+use llama_fleet::estimate::{Confidence, Estimate, Model};
 use serde::Deserialize;
 
 use crate::server::{Server, digest};

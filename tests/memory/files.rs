@@ -3,8 +3,9 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use llama_fleet::facts::json::to_diffable;
-use llama_fleet::gguf::{self, Digest, Mismatch};
+use llama_fleet::config::facts::json::to_diffable;
+use llama_fleet::llama::gguf;
+use llama_fleet::llama::gguf::{Digest, Mismatch};
 
 use crate::server::{command, digest};
 use crate::support::skeletons::skeleton;

@@ -1,9 +1,8 @@
 //! Behaviour that no measured run shows: other builds and back ends, RAM, notes and refusals.
 
-use llama_fleet::facts::cards;
+use llama_fleet::base::units::{GIB, MIB, to_mib};
+use llama_fleet::estimate::{Capacity, Confidence, Ledger, Note, RamVerdict, cards};
 use llama_fleet::llama::{Backend, Key};
-use llama_fleet::memory::{Capacity, Confidence, Ledger, Note, RamVerdict};
-use llama_fleet::units::{GIB, MIB, to_mib};
 
 use crate::server::Server;
 

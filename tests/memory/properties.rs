@@ -1,8 +1,9 @@
 //! What must hold for any file, any digest and any settings.
 
-use llama_fleet::gguf::{Digest, Value};
-use llama_fleet::memory::{self, Capacity, Estimate, Ledger};
-use llama_fleet::solve::Subject;
+use llama_fleet::check::solve::Subject;
+use llama_fleet::estimate;
+use llama_fleet::estimate::{Capacity, Estimate, Ledger};
+use llama_fleet::llama::gguf::{Digest, Value};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
@@ -48,7 +49,7 @@ fn extreme() -> impl Strategy<Value = i64> {
     prop_oneof![0..4i64, select(vec![255, 511, 1 << 16, 1 << 24, i64::from(i32::MAX)])]
 }
 
-fn total(estimate: &Estimate, kind: fn(memory::Buffers) -> u64) -> u64 {
+fn total(estimate: &Estimate, kind: fn(estimate::Buffers) -> u64) -> u64 {
     estimate.devices.iter().map(|device| kind(device.buffers)).sum()
 }
 

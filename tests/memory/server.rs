@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
-use llama_fleet::facts::cards::{self, Card};
-use llama_fleet::gguf::{self, Digest};
+use llama_fleet::estimate;
+use llama_fleet::estimate::cards::Card;
+use llama_fleet::estimate::{Estimate, Workload, cards};
+use llama_fleet::host::probe;
+use llama_fleet::llama::gguf::Digest;
 use llama_fleet::llama::{Backend, Build, Key, Settings, argv};
-use llama_fleet::memory::{self, Estimate, Workload};
 
 use crate::support::run::{Ran, fleet, run};
 use crate::support::{builds, skeletons};
@@ -16,7 +18,7 @@ pub fn digest(name: &str) -> Arc<Digest> {
     type Slot = Arc<OnceLock<Arc<Digest>>>;
     static READ: LazyLock<Mutex<HashMap<String, Slot>>> = LazyLock::new(Mutex::default);
     let slot = READ.lock().unwrap().entry(name.into()).or_default().clone();
-    slot.get_or_init(|| gguf::read(&skeletons::skeleton(name)).unwrap().into()).clone()
+    slot.get_or_init(|| probe::read_gguf(&skeletons::skeleton(name)).unwrap().into()).clone()
 }
 
 /// In its arguments, `@name` stands for a skeleton.
@@ -66,8 +68,8 @@ impl Server {
         })
     }
 
-    pub fn try_estimate(&self) -> Result<Estimate, memory::Error> {
-        self.with_workload(memory::estimate)
+    pub fn try_estimate(&self) -> Result<Estimate, estimate::Error> {
+        self.with_workload(estimate::estimate)
     }
 
     pub fn estimate(&self) -> Estimate {

@@ -3,7 +3,8 @@
 use std::io::Cursor;
 use std::path::Path;
 
-use llama_fleet::gguf::{self, Digest};
+use llama_fleet::llama::gguf;
+use llama_fleet::llama::gguf::Digest;
 
 const WIDTH: u64 = 32;
 pub const F32: u32 = 0;

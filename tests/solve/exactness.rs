@@ -1,9 +1,10 @@
 //! The search finds what trying everything finds.
 
+use llama_fleet::check::solve::{Failure, Goal, Subject};
 use llama_fleet::config::edit::Edit;
-use llama_fleet::gguf::Value;
-use llama_fleet::memory::{self, Capacity, Estimate, Ledger};
-use llama_fleet::solve::{Failure, Goal, Subject};
+use llama_fleet::estimate;
+use llama_fleet::estimate::{Capacity, Estimate, Ledger};
+use llama_fleet::llama::gguf::Value;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
@@ -40,7 +41,7 @@ fn cut_short(model: &str, args: &str, cards: usize) -> Server {
 
 /// A host with exactly this much room on each card.
 fn host(server: &Server, rooms: &[u64], ram: Option<u64>) -> Ledger {
-    let capacity = |(card, room): (&llama_fleet::facts::cards::Card, &u64)| Capacity {
+    let capacity = |(card, room): (&llama_fleet::estimate::cards::Card, &u64)| Capacity {
         card: card.clone(),
         other_use: card.usable.saturating_sub(*room),
         headroom: 0,
@@ -135,7 +136,7 @@ proptest! {
         let (lower, higher) = (floors(&smaller), floors(&sized(context + more_context, ubatch + more_ubatch)));
         prop_assert!(lower.iter().zip(&higher).all(|(lower, higher)| lower <= higher), "{lower:?} {higher:?}");
 
-        let stack = smaller.with_workload(memory::stack).unwrap();
+        let stack = smaller.with_workload(estimate::stack).unwrap();
         let stacked: u64 = stack.cards.iter().map(|(_, own)| own).chain(&stack.layers).sum();
         prop_assert!(stacked <= lower.iter().sum());
     }

@@ -44,10 +44,10 @@ impl Hub {
         let commit = hex::encode(&Sha256::digest(format!("{files:?}"))[..20]);
         let mut siblings = vec![json!({"rfilename": "README.md", "size": 1, "blobId": commit})];
         for (name, first) in files {
-            let shards = llama_fleet::gguf::shard_paths(first.to_str().unwrap());
+            let shards = llama_fleet::llama::gguf::shard_paths(first.to_str().unwrap());
             let numbered = format!("-00001-of-{:05}.gguf", shards.len());
             let name = if shards.len() > 1 { name.replace(".gguf", &numbered) } else { (*name).into() };
-            for (name, shard) in llama_fleet::gguf::shard_paths(&name).into_iter().zip(shards) {
+            for (name, shard) in llama_fleet::llama::gguf::shard_paths(&name).into_iter().zip(shards) {
                 let link = self.folder.path().join(format!("files/{repo}/{commit}/{name}"));
                 fs::create_dir_all(link.parent().unwrap()).unwrap();
                 std::os::unix::fs::symlink(&shard, &link).unwrap();
@@ -75,7 +75,8 @@ impl Hub {
     }
 
     fn write(&self, relative: &str, value: &Value) {
-        llama_fleet::files::write(&self.folder.path().join(relative), value.to_string().as_bytes(), 0o644).unwrap();
+        llama_fleet::base::files::write(&self.folder.path().join(relative), value.to_string().as_bytes(), 0o644)
+            .unwrap();
     }
 
     /// The requests since the last call.

@@ -13,8 +13,8 @@ use std::fs;
 use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 
+use llama_fleet::check::lint::Rule;
 use llama_fleet::config::{Shape, fleet_shape, profile_shape};
-use llama_fleet::lint::Rule;
 use llama_fleet::llama::Kind;
 use serde_json::Value;
 

@@ -61,7 +61,7 @@ impl Workspace {
     /// Links a skeleton's files into `fleet/models`, where a profile finds it as `NAME.gguf`.
     pub fn model(&self, name: &str) -> &Workspace {
         fs::create_dir_all(self.path("fleet/models")).unwrap();
-        for shard in llama_fleet::gguf::shard_paths(skeletons::skeleton(name).to_str().unwrap()) {
+        for shard in llama_fleet::llama::gguf::shard_paths(skeletons::skeleton(name).to_str().unwrap()) {
             let link = self.path("fleet/models").join(Path::new(&shard).file_name().unwrap());
             if !link.exists() {
                 std::os::unix::fs::symlink(&shard, link).unwrap();

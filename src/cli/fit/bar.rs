@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 use crate::cli::output::{BAD, DIM, paint};
-use crate::memory::{GpuAccount, RamAccount};
+use crate::estimate::{GpuAccount, RamAccount};
 
 const WEIGHTS: char = '█';
 const CACHE: char = '▓';

@@ -8,18 +8,18 @@ use super::files::{self, Files};
 use super::report::Report;
 use super::retype::{self, Retype};
 use super::target::Target;
+use crate::base::units::parse_size;
+use crate::check::solve::Subject;
 use crate::cli::hf_flags::HfFlags;
 use crate::cli::output;
 use crate::cli::selection::profile_in;
 use crate::config::DeclaredGpu;
 use crate::config::edit::Edit;
-use crate::facts::cards::{self, Card};
-use crate::facts::runtime;
-use crate::llama::argv::{self, Meaning};
-use crate::llama::{Backend, Build, Key, Settings};
-use crate::memory::{Capacity, Ledger, Workload};
-use crate::solve::Subject;
-use crate::units::parse_size;
+use crate::estimate::cards::Card;
+use crate::estimate::{Capacity, Ledger, Workload, cards};
+use crate::host::probe::runtime;
+use crate::llama::argv::Meaning;
+use crate::llama::{Backend, Build, Key, Settings, argv};
 
 #[derive(clap::Args)]
 #[group(skip)]

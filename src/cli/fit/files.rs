@@ -4,10 +4,10 @@ use anyhow::{Context, Result};
 
 use crate::cli::fetch::with_hub;
 use crate::cli::header::{read_found, read_header, read_local};
-use crate::gguf::Digest;
-use crate::hub::Hub;
-use crate::llama::remote::{self, Companion, Remote, is_remote};
-use crate::llama::{Key, Settings, Value};
+use crate::host::hub::Hub;
+use crate::llama::gguf::Digest;
+use crate::llama::remote::{Companion, Remote, is_remote};
+use crate::llama::{Key, Settings, Value, remote};
 
 pub struct Files {
     /// The model, as the command line names it.

@@ -5,13 +5,14 @@ use anyhow::{Result, bail};
 use super::report::{HostReport, Report, ServerReport, Unknown};
 use super::retype::{self, Retype};
 use super::target::Target;
+use crate::base::text::suggest;
+use crate::check::solve::Subject;
 use crate::cli::output;
 use crate::cli::selection::Selection;
 use crate::config::Host;
-use crate::memory::{self, Ledger, Workload};
-use crate::solve::Subject;
-use crate::survey::{Server, Survey};
-use crate::text::suggest;
+use crate::config::survey::{Server, Survey};
+use crate::estimate;
+use crate::estimate::{Ledger, Workload};
 
 pub fn report(survey: &Survey, selection: &Selection, retypes: &[Retype]) -> Report {
     let mut report = Report::default();
@@ -48,8 +49,9 @@ fn host_report(survey: &Survey, host: &Host, chosen: &[&Server], retypes: &[Rety
         let (Ok(estimate), Ok(gpus)) = (&server.estimate, &server.gpus) else { continue };
         let mut estimate = estimate.clone();
         if !retypes.is_empty() {
-            estimate =
-                with_retyped(server, retypes, |workload| memory::estimate(workload).ok()).flatten().unwrap_or(estimate);
+            estimate = with_retyped(server, retypes, |workload| estimate::estimate(workload).ok())
+                .flatten()
+                .unwrap_or(estimate);
             if server.profile.is_running {
                 ledger = ledger.without(server.name());
                 ledger.charge(server.name(), &estimate, gpus);

@@ -6,11 +6,13 @@ use serde_json::{Value, json};
 
 use super::target::Target;
 use super::{Format, json};
-use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, WARN, paint, table, text_width};
+use crate::base::units::show_size;
+use crate::check::solve;
+use crate::check::solve::{Axis, Failure, Goal, Verdict};
+use crate::cli::output;
+use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, paint, table, text_width};
 use crate::config::edit::Edit;
-use crate::memory::{GpuAccount, Ledger};
-use crate::solve::{self, Axis, Failure, Goal, Verdict};
-use crate::units::show_size;
+use crate::estimate::{GpuAccount, Ledger};
 
 struct Cell {
     set: Vec<Edit>,

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::report::{HostReport, Report, ServerReport};
+use crate::base::units::MIB;
 use crate::config::edit::Edit;
-use crate::memory::{Buffers, DeviceUse, GpuAccount, RamUse, RamVerdict};
-use crate::units::MIB;
+use crate::estimate::{Buffers, DeviceUse, GpuAccount, RamUse, RamVerdict};
 
 pub fn render(report: &Report) -> Value {
     let hosts = || report.hosts.iter();

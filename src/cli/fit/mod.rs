@@ -16,17 +16,16 @@ mod text;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-
-use super::output;
-use super::rewrite::Rewrite;
-use super::selection::Selection;
-use super::{Answer, Globals, lint, load};
-use crate::config::edit::Edit;
-use crate::solve::{Axis, Goal};
-use crate::survey::Survey;
 use report::{Report, Unknown};
 use retype::Retype;
 use target::Target;
+
+use super::rewrite::Rewrite;
+use super::selection::Selection;
+use super::{Answer, Globals, lint, load, output};
+use crate::check::solve::{Axis, Goal};
+use crate::config::edit::Edit;
+use crate::config::survey::Survey;
 
 /// Show whether servers fit their cards and RAM, and find the best settings that do
 ///

@@ -1,8 +1,8 @@
 //! What `fit` found, in either of its forms, before it is printed.
 
-use crate::gguf::Layers;
-use crate::memory::{Estimate, LayerCache, Ledger};
-use crate::solve::Change;
+use crate::check::solve::Change;
+use crate::estimate::{Estimate, LayerCache, Ledger};
+use crate::llama::gguf::Layers;
 
 #[derive(Default)]
 pub struct Report {

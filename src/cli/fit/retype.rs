@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use crate::gguf::{Digest, TensorType};
-use crate::memory::{Portion, retype};
+use crate::estimate::{Portion, retype};
+use crate::llama::gguf::{Digest, TensorType};
 
 #[derive(Clone, Copy)]
 pub struct Retype(Portion, TensorType);

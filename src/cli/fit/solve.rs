@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::target::Target;
 use super::{Format, json, text};
-use crate::cli::output::{self, BAD, BOLD, DIM, paint, table};
-use crate::cli::{Globals, load};
+use crate::check::lint;
+use crate::check::solve::{Failure, Goal, Knob, Solution};
+use crate::cli::output::{BAD, BOLD, DIM, paint, table};
+use crate::cli::{Globals, load, output};
 use crate::config::edit::Edit;
-use crate::lint;
 use crate::llama::Key;
-use crate::solve::{Failure, Goal, Knob, Solution};
 
 /// Returns the solution's edits, if there is one.
 pub fn run(globals: &Globals, target: &Target, goals: &[Goal], format: Format) -> Result<Option<Vec<Edit>>> {

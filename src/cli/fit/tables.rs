@@ -1,9 +1,10 @@
 //! The figures behind the bars, in MiB.
 
 use super::report::{HostReport, ServerReport};
-use crate::cli::output::{self, DIM, paint, split_table};
-use crate::memory::Buffers;
-use crate::units::to_mib;
+use crate::base::units::to_mib;
+use crate::cli::output;
+use crate::cli::output::{DIM, paint, split_table};
+use crate::estimate::Buffers;
 
 type Row = Vec<String>;
 

@@ -3,10 +3,10 @@
 use anyhow::{Result, anyhow};
 
 use super::report::{HostReport, Report, ServerReport};
+use crate::check::solve::Subject;
 use crate::config::edit::Edit;
 use crate::llama::spell::spell;
 use crate::llama::{Build, Settings};
-use crate::solve::Subject;
 
 pub struct Target<'a> {
     pub subject: Subject<'a>,

@@ -4,10 +4,10 @@ use anstyle::Style;
 
 use super::report::{HostReport, Report, ServerReport};
 use super::{bar, tables};
+use crate::base::text::count;
+use crate::base::units::show_size;
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, table, text_width};
-use crate::memory::{GpuAccount, Note, RamAccount, RamVerdict};
-use crate::text::count;
-use crate::units::show_size;
+use crate::estimate::{GpuAccount, Note, RamAccount, RamVerdict};
 
 const BAR_WIDTHS: (usize, usize) = (16, 60);
 

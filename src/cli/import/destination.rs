@@ -7,18 +7,20 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+use crate::base::files;
+use crate::base::machine::machine_name;
+use crate::check::lint::schema::Document as Schema;
 use crate::cli::hosts::Hosts;
 use crate::cli::init::fresh;
 use crate::cli::selection::check_all;
 use crate::cli::{Globals, schema};
 use crate::config::edit::Saved;
-use crate::config::write::{self, Entry, Yaml};
-use crate::config::{Fleet, FleetFiles, Host, Profile, Source, folder, yaml};
-use crate::facts::{HostFacts, Lock, gpus_of, machine_name, runtime};
-use crate::files;
-use crate::lint::schema::Document as Schema;
+use crate::config::facts::{HostFacts, Lock, gpus_of};
+use crate::config::write::{Entry, Yaml};
+use crate::config::{Fleet, FleetFiles, Host, Manager, Profile, Source, folder, write, yaml};
+use crate::host::probe;
+use crate::host::probe::runtime;
 use crate::llama::{Backend, Build};
-use crate::protocol::Manager;
 
 pub struct Destination {
     pub folder: PathBuf,
@@ -44,7 +46,7 @@ impl Destination {
         } else {
             (fresh::folder(globals.fleet.as_deref())?, fresh::host_name(&machine_name()).into(), None)
         };
-        let manager = crate::agent::usual_manager();
+        let manager = crate::host::agent::usual_manager();
         let edited = existing.as_ref().map(|hosts| hosts.fleet.start.source.text.clone());
         Ok(Destination { folder, host, existing, manager, runtimes: Vec::new(), defaults: Vec::new(), edited })
     }
@@ -140,7 +142,7 @@ impl Destination {
 
     /// What suits the host's first card, if it is known to have one.
     pub fn usual_backend(&self, host: &Host) -> Option<Backend> {
-        let here = || if self.is_this_machine(host) { HostFacts::of_this_hardware() } else { HostFacts::default() };
+        let here = || if self.is_this_machine(host) { probe::hardware() } else { HostFacts::default() };
         Some(gpus_of(host, &self.locked().cloned().unwrap_or_else(here)).ok()?.first()?.card.usual_backend)
     }
 

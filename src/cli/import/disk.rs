@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use crate::base::machine::{expand_home, own_home};
+use crate::base::text;
 use crate::config::folder::shown;
 use crate::import::{Files, Input};
-use crate::protocol::{expand_home, own_home};
-use crate::text;
 
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_FILES: usize = 200;

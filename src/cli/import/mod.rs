@@ -18,9 +18,10 @@ use super::output::{self, Format};
 use super::selection::Selection;
 use super::{Answer, Globals};
 use crate::config::check_name;
-use crate::import::{self, Reading};
-use crate::protocol::{Request, RunningServer};
-use crate::rollout::{Presence, Session};
+use crate::deploy::{Request, RunningServer};
+use crate::import;
+use crate::import::Reading;
+use crate::ops::rollout::{Presence, Session};
 
 /// Make profiles of the scripts, units and other files that run your servers today
 ///
@@ -115,7 +116,7 @@ async fn running(globals: &Globals, destination: &Destination) -> Result<Vec<Run
             cfg!(target_os = "linux"),
             "`--running` reads Linux's /proc; paste the command after `fleet import --` instead"
         );
-        return Ok(crate::agent::running_servers());
+        return Ok(crate::host::agent::running_servers());
     }
     let selection = Selection { hosts: vec![destination.host.clone()], ..Selection::default() };
     let target = Hosts::load(globals)?.targets(&selection)?.pop().context("the fleet has no such host")?;

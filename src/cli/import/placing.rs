@@ -8,14 +8,13 @@ use serde::Serialize;
 
 use super::destination::Destination;
 use super::runtimes::{self, Choice};
+use crate::check::lint::schema::Document as Schema;
 use crate::cli::schema::link;
 use crate::config::write::{Entry, Yaml};
-use crate::config::{Profile, Systemd};
-use crate::import::profile::{self, Surroundings};
-use crate::import::{Found, Kind, Note, Place, Reading, Stated};
-use crate::lint::schema::Document as Schema;
+use crate::config::{Manager, Profile};
+use crate::import::profile::Surroundings;
+use crate::import::{Found, Kind, Note, Place, Reading, Stated, profile};
 use crate::llama::{Backend, Key, Value};
-use crate::protocol::Manager;
 
 const USUAL_PORT: i64 = 8080;
 
@@ -62,7 +61,7 @@ impl Outcome {
 pub fn place(mut readings: Vec<Reading>, destination: &mut Destination) -> Result<Outcome> {
     let mut servers: Vec<&mut Found> = readings.iter_mut().flat_map(|reading| &mut reading.servers).collect();
     match servers.iter().find_map(|found| found.server.origin.unit.as_ref().map(|unit| unit.manager)) {
-        Some(Some(Systemd::System)) => destination.manager = Manager::System,
+        Some(Some(Manager::System)) => destination.manager = Manager::System,
         Some(manager) if manager.is_some() || destination.manager == Manager::None => {
             destination.manager = Manager::User
         }

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use super::destination::Destination;
 use super::placing::{Group, Outcome, Placed, Status};
+use crate::base::text::count;
 use crate::cli::init::fresh::fleet_option;
-use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, table, text_width};
+use crate::cli::output;
+use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, table, text_width};
 use crate::config::folder::shown;
 use crate::import::{Kind, Note};
-use crate::text::count;
 
 const KINDS: [(Kind, &str, Style); 4] = [
     (Kind::Gap, "To fill in", BAD),

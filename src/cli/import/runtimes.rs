@@ -6,11 +6,11 @@ use anyhow::Result;
 
 use super::destination::Destination;
 use super::placing::unused;
+use crate::base::machine::{expand_home, own_home};
 use crate::config::write::{Entry, Yaml};
 use crate::config::{GAP, Host, is_host_path, name_from};
 use crate::import::{Kind, Note, Server};
 use crate::llama::Backend;
-use crate::protocol::{expand_home, own_home};
 
 /// The runtime needs it to answer `--help`, so it is not left to each profile.
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";

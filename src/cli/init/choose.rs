@@ -5,12 +5,13 @@ use std::cmp::Reverse;
 use anyhow::{Result, bail};
 
 use super::draft::{Draft, EXAMPLE_MODEL, Profile};
+use crate::check::lint;
+use crate::check::lint::{Finding, Severity};
+use crate::check::solve::{Knob, Subject};
 use crate::config::name_from;
+use crate::config::survey::Survey;
 use crate::config::write::{Entry, Yaml};
-use crate::gguf::Digest;
-use crate::lint::{self, Finding, Severity};
-use crate::solve::{Knob, Subject};
-use crate::survey::Survey;
+use crate::llama::gguf::Digest;
 
 const MOST_PROFILES: usize = 6;
 /// The longest is enough for most uses, and leaves a card room for more.

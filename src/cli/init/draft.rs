@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::fresh;
+use crate::base::units::show_mib;
+use crate::check::lint::schema::Document as Schema;
 use crate::cli::schema::link;
+use crate::config::facts::{Access, Facts, HostFacts, Inventory, Lock};
 use crate::config::folder::shown;
 use crate::config::write::{Document, Entry, Yaml};
-use crate::config::{Fleet, FleetFiles, Source};
-use crate::facts::{Access, Discovery, Facts, FoundRuntime, HostFacts, Inventory, Lock};
-use crate::lint::schema::Document as Schema;
+use crate::config::{Fleet, FleetFiles, Manager, Source};
+use crate::deploy::{Discovery, FoundRuntime};
+use crate::host::probe;
 use crate::llama::{Backend, Key};
-use crate::protocol::Manager;
-use crate::units::show_mib;
 
 /// Where llama.cpp's own instructions leave it.
 pub const USUAL_BIN: &str = "~/llama.cpp/build/bin/llama-server";
@@ -95,7 +96,7 @@ impl Draft {
 
     pub fn known(&self, fleet: &Fleet) -> Facts {
         let inventory = Inventory { facts: self.facts().clone(), ..Inventory::default() };
-        Facts::gather(fleet, &Lock::default(), BTreeMap::from([(self.host_name().into(), inventory)]))
+        probe::gather_facts(fleet, &Lock::default(), BTreeMap::from([(self.host_name().into(), inventory)]))
     }
 
     /// As `fleet lock` would write it.
@@ -123,7 +124,7 @@ impl Draft {
         entries.extend(
             model_dir.map(|folder| Entry::new("model_dir", Yaml::text(folder)).remark("where relative models start")),
         );
-        let card = |(gpu, used): (&crate::facts::gpus::DetectedGpu, &u64)| {
+        let card = |(gpu, used): (&crate::config::facts::DetectedGpu, &u64)| {
             let other_use =
                 if *used < ROUND_MIB / 4 { "0".into() } else { format!("{}MiB", used.next_multiple_of(ROUND_MIB)) };
             Yaml::Map(vec![Entry::new("other_use", Yaml::Bare(other_use)).remark(format!(

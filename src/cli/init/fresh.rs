@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
+use crate::base::files;
 use crate::cli::schema;
-use crate::config::check_name;
-use crate::config::folder::{self, shown};
+use crate::config::facts::Lock;
+use crate::config::folder::shown;
 use crate::config::write::{Document, Entry, Yaml};
-use crate::facts::Lock;
-use crate::files;
-use crate::protocol::Manager;
+use crate::config::{Manager, check_name, folder};
 
 /// The folder that was named, or `./fleet`. It must hold no fleet yet.
 pub fn folder(named: Option<&Path>) -> Result<PathBuf> {

@@ -12,10 +12,10 @@ use anyhow::{Context, Result, bail};
 use self::draft::Draft;
 use super::output::{self, Format};
 use super::{Answer, Globals};
-use crate::config::{Systemd, check_word, is_host_path};
-use crate::facts::{Access, Discovery, Lock};
-use crate::protocol::{DiscoveryQuery, Manager, Request, Site};
-use crate::rollout::{Presence, Session, Target};
+use crate::config::facts::{Access, Lock};
+use crate::config::{Manager, Site, check_word, is_host_path};
+use crate::deploy::{Discovery, DiscoveryQuery, Request};
+use crate::ops::rollout::{Presence, Session, Target};
 
 /// Start a fleet from a machine's cards, RAM, llama-server and GGUF files
 ///
@@ -82,11 +82,11 @@ async fn discover(args: &Args, ssh_args: &[String]) -> Result<Discovery> {
     let env = args.env.iter().cloned().collect();
 
     let site =
-        Site { fleet: "default".into(), manager: Manager::None, state_dir: Systemd::None.default_state_dir("default") };
+        Site { fleet: "default".into(), manager: Manager::None, state_dir: Manager::None.default_state_dir("default") };
     let name = args.ssh.clone().unwrap_or_else(|| "this machine".into());
     let access = Access { ssh: args.ssh.clone(), ssh_args: ssh_args.to_vec(), agent: None, site: site.clone() };
     let target = Target { name, access, site: site.clone(), folder: ".".into(), other_machine: None };
-    let system_state_dir = Systemd::System.default_state_dir(&site.fleet);
+    let system_state_dir = Manager::System.default_state_dir(&site.fleet);
     let ask = async {
         let mut session = Session::open(&target, Presence::Install).await?;
         session.ask(&Request::Discover(DiscoveryQuery { site, system_state_dir, bin, env, models })).await

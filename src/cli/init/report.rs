@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use super::choose::Choice;
 use super::draft::{Draft, EXAMPLE, Profile, USUAL_BIN, tokens};
-use crate::cli::output::{self, BOLD, DIM, GOOD, paint, table};
+use crate::base::text::count;
+use crate::base::units::show_mib;
+use crate::cli::output;
+use crate::cli::output::{BOLD, DIM, GOOD, paint, table};
 use crate::config::folder::shown;
-use crate::hub;
+use crate::host::hub;
 use crate::llama::Backend;
-use crate::text::count;
-use crate::units::show_mib;
 
 const LEFT_OUT_SHOWN: usize = 5;
 

@@ -12,8 +12,8 @@ use super::header::{read_header, read_local};
 use super::hf_flags::HfFlags;
 use super::output::{self, Format};
 use super::{Answer, Globals};
+use crate::estimate::Model;
 use crate::llama::remote::is_remote;
-use crate::memory::Model;
 
 /// Show a model's shape, its cache per token, and the bits that its weights really take
 ///

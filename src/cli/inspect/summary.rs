@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::gguf::{Digest, FileType, Identity};
-use crate::memory::{Model, Portion};
+use crate::estimate::{Model, Portion};
+use crate::llama::gguf::{Digest, FileType, Identity};
 
 #[derive(Serialize)]
 pub struct Summary<'a> {

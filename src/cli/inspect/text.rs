@@ -3,10 +3,10 @@
 use anstyle::Style;
 
 use super::summary::{Attention, Shape, Summary};
+use crate::base::text::count;
+use crate::base::units::{show_size, to_mib};
 use crate::cli::output::{BOLD, DIM, paint, table};
-use crate::gguf::Digest;
-use crate::text::count;
-use crate::units::{show_size, to_mib};
+use crate::llama::gguf::Digest;
 
 pub fn describe(summary: &Summary) -> String {
     let shards =

@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use crate::cli::hosts::{self, Hosts};
-use crate::cli::output;
+use crate::cli::hosts::Hosts;
 use crate::cli::selection::Selection;
-use crate::facts::{Facts, Measurement};
-use crate::protocol::{Observed, ServerState};
+use crate::cli::{hosts, output};
+use crate::config::facts::Measurement;
+use crate::config::survey::{Server, Survey};
+use crate::deploy::{Observed, ServerState};
+use crate::host::probe;
+use crate::ops::rollout;
+use crate::ops::rollout::Session;
 use crate::render;
-use crate::rollout::{self, Session};
-use crate::survey::{Server, Survey};
 
 /// Returns each host's name, and what was measured there.
 pub async fn measure(
@@ -28,7 +30,7 @@ pub async fn measure(
     // A figure is judged against the catalogue, not against earlier figures.
     let mut unmeasured = hosts.lock.clone();
     unmeasured.hosts.values_mut().for_each(|locked| locked.measurements.clear());
-    let facts = Facts::gather(&hosts.fleet, &unmeasured, BTreeMap::new());
+    let facts = probe::gather_facts(&hosts.fleet, &unmeasured, BTreeMap::new());
     let survey = Survey::new(&hosts.fleet, &facts);
 
     let mut changes = Vec::new();

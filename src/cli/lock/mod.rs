@@ -8,9 +8,11 @@ use super::hosts::{self, Hosts};
 use super::output::{self, Format};
 use super::selection::{Selection, check_all};
 use super::{Answer, Globals, load};
+use crate::config::facts::{Inventory, Lock};
 use crate::config::folder::shown;
-use crate::facts::{self, Inventory, Lock};
-use crate::rollout::{self, Presence, Session, Target};
+use crate::deploy;
+use crate::ops::rollout;
+use crate::ops::rollout::{Presence, Session, Target};
 
 /// Read each host's models, runtimes, cards and RAM into fleet.lock, and pin models from the Hub
 #[derive(clap::Args)]
@@ -78,7 +80,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
             let lines: String = models
                 .iter()
                 .chain(&changes)
-                .map(|(name, change)| crate::text::printable(&format!("{name} {change}\n")))
+                .map(|(name, change)| crate::base::text::printable(&format!("{name} {change}\n")))
                 .collect();
             output::print(format_args!("{lines}{summary}\n"))?;
         }
@@ -123,7 +125,7 @@ async fn refresh(hosts: &mut Hosts, selection: &Selection, measures: bool) -> Re
 /// Returns whether none of them is an error.
 fn report_failures(hosts: &Hosts, target: &Target, inventory: &Inventory) -> bool {
     let running = hosts.profiles_on(target).filter(|profile| profile.is_running);
-    let needed = facts::query_for(&hosts.fleet, &target.site, running, Some(&inventory.facts));
+    let needed = deploy::query_for(&hosts.fleet, &target.site, running, Some(&inventory.facts));
     let has_help_file = |bin: &String| {
         hosts.profiles_on(target).any(|profile| profile.runtime.bin == *bin && profile.runtime.help_file.is_some())
     };

@@ -3,13 +3,13 @@
 use anyhow::Result;
 
 use super::Changes;
+use crate::base::units::show_size;
 use crate::cli::fetch::with_hub;
 use crate::cli::hosts::Hosts;
 use crate::cli::output;
 use crate::cli::selection::Selection;
-use crate::facts::{PinnedModel, remote_names};
-use crate::hub::label;
-use crate::units::show_size;
+use crate::config::facts::{PinnedModel, remote_names};
+use crate::host::hub::label;
 
 /// Returns what changed about each model, and whether all could be pinned.
 pub fn refresh(hosts: &mut Hosts, selection: &Selection, updates: bool) -> Result<(Changes, bool)> {

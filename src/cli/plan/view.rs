@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use anstyle::Style;
 use serde_json::{Value, json};
 
-use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTE, WARN, paint};
+use crate::base::text::{count, printable};
+use crate::base::units::{show_mib, show_size};
+use crate::check::lint::format;
+use crate::cli::output;
+use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint};
 use crate::cli::proposal::Proposal;
-use crate::lint::format;
+use crate::deploy::plan::{Action, Due, ServerChange, budget_on};
+use crate::deploy::{Obstacle, Server};
 use crate::llama::argv::looks_like_flag;
-use crate::plan::{Action, Due, ServerChange, budget_on};
-use crate::protocol::{Obstacle, Server};
-use crate::rollout::HostChange;
-use crate::text::{count, printable};
-use crate::units::{show_mib, show_size};
+use crate::ops::rollout::HostChange;
 
 pub fn text(proposal: &Proposal) -> String {
     let hosts: String = proposal.hosts.iter().map(host_text).collect();

@@ -6,12 +6,15 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::cli::output::{self, BOLD, DIM, GOOD, paint};
-use crate::hub::{Account, Hub};
-use crate::protocol::{FetchQuery, Transfer, own_home};
-use crate::rollout::{self, HostChange};
-use crate::text::printable;
-use crate::units::show_size;
+use crate::base::machine::own_home;
+use crate::base::text::printable;
+use crate::base::units::show_size;
+use crate::cli::output;
+use crate::cli::output::{BOLD, DIM, GOOD, paint};
+use crate::deploy::{FetchQuery, Transfer};
+use crate::host::hub::{Account, Hub};
+use crate::ops::rollout;
+use crate::ops::rollout::HostChange;
 
 /// Fetches on every host at once. Nothing is stopped or changed, whether it works or not.
 pub async fn fetch(hosts: &mut [HostChange]) -> Result<()> {
@@ -62,14 +65,14 @@ pub fn with_hub<T>(work: impl FnOnce(&Hub) -> Result<T>) -> Result<T> {
 }
 
 #[derive(Default)]
-struct Meter {
+pub struct Meter {
     bars: MultiProgress,
     /// By host: its bar, and the last line that stood for it.
     shown: RefCell<BTreeMap<String, (ProgressBar, String)>>,
 }
 
 impl Meter {
-    fn show(&self, host: &str, transfer: Transfer) {
+    pub fn show(&self, host: &str, transfer: Transfer) {
         match transfer {
             Transfer::Resuming { file, done, total } => {
                 self.advance(host, format!("checking the earlier part of {file}"), done, total)
@@ -112,7 +115,7 @@ impl Meter {
         bar
     }
 
-    fn clear(&self, host: &str) {
+    pub fn clear(&self, host: &str) {
         if let Some((bar, _)) = self.shown.borrow_mut().remove(host) {
             bar.finish_and_clear();
         }

@@ -2,11 +2,14 @@
 
 use anyhow::{Result, bail};
 
-use crate::cli::output::{self, DIM, paint};
-use crate::gguf::{self, Digest};
-use crate::hub::{Found, Hub};
+use crate::base::units::show_size;
+use crate::cli::output;
+use crate::cli::output::{DIM, paint};
+use crate::host::hub::{Found, Hub};
+use crate::host::probe;
+use crate::llama::gguf;
+use crate::llama::gguf::Digest;
 use crate::llama::remote::{Remote, is_remote};
-use crate::units::show_size;
 
 /// A model's header, wherever the model is.
 pub fn read_header(hub: &Hub, name: &str) -> Result<Digest> {
@@ -23,7 +26,7 @@ pub fn read_found(hub: &Hub, mut files: Vec<Found>) -> Result<Digest> {
 
 pub fn read_local(path: &str) -> Result<Digest> {
     let on_hub = format!("hf:{path}");
-    match gguf::read(path.as_ref()) {
+    match probe::read_gguf(path.as_ref()) {
         Err(gguf::Error { problem: gguf::Problem::NotFound, .. })
             if !path.ends_with(".gguf") && Remote::parse(&on_hub).is_ok() =>
         {

@@ -7,10 +7,12 @@ use anyhow::{Context, Result, bail};
 use super::load;
 use super::selection::{Selection, check_all};
 use crate::cli::{Globals, output};
+use crate::config::facts::{Access, Inventory, Lock};
 use crate::config::{Fleet, Profile, folder};
-use crate::facts::{self, Access, Inventory, Lock};
-use crate::protocol::{InventoryQuery, Observed, Request};
-use crate::rollout::{self, Presence, Session, Target};
+use crate::deploy;
+use crate::deploy::{InventoryQuery, Observed, Request};
+use crate::ops::rollout;
+use crate::ops::rollout::{Presence, Session, Target};
 
 pub struct Hosts {
     pub fleet: Fleet,
@@ -35,7 +37,7 @@ impl Hosts {
         let folder = folder::find(globals.fleet.as_deref())?;
         let fleet = Fleet::read(&folder::read(&folder).or_else(|_| folder::read_hosts(&folder))?, |_, _| false);
         if !fleet.has_readable_hosts {
-            let mut report = crate::lint::file_problems(&fleet);
+            let mut report = crate::check::lint::file_problems(&fleet);
             report.findings.retain(|finding| finding.span.source == fleet.start.source);
             load::show_findings(&report);
             bail!("the hosts in {} cannot be read", fleet.start.source.name);
@@ -152,6 +154,6 @@ pub fn reached<T>(results: Vec<Result<T>>) -> (Vec<T>, usize) {
 pub async fn inventory(hosts: &Hosts, session: &mut Session, may_remember: bool) -> Result<Inventory> {
     let target = session.target.clone();
     let known = hosts.lock.hosts.get(&target.name).map(|locked| &locked.facts);
-    let query = facts::query_for(&hosts.fleet, &target.site, hosts.profiles_on(&target), known);
+    let query = deploy::query_for(&hosts.fleet, &target.site, hosts.profiles_on(&target), known);
     session.ask(&Request::Inventory(InventoryQuery { may_remember, ..query })).await
 }

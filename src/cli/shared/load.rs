@@ -6,13 +6,15 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 
 use super::selection::Selection;
+use crate::check::lint::Report;
+use crate::check::{lint, solve};
 use crate::cli::{Globals, output};
 use crate::config::edit::Edit;
+use crate::config::facts::{Facts, Gap, Lock};
+use crate::config::survey::Survey;
 use crate::config::{Fleet, Span, folder};
-use crate::facts::{Facts, Gap, Lock};
-use crate::lint::{self, Report};
-use crate::survey::Survey;
-use crate::{render, solve};
+use crate::host::probe;
+use crate::render;
 
 /// A fleet with all that is known about it offline.
 pub struct Loaded {
@@ -44,7 +46,7 @@ pub fn fleet(globals: &Globals, selection: &Selection, overrides: &[String]) -> 
 
 pub fn offline(globals: &Globals, selection: &Selection, overrides: &[String]) -> Result<Loaded> {
     let fleet = fleet(globals, selection, overrides)?;
-    let facts = Facts::gather(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
+    let facts = probe::gather_facts(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
     Ok(Loaded { fleet, facts })
 }
 

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, WARN, paint};
-use crate::protocol::Event;
-use crate::text::printable;
+use crate::base::text::printable;
+use crate::cli::output;
+use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, paint};
+use crate::deploy::Event;
 
 pub struct Progress {
     name_width: usize,

@@ -9,15 +9,19 @@ use super::hosts::{self, Hosts};
 use super::load;
 use super::progress::Progress;
 use super::selection::Selection;
+use crate::base::units::MIB;
+use crate::check::lint;
+use crate::check::lint::Report;
 use crate::cli::output;
-use crate::facts::{Facts, Inventory};
-use crate::lint::{self, Report};
-use crate::plan::{self, CardRoom, Room, Wanted};
-use crate::protocol::{Manager, Observed, Run, Server};
+use crate::config::Manager;
+use crate::config::facts::{Facts, Inventory};
+use crate::config::survey::Survey;
+use crate::deploy::plan::{CardRoom, Room, Wanted};
+use crate::deploy::{Observed, Run, Server, plan};
+use crate::host::probe;
+use crate::ops::rollout;
+use crate::ops::rollout::{HostChange, Presence, Session, Target};
 use crate::render;
-use crate::rollout::{self, HostChange, Presence, Session, Target};
-use crate::survey::Survey;
-use crate::units::MIB;
 
 /// Lint judges these by the neighbours' profiles, and a narrowed change by what the neighbours really run.
 const RULES_ABOUT_NEIGHBOURS: [&str; 2] = ["vram-overfilled", "ram-overfilled"];
@@ -64,7 +68,7 @@ pub async fn gather_from(
         .iter()
         .zip(inventories)
         .filter_map(|(session, inventory)| Some(against_lock(hosts, &session.target, inventory?)));
-    let facts = Facts::gather(&hosts.fleet, &hosts.lock, live.collect());
+    let facts = probe::gather_facts(&hosts.fleet, &hosts.lock, live.collect());
     let survey = Survey::new(&hosts.fleet, &facts);
     let report = findings(&survey, selection, &sessions);
     if report.has_errors() {
@@ -135,7 +139,7 @@ fn wanted(survey: &Survey, target: &Target, selection: &Selection) -> Result<Wan
         .iter()
         .filter(|server| server.profile.host.name == target.name && selection.has(server.profile))
         .collect();
-    let render = |server: &&crate::survey::Server| {
+    let render = |server: &&crate::config::survey::Server| {
         let rendered = render::server(survey.fleet, server).map_err(load::located)?;
         // `fleet run` does without systemd, whatever the host is declared with.
         let unit = rendered.unit.clone().filter(|_| target.site.manager != Manager::None);
@@ -154,7 +158,7 @@ fn wanted(survey: &Survey, target: &Target, selection: &Selection) -> Result<Wan
 
 pub fn room(facts: &Facts, fleet: &crate::config::Fleet, host: &str) -> Room {
     let Some(known) = fleet.host(host).map(|host| facts.host(host)) else { return Room::default() };
-    let card = |gpu: &crate::facts::Gpu| CardRoom {
+    let card = |gpu: &crate::config::facts::Gpu| CardRoom {
         name: gpu.card.name.clone(),
         total_mib: gpu.card.total / MIB,
         usable_mib: gpu.card.usable / MIB,

@@ -6,13 +6,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use crate::cli::output::{self, BOLD, paint};
+use crate::base::{files, text};
+use crate::check::lint;
+use crate::check::lint::{Finding, Severity};
+use crate::cli::output;
+use crate::cli::output::{BOLD, paint};
 use crate::config::edit::Edit;
+use crate::config::survey::{Server, Survey};
 use crate::config::{Fleet, folder};
-use crate::lint::{self, Finding, Severity};
 use crate::llama::Key;
-use crate::survey::{Server, Survey};
-use crate::{files, text};
 
 pub struct Rewrite {
     /// As the user would type it.

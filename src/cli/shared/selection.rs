@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 
+use crate::base::text::suggest;
 use crate::config::{Fleet, Host, Profile};
-use crate::text::suggest;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct Selection {

@@ -10,9 +10,10 @@ use tokio::sync::mpsc;
 
 use super::report::{Report, Watcher};
 use super::text;
-use crate::cli::output::{self, DIM, paint};
-use crate::protocol::unix_time;
-use crate::supervise::Stop;
+use crate::base::machine::unix_time;
+use crate::cli::output;
+use crate::cli::output::{DIM, paint};
+use crate::host::supervise::Stop;
 
 const REFRESH: Duration = Duration::from_secs(1);
 

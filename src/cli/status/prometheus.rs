@@ -1,7 +1,7 @@
 //! A report in Prometheus's text format.
 
 use super::report::{Memory, Report, Row};
-use crate::units::MIB;
+use crate::base::units::MIB;
 
 /// Labels other than the fleet's, and the value.
 type Sample = (Vec<(&'static str, String)>, f64);

@@ -9,8 +9,8 @@ use serde::Serialize;
 use crate::cli::Answer;
 use crate::cli::hosts::Hosts;
 use crate::cli::selection::Selection;
-use crate::protocol::{LiveServer, Observed, Server, ServerState};
-use crate::rollout::{Presence, Session, Target};
+use crate::deploy::{LiveServer, Observed, Server, ServerState};
+use crate::ops::rollout::{Presence, Session, Target};
 
 const HOST_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -178,13 +178,16 @@ impl<'a> Watcher<'a> {
                 .map(|(&gpu, live)| card(gpu, &live.name, live.total_mib, live.used_mib))
                 .collect();
         }
-        let declared =
-            self.hosts.fleet.host(&target.name).and_then(|host| crate::facts::gpus_of(host, &Default::default()).ok());
+        let declared = self
+            .hosts
+            .fleet
+            .host(&target.name)
+            .and_then(|host| crate::config::facts::gpus_of(host, &Default::default()).ok());
         declared
             .iter()
             .flatten()
             .enumerate()
-            .map(|(index, gpu)| card(index, &gpu.card.name, gpu.card.total / crate::units::MIB, None))
+            .map(|(index, gpu)| card(index, &gpu.card.name, gpu.card.total / crate::base::units::MIB, None))
             .collect()
     }
 }
@@ -208,7 +211,7 @@ fn host_notes(observed: &Observed) -> Vec<String> {
     let busy = observed
         .busy_with
         .iter()
-        .filter(|run| run.command != crate::protocol::Run::BOOT)
+        .filter(|run| run.command != crate::deploy::Run::BOOT)
         .map(|run| format!("it is being changed by {run}"));
     let interrupted =
         observed.interrupted.iter().map(|run| format!("{run} was cut short; the next apply or boot undoes it"));
@@ -249,7 +252,7 @@ impl Row {
             let waiting = status.waiting_for.as_ref().map(|what| format!("it is waiting for {what}"));
             waiting.or(status.load_progress.map(|share| format!("{:.0}% loaded", share * 100.0)))
         });
-        let device = |(&gpu, share): (&usize, &crate::protocol::Share)| Device {
+        let device = |(&gpu, share): (&usize, &crate::deploy::Share)| Device {
             gpu,
             memory: Memory { measured_mib: live.used_mib.get(&gpu).copied(), estimated_mib: Some(share.peak_mib) },
         };

@@ -3,9 +3,10 @@
 use anstyle::{AnsiColor, Style};
 
 use super::report::{Card, Memory, Report, Row};
-use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, text_width};
-use crate::protocol::ServerState;
-use crate::text::printable;
+use crate::base::text::printable;
+use crate::cli::output;
+use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, text_width};
+use crate::deploy::ServerState;
 
 const TITLES: [&str; 9] = ["NAME", "HOST", "STATE", "UP", "RESTARTS", "BUSY", "TOK/S", "MiB / ESTIMATE", "URL"];
 const RIGHT_ALIGNED: [usize; 5] = [3, 4, 5, 6, 7];

@@ -3,11 +3,12 @@
 use std::cell::Cell;
 
 use super::text;
+use crate::base::text::printable;
+use crate::check::tune;
+use crate::check::tune::{Lineup, Score};
 use crate::cli::output::{BAD, DIM, GOOD, paint};
 use crate::cli::progress::Progress;
-use crate::protocol::{Event, Load};
-use crate::text::printable;
-use crate::tune::{self, Lineup, Score};
+use crate::deploy::{Event, Load};
 
 pub struct Commentary<'a> {
     progress: Progress,

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::report::{Fate, Report, Row};
+use crate::check::tune::Speed;
 use crate::cli::fit::json::edits;
-use crate::protocol::Prompt;
-use crate::tune::Speed;
+use crate::deploy::Prompt;
 
 pub fn json(report: &Report) -> Value {
     let label = |index: &usize| report.rows[*index].label;
@@ -106,7 +106,7 @@ pub fn csv(report: &Report) -> String {
 fn cell(value: &Value) -> String {
     let text = match value {
         Value::Null => return String::new(),
-        Value::String(text) => crate::text::printable(text),
+        Value::String(text) => crate::base::text::printable(text),
         other => return other.to_string(),
     };
     // A spreadsheet would run it as a formula.

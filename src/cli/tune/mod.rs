@@ -20,15 +20,17 @@ use super::hosts::{self, Hosts};
 use super::rewrite::Rewrite;
 use super::selection::Selection;
 use super::{Answer, Globals, fetch, load, output, proposal};
-use crate::facts::Facts;
-use crate::plan::Room;
-use crate::protocol::{Run, Server, Trial};
+use crate::base::text::count;
+use crate::check::solve;
+use crate::check::solve::{Axis, Failure, Subject};
+use crate::check::tune::{Brief, Goal, Lineup, MOST_COMBINATIONS};
+use crate::config::survey::Survey;
+use crate::deploy::plan::Room;
+use crate::deploy::{Run, Server, Trial};
+use crate::host::probe;
+use crate::ops::rollout;
+use crate::ops::rollout::{HostChange, Session, Target};
 use crate::render;
-use crate::rollout::{self, HostChange, Session, Target};
-use crate::solve::{self, Axis, Failure, Subject};
-use crate::survey::Survey;
-use crate::text::count;
-use crate::tune::{Brief, Goal, Lineup, MOST_COMBINATIONS};
 
 /// Measure the settings that fit on the real host, and propose the best
 ///
@@ -98,7 +100,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
 async fn tune(hosts: &Hosts, target: &Target, args: &Args) -> Result<Answer> {
     let (session, inventory) = hosts::on(target, proposal::open(hosts, target)).await?;
     let live = inventory.map(|inventory| proposal::against_lock(hosts, target, inventory));
-    let facts = Facts::gather(&hosts.fleet, &hosts.lock, live.into_iter().collect());
+    let facts = probe::gather_facts(&hosts.fleet, &hosts.lock, live.into_iter().collect());
     let survey = Survey::new(&hosts.fleet, &facts);
     let server = survey.server(&args.name).context("the profile cannot be read")?;
     let subject = Subject::of(&survey, server).map_err(load::located)?;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::protocol::{Load, Measured, Trial};
-use crate::tune::{self, Candidate, Goal, Lineup, Ranking, Score};
+use crate::check::tune;
+use crate::check::tune::{Candidate, Goal, Lineup, Ranking, Score};
+use crate::deploy::{Load, Measured, Trial};
 
 pub struct Report<'a> {
     pub name: &'a str,

@@ -8,12 +8,15 @@ use sha2::{Digest, Sha256};
 
 use super::commentary::Commentary;
 use super::text;
+use crate::base::text::count;
+use crate::check::tune;
+use crate::check::tune::Lineup;
 use crate::cli::output;
-use crate::plan::{self, Room, Wanted};
-use crate::protocol::{Change, Event, Load, Observed, Outcome, Run, Server, Site, Step, Sweep, Transaction, Trial};
-use crate::rollout::{self, Session};
-use crate::text::count;
-use crate::tune::{self, Lineup};
+use crate::config::Site;
+use crate::deploy::plan::{Room, Wanted};
+use crate::deploy::{Change, Event, Load, Observed, Outcome, Run, Server, Step, Sweep, Transaction, Trial, plan};
+use crate::ops::rollout;
+use crate::ops::rollout::Session;
 
 pub struct Rig<'a> {
     pub session: Session,

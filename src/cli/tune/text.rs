@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use super::plot::{self, Point};
 use super::report::{Fate, Report, Row};
-use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, WARN, paint};
-use crate::text::{count, printable};
-use crate::tune::{Candidate, Goal, Lineup, Score, Speed};
+use crate::base::text::{count, printable};
+use crate::check::tune::{Candidate, Goal, Lineup, Score, Speed};
+use crate::cli::output;
+use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, paint};
 
 pub fn render(report: &Report, width: usize) -> String {
     let paragraph = |lines: Vec<String>| lines.iter().map(|line| output::wrap(line, width, 0)).collect::<String>();

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::base::text;
+use crate::deploy::{Load, Prompt};
 use crate::llama::Kind;
-use crate::protocol::{Load, Prompt};
-use crate::text;
 
 const USUAL_PROMPT_TOKENS: u64 = 4096;
 const USUAL_GENERATED_TOKENS: u64 = 128;

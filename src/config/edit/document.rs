@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::CTX_PER_SLOT;
-use crate::config::Source;
 use crate::config::profile_shape::canonical_key;
-use crate::config::yaml::{self, Content, Node, Pair};
+use crate::config::yaml::{Content, Node, Pair};
+use crate::config::{Source, yaml};
 
 const BREAKS: [char; 2] = ['\n', '\r'];
 const BLANKS: [char; 2] = [' ', '\t'];

@@ -7,12 +7,12 @@ use std::fmt;
 
 use self::document::Document;
 pub use self::saved::Saved;
+use crate::base::text;
 use crate::config::check::check_file;
 use crate::config::profile_shape::{advice_for, canonical_key};
 use crate::config::{EnvValue, Fleet, FleetFiles, Profile, Source, profile_shape};
-use crate::llama::argv::{self, Meaning};
-use crate::llama::{Build, Key, Kind, Role, Settings, Value};
-use crate::text;
+use crate::llama::argv::Meaning;
+use crate::llama::{Build, Key, Kind, Role, Settings, Value, argv};
 
 /// The one key of our own that an edit may set.
 pub const CTX_PER_SLOT: &str = "ctx_per_slot";

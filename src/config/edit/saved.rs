@@ -1,6 +1,6 @@
 //! How a file was saved, so that it is saved the same way again.
 
-use crate::text;
+use crate::base::text;
 
 const MARK: char = '\u{feff}';
 

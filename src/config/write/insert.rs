@@ -1,8 +1,8 @@
 //! Adds a key to a file that a person wrote, and leaves every other byte alone.
 
 use super::Entry;
-use crate::config::yaml::{self, Content, Node, Pair};
-use crate::config::{Source, Span};
+use crate::config::yaml::{Content, Node, Pair};
+use crate::config::{Source, Span, yaml};
 
 /// The text with the entry in the map at `path`, which is made if need be.
 /// `None` if the key is there already, or the layout leaves no safe place for it.

@@ -1,7 +1,8 @@
 //! A server that runs now, as its host describes it.
 
-use crate::config::Systemd;
+use crate::config::Manager;
 use crate::config::write::{Entry, Yaml};
+use crate::deploy::RunningServer;
 use crate::import::invocation::{Folder, Invocation, Named, Unit, Variable};
 use crate::import::launch;
 use crate::import::note::Kind;
@@ -9,7 +10,6 @@ use crate::import::reader::Reader;
 use crate::import::unknown::Unknown;
 use crate::import::word::{Place, Word};
 use crate::llama::{Backend, Key};
-use crate::protocol::RunningServer;
 
 pub fn read(reader: &mut Reader, process: &RunningServer, place: &Place) {
     if process.is_in_container {
@@ -50,7 +50,7 @@ pub fn read(reader: &mut Reader, process: &RunningServer, place: &Place) {
             format!("the comments and directives of {name}; importing its file brings them"),
         );
         server.unit =
-            Some(Unit { name, manager: Some(if process.is_user_unit { Systemd::User } else { Systemd::System }) });
+            Some(Unit { name, manager: Some(if process.is_user_unit { Manager::User } else { Manager::System }) });
     } else {
         let message =
             "it has no unit of its own that `fleet apply` could stop; stop it first, and whatever would start it again";

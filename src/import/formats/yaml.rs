@@ -1,7 +1,7 @@
 //! Other programs' YAML, as words that know their lines.
 
-use crate::config::Source;
-use crate::config::yaml::{self, Content, Node};
+use crate::config::yaml::{Content, Node};
+use crate::config::{Source, yaml};
 use crate::import::note::{Error, Result};
 use crate::import::word::{Place, Word};
 

@@ -1,13 +1,15 @@
 //! A command's arguments. Unlike llama-server, this reads on past a word that is wrong or unknown.
 
 use super::{Server, Stated, known};
+use crate::base::secret;
 use crate::import::note::Kind;
 use crate::import::secrets::{Secrets, is_secret_name};
-use crate::import::unknown::{self, Unknown, is_known, without_unset};
+use crate::import::unknown;
+use crate::import::unknown::{Unknown, is_known, without_unset};
 use crate::import::word::Word;
+use crate::llama;
+use crate::llama::Key;
 use crate::llama::argv::{looks_like_flag, lookup};
-use crate::llama::{self, Key};
-use crate::secret;
 
 /// They tune `--fit`, which stays off.
 const FIT_FLAGS: [&str; 4] = ["--fit-target", "-fitt", "--fit-ctx", "-fitc"];

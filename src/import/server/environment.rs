@@ -1,6 +1,7 @@
 //! A server's variables: those that are settings, those that it needs, and those that were only a script's.
 
 use super::{Server, Stated, known};
+use crate::base::secret;
 use crate::config::write::{Entry, Yaml};
 use crate::import::invocation::Variable;
 use crate::import::names;
@@ -9,9 +10,9 @@ use crate::import::reader::Usage;
 use crate::import::secrets::{Secrets, is_secret_name};
 use crate::import::unknown::{Unknown, is_known, with_home, without_unset};
 use crate::import::word::Word;
+use crate::llama;
+use crate::llama::Key;
 use crate::llama::variables::{CARD_CHOOSERS, is_for_server};
-use crate::llama::{self, Key};
-use crate::secret;
 
 /// The system's, systemd's or a container runtime's.
 const NOT_A_PROFILES: [&str; 12] = [

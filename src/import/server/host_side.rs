@@ -3,8 +3,8 @@
 use super::{Server, Stated, known};
 use crate::import::invocation::{Container, Invocation};
 use crate::import::note::Kind;
-use crate::import::path;
-use crate::import::unknown::{self, with_home};
+use crate::import::unknown::with_home;
+use crate::import::{path, unknown};
 use crate::llama::remote::is_remote;
 use crate::llama::{Key, Value};
 

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::{Export, Remarks, Source};
-use crate::address;
+use crate::base::address;
 use crate::config::EnvValue;
+use crate::config::survey::Server;
 use crate::llama::Key;
 use crate::render::server::{direct_url, service};
-use crate::survey::Server;
 
 pub(super) const KEY_VARIABLE: &str = "LLAMA_API_KEY";
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{Remarks, Source};
-use crate::facts::Gap;
+use crate::config::facts::Gap;
+use crate::config::survey::Server;
+use crate::deploy::Download;
 use crate::llama::{FileRole, Key, argv};
-use crate::protocol::Download;
 use crate::render::{Command, Shipping, command};
-use crate::survey::Server;
 
 pub struct Invocation {
     pub program: String,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value as Json, json};
 
 use super::{Export, Remarks, Source, endpoints, names, yaml};
-use crate::survey::Server;
+use crate::config::survey::Server;
 
 /// The key that clients give to llama-swap itself.
 const FRONT_KEY: &str = "LLAMA_SWAP_API_KEY";

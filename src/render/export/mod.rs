@@ -18,10 +18,10 @@ pub use self::llama_swap::llama_swap;
 pub use self::preset::preset;
 pub use self::prometheus::prometheus;
 pub use self::remarks::{Remark, Remarks};
+use crate::base::machine::expand_home;
 use crate::config::Span;
-use crate::facts::Gap;
-use crate::protocol::expand_home;
-use crate::survey::{Server, Survey};
+use crate::config::facts::Gap;
+use crate::config::survey::{Server, Survey};
 
 /// What is exported.
 pub struct Source<'a> {

@@ -3,8 +3,8 @@
 use serde_json::{Value as Json, json};
 
 use super::{Export, Remarks, Source, endpoints};
+use crate::config::survey::Server;
 use crate::llama::Key;
-use crate::survey::Server;
 
 pub fn prometheus(source: &Source) -> Export {
     let mut remarks = Remarks::default();

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use self::syntax::{Line, Specifiers};
 use super::env;
-use crate::config::{Systemd, check_name};
+use crate::config::{Manager, check_name};
 use crate::import::invocation::{Folder, Invocation, Unit, Variable};
 use crate::import::note::{Error, Kind, Result};
 use crate::import::reader::Reader;
@@ -38,15 +38,15 @@ pub fn read(reader: &mut Reader, text: &Word, caller: &Invocation) -> Result<()>
     }
 }
 
-fn manager(file: &str, lines: &[Line]) -> Option<Systemd> {
+fn manager(file: &str, lines: &[Line]) -> Option<Manager> {
     let is_wanted_by = |target: &str| lines.iter().any(|line| line.is("WantedBy") && line.value.contains(target));
     let has_account = lines.iter().any(|line| line.is("User") || line.is("DynamicUser"));
     match path::parent(file) {
-        folder if folder.ends_with("systemd/user") => Some(Systemd::User),
+        folder if folder.ends_with("systemd/user") => Some(Manager::User),
         folder if folder.ends_with("systemd/system") || has_account || is_wanted_by("multi-user") => {
-            Some(Systemd::System)
+            Some(Manager::System)
         }
-        _ => is_wanted_by("default.target").then_some(Systemd::User),
+        _ => is_wanted_by("default.target").then_some(Manager::User),
     }
 }
 
@@ -72,7 +72,7 @@ fn read_instance(reader: &mut Reader, lines: &[Line], unit: Unit, caller: &Invoc
     let user = lines.iter().rfind(|line| line.is("User")).map(|line| line.value.as_str());
     let specifiers = Specifiers::new(&unit, user);
     let home = user.filter(|user| *user != "root").map_or(specifiers.home().into(), |user| format!("/home/{user}"));
-    let folder = Folder::known(if unit.manager == Some(Systemd::System) { "/" } else { "~" });
+    let folder = Folder::known(if unit.manager == Some(Manager::System) { "/" } else { "~" });
     let mut server = Invocation { folder, ..caller.clone() };
     server.set(Variable { name: "HOME".into(), value: Word::new(&home, &caller.place), is_explicit: false });
     let is_ours = lines.iter().any(|line| line.is("X-Fleet"));

@@ -1,6 +1,6 @@
 //! A unit's lines, specifiers and command lines. See systemd.syntax(7).
 
-use crate::config::Systemd;
+use crate::config::Manager;
 use crate::import::invocation::{Invocation, Unit};
 use crate::import::note::Kind;
 use crate::import::reader::Reader;
@@ -69,7 +69,7 @@ pub struct Specifiers<'a> {
 
 impl<'a> Specifiers<'a> {
     pub fn new(unit: &Unit, user: Option<&'a str>) -> Specifiers<'a> {
-        let is_system = unit.manager == Some(Systemd::System);
+        let is_system = unit.manager == Some(Manager::System);
         Specifiers { name: unit.name.trim_end_matches(".service").into(), is_system, user }
     }
 

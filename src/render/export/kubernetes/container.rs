@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::secrets::Secrets;
 use super::{PORT, Workload};
-use crate::address;
+use crate::base::address;
 use crate::config::is_host_path;
 use crate::llama::{Backend, Key};
 use crate::render::export::Remarks;

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value as Json, json};
 
 use super::Workload;
-use crate::facts::Gap;
-use crate::gguf::shard_paths;
+use crate::config::facts::Gap;
+use crate::deploy::Download;
 use crate::llama::Key;
-use crate::protocol::Download;
+use crate::llama::gguf::shard_paths;
 use crate::render::export::{Remarks, names};
 
 const MODELS: &str = "/models";

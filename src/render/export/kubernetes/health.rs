@@ -3,9 +3,9 @@
 use serde_json::{Value as Json, json};
 
 use super::{PORT, Workload};
+use crate::base::units::MIB;
 use crate::llama::{Key, http};
 use crate::render::export::{Remarks, endpoints};
-use crate::units::MIB;
 
 const PERIOD_SECONDS: u64 = 5;
 /// `start_timeout` limits a load that does not advance, and a probe can only limit the whole. So it allows for this

@@ -12,10 +12,10 @@ use self::files::Files;
 use self::secrets::Secrets;
 use super::invocation::Invocation;
 use super::{Export, Remarks, Source, endpoints, names, yaml};
-use crate::facts::Gap;
+use crate::config::facts::Gap;
+use crate::config::survey::Server;
 use crate::llama::{FileRole, Key};
 use crate::render::Shipping;
-use crate::survey::Server;
 
 /// The name of the one port, by which probes and the Service find it.
 const PORT: &str = "http";

@@ -3,11 +3,11 @@
 use serde_json::{Value as Json, json};
 
 use super::Workload;
+use crate::base::units::MIB;
+use crate::config::survey::Server;
+use crate::estimate::{Estimate, RamVerdict};
 use crate::llama::{Backend, Key};
-use crate::memory::{Estimate, RamVerdict};
 use crate::render::export::Remarks;
-use crate::survey::Server;
-use crate::units::MIB;
 
 const NVIDIA: &str = "nvidia.com/gpu";
 const AMD: &str = "amd.com/gpu";

@@ -1,9 +1,9 @@
 //! A deployed server sees only its own cards, numbered from 0. A router's models all see every card of the host.
 
+use crate::config::survey::Server;
 use crate::llama::{Backend, Key};
 use crate::render::export::Remarks;
 use crate::render::export::invocation::{Flag, Invocation};
-use crate::survey::Server;
 
 /// Turns positions among the profile's cards into the host's indices. `tensor_split` and `main_gpu` count along
 /// `--device`, and so stay as they are.

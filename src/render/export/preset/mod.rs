@@ -11,10 +11,10 @@ use serde_json::{Map, Value as Json, json};
 use self::section::Section;
 use super::invocation::Invocation;
 use super::{Export, Remarks, Source, endpoints};
-use crate::facts::Gap;
+use crate::config::facts::Gap;
+use crate::config::survey::Server;
 use crate::llama::FileRole;
 use crate::render::Shipping;
-use crate::survey::Server;
 
 struct Model<'a> {
     server: &'a Server<'a>,

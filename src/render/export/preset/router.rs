@@ -1,7 +1,7 @@
 //! What belongs to the router and not to a model: its address, its keys and its environment.
 
 use super::Model;
-use crate::facts::Gap;
+use crate::config::facts::Gap;
 use crate::llama::Key;
 use crate::render::export::invocation::{Variable, quoted};
 use crate::render::export::{Remarks, Source, endpoints};

@@ -1,0 +1,29 @@
+//! The machine that this process runs on: its name, its clock, and what `~` stands for there.
+
+pub fn expand_home(path: &str, home: &str) -> String {
+    match path.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}"),
+        _ => path.into(),
+    }
+}
+
+/// A variable's value, with `~` expanded if it is a list of folders such as `LD_LIBRARY_PATH`.
+pub fn expand_variable(name: &str, value: &str, home: &str) -> String {
+    if !name.ends_with("PATH") {
+        return value.into();
+    }
+    value.split(':').map(|path| expand_home(path, home)).collect::<Vec<_>>().join(":")
+}
+
+/// The home of the account that this process runs as.
+pub fn own_home() -> String {
+    std::env::home_dir().unwrap_or_default().display().to_string()
+}
+
+pub fn machine_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn unix_time() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}

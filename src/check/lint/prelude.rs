@@ -1,0 +1,78 @@
+//! What most rules need, and the questions that several of them ask of a server.
+
+pub(super) use super::report::Sink;
+pub(super) use super::rule::Check;
+pub(super) use super::{Rule, Severity};
+pub(super) use crate::config::facts::Gap;
+pub(super) use crate::config::survey::{Server, Survey};
+use crate::estimate::Estimate;
+pub(super) use crate::llama::Key;
+use crate::llama::gguf::Digest;
+use crate::llama::{Backend, Build, CacheType};
+
+/// One KV cache of a server: the model's, or its draft's.
+#[derive(Clone, Copy)]
+pub(super) struct Cache {
+    pub k: Key,
+    pub v: Key,
+    /// The setting that names the file whose layers it serves.
+    pub file: Key,
+    pub layers: Key,
+}
+
+impl Server<'_> {
+    pub(super) fn known_build(&self) -> Result<&Build, Gap> {
+        self.build.as_deref().map_err(Gap::clone)
+    }
+
+    pub(super) fn known_estimate(&self) -> Result<&Estimate, Gap> {
+        self.estimate.as_ref().map_err(Gap::clone)
+    }
+
+    pub(super) fn card_count(&self) -> Result<usize, Gap> {
+        self.gpus.as_ref().map(Vec::len).map_err(Gap::clone)
+    }
+
+    /// Whether it was given any card. The cards themselves need not be known.
+    pub(super) fn has_cards(&self) -> bool {
+        self.profile.runtime.backend != Backend::Cpu && self.profile.gpus.as_ref().is_none_or(|gpus| !gpus.is_empty())
+    }
+
+    /// Whether the profile sets this, rather than leaving it to a default.
+    pub(super) fn sets(&self, key: Key) -> bool {
+        self.resolved.origins.contains_key(&key)
+    }
+
+    pub(super) fn drafts_with(&self, kind: &str) -> bool {
+        self.settings().texts(Key::SpecType).any(|named| named == kind)
+    }
+
+    pub(super) fn caches(&self) -> impl Iterator<Item = Cache> + use<> {
+        let model = Cache { k: Key::CacheTypeK, v: Key::CacheTypeV, file: Key::Model, layers: Key::NGpuLayers };
+        let draft = Cache { k: Key::DraftCacheTypeK, v: Key::DraftCacheTypeV, ..model };
+        let draft = match self.settings().has(Key::DraftModel) {
+            true => Some(Cache { file: Key::DraftModel, layers: Key::DraftNGpuLayers, ..draft }),
+            false => self.drafts_with("draft-mtp").then_some(draft),
+        };
+        std::iter::once(model).chain(draft)
+    }
+
+    pub(super) fn file_of(&self, cache: Cache) -> Result<&Digest, Gap> {
+        self.digest(cache.file)?.map_or_else(|| self.model(), Ok)
+    }
+
+    /// `None` for a name that is neither llama.cpp's nor declared on the runtime.
+    pub(super) fn cache_type(&self, key: Key) -> Option<CacheType> {
+        CacheType::find(self.settings().text(key).unwrap_or(CacheType::DEFAULT), &self.profile.runtime.cache_types)
+    }
+
+    /// Whether flash attention over this cache is asked of ggml's CUDA kernels, of which ROCm's are a translation.
+    pub(super) fn uses_cuda_attention(&self, cache: Cache) -> bool {
+        let settings = self.settings();
+        matches!(self.profile.runtime.backend, Backend::Cuda | Backend::Rocm)
+            && self.has_cards()
+            && settings.int(cache.layers) != Some(0)
+            && settings.switch(Key::KvOffload) != Some(false)
+            && settings.text(Key::FlashAttn) != Some("off")
+    }
+}

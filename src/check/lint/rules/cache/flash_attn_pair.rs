@@ -1,0 +1,64 @@
+use super::unsuited_cache_type::needs_equal_types;
+use crate::check::lint::prelude::*;
+use crate::llama::{Build, CacheType};
+
+pub static RULE: Rule = Rule {
+    id: "flash-attn-pair",
+    severity: Severity::Error,
+    summary: "The runtime has no GPU kernel for this pair of K and V types.",
+    why: "A stock CUDA or ROCm build has kernels for f16, bf16, q8_0 and q4_0, each paired with itself. For any \
+          other pair, builds up to autumn 2026 move attention to the CPU without a word, and prefill is reported \
+          to be 8 to 45 times slower. Later builds stay on the GPU but convert the cache for every token, which is \
+          a warning. `--help` does not show the kernels, so a runtime declares them in `flash_attn_pairs`.",
+    bad: "runtime: older\ncache_type_k: q8_0",
+    good: "runtime: older\ncache_type_k: q8_0\ncache_type_v: q8_0",
+    can_be_allowed: true,
+    check: Check::Server(check),
+};
+
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+    let runtime = &server.profile.runtime;
+    for cache in server.caches().filter(|cache| server.uses_cuda_attention(*cache)) {
+        let [k, v] = [cache.k, cache.v].map(|key| server.settings().text(key).unwrap_or(CacheType::DEFAULT));
+        // A fork's own types are `fork-cache-type`'s to judge.
+        let are_stock = [k, v].iter().all(|name| CacheType::find(name, &[]).is_some());
+        if !are_stock
+            || runtime.flash_attn_pairs.covers(k, v)
+            || (k != v && server.file_of(cache).is_ok_and(needs_equal_types))
+        {
+            continue;
+        }
+        let (blamed, other) =
+            if v == CacheType::DEFAULT || k == NO_KERNEL { (cache.k, cache.v) } else { (cache.v, cache.k) };
+        let is_late = server.known_build().ok().map(Build::is_from_late_2026);
+        let is_hopeless = k == NO_KERNEL || v == NO_KERNEL;
+        let is_mild = is_late != Some(false) && !is_hopeless;
+        let effect = match is_late {
+            Some(true) if is_mild => "decoding slows as the context fills",
+            None if is_mild => "attention is slow, and on builds up to autumn 2026 it runs on the CPU",
+            _ if server.settings().text(Key::FlashAttn) == Some("auto") => "flash attention cannot stay on the GPU",
+            _ => "attention moves to the CPU, and prefill is many times slower",
+        };
+        let message = format!("runtime `{}` has no GPU kernel for K {k} with V {v}: {effect}", runtime.name);
+        let help =
+            if is_hopeless { "no build has one for iq4_nl; q4_0 is the same size".into() } else { cure(k, v, is_late) };
+        sink.add(server.place(blamed), message, help)
+            .warning_if(is_mild)
+            .with_related(server.place(other), "the other half of the pair");
+        if is_mild {
+            server.known_build()?;
+        }
+    }
+    Ok(())
+}
+
+const NO_KERNEL: &str = "iq4_nl";
+
+fn cure(k: &str, v: &str, is_late: Option<bool>) -> String {
+    let (option, pairs) = match is_late {
+        Some(true) => (format!("`-DGGML_CUDA_FA_QUANTS` listing `{k}-{v}`"), format!("[{k}-{v}]")),
+        Some(false) => ("`-DGGML_CUDA_FA_ALL_QUANTS=ON`".into(), "all".into()),
+        None => ("`-DGGML_CUDA_FA_ALL_QUANTS=ON` (later, `-DGGML_CUDA_FA_QUANTS=all`)".into(), "all".into()),
+    };
+    format!("use f16, q8_0 or q4_0 for both; or build with {option} and give the runtime `flash_attn_pairs: {pairs}`")
+}

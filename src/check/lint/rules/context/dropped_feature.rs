@@ -1,0 +1,54 @@
+use crate::check::lint::prelude::*;
+use crate::estimate::Note;
+
+pub static RULE: Rule = Rule {
+    id: "dropped-feature",
+    severity: Severity::Warning,
+    summary: "llama-server will turn this feature off for this model.",
+    why: "`context_shift` and `cache_reuse` move tokens within the cache, which a projector, a sliding window or \
+          multi-axis positions rule out. `swa_full` needs a sliding window. The server logs one line, and carries \
+          on without.",
+    bad: "model: qwen35-9b-q6_k.gguf\ncache_reuse: 256",
+    good: "cache_reuse: 256",
+    can_be_allowed: true,
+    check: Check::Server(check),
+};
+
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+    let settings = server.settings();
+    let shifting = [
+        (Key::ContextShift, settings.is_on(Key::ContextShift)),
+        (Key::CacheReuse, settings.int(Key::CacheReuse) > Some(0)),
+    ];
+    for (key, _) in shifting.into_iter().filter(|(_, is_on)| *is_on) {
+        if let Some((cause, help)) = obstacle_to_shifting(server)? {
+            sink.add(server.place(key), format!("`{}` is dropped {cause}", key.name()), help);
+        }
+    }
+    if settings.is_on(Key::SwaFull) && !has_window(server)? {
+        sink.add(server.place(Key::SwaFull), "`swa_full` is dropped for a model with no sliding window", "remove it");
+    }
+    Ok(())
+}
+
+/// See `get_can_shift` in `src/llama-kv-cache.cpp` and `src/llama-kv-cache-iswa.cpp`.
+fn obstacle_to_shifting(server: &Server) -> Result<Option<(&'static str, &'static str)>, Gap> {
+    if server.settings().has(Key::Mmproj) {
+        return Ok(Some(("beside a projector", "remove it, or `mmproj`")));
+    }
+    let model = server.model()?;
+    if model.metadata.contains_key("rope.dimension_sections") || model.architecture == "step35" {
+        return Ok(Some(("for a model whose positions cannot be shifted", "remove it")));
+    }
+    let caches = &server.known_estimate()?.caches;
+    let has_short_cache = caches.iter().any(|cache| Some(cache.cells) != caches.first().map(|first| first.cells));
+    Ok(has_short_cache.then_some((
+        "for a model with a sliding window",
+        "remove it, or add `swa_full: true`, which takes more memory",
+    )))
+}
+
+fn has_window(server: &Server) -> Result<bool, Gap> {
+    let estimate = server.known_estimate()?;
+    Ok(estimate.caches.iter().any(|cache| cache.is_windowed) || estimate.notes.iter().any(Note::is_doubt))
+}

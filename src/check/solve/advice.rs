@@ -1,0 +1,183 @@
+//! What to change when a server does not fit. Each suggestion is solved, so it is enough and no more than enough.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use super::search::Search;
+use super::subject::OVERFILLED;
+use super::{Goal, Knob, Subject};
+use crate::check::lint::Report;
+use crate::config::edit::Edit;
+use crate::config::survey::Survey;
+use crate::estimate::{Estimate, Extent};
+use crate::llama::{CacheType, Key, Settings, Value};
+
+/// Smaller batches slow prefill more than they are likely to be worth.
+const SMALLEST_UBATCH: u64 = 128;
+const SHORTEST_CONTEXT: u64 = 4096;
+/// The estimates that one suggestion may spend on being exact. Lint must stay quick.
+const PATIENCE: usize = 100;
+const SHOWN_IN_A_FINDING: usize = 3;
+
+/// Edits that make a server fit when made together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub edits: Vec<Edit>,
+    /// What is given up.
+    pub cost: &'static str,
+}
+
+/// As a profile would say it.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Vec::from_iter(self.edits.iter().map(Edit::to_string)).join(", "))
+    }
+}
+
+/// Gives each "does not fit" finding the advice for the first of its chosen servers that has any.
+pub fn add_advice(report: &mut Report, survey: &Survey, is_chosen: impl Fn(&str) -> bool) {
+    let advise = |name: &str| {
+        let advice = Subject::of(survey, survey.server(name)?).ok()?.advise(&[]);
+        let shown = Vec::from_iter(advice.iter().take(SHOWN_IN_A_FINDING).map(|change| format!("`{change}`")));
+        (!shown.is_empty()).then(|| format!("`{name}` fits with {}; `fleet fit` shows more", shown.join(", or ")))
+    };
+    let mut known: HashMap<String, Option<String>> = HashMap::new();
+    for finding in report.findings.iter_mut().filter(|finding| OVERFILLED.contains(&finding.rule)) {
+        let mut names = finding.profiles.iter().filter(|name| is_chosen(name));
+        if let Some(help) = names.find_map(|name| known.entry(name.clone()).or_insert_with(|| advise(name)).clone()) {
+            finding.help = help;
+        }
+    }
+}
+
+impl Subject<'_> {
+    /// The changes that each make it fit once the `fixed` edits are made, the least costly first. None changes a
+    /// locked key, or adds a lint error.
+    pub fn advise(&self, fixed: &[Edit]) -> Vec<Change> {
+        let (Ok(now), Ok(extent)) = (self.estimate(fixed), self.extent(fixed)) else { return Vec::new() };
+        if self.has_room_for(&now) {
+            return Vec::new();
+        }
+        let tolerated = self.errors(fixed).iter().map(|error| error.rule).collect();
+        Adviser { subject: self, fixed, tolerated, settings: self.settings(fixed), now, extent }.changes()
+    }
+}
+
+struct Adviser<'a> {
+    subject: &'a Subject<'a>,
+    fixed: &'a [Edit],
+    /// The errors that it has anyway.
+    tolerated: Vec<&'static str>,
+    settings: Settings,
+    now: Estimate,
+    extent: Extent,
+}
+
+impl Adviser<'_> {
+    fn changes(&self) -> Vec<Change> {
+        let single = |key, value| self.solved(&[Edit::set(key, value)], &[]);
+        let (split, quantized) = (self.solved(&[], &[Knob::TensorSplit.into()]), self.quantized_cache());
+        let experts = self.more_experts_in_ram(&[], split.is_none());
+        let mut changes = found([
+            (split, "layers move to cards with room"),
+            (single(Key::LoadMode, Value::text("mmap")), "weights in RAM may be read from disk again"),
+            (self.smaller_ubatch(), "slower prefill"),
+            (single(Key::FlashAttn, Value::text("on")), "nothing, where the GPU has a kernel for it"),
+            (experts, "slower generation"),
+            (quantized.as_ref().and_then(|cache| self.solved(cache, &[])), "a little accuracy"),
+            (self.shorter_context(&[]), "shorter conversations"),
+            (single(Key::MmprojOffload, Value::Bool(false)), "much slower images"),
+        ]);
+        if changes.is_empty() {
+            changes = self.combinations(quantized.as_deref());
+        }
+        let layers = self.count(Key::NGpuLayers).unwrap_or(u64::MAX).min(self.extent.layers + 1);
+        let fewer_layers = self.within(&[], Knob::NGpuLayers, 1..=layers.saturating_sub(1));
+        changes.extend(found([(fewer_layers, "much slower generation")]));
+        changes
+    }
+
+    /// For when no one change is enough.
+    fn combinations(&self, quantized: Option<&[Edit]>) -> Vec<Change> {
+        let all = self.extent.expert_layers;
+        let offloaded = (self.experts_in_ram() < all).then(|| [Edit::set(Key::NCpuMoe, Value::Int(all as i64))]);
+        found([
+            (
+                quantized.and_then(|cache| self.more_experts_in_ram(cache, true)),
+                "a little accuracy, and slower generation",
+            ),
+            (quantized.and_then(|cache| self.shorter_context(cache)), "a little accuracy, and shorter conversations"),
+            (
+                offloaded.and_then(|experts| self.shorter_context(&experts)),
+                "slower generation, and shorter conversations",
+            ),
+        ])
+    }
+
+    /// `edits` and the goals' values, if together they fit.
+    fn solved(&self, edits: &[Edit], goals: &[Goal]) -> Option<Vec<Edit>> {
+        if edits.iter().any(|edit| self.subject.is_locked(edit.key)) {
+            return None;
+        }
+        let start = self.subject.starting_edits(&[self.fixed, edits].concat(), goals).ok()?;
+        let mut search = Search::new(self.subject, goals, PATIENCE);
+        search.tolerated.clone_from(&self.tolerated);
+        Some(search.run(&start)?.split_off(self.fixed.len()))
+    }
+
+    fn within(&self, edits: &[Edit], knob: Knob, range: RangeInclusive<u64>) -> Option<Vec<Edit>> {
+        self.solved(edits, &[Goal { knob, range }])
+    }
+
+    fn count(&self, key: Key) -> Option<u64> {
+        self.settings.int(key)?.try_into().ok()
+    }
+
+    fn experts_in_ram(&self) -> u64 {
+        if self.settings.is_on(Key::CpuMoe) { self.extent.expert_layers } else { self.count(Key::NCpuMoe).unwrap_or(0) }
+    }
+
+    fn smaller_ubatch(&self) -> Option<Vec<Edit>> {
+        self.within(&[], Knob::UbatchSize, SMALLEST_UBATCH..=self.count(Key::UbatchSize).unwrap_or(512))
+    }
+
+    /// The first layers' experts leave the first card, so on several cards the split must follow.
+    fn more_experts_in_ram(&self, edits: &[Edit], may_split: bool) -> Option<Vec<Edit>> {
+        let goal = Goal { knob: Knob::NCpuMoe, range: self.experts_in_ram() + 1..=u64::MAX };
+        let with_split = may_split.then(|| self.solved(edits, &[goal.clone(), Knob::TensorSplit.into()])).flatten();
+        with_split.or_else(|| self.solved(edits, &[goal]))
+    }
+
+    /// In the key that the profile uses.
+    fn shorter_context(&self, edits: &[Edit]) -> Option<Vec<Edit>> {
+        let Extent { context, slots, streams, .. } = self.extent;
+        match self.subject.keeps_slot_length(self.fixed) {
+            true => self.within(edits, Knob::CtxPerSlot, SHORTEST_CONTEXT..=context / slots),
+            false => self.within(edits, Knob::CtxSize, SHORTEST_CONTEXT * streams..=context),
+        }
+    }
+
+    /// K and V change together, since a stock build has no GPU kernel for a mixed pair.
+    fn quantized_cache(&self) -> Option<Vec<Edit>> {
+        let suits = |head: u64| head.is_multiple_of(32);
+        if self.settings.text(Key::FlashAttn) == Some("off")
+            || !self.now.caches.iter().all(|cache| suits(cache.head_k) && suits(cache.head_v))
+        {
+            return None;
+        }
+        let mut edits = Vec::new();
+        for key in [Key::CacheTypeK, Key::CacheTypeV] {
+            match self.settings.text(key).unwrap_or(CacheType::DEFAULT) {
+                "f32" | "f16" | "bf16" => edits.push(Edit::set(key, Value::text("q8_0"))),
+                "q8_0" => {}
+                _ => return None,
+            }
+        }
+        Some(edits).filter(|edits| !edits.is_empty())
+    }
+}
+
+fn found<const N: usize>(candidates: [(Option<Vec<Edit>>, &'static str); N]) -> Vec<Change> {
+    candidates.into_iter().filter_map(|(edits, cost)| Some(Change { edits: edits?, cost })).collect()
+}

@@ -1,0 +1,136 @@
+//! A profile joined with the facts about its runtime and cards. Lint, estimate, unit and plan all start here.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Facts, Gpu};
+use crate::base::text::count;
+use crate::config::{Profile, Resolved, Span};
+use crate::llama::gguf::Digest;
+use crate::llama::{Backend, Build, Key, Settings};
+
+/// Why a fact is not to be had.
+#[derive(Clone, Debug)]
+pub struct Gap {
+    pub kind: GapKind,
+    pub span: Span,
+    pub message: String,
+    pub cure: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GapKind {
+    /// The YAML may be right, and `fleet lock` would tell.
+    Unknown,
+    /// The YAML is wrong.
+    Fault,
+    /// It follows from a problem that is reported in its own right.
+    Reported,
+}
+
+impl Gap {
+    pub fn unknown(span: &Span, message: impl Into<String>, cure: impl Into<String>) -> Gap {
+        Gap { kind: GapKind::Unknown, span: span.clone(), message: message.into(), cure: cure.into() }
+    }
+
+    pub fn fault(span: &Span, message: impl Into<String>, cure: impl Into<String>) -> Gap {
+        Gap { kind: GapKind::Fault, ..Gap::unknown(span, message, cure) }
+    }
+
+    pub fn reported(span: &Span, message: impl Into<String>) -> Gap {
+        Gap { kind: GapKind::Reported, ..Gap::unknown(span, message, "correct what `fleet lint` reports") }
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}", self.message, self.cure)
+    }
+}
+
+impl std::error::Error for Gap {}
+
+pub struct Instance<'a> {
+    pub profile: &'a Profile,
+    pub facts: &'a Facts,
+    pub build: Result<Arc<Build>, Gap>,
+    /// The indices of the cards that it uses, in its order.
+    pub gpus: Result<Vec<usize>, Gap>,
+    pub resolved: Resolved,
+}
+
+impl<'a> Instance<'a> {
+    pub fn new(profile: &'a Profile, facts: &'a Facts) -> Instance<'a> {
+        let build = facts.build(&profile.host, &profile.runtime);
+        let host_gpus = facts.host(&profile.host).gpus.as_deref();
+        let gpus = indices(profile, host_gpus);
+        // Cards that are chosen but not known are taken to be alike.
+        let size = |&index: &usize| host_gpus.ok().and_then(|gpus| gpus.get(index)).map_or(0, |gpu| gpu.card.total);
+        let sizes: Vec<u64> = gpus.iter().flatten().map(size).collect();
+        let resolved = profile.resolve(build.as_deref().ok(), &sizes);
+        Instance { profile, facts, build, gpus, resolved }
+    }
+
+    pub fn name(&self) -> &'a str {
+        &self.profile.name
+    }
+
+    /// Everything that the server acts on.
+    pub fn settings(&self) -> &Settings {
+        &self.resolved.effective
+    }
+
+    /// The place that set a setting, or the profile's start for a default.
+    pub fn place(&self, key: Key) -> &'a Span {
+        self.profile.place_of_setting(key, &self.resolved).unwrap_or(self.profile.start())
+    }
+
+    /// The cards that it uses, in its order.
+    pub fn cards(&self) -> Result<Vec<&'a Gpu>, Gap> {
+        let of_host = self.facts.host(&self.profile.host).gpus.as_ref();
+        let indices = self.gpus.as_ref().map_err(Gap::clone)?;
+        indices.iter().map(|&index| of_host.map(|gpus| &gpus[index]).map_err(Gap::clone)).collect()
+    }
+
+    pub fn model(&self) -> Result<&'a Digest, Gap> {
+        self.digest(Key::Model)?.ok_or_else(|| Gap::reported(self.profile.start(), "the profile has no model"))
+    }
+
+    /// The digest of the file that a setting names, or `None` if it is not set.
+    pub fn digest(&self, key: Key) -> Result<Option<&'a Digest>, Gap> {
+        Ok(self.digests(key)?.first().copied())
+    }
+
+    pub fn digests(&self, key: Key) -> Result<Vec<&'a Digest>, Gap> {
+        let paths = self.settings().files().filter(|(named_by, ..)| *named_by == key);
+        paths.map(|(_, _, path)| self.facts.model(&self.profile.host, path, self.place(key))).collect()
+    }
+}
+
+fn indices(profile: &Profile, of_host: Result<&[Gpu], &Gap>) -> Result<Vec<usize>, Gap> {
+    let (host, runtime) = (&profile.host.name, &profile.runtime);
+    match (&profile.gpus, of_host) {
+        _ if runtime.backend == Backend::Cpu => Ok(Vec::new()),
+        (Some(chosen), Ok(gpus)) => match chosen.iter().position(|&index| index >= gpus.len()) {
+            None => Ok(chosen.clone()),
+            Some(position) => {
+                let message =
+                    format!("there is no card {}: {host} has {}", chosen[position], count(gpus.len(), "card"));
+                Err(Gap::fault(
+                    profile.place_of_item("gpus", position),
+                    message,
+                    "cards are numbered from 0, in the host's order",
+                ))
+            }
+        },
+        (Some(chosen), Err(_)) => Ok(chosen.clone()),
+        (None, Ok([])) => {
+            let message =
+                format!("runtime `{}` is for {}, and {host} has no cards", runtime.name, runtime.backend.name());
+            let cure = "declare the host's `gpus`, or write `gpus: []` in the profile to serve from the CPU";
+            Err(Gap::fault(profile.place("runtime").unwrap_or(runtime.place("backend")), message, cure))
+        }
+        (None, Ok(gpus)) => Ok((0..gpus.len()).collect()),
+        (None, Err(gap)) => Err(gap.clone()),
+    }
+}

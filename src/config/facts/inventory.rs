@@ -1,0 +1,85 @@
+//! What a host has: its cards, RAM, runtimes and models.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::units::MIB;
+use crate::estimate::cards::Card;
+use crate::llama::Build;
+use crate::llama::gguf::Digest;
+
+/// Part of the lock, so a stored format. Paths are as profiles write them, after `model_dir`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostFacts {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ram_mib: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<Vec<DetectedGpu>>,
+    /// By the binary's path.
+    #[serde(default)]
+    pub runtimes: BTreeMap<String, RuntimeFacts>,
+    #[serde(default)]
+    pub models: BTreeMap<String, Arc<Digest>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RuntimeFacts {
+    /// What `--version` says. It is for people: nothing is decided by it.
+    pub version: String,
+    /// Of the binary and llama.cpp's libraries, which tells a rebuild that has the same flags.
+    pub bytes: u64,
+    pub build: Arc<Build>,
+}
+
+/// Part of the lock, so a stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DetectedGpu {
+    pub name: String,
+    pub total_mib: u64,
+    /// What the driver's own reserve leaves, where it says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usable_mib: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uuid: Option<String>,
+}
+
+impl DetectedGpu {
+    pub fn card(&self) -> Card {
+        Card::detected(
+            &self.name,
+            self.total_mib.saturating_mul(MIB),
+            self.usable_mib.map(|mib| mib.saturating_mul(MIB)),
+        )
+    }
+}
+
+/// A host's answer to an `InventoryQuery`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Inventory {
+    pub facts: HostFacts,
+    /// Why each path that is missing from the facts could not be read.
+    pub failures: BTreeMap<String, String>,
+}
+
+impl HostFacts {
+    /// Takes the model or runtime that other facts have at a path.
+    pub fn copy_from(&mut self, other: &HostFacts, path: &str) {
+        self.models.extend(other.models.get(path).map(|digest| (path.into(), digest.clone())));
+        self.runtimes.extend(other.runtimes.get(path).map(|facts| (path.into(), facts.clone())));
+    }
+}
+
+impl Inventory {
+    /// Takes what could not be read now from earlier facts: a disk that is not mounted changes no model.
+    pub fn fall_back_on(&mut self, earlier: &HostFacts) {
+        self.failures.keys().for_each(|path| self.facts.copy_from(earlier, path));
+    }
+
+    /// Takes what another inventory found at a path, or why it found nothing.
+    pub fn copy_from(&mut self, other: &Inventory, path: &str) {
+        self.facts.copy_from(&other.facts, path);
+        self.failures.extend(other.failures.get(path).map(|cause| (path.into(), cause.clone())));
+    }
+}

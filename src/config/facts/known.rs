@@ -1,0 +1,229 @@
+//! Gathers what can be known without contacting a host: the lock, files in the fleet's folder, and this machine.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{DetectedGpu, Gap, HostFacts, Inventory, Lock, Measurement, PinnedModel};
+use crate::base::text;
+use crate::base::units::MIB;
+use crate::config::{DeclaredGpu, Fleet, Host, Profile, Runtime, Span, is_host_path};
+use crate::estimate::cards;
+use crate::estimate::cards::Card;
+use crate::llama::gguf::Digest;
+use crate::llama::remote::is_remote;
+use crate::llama::{Build, FileRole};
+
+/// The machine that a command runs on. It has the fleet's folder, and is every host that has no `ssh`.
+pub trait Machine {
+    fn help_file(&mut self, path: &str) -> Result<Arc<Build>, String>;
+    fn shipped_file(&mut self, path: &str) -> Result<String, String>;
+    /// An inventory that has the profile's runtime, or why it could not be read.
+    fn runtime(&mut self, profile: &Profile) -> &Inventory;
+    /// The same for a model.
+    fn model(&mut self, path: &str) -> &Inventory;
+    fn gpus(&mut self) -> Vec<DetectedGpu>;
+    fn ram_mib(&mut self) -> u64;
+}
+
+#[derive(Default)]
+pub struct Facts {
+    hosts: BTreeMap<String, KnownHost>,
+    pinned: BTreeMap<String, PinnedModel>,
+    help_files: BTreeMap<String, Result<Arc<Build>, String>>,
+    shipped: BTreeMap<String, Result<String, String>>,
+}
+
+pub struct KnownHost {
+    pub gpus: Result<Vec<Gpu>, Gap>,
+    pub ram: Option<u64>,
+    pub measurements: BTreeMap<String, Measurement>,
+    inventory: Inventory,
+}
+
+/// A card of a host, with what the host's entry keeps back of it.
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    pub card: Card,
+    pub other_use: u64,
+    pub headroom: u64,
+    pub span: Span,
+}
+
+impl Facts {
+    /// `live` has the hosts that were just asked, whose answers replace the lock's.
+    pub fn gather(
+        fleet: &Fleet,
+        lock: &Lock,
+        mut live: BTreeMap<String, Inventory>,
+        machine: &mut dyn Machine,
+    ) -> Facts {
+        let mut facts = Facts { pinned: lock.pinned.clone(), ..Facts::default() };
+        for host in &fleet.hosts {
+            let fresh = live.remove(&host.name);
+            let is_here = fresh.is_none() && lock.is_this_machine(host);
+            let locked = || lock.hosts.get(&host.name).map(|locked| locked.facts.clone()).unwrap_or_default();
+            let mut inventory = fresh.unwrap_or_else(|| Inventory { facts: locked(), failures: BTreeMap::new() });
+            for profile in fleet.profiles.iter().filter(|profile| profile.host.name == host.name) {
+                facts.gather_for(profile, &mut inventory, machine, is_here);
+            }
+            if is_here {
+                fill_in_hardware(host, &mut inventory.facts, machine);
+            }
+            let ram = host.ram.or(inventory.facts.ram_mib.map(|mib| mib.saturating_mul(MIB)));
+            let measurements =
+                lock.hosts.get(&host.name).map(|locked| locked.measurements_for(&inventory.facts)).unwrap_or_default();
+            let gpus = gpus_of(host, &inventory.facts).map(|gpus| corrected(gpus, &measurements));
+            facts.hosts.insert(host.name.clone(), KnownHost { gpus, ram, measurements, inventory });
+        }
+        facts
+    }
+
+    fn gather_for(&mut self, profile: &Profile, inventory: &mut Inventory, machine: &mut dyn Machine, is_here: bool) {
+        let runtime = &profile.runtime;
+        match &runtime.help_file {
+            _ if inventory.facts.runtimes.contains_key(&runtime.bin) => {}
+            Some(file) => {
+                self.help_files.entry(file.clone()).or_insert_with(|| machine.help_file(file));
+            }
+            None if is_here => inventory.copy_from(machine.runtime(profile), &runtime.bin),
+            None => {}
+        }
+        let build = self.build_in(inventory, &profile.host, runtime).ok();
+        let settings = profile.resolve(build.as_deref(), &[]).effective;
+        for (_, role, path) in settings.files().filter(|(.., path)| !is_remote(path)) {
+            if role == FileRole::Gguf && is_here && !inventory.facts.models.contains_key(path) {
+                inventory.copy_from(machine.model(path), path);
+            } else if role == FileRole::Shipped && !is_host_path(path) {
+                self.shipped.entry(path.into()).or_insert_with(|| machine.shipped_file(path));
+            }
+        }
+    }
+
+    /// # Panics
+    /// If the host is not of the fleet that these facts were gathered for.
+    pub fn host(&self, host: &Host) -> &KnownHost {
+        &self.hosts[&host.name]
+    }
+
+    pub fn build(&self, host: &Host, runtime: &Runtime) -> Result<Arc<Build>, Gap> {
+        self.build_in(&self.host(host).inventory, host, runtime)
+    }
+
+    fn build_in(&self, inventory: &Inventory, host: &Host, runtime: &Runtime) -> Result<Arc<Build>, Gap> {
+        if let Some(facts) = inventory.facts.runtimes.get(&runtime.bin) {
+            return Ok(facts.build.clone());
+        }
+        if let Some(saved) = runtime.help_file.as_ref().and_then(|file| self.help_files.get(file)) {
+            let cure = "save `llama-server --help` there, or remove `help_file`";
+            return saved.clone().map_err(|cause| Gap::fault(runtime.place("help_file"), cause, cure));
+        }
+        let (message, cure) = match inventory.failures.get(&runtime.bin) {
+            Some(cause) => (cause.clone(), format!("mend what `fleet doctor` finds and {}", lock_command(host))),
+            None => (
+                format!("the flags of runtime `{}` on {} are not in the lock", runtime.name, host.name),
+                lock_command(host),
+            ),
+        };
+        Err(Gap::unknown(runtime.place("bin"), message, format!("{cure}, or give the runtime a `help_file`")))
+    }
+
+    /// `span` is the place that names the file.
+    pub fn model(&self, host: &Host, path: &str, span: &Span) -> Result<&Digest, Gap> {
+        if is_remote(path) {
+            return Ok(&self.pinned(path, span)?.digest);
+        }
+        let inventory = &self.host(host).inventory;
+        inventory.facts.models.get(path).map(Arc::as_ref).ok_or_else(|| match inventory.failures.get(path) {
+            Some(cause) => Gap::unknown(span, cause.clone(), format!("put the file on {}, or name another", host.name)),
+            None => {
+                let near = text::closest(path, inventory.facts.models.keys().map(String::as_str));
+                let hint = near.map(|near| format!("; it has {near}")).unwrap_or_default();
+                Gap::unknown(span, format!("{path} on {} is not in the lock", host.name), lock_command(host) + &hint)
+            }
+        })
+    }
+
+    pub fn pinned(&self, name: &str, span: &Span) -> Result<&PinnedModel, Gap> {
+        self.pinned
+            .get(name)
+            .ok_or_else(|| Gap::unknown(span, format!("{name} is not pinned in the lock"), "run `fleet lock`"))
+    }
+
+    /// The text of a file in the fleet's folder that goes to the host with a server.
+    pub fn shipped(&self, path: &str, span: &Span) -> Result<&str, Gap> {
+        let cure = "a relative path starts at the folder of fleet.yaml; a file on the host needs an absolute one";
+        let cause = match self.shipped.get(path) {
+            Some(Ok(text)) => return Ok(text),
+            Some(Err(cause)) => cause,
+            None => "it was not read",
+        };
+        Err(Gap::fault(span, format!("cannot read {path}: {cause}"), cure))
+    }
+}
+
+/// Gives each card the highest overhead that a server measured on it implies.
+fn corrected(mut gpus: Vec<Gpu>, measurements: &BTreeMap<String, Measurement>) -> Vec<Gpu> {
+    for (index, gpu) in gpus.iter_mut().enumerate() {
+        let on_card = measurements.values().filter_map(|measurement| measurement.gpus.get(&index));
+        if let Some(mib) =
+            on_card.filter(|measured| measured.card == gpu.card.name).map(|measured| measured.overhead_mib).max()
+        {
+            gpu.card.overhead = mib.saturating_mul(MIB).min(gpu.card.total);
+        }
+    }
+    gpus
+}
+
+fn lock_command(host: &Host) -> String {
+    format!("run `fleet lock --host {}`", host.name)
+}
+
+/// Loading a GPU driver is slow, so it is done only for what nothing else supplies.
+fn fill_in_hardware(host: &Host, facts: &mut HostFacts, machine: &mut dyn Machine) {
+    let is_described = |gpu: &DeclaredGpu| gpu.card.is_some() || gpu.memory.is_some();
+    if facts.gpus.is_none() && !host.gpus.as_ref().is_some_and(|gpus| gpus.iter().all(is_described)) {
+        facts.gpus = Some(machine.gpus());
+    }
+    facts.ram_mib.get_or_insert_with(|| machine.ram_mib());
+}
+
+/// A host's cards: as it declares them, and otherwise as they were detected.
+pub fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Gpu>, Gap> {
+    let unknown = |span: &Span, what: String| {
+        Gap::unknown(
+            span,
+            format!("{what} not in the lock"),
+            format!("{}, or declare `card` or `memory` under `gpus`", lock_command(host)),
+        )
+    };
+    if !host.has_valid_hardware() {
+        return Err(Gap::reported(host.place("gpus"), format!("the cards or RAM of {} have errors", host.name)));
+    }
+    let Some(declared) = &host.gpus else {
+        let detected = facts
+            .gpus
+            .as_ref()
+            .ok_or_else(|| unknown(host.place("gpus"), format!("the cards of {} are", host.name)))?;
+        let (other_use, headroom, span) = (0, DeclaredGpu::DEFAULT_HEADROOM, host.place("gpus"));
+        return Ok(detected
+            .iter()
+            .map(|gpu| Gpu { card: gpu.card(), other_use, headroom, span: span.clone() })
+            .collect());
+    };
+    let gpu = |(index, gpu): (usize, &DeclaredGpu)| {
+        let detected = facts.gpus.as_ref().and_then(|gpus| gpus.get(index));
+        let card = match (&gpu.card, gpu.memory) {
+            (Some(name), Some(memory)) => Card::detected(name, memory, None),
+            (Some(name), None) => cards::find(name)
+                .map_err(|error| Gap::fault(&gpu.span, error.to_string(), "correct `card`, or set `memory`"))?,
+            (None, Some(memory)) => {
+                detected.map_or_else(|| Card::of_memory(memory), |real| real.card().limited_to(memory))
+            }
+            (None, None) => {
+                detected.ok_or_else(|| unknown(&gpu.span, format!("card {index} of {} is", host.name)))?.card()
+            }
+        };
+        Ok(Gpu { card, other_use: gpu.other_use, headroom: gpu.headroom, span: gpu.span.clone() })
+    };
+    declared.iter().enumerate().map(gpu).collect()
+}

@@ -1,0 +1,197 @@
+//! `fleet.lock`: facts read from hosts, kept so that checks need no GPU, weights or network. A stored format.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{HostFacts, Measurement, PinnedModel, json};
+use crate::base::machine::machine_name;
+use crate::base::{files, text};
+use crate::config::folder::shown;
+use crate::config::{Fleet, Host, Site};
+
+const VERSION: u32 = 1;
+const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lock {
+    version: u32,
+    pub hosts: BTreeMap<String, LockedHost>,
+    /// By the name that profiles give the model.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pinned: BTreeMap<String, PinnedModel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LockedHost {
+    /// For a host without `ssh`, its host name, so that another machine with this checkout is not taken for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
+    pub access: Access,
+    /// By the server's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub measurements: BTreeMap<String, Measurement>,
+    pub facts: HostFacts,
+}
+
+/// How to reach a fleet on a host. The lock keeps it, so that a host deleted from the YAML can still be taken down.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ssh: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ssh_args: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    pub site: Site,
+}
+
+impl Access {
+    pub fn of(fleet: &Fleet, host: &Host) -> Access {
+        let site = Site { fleet: fleet.name.clone(), manager: host.systemd, state_dir: host.state_dir.clone() };
+        Access { ssh: host.ssh.clone(), ssh_args: host.ssh_args.clone(), agent: host.agent.clone(), site }
+    }
+
+    /// The site as its host should be told it.
+    pub fn site(&self, fleet: &Fleet) -> Site {
+        Site { state_dir: fleet.host_path(&self.site.state_dir), ..self.site.clone() }
+    }
+}
+
+impl Default for Lock {
+    fn default() -> Lock {
+        Lock { version: VERSION, hosts: BTreeMap::new(), pinned: BTreeMap::new() }
+    }
+}
+
+impl Lock {
+    pub fn path(folder: &Path) -> PathBuf {
+        folder.join("fleet.lock")
+    }
+
+    /// An empty lock if there is no file.
+    pub fn read(folder: &Path) -> Result<Lock> {
+        let path = Lock::path(folder);
+        match text::read(&path, MAX_BYTES) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Lock::default()),
+            text => text
+                .map_err(Into::into)
+                .and_then(|text| Lock::parse(&text))
+                .with_context(|| format!("cannot use {}", shown(&path))),
+        }
+    }
+
+    fn parse(text: &str) -> Result<Lock> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        const CURE: &str = "restore it from version control, or delete it and run `fleet lock`";
+        let parsed = serde_json::from_str::<Lock>(text);
+        let version = parsed
+            .as_ref()
+            .map(|lock| lock.version)
+            .or_else(|_| serde_json::from_str(text).map(|found: Versioned| found.version));
+        match (parsed, version) {
+            (_, Ok(version)) if version > VERSION => {
+                bail!("its format is {version}, and this release reads {VERSION}; upgrade fleet")
+            }
+            (Ok(lock), _) => Ok(lock),
+            _ if text.lines().any(|line| line.starts_with("<<<<<<<")) => {
+                bail!("it holds a merge conflict; take either side, then run `fleet lock`")
+            }
+            (Err(error), _) => bail!("it is damaged ({error}); {CURE}"),
+        }
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        let text = json::to_diffable(&serde_json::to_value(self)?);
+        files::write_durably(&Lock::path(folder), text.as_bytes(), files::PUBLIC)
+    }
+
+    /// The other machine that a host without `ssh` was locked on, if it was not this one.
+    pub fn other_machine(&self, host: &str) -> Option<&str> {
+        self.hosts.get(host)?.machine.as_deref().filter(|machine| *machine != machine_name())
+    }
+
+    pub fn is_this_machine(&self, host: &Host) -> bool {
+        host.ssh.is_none() && host.is_reachable_as_written() && self.other_machine(&host.name).is_none()
+    }
+
+    /// What was measured with other weights under the same name no longer holds.
+    pub fn pin(&mut self, name: String, model: PinnedModel) {
+        if self.pinned.get(&name).is_none_or(|old| !old.has_same_content(&model)) {
+            for host in self.hosts.values_mut() {
+                host.measurements.retain(|_, measurement| !measurement.models.contains(&name));
+            }
+        }
+        self.pinned.insert(name, model);
+    }
+
+    /// Records fresh facts about a host, and returns what differs from before, in words.
+    pub fn record(&mut self, name: &str, access: Access, mut facts: HostFacts) -> Vec<String> {
+        let old = self.hosts.remove(name);
+        let changes = old.as_ref().map_or_else(|| vec!["is new".into()], |old| old.differences(&access, &facts));
+        let measurements = old.as_ref().map(|old| old.measurements_for(&facts)).unwrap_or_default();
+        if let Some(old) = old.filter(|old| old.has_same_ram(&facts)) {
+            facts.ram_mib = old.facts.ram_mib;
+        }
+        self.hosts.insert(
+            name.into(),
+            LockedHost { machine: access.ssh.is_none().then(machine_name), access, measurements, facts },
+        );
+        changes
+    }
+}
+
+impl LockedHost {
+    /// How the host differs now, each as a phrase that follows its name.
+    pub fn differences(&self, access: &Access, now: &HostFacts) -> Vec<String> {
+        let parts = [
+            (self.access != *access, "is reached or managed differently"),
+            (!self.has_same_ram(now), "has a different amount of RAM"),
+            (self.facts.gpus != now.gpus, "has different cards"),
+        ];
+        let changed = parts.into_iter().filter(|(differs, _)| *differs).map(|(_, text)| text.to_owned());
+        let runtimes = entry_differences("runtime", &self.facts.runtimes, &now.runtimes);
+        changed.chain(runtimes).chain(entry_differences("model", &self.facts.models, &now.models)).collect()
+    }
+
+    /// The measurements that still hold for the host as it is now.
+    pub fn measurements_for(&self, now: &HostFacts) -> BTreeMap<String, Measurement> {
+        let mut measurements = self.measurements.clone();
+        measurements.retain(|_, measurement| measurement.still_holds(&self.facts, now));
+        measurements
+    }
+
+    /// The kernel's count of RAM moves by a few MiB from one boot to the next.
+    fn has_same_ram(&self, now: &HostFacts) -> bool {
+        self.facts.ram_mib.zip(now.ram_mib).is_some_and(|(before, now)| before.abs_diff(now) <= before / 200)
+    }
+}
+
+fn entry_differences<T: PartialEq>(noun: &str, old: &BTreeMap<String, T>, new: &BTreeMap<String, T>) -> Vec<String> {
+    let differing = new.iter().filter_map(|(path, entry)| match old.get(path) {
+        None => Some(format!("has a new {noun}, {path}")),
+        Some(before) => (before != entry).then(|| format!("has a changed {noun}, {path}")),
+    });
+    let dropped =
+        old.keys().filter(|path| !new.contains_key(*path)).map(|path| format!("no longer needs the {noun} {path}"));
+    differing.chain(dropped).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_that_cannot_be_used_says_why() {
+        let cause = |text| Lock::parse(text).unwrap_err().to_string();
+        assert!(cause(r#"{"version": 2, "hosts": []}"#).contains("upgrade fleet"));
+        assert!(cause(r#"{"version": 2, "hosts": {}}"#).contains("upgrade fleet"));
+        assert!(cause("{\n<<<<<<< HEAD\n").contains("merge conflict"));
+        assert!(cause("").contains("damaged"));
+    }
+}

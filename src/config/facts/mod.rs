@@ -1,0 +1,16 @@
+//! What is known about hosts, runtimes and models, and the lock that keeps it.
+
+mod instance;
+mod inventory;
+pub mod json;
+mod known;
+mod lock;
+mod measurement;
+mod pinned;
+
+pub use instance::{Gap, GapKind, Instance};
+pub use inventory::{DetectedGpu, HostFacts, Inventory, RuntimeFacts};
+pub use known::{Facts, Gpu, KnownHost, Machine, gpus_of};
+pub use lock::{Access, Lock, LockedHost};
+pub use measurement::{MeasuredCard, Measurement};
+pub use pinned::{PinnedModel, remote_names};

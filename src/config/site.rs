@@ -1,0 +1,52 @@
+//! A fleet's place on a host. The lock, a host's state and the boot unit hold it, so it is a stored format.
+
+use serde::{Deserialize, Serialize};
+
+/// What keeps supervisors running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Manager {
+    User,
+    System,
+    None,
+}
+
+impl Manager {
+    pub fn default_state_dir(self, fleet: &str) -> String {
+        format!("{}/llama-fleet/{fleet}", if self == Manager::System { "/var/lib" } else { "~/.local/state" })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Manager::User => "user",
+            Manager::System => "system",
+            Manager::None => "none",
+        }
+    }
+}
+
+/// One fleet's place on one host. As arguments, it is part of the boot unit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct Site {
+    #[arg(long = "name", id = "fleet_name")]
+    pub fleet: String,
+    #[arg(long = "systemd")]
+    pub manager: Manager,
+    /// May start with `~`.
+    #[arg(long)]
+    pub state_dir: String,
+}
+
+impl Site {
+    /// The directive that says whose a unit is. systemd ignores those that start with `X-`.
+    pub const MARKER: &str = "X-Fleet";
+
+    /// The fleet that a unit's text says it belongs to.
+    pub fn owner_of(unit: &str) -> Option<&str> {
+        unit.lines().find_map(|line| line.strip_prefix(Site::MARKER)?.strip_prefix('='))
+    }
+
+    pub fn boot_unit_name(&self) -> String {
+        format!("llama-fleet-{}.service", self.fleet)
+    }
+}

@@ -1,0 +1,134 @@
+//! A whole fleet with its estimates: each server's memory, and each host's total. Nothing here does I/O.
+
+mod measured;
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+
+use crate::config::facts::{Facts, Gap, Gpu, Instance};
+use crate::config::{Fleet, Host, Profile};
+use crate::estimate;
+use crate::estimate::{Capacity, Estimate, Ledger, Workload};
+use crate::llama::Key;
+use crate::llama::argv::Meaning;
+
+pub struct Survey<'a> {
+    pub fleet: &'a Fleet,
+    pub facts: &'a Facts,
+    /// In the order of their names.
+    pub servers: Vec<Server<'a>>,
+    ledgers: BTreeMap<&'a str, Ledger>,
+}
+
+pub struct Server<'a> {
+    pub instance: Instance<'a>,
+    pub estimate: Result<Estimate, Gap>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(fleet: &'a Fleet, facts: &'a Facts) -> Survey<'a> {
+        Survey::of(fleet, facts, fleet.profiles.iter().map(|profile| Server::new(profile, facts)).collect())
+    }
+
+    fn of(fleet: &'a Fleet, facts: &'a Facts, servers: Vec<Server<'a>>) -> Survey<'a> {
+        let empty = |host: &Host| {
+            let known = facts.host(host);
+            Ledger::new(known.gpus.iter().flatten().map(capacity), known.ram)
+        };
+        let mut ledgers: BTreeMap<&str, Ledger> =
+            fleet.hosts.iter().map(|host| (host.name.as_str(), empty(host))).collect();
+        for server in servers.iter().filter(|server| server.profile.is_running) {
+            if let (Ok(estimate), Ok(gpus), Some(ledger)) =
+                (&server.estimate, &server.gpus, ledgers.get_mut(server.profile.host.name.as_str()))
+            {
+                ledger.charge(server.name(), estimate, gpus);
+            }
+        }
+        Survey { fleet, facts, servers, ledgers }
+    }
+
+    pub fn server(&self, name: &str) -> Option<&Server<'a>> {
+        self.servers.binary_search_by_key(&name, |server| server.name()).ok().map(|index| &self.servers[index])
+    }
+
+    pub fn on_host(&self, host: &Host) -> impl Iterator<Item = &Server<'a>> {
+        self.servers.iter().filter(move |server| server.profile.host.name == host.name)
+    }
+
+    /// The running servers of a host that could be estimated.
+    ///
+    /// # Panics
+    /// If the host is not of this fleet.
+    pub fn ledger(&self, host: &Host) -> &Ledger {
+        &self.ledgers[host.name.as_str()]
+    }
+
+    /// One host as it would be with this server in the place of its namesake. Other hosts' servers are left out.
+    pub fn with<'b>(&'b self, server: Server<'b>) -> Survey<'b> {
+        let (name, host) = (server.name(), &server.profile.host);
+        let copy = |other: &Server<'b>| Server {
+            instance: Instance::new(other.profile, other.facts),
+            estimate: other.estimate.clone(),
+        };
+        let neighbours = self.on_host(host).filter(|other| other.name() != name);
+        let mut servers: Vec<Server> = neighbours.map(copy).chain([server]).collect();
+        servers.sort_by_key(|server| server.name());
+        Survey::of(self.fleet, self.facts, servers)
+    }
+}
+
+fn capacity(gpu: &Gpu) -> Capacity {
+    Capacity { card: gpu.card.clone(), other_use: gpu.other_use, headroom: gpu.headroom }
+}
+
+impl<'a> Server<'a> {
+    pub fn new(profile: &'a Profile, facts: &'a Facts) -> Server<'a> {
+        let instance = Instance::new(profile, facts);
+        let estimate = with_workload(&instance, estimate::estimate).and_then(|estimate| {
+            let at = |error: &estimate::Error| instance.place(error.key().unwrap_or(Key::Model));
+            estimate.map_err(|error| {
+                Gap::fault(at(&error), error.to_string(), "correct it, so that its memory can be estimated")
+            })
+        });
+        Server { estimate: estimate.map(|estimate| measured::prefer(estimate, &instance)), instance }
+    }
+
+    pub fn with_workload<T>(&self, act: impl FnOnce(&Workload) -> T) -> Result<T, Gap> {
+        with_workload(&self.instance, act)
+    }
+}
+
+impl<'a> Deref for Server<'a> {
+    type Target = Instance<'a>;
+
+    fn deref(&self) -> &Instance<'a> {
+        &self.instance
+    }
+}
+
+/// A workload borrows lists that are made here, so it is lent to a closure.
+pub fn with_workload<T>(instance: &Instance, act: impl FnOnce(&Workload) -> T) -> Result<T, Gap> {
+    let (profile, resolved) = (instance.profile, &instance.resolved);
+    let mut meanings = resolved
+        .arguments
+        .iter()
+        .map(|argument| &argument.meaning)
+        .chain(resolved.variables.iter().map(|(_, meaning)| meaning));
+    if !profile.is_whole || meanings.any(|meaning| matches!(meaning, Meaning::Invalid(_))) {
+        return Err(Gap::reported(profile.start(), format!("profile `{}` has errors", profile.name)));
+    }
+    let cards: Vec<_> = instance.cards()?.into_iter().map(|gpu| &gpu.card).collect();
+    let model = instance.model()?;
+    let loras = [instance.digests(Key::Lora)?, instance.digests(Key::LoraScaled)?].concat();
+    Ok(act(&Workload {
+        build: instance.build.as_deref().ok(),
+        backend: profile.runtime.backend,
+        cache_types: &profile.runtime.cache_types,
+        draft: instance.digest(Key::DraftModel)?,
+        projector: instance.digest(Key::Mmproj)?,
+        loras: &loras,
+        extra_gpu: &profile.extra_memory.gpus,
+        extra_ram: profile.extra_memory.ram,
+        ..Workload::new(instance.settings(), model, &cards)
+    }))
+}

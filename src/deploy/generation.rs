@@ -1,0 +1,163 @@
+//! What is deployed on a host.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Download, Launch, Pins};
+use crate::config::Manager;
+
+/// The host's record of one fleet. Writing it commits a change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    pub format: u32,
+    pub fleet: String,
+    pub manager: Manager,
+    /// Grows with every commit, so that a plan made before one is refused.
+    pub serial: u64,
+    /// The generation in force; 0 for none.
+    pub generation: u64,
+    /// Servers that `fleet stop` holds down.
+    pub held: BTreeSet<String>,
+    /// Units stopped for a profile's `replaces`.
+    pub retired: BTreeMap<String, Retired>,
+}
+
+/// How someone else's unit was, before it gave up its place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Retired {
+    pub was_enabled: bool,
+    pub was_active: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Generation {
+    pub number: u64,
+    pub run: Run,
+    pub servers: BTreeMap<String, Server>,
+    /// The unit that starts the servers at boot; none without systemd.
+    pub boot_unit: Option<String>,
+    /// The files that each server was verified with.
+    pub stamps: BTreeMap<String, Stamps>,
+    pub pins: Pins,
+}
+
+/// One command's change, under the same id on every host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    /// Such as `apply` or `rollback`.
+    pub command: String,
+    /// Seconds since 1970.
+    pub time: u64,
+    /// `user@machine` of the controller.
+    pub user: String,
+    pub commit: Option<String>,
+    /// Whether the fleet's folder differed from that commit.
+    pub is_dirty: bool,
+}
+
+impl Run {
+    /// What a host calls its own start of the servers.
+    pub const BOOT: &str = "boot";
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`fleet {}` by {} (run {})", self.command, self.user, self.id)
+    }
+}
+
+/// A profile, resolved into all that a host needs to run and verify it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Server {
+    pub is_running: bool,
+    pub launch: Launch,
+    pub unit: Option<String>,
+    /// Shipped files, by their path under the state folder's `files`.
+    pub files: BTreeMap<String, String>,
+    pub inputs: Vec<Input>,
+    /// The inputs that are fetched from elsewhere.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub downloads: Vec<Download>,
+    pub expect: Expect,
+    pub bind: String,
+    pub port: u16,
+    pub url: String,
+    /// By card index. Empty when it uses none.
+    pub shares: BTreeMap<usize, Share>,
+    /// What it must have of RAM, and the mapped weights that it would like there too.
+    pub ram_mib: u64,
+    pub mapped_mib: u64,
+    pub replaces: Option<String>,
+    pub allows_config_ini: bool,
+}
+
+/// A server's estimated memory on one card.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub peak_mib: u64,
+    pub budget_mib: u64,
+}
+
+/// A file on the host that a server needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub kind: InputKind,
+    pub path: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InputKind {
+    Program,
+    Data,
+    ApiKeys,
+    Secret,
+}
+
+/// What a new server must show before a change stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expect {
+    pub alias: String,
+    pub slots: u64,
+    /// Unknown when the model could not be estimated.
+    pub ctx_per_slot: Option<u64>,
+    pub is_speculative: bool,
+    pub service: Service,
+    pub prompt: Option<String>,
+    pub answer: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Service {
+    Completion,
+    Embedding,
+    Rerank,
+}
+
+/// Tells that a file was replaced, without reading it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub size: u64,
+    pub modified_ns: i64,
+    pub inode: u64,
+}
+
+/// By path: a server's inputs as it names them, and its program's libraries.
+pub type Stamps = BTreeMap<String, Stamp>;
+
+impl Server {
+    /// Whether a running process of one is a running process of the other.
+    pub fn runs_like(&self, other: &Server) -> bool {
+        self.launch == other.launch && self.unit == other.unit
+    }
+
+    pub fn is_secret(&self, path: &str) -> bool {
+        self.inputs
+            .iter()
+            .any(|input| input.path == path && matches!(input.kind, InputKind::ApiKeys | InputKind::Secret))
+    }
+}

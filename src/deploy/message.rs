@@ -1,0 +1,112 @@
+//! The conversation with an agent: one JSON value a line, on its stdin and stdout.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Download, Event, FetchQuery, Server, Transaction, Transfer};
+use crate::base::machine::{expand_home, expand_variable};
+use crate::config::Site;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// Answered with what a first fleet can be made of.
+    Discover(DiscoveryQuery),
+    /// Answered with the facts that a lock holds.
+    Inventory(InventoryQuery),
+    /// Answered with `Observed`.
+    Observe { site: Site, wanted: BTreeMap<String, Server> },
+    /// Answered with `Shortfall`.
+    Shortfall { site: Site, downloads: Vec<Download> },
+    /// Answered with transfers, and then nothing.
+    Fetch(FetchQuery),
+    /// Answered with events, and then an `Outcome`.
+    Transact(Box<Transaction>),
+    /// Answered with `History`.
+    History(Site),
+    /// Answered with log lines, and then nothing.
+    Logs(LogQuery),
+    /// Answered with a list of `Checkup`.
+    Doctor { site: Site, runtimes: Vec<RuntimeQuery>, locked_mib: u64 },
+    /// Answered with a list of `RunningServer`.
+    Running,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DiscoveryQuery {
+    /// Where the agent was put for the question.
+    pub site: Site,
+    /// Where system units would have theirs.
+    pub system_state_dir: String,
+    /// Where to look for llama-server and for models, in place of the usual folders.
+    pub bin: Option<String>,
+    pub models: Vec<String>,
+    /// What llama-server is run with.
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InventoryQuery {
+    pub site: Site,
+    /// Whether facts about files that have not changed may come from an earlier reading.
+    pub may_remember: bool,
+    /// By the name to answer under, the path to read.
+    pub models: BTreeMap<String, String>,
+    pub runtimes: BTreeMap<String, RuntimeQuery>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RuntimeQuery {
+    pub bin: String,
+    pub backend: String,
+    pub env: BTreeMap<String, String>,
+}
+
+impl RuntimeQuery {
+    /// The binary and its environment, with `~` expanded.
+    pub fn on_host(&self, home: &str) -> (String, BTreeMap<String, String>) {
+        let env = self.env.iter().map(|(name, value)| (name.clone(), expand_variable(name, value, home)));
+        (expand_home(&self.bin, home), env.collect())
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LogQuery {
+    pub site: Site,
+    pub servers: Vec<String>,
+    /// The most lines to send from before now.
+    pub lines: Option<usize>,
+    /// Seconds since 1970.
+    pub since: Option<u64>,
+    pub follow: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogLine {
+    /// Microseconds since 1970.
+    pub time_us: u64,
+    pub server: String,
+    /// As in syslog: 3 is an error, 4 a warning and 6 information.
+    pub priority: u8,
+    pub text: String,
+}
+
+/// An agent's first line. Its form never changes, so that any two releases can tell that they differ.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub fleet_protocol: u32,
+    pub version: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message<T> {
+    Event(Event),
+    Transfer(Transfer),
+    Log(LogLine),
+    /// The lines from before now have all been sent.
+    CaughtUp,
+    Reply(T),
+    Error(String),
+}

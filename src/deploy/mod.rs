@@ -1,0 +1,73 @@
+//! What crosses to a host, or is stored there.
+//!
+//! `Launch`, `Generation`, `State`, `Pins` and `Status` are stored formats: a later release must read what this
+//! one wrote. Add fields with defaults, and raise `STATE_FORMAT` when an older release could misread the result.
+
+mod discovery;
+mod download;
+mod generation;
+mod launch;
+mod layout;
+mod message;
+mod observed;
+pub mod plan;
+mod query;
+mod status;
+mod transaction;
+mod trial;
+
+pub use discovery::{Discovery, FoundRuntime};
+pub use download::{Download, FetchQuery, Shortfall, Token, Transfer};
+pub use generation::{
+    Expect, Generation, Input, InputKind, Retired, Run, Server, Service, Share, Stamp, Stamps, State,
+};
+pub use launch::{Launch, Pins};
+pub use layout::{Layout, unit_name};
+pub use message::{DiscoveryQuery, Greeting, InventoryQuery, LogLine, LogQuery, Message, Request, RuntimeQuery};
+pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle, RunningServer};
+pub use query::{query_for, runtime_query};
+pub use status::{ProcessId, ServerState, Status};
+pub use transaction::{Change, Event, Outcome, Step, Transaction};
+pub use trial::{Load, Measured, Prompt, Sample, Sweep, Trial};
+
+/// The version of the messages between controller and agent.
+pub const PROTOCOL: u32 = 1;
+/// The version of what is stored on a host.
+pub const STATE_FORMAT: u32 = 1;
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The supervisor's exit status once it has given up, which tells systemd not to start it again.
+pub const EXIT_GAVE_UP: u8 = 78;
+
+/// The largest file that a key or another secret is read from.
+pub const MAX_SECRET_BYTES: u64 = 1 << 20;
+
+/// Names a binary by its version and content, so that it is uploaded once.
+pub fn binary_id(bytes: &[u8]) -> String {
+    use sha2::Digest;
+    format!("{VERSION}+{}", hex::encode(&sha2::Sha256::digest(bytes)[..8]))
+}
+
+/// Whether a host that has the binary `installed` should get `ours`. A newer version is never replaced.
+pub fn should_replace(installed: &str, ours: &str) -> bool {
+    let version =
+        |id: &str| id.split(['.', '+', '-']).take(3).map(|part| part.parse().unwrap_or(0)).collect::<Vec<u64>>();
+    installed != ours && version(installed) <= version(ours)
+}
+
+/// The paths whose stamps differ, or that only `before` has.
+pub fn changed_paths<'a>(before: &'a Stamps, now: &'a Stamps) -> impl Iterator<Item = &'a String> {
+    before.iter().filter(|(path, stamp)| now.get(*path) != Some(stamp)).map(|(path, _)| path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_binary_is_never_downgraded() {
+        assert!(should_replace("", "0.1.0+aa") && should_replace("0.9.0+aa", "0.10.0+bb"));
+        assert!(should_replace("0.1.0+aa", "0.1.0+bb"));
+        assert!(!should_replace("0.1.0+aa", "0.1.0+aa") && !should_replace("0.10.0+aa", "0.9.0+bb"));
+    }
+}

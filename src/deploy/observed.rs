@@ -1,0 +1,152 @@
+//! What an agent finds on its host.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Generation, Outcome, Pins, Run, Server, ServerState, Stamps, Status, Trial};
+use crate::config::Manager;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Observed {
+    /// The host's clock, in seconds since 1970.
+    pub time: u64,
+    pub serial: u64,
+    /// What the deployed servers run under, if there are any.
+    pub manager: Option<Manager>,
+    pub generation: Option<Generation>,
+    pub held: BTreeSet<String>,
+    /// Each server of the generation.
+    pub servers: BTreeMap<String, LiveServer>,
+    /// Whether the boot unit is not as the generation has it, or is not enabled.
+    pub has_boot_drift: bool,
+    /// The files of the wanted servers, as they are now.
+    pub wanted_stamps: BTreeMap<String, Stamps>,
+    /// What would stop a wanted server from starting.
+    pub obstacles: Vec<Obstacle>,
+    /// The units named under `replaces` that are still running or enabled.
+    pub replaceable: BTreeSet<String>,
+    pub pins: Pins,
+    /// By card index, where the driver can be asked.
+    pub cards: BTreeMap<usize, CardUse>,
+    /// The account whose user units die at logout, if lingering is off.
+    pub not_lingering: Option<String>,
+    /// The change that is being made now.
+    pub busy_with: Option<Run>,
+    /// A change that died before it could commit or undo.
+    pub interrupted: Option<Run>,
+    /// A loopback port that nothing listens on, and that no client would try. It is sought only for wanted servers.
+    pub spare_port: Option<u16>,
+}
+
+impl Observed {
+    pub fn deployed(&self, name: &str) -> Option<&Server> {
+        self.generation.as_ref()?.servers.get(name)
+    }
+
+    pub fn deployed_servers(&self) -> BTreeMap<String, Server> {
+        self.generation.as_ref().map(|generation| generation.servers.clone()).unwrap_or_default()
+    }
+
+    pub fn is_up(&self, name: &str) -> bool {
+        self.servers.get(name).is_some_and(|live| live.state.is_up())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LiveServer {
+    pub state: ServerState,
+    pub status: Option<Status>,
+    /// Ways in which its unit or process is not what was deployed.
+    pub drift: Vec<String>,
+    /// Files that have been replaced or removed since it was verified.
+    pub changed_files: Vec<String>,
+    /// Drop-ins that someone else added. They are reported, and never removed.
+    pub drop_ins: Vec<String>,
+    /// What the driver reports for it, by card index.
+    pub used_mib: BTreeMap<usize, u64>,
+    pub resident_mib: Option<u64>,
+    /// The part of that which is not mapped from files.
+    pub private_mib: Option<u64>,
+}
+
+#[cfg(test)]
+impl LiveServer {
+    pub fn in_state(state: ServerState) -> LiveServer {
+        let (drift, changed_files, drop_ins) = (Vec::new(), Vec::new(), Vec::new());
+        LiveServer {
+            state,
+            status: None,
+            drift,
+            changed_files,
+            drop_ins,
+            used_mib: BTreeMap::new(),
+            resident_mib: None,
+            private_mib: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Obstacle {
+    /// `None` concerns the whole host.
+    pub server: Option<String>,
+    pub message: String,
+    pub help: String,
+}
+
+impl Obstacle {
+    pub fn new(server: Option<&str>, message: impl Into<String>, help: impl Into<String>) -> Obstacle {
+        Obstacle { server: server.map(str::to_owned), message: message.into(), help: help.into() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CardUse {
+    pub name: String,
+    pub total_mib: u64,
+    pub used_mib: Option<u64>,
+    /// The part that is neither this fleet's nor a replaced unit's; unknown where processes cannot be told apart.
+    pub others_mib: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct History {
+    /// Oldest first. The last is in force.
+    pub generations: Vec<Generation>,
+    /// How the latest change ended, which a controller that lost its link has not heard.
+    pub last: Option<(Run, Outcome)>,
+    /// What `fleet tune` has measured lately, by each candidate's id.
+    pub trials: BTreeMap<String, Trial>,
+}
+
+/// One thing that `fleet doctor` looked at.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Checkup {
+    pub check: String,
+    pub ok: bool,
+    pub detail: String,
+    /// The command or change that cures it.
+    pub fix: Option<String>,
+}
+
+/// A llama-server that no fleet started. Its secrets are starred out before it leaves the host.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RunningServer {
+    pub pid: u32,
+    /// It starts with the binary's whole path, where that can be seen.
+    pub argv: Vec<String>,
+    /// Only those that bear on a server. Like `folder`, they are hidden in another account's process.
+    pub env: Option<Vec<(String, String)>>,
+    pub folder: Option<String>,
+    /// Told from the libraries that it has loaded.
+    pub backend: Option<String>,
+    /// Which of the builds' default ports it listens on.
+    pub default_port: Option<u16>,
+    /// A unit that runs nothing else.
+    pub unit: Option<String>,
+    pub is_user_unit: bool,
+    /// Its account, unless that is root.
+    pub user: Option<String>,
+    pub is_in_container: bool,
+}

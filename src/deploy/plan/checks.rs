@@ -1,0 +1,176 @@
+//! What a plan must be refused for, and what its reader should know.
+
+use std::collections::BTreeSet;
+
+use super::order::{budget_on, share_a_port};
+use super::{Action, Plan, Wanted};
+use crate::base::units::show_mib;
+use crate::config::Manager;
+use crate::deploy::{Observed, Obstacle, Server, Step};
+
+/// Cards of one model differ by a little in what they report.
+const SIZE_TOLERANCE_PERCENT: u64 = 3;
+
+pub fn review(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
+    // A server that is left alone is not held to what a start would need.
+    let is_changed = |name: &String| plan.changes.iter().any(|change| change.name == *name);
+    for obstacle in &observed.obstacles {
+        match &obstacle.server {
+            Some(name) if !is_changed(name) => {
+                plan.warnings.push(format!("{name} could not be restarted: {}", obstacle.message))
+            }
+            _ => plan.obstacles.push(obstacle.clone()),
+        }
+    }
+    if let Some(deployed) = observed.manager.filter(|&deployed| deployed != wanted.site.manager) {
+        let message = format!("its servers were deployed with `systemd: {}`", deployed.name());
+        plan.obstacles.push(Obstacle::new(None, message, "run `fleet down` for this host first"));
+    }
+    check_neighbours(plan, observed, wanted);
+    check_cards(plan, observed, wanted);
+    plan.no_way_back = lost_files(plan, observed);
+    plan.warnings.extend(moved_addresses(plan, observed));
+    plan.warnings.extend(host_warnings(plan, observed, wanted));
+}
+
+fn will_run<'a>(plan: &'a Plan, observed: &Observed) -> Vec<(&'a String, &'a Server)> {
+    plan.servers.iter().filter(|(name, server)| server.is_running && !observed.held.contains(*name)).collect()
+}
+
+fn started(plan: &Plan) -> impl Iterator<Item = (&String, &Server)> {
+    plan.changes.iter().filter(|change| change.starts).map(|change| (&change.name, &plan.servers[&change.name]))
+}
+
+/// Lint has checked the profiles against each other, but not against servers that are carried over.
+fn check_neighbours(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
+    const HELP: &str = "apply those servers too, or the whole host";
+    let running = will_run(plan, observed);
+    let mut obstacles = Vec::new();
+    for (name, server) in started(plan) {
+        let others = || running.iter().filter(|(other, _)| *other != name);
+        if let Some((other, _)) = others().find(|(_, other)| share_a_port(server, other)) {
+            obstacles.push(Obstacle::new(
+                Some(name),
+                format!("port {} is taken by {other}, as it is deployed", server.port),
+                HELP,
+            ));
+        } else if !wanted.prunes
+            && !wanted.overrules_fit
+            && !wanted.room.admits(server, &others().map(|(_, other)| *other).collect::<Vec<_>>())
+        {
+            let message = "it does not fit on its cards or in RAM, beside the other servers as they are deployed";
+            obstacles.push(Obstacle::new(Some(name), message, format!("see `fleet fit {name}`; {HELP}")));
+        }
+    }
+    plan.obstacles.extend(obstacles);
+}
+
+fn check_cards(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
+    let used: BTreeSet<usize> = started(plan).flat_map(|(_, server)| server.launch.gpus.iter().copied()).collect();
+    let had_cards = observed.generation.as_ref().is_some_and(|deployed| !deployed.pins.cards.is_empty());
+    if !used.is_empty() && observed.cards.is_empty() && !had_cards {
+        return plan.warnings.push(
+            "no driver reports its cards, so they were not checked; a server that lacks its card will fail".into(),
+        );
+    }
+    for index in used {
+        let Some(card) = observed.cards.get(&index) else {
+            plan.obstacles.push(Obstacle::new(
+                None,
+                format!("card {index} is missing, or its driver does not answer"),
+                "run `fleet doctor`",
+            ));
+            continue;
+        };
+        let Some(room) = wanted.room.cards.get(index) else { continue };
+        if card.total_mib * 100 < room.total_mib * (100 - SIZE_TOLERANCE_PERCENT) {
+            let message = format!(
+                "card {index} is declared with {}, and is a {} with {}",
+                show_mib(room.total_mib),
+                card.name,
+                show_mib(card.total_mib)
+            );
+            plan.obstacles.push(Obstacle::new(None, message, "correct the host's `gpus`"));
+        }
+        // A card declared smaller than it is has the difference to spare.
+        let spare = card.total_mib.saturating_sub(room.total_mib);
+        let Some(others) = card.others_mib.filter(|&others| others > room.other_use_mib + spare) else { continue };
+        let needed = budget_on(index, will_run(plan, observed).into_iter().map(|(_, server)| server)) + others - spare;
+        let message = format!(
+            "other programs hold {} of card {index}, where `other_use` allows {}",
+            show_mib(others),
+            show_mib(room.other_use_mib)
+        );
+        if needed > room.usable_mib && !wanted.overrules_fit {
+            plan.obstacles.push(Obstacle::new(
+                None,
+                message + ", so the servers would not fit",
+                "stop those programs, or raise `other_use`",
+            ));
+        } else if needed + room.headroom_mib > room.usable_mib {
+            plan.warnings.push(message + ", which eats into the headroom");
+        }
+    }
+}
+
+/// With nothing to start, nothing can fail. A changed secret is no loss: the old server runs with the new one.
+fn lost_files(plan: &Plan, observed: &Observed) -> Vec<String> {
+    let stopped = plan
+        .steps
+        .iter()
+        .filter_map(|step| if let Step::Stop(name) | Step::Remove(name) = step { Some(name) } else { None });
+    let running = stopped.filter(|name| observed.is_up(name) && started(plan).next().is_some());
+    let lost = running.filter_map(|name| observed.deployed(name).zip(observed.servers.get(name)));
+    let paths: BTreeSet<&String> =
+        lost.flat_map(|(server, live)| live.changed_files.iter().filter(|path| !server.is_secret(path))).collect();
+    paths.into_iter().cloned().collect()
+}
+
+fn moved_addresses(plan: &Plan, observed: &Observed) -> Vec<String> {
+    let running = will_run(plan, observed);
+    let mut warnings = Vec::new();
+    for change in plan.changes.iter().filter(|change| observed.is_up(&change.name)) {
+        let (name, Some(old)) = (&change.name, observed.deployed(&change.name)) else { continue };
+        let heir = running.iter().find(|(other, server)| {
+            *other != name && share_a_port(old, server) && server.expect.alias != old.expect.alias
+        });
+        warnings.extend(heir.map(|(other, _)| format!("clients of {name} on port {} will reach {other}", old.port)));
+        let Some(new) = plan.servers.get(name).filter(|_| change.action != Action::Stop) else { continue };
+        if new.url != old.url || new.port != old.port {
+            warnings.push(format!(
+                "clients of {name} must move from {} (port {}) to {} (port {})",
+                old.url, old.port, new.url, new.port
+            ));
+        }
+        if new.expect.alias != old.expect.alias {
+            warnings.push(format!(
+                "clients that ask {name} for the model `{}` must ask for `{}`",
+                old.expect.alias, new.expect.alias
+            ));
+        }
+    }
+    warnings
+}
+
+fn host_warnings(plan: &Plan, observed: &Observed, wanted: &Wanted) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (name, live) in observed.servers.iter().filter(|(name, _)| wanted.servers.contains_key(*name)) {
+        warnings.extend(live.drop_ins.iter().map(|path| {
+            format!("the drop-in {path} changes the unit of {name}; move it into `service.unit`, and delete it")
+        }));
+        if live.state.is_up() && !live.state.is_serving() && !plan.changes.iter().any(|change| change.name == *name) {
+            warnings.push(format!("{name} is {}; `fleet status` says more", live.state.name()));
+        }
+    }
+    if let Some(account) = observed.not_lingering.as_ref().filter(|_| !plan.servers.is_empty()) {
+        warnings.push(format!(
+            "lingering is off for {account}, so the servers end at logout and do not start at boot; run `sudo loginctl enable-linger {account}` there"
+        ));
+    }
+    if wanted.site.manager == Manager::None && observed.generation.is_none() && !plan.servers.is_empty() {
+        warnings.push(
+            "with `systemd: none`, nothing starts the servers after a reboot; `fleet run --deployed` does".into(),
+        );
+    }
+    warnings
+}

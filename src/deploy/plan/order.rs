@@ -1,0 +1,119 @@
+//! Orders the steps so that every state on the way fits, and no server is down for longer than that takes.
+
+use std::collections::BTreeMap;
+
+use super::{Action, ServerChange};
+use crate::base::address::addresses_overlap;
+use crate::deploy::{Observed, Server, Step};
+
+/// What a host has to give. A card that is not listed has nothing, so its servers are all stopped first.
+#[derive(Clone, Debug, Default)]
+pub struct Room {
+    pub cards: Vec<CardRoom>,
+    pub ram_mib: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CardRoom {
+    pub name: String,
+    pub total_mib: u64,
+    pub usable_mib: u64,
+    pub other_use_mib: u64,
+    pub headroom_mib: u64,
+}
+
+impl Room {
+    /// What servers may take of a card.
+    pub fn for_servers(&self, card: usize) -> u64 {
+        self.cards.get(card).map_or(0, |room| room.usable_mib.saturating_sub(room.other_use_mib + room.headroom_mib))
+    }
+
+    /// Whether a server fits beside these others: on its cards, in RAM, and on its port.
+    pub fn admits(&self, server: &Server, others: &[&Server]) -> bool {
+        let all = || others.iter().copied().chain([server]);
+        server.shares.keys().all(|&card| budget_on(card, all()) <= self.for_servers(card))
+            && self.ram_mib.is_none_or(|ram| all().map(|server| server.ram_mib).sum::<u64>() <= ram)
+            && !others.iter().any(|other| share_a_port(server, other))
+    }
+}
+
+pub fn budget_on<'a>(card: usize, servers: impl IntoIterator<Item = &'a Server>) -> u64 {
+    servers.into_iter().filter_map(|server| server.shares.get(&card)).map(|share| share.budget_mib).sum()
+}
+
+pub fn share_a_port(a: &Server, b: &Server) -> bool {
+    a.port == b.port && addresses_overlap(&a.bind, &b.bind)
+}
+
+/// The changes in the order that they take effect, and their steps.
+pub fn arrange(
+    changes: Vec<ServerChange>,
+    observed: &Observed,
+    target: &BTreeMap<String, Server>,
+    room: &Room,
+) -> (Vec<ServerChange>, Vec<Step>) {
+    let deployed = observed.generation.iter().flat_map(|generation| &generation.servers);
+    let mut up: BTreeMap<String, &Server> =
+        deployed.filter(|(name, _)| observed.is_up(name)).map(|(name, server)| (name.clone(), server)).collect();
+    let (mut waiting, mut done): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| change.starts);
+    done.sort_by_key(|change| !matches!(change.action, Action::Remove | Action::Stop));
+    let mut steps: Vec<Step> = done.iter().flat_map(|change| steps_without_start(change, observed, target)).collect();
+    up.retain(|name, _| !done.iter().any(|change| change.name == *name && change.action != Action::Update));
+    // A unit that is replaced is taken to hold what its successor will.
+    up.extend(waiting.iter().filter_map(|change| Some((change.retires.clone()?, &target[&change.name]))));
+
+    while !waiting.is_empty() {
+        let beside = |change: &ServerChange, up: &BTreeMap<String, &Server>| {
+            let others: Vec<&Server> =
+                up.iter().filter(|(holder, _)| !holders(change).contains(holder)).map(|(_, server)| *server).collect();
+            room.admits(&target[&change.name], &others)
+        };
+        let fitting = waiting.iter().position(|change| beside(change, &up));
+        let held = |change: &&ServerChange| {
+            holders(change).into_iter().filter_map(|holder| up.get(holder)).map(|server| weight(server)).max()
+        };
+        match (fitting, waiting.iter().skip(1).filter(|change| held(change).is_some()).max_by_key(held)) {
+            // None can start yet, so the largest of those that must restart anyway goes down early.
+            (None, Some(largest)) => steps.extend(make_way(largest, &mut up)),
+            // With none left to stop, the result itself is overfull, which its profile has allowed.
+            (next, _) => {
+                let change = waiting.remove(next.unwrap_or(0));
+                steps.extend(make_way(&change, &mut up));
+                steps.push(Step::Start(change.name.clone()));
+                up.insert(change.name.clone(), &target[&change.name]);
+                done.push(change);
+            }
+        }
+    }
+    (done, steps)
+}
+
+/// The server, and the unit that it replaces.
+fn holders(change: &ServerChange) -> Vec<&String> {
+    [Some(&change.name), change.retires.as_ref()].into_iter().flatten().collect()
+}
+
+fn weight(server: &Server) -> (u64, u64) {
+    (server.shares.values().map(|share| share.budget_mib).sum(), server.ram_mib)
+}
+
+fn make_way(change: &ServerChange, up: &mut BTreeMap<String, &Server>) -> Vec<Step> {
+    let stop = up.remove(&change.name).map(|_| Step::Stop(change.name.clone()));
+    let retire = change.retires.clone().filter(|unit| up.remove(unit).is_some()).map(Step::Retire);
+    stop.into_iter().chain(retire).collect()
+}
+
+fn steps_without_start(change: &ServerChange, observed: &Observed, target: &BTreeMap<String, Server>) -> Vec<Step> {
+    let name = || change.name.clone();
+    let is_serving = observed.servers.get(&change.name).is_some_and(|live| live.state.is_serving());
+    let expects_otherwise = observed
+        .deployed(&change.name)
+        .zip(target.get(&change.name))
+        .is_some_and(|(old, new)| old.expect != new.expect);
+    match change.action {
+        Action::Remove => vec![Step::Remove(name())],
+        Action::Stop => vec![Step::Stop(name()), Step::Install(name())],
+        _ if is_serving && expects_otherwise => vec![Step::Install(name()), Step::Verify(name())],
+        _ => vec![Step::Install(name())],
+    }
+}

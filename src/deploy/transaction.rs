@@ -1,0 +1,109 @@
+//! A change to one host, and how it goes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Measured, Run, Server, Sweep};
+use crate::config::Site;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Transaction {
+    pub site: Site,
+    pub run: Run,
+    /// The serial that the plan saw. A host that has moved on refuses.
+    pub base: u64,
+    pub steps: Vec<Step>,
+    pub held: BTreeSet<String>,
+    pub change: Change,
+}
+
+/// What is recorded once the steps have worked.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// A new generation. On failure, the one before it is put back.
+    Deploy { servers: BTreeMap<String, Server>, boot_unit: Option<String> },
+    /// The latest generation is dropped, and this earlier one is in force again; 0 for none.
+    Revert { generation: u64 },
+    /// The generation stays, and only what is held may change. A failure is not undone.
+    Operate,
+    /// Nothing of the fleet is left.
+    Teardown,
+    /// Nothing: the steps make room for a sweep, and are always undone.
+    Try(Sweep),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// Drain a server and end it.
+    Stop(String),
+    /// Write a server's unit and files, and leave its process alone.
+    Install(String),
+    /// Install a server, start it, and verify it.
+    Start(String),
+    /// Verify a running server again.
+    Verify(String),
+    /// Stop a server, and delete its unit and files.
+    Remove(String),
+    /// Stop and disable a unit that a profile replaces.
+    Retire(String),
+    /// Give a retired unit its place back.
+    Reinstate(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// For what, as a phrase.
+    Waiting(String),
+    Stopping(String),
+    Loading {
+        server: String,
+        progress: Option<f64>,
+    },
+    Verifying(String),
+    Verified {
+        server: String,
+        seconds: f64,
+    },
+    Removed(String),
+    Warning {
+        server: String,
+        text: String,
+    },
+    Failed {
+        cause: String,
+        log: Vec<String>,
+    },
+    Undoing,
+    /// A sweep's candidate, by its index.
+    Trying(usize),
+    /// Round 0 is the warm-up.
+    Measuring {
+        round: u32,
+        repeats: u32,
+    },
+    Tried {
+        result: Result<Measured, String>,
+        log: Vec<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Committed {
+        serial: u64,
+        generation: u64,
+    },
+    /// Nothing was touched.
+    Refused(String),
+    /// A sweep has ended, and the host is as it was.
+    Tried,
+    /// It failed, and the host is as it was.
+    Undone(String),
+    /// It failed, and the host is not as it was.
+    Failed(String),
+}

@@ -1,0 +1,61 @@
+//! The memory that no log line shows, and the margin for what the estimate gets wrong.
+//!
+//! The constants here are the only fitted ones. `scripts/memory/calibrate.py` derives them from the measured runs.
+
+use super::graph::Demand;
+use super::release::Release;
+use super::{Buffers, Confidence};
+use crate::base::units::MIB;
+use crate::estimate::cards::Card;
+
+/// cuBLAS's state, for each context that multiplies float matrices.
+const BLAS: u64 = 62 * MIB;
+
+/// The streams, handles and workspace of each context after the first.
+const FURTHER_CONTEXT: u64 = 12 * MIB;
+/// The scratch pool grows in steps of this size (`ggml_cuda_pool_vmm`).
+const POOL_STEP: u64 = 2 * MIB;
+
+/// No margin is smaller.
+pub(super) const LEAST_MARGIN: u64 = 160 * MIB;
+
+/// What the driver reports for a process beyond its buffers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Overhead {
+    /// The card's own figure for one serving process.
+    pub process: u64,
+    pub blas: u64,
+    pub further_contexts: u64,
+    /// Pools that grow with the largest operation, and are never given back.
+    pub scratch: u64,
+}
+
+impl Overhead {
+    /// `contexts` is what each of the process's contexts needs of the card.
+    pub(super) fn new(card: &Card, release: Release, contexts: &[Demand]) -> Self {
+        let workspace = if release.gives_blas_a_workspace() { card.blas_workspace } else { 0 };
+        Self {
+            process: card.overhead,
+            blas: contexts.iter().filter(|context| context.needs_blas).count() as u64 * (BLAS + workspace),
+            further_contexts: contexts.len().saturating_sub(1) as u64 * FURTHER_CONTEXT,
+            scratch: contexts.iter().map(|context| context.scratch.next_multiple_of(POOL_STEP)).sum(),
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.process + self.blas + self.further_contexts + self.scratch
+    }
+}
+
+/// A floor, and a share of the parts that are not exact.
+///
+/// `staged` is the largest weight that prefill copies to the card. If the replay misplaces one small tensor, the real
+/// buffer may hold a part of a second copy, so that much is allowed for, up to a limit.
+pub(super) fn margin(confidence: Confidence, buffers: &Buffers, overhead: &Overhead, staged: u64) -> u64 {
+    let inexact = buffers.compute + overhead.scratch;
+    match confidence {
+        Confidence::Measured => LEAST_MARGIN + (inexact / 25).max(staged.min(256 * MIB)),
+        Confidence::Modelled => 208 * MIB + (inexact / 10).max(staged.min(512 * MIB)),
+        Confidence::Guessed => 768 * MIB + inexact / 2 + (buffers.kv + buffers.state) / 4,
+    }
+}

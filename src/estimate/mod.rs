@@ -1,0 +1,43 @@
+//! How much memory a server takes, from its settings and its models' digests. Nothing here does I/O.
+//!
+//! [`estimate`] follows llama-server's own start: it places the weights, sizes the caches, and replays the
+//! allocation of a worst-case compute graph. Only the driver's share is fitted. `docs/memory.md` has the overview.
+
+mod architecture;
+mod cache;
+pub mod cards;
+mod context;
+mod driver;
+mod geometry;
+mod graph;
+mod ledger;
+mod model;
+mod network;
+mod note;
+mod outline;
+mod place;
+mod placement;
+mod projector;
+mod ram;
+mod release;
+mod report;
+mod retype;
+mod speculation;
+mod total;
+mod weights;
+mod workload;
+
+pub use driver::Overhead;
+pub use ledger::{Capacity, GpuAccount, Ledger, RamAccount, RamVerdict};
+pub use model::{Layer, Model};
+pub use note::Note;
+pub use outline::{Extent, Stack, extent, stack};
+pub use report::{Buffers, Confidence, DeviceUse, Estimate, LayerCache, RamUse};
+pub use retype::{Portion, retype};
+pub use total::estimate;
+pub use workload::{Error, Workload};
+
+/// The product of some dimensions. It stops at 16 TiB, so that no sum of such sizes can overflow.
+fn product<const N: usize>(factors: [u64; N]) -> u64 {
+    factors.into_iter().fold(1, u64::saturating_mul).min(1 << 44)
+}

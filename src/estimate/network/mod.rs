@@ -1,0 +1,258 @@
+//! The compute graph of a language model, told from the tensors that each layer has.
+//!
+//! Each function names the builder in llama.cpp whose order of operations it follows.
+
+mod attention;
+mod extras;
+mod feed_forward;
+mod inputs;
+mod recurrent;
+mod scores;
+
+use std::ops::Range;
+
+use inputs::Input;
+
+use super::Workload;
+use super::cache::Caches;
+use super::geometry::Geometry;
+use super::graph::{Demand, Graph, Tensor};
+use super::model::{Layer, Model};
+use super::place::{PerPlace, Place};
+use super::placement::Placement;
+use super::release::Release;
+use super::weights::Weight;
+use crate::llama::Key;
+
+/// What a context's graph is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    Logits,
+    /// Embeddings or ranks. Unless they are pooled, logits are computed too.
+    Embeddings {
+        is_pooled: bool,
+    },
+    /// Drafts from a token and the target's hidden state: multi-token prediction, and EAGLE.
+    DraftFromState,
+    /// Drafts a block of tokens at once, as DFlash does.
+    DraftBlock,
+}
+
+/// The largest batch that a context reserves memory for.
+#[derive(Clone)]
+pub struct Pass<'a> {
+    pub purpose: Purpose,
+    pub layers: Range<usize>,
+    pub geometry: Geometry,
+    /// The most tokens whose logits or embeddings are wanted.
+    pub outputs: u64,
+    /// Layers whose input a draft reads.
+    pub tapped_layers: &'a [i64],
+    /// Whether those inputs are gathered on the output device.
+    pub gathers_taps: bool,
+    /// Whether a draft reads the last hidden state of every token.
+    pub exposes_state: bool,
+    /// The model whose embeddings and head a draft uses when it has none.
+    pub lender: Option<&'a Model<'a>>,
+}
+
+struct Network<'a> {
+    graph: Graph,
+    workload: &'a Workload<'a>,
+    release: Release,
+    model: &'a Model<'a>,
+    caches: &'a Caches,
+    pass: &'a Pass<'a>,
+    placement: &'a Placement,
+    tokens: u64,
+    has_flash_attention: bool,
+    routing: feed_forward::Routing,
+    /// Whether the gate is activated step by step, before up is computed.
+    has_separate_activation: bool,
+    inputs: inputs::Inputs,
+    /// Gemma's second embedding, of which each layer adds its own slice.
+    per_layer_inputs: Option<Tensor>,
+    /// Embeddings with a part for each of the first layers, and how many layers have yet to add theirs.
+    deep_inputs: Option<(Tensor, u64)>,
+    banked_residuals: Option<Tensor>,
+}
+
+pub fn demand(
+    workload: &Workload,
+    model: &Model,
+    placement: &Placement,
+    caches: &Caches,
+    pass: &Pass,
+) -> PerPlace<Demand> {
+    let offload_to = placement.devices.first().copied().filter(|_| !workload.is_off(Key::OpOffload));
+    let mut network = Network {
+        graph: Graph::new(pass.layers.len(), offload_to, is_pipelined(workload, placement)),
+        workload,
+        release: Release::of(workload.build),
+        model,
+        caches,
+        pass,
+        placement,
+        tokens: pass.geometry.tokens(),
+        has_flash_attention: scores::uses_flash_attention(workload, model, caches),
+        routing: feed_forward::Routing::of(model),
+        has_separate_activation: model.digest.metadata.contains_key("activation.situ_beta"),
+        inputs: inputs::Inputs::default(),
+        deep_inputs: None,
+        per_layer_inputs: None,
+        banked_residuals: None,
+    };
+    network.build();
+    network.graph.demand()
+}
+
+/// See the constructor in `src/llama-context.cpp`.
+pub fn is_pipelined(workload: &Workload, placement: &Placement) -> bool {
+    placement.devices.len() > 1
+        && placement.is_complete
+        && !placement.has_overrides
+        && !workload.is_off(Key::KvOffload)
+        && workload.count(Key::MoeCacheMib).unwrap_or(0) == 0
+}
+
+impl<'a> Network<'a> {
+    fn build(&mut self) {
+        let mut hidden = self.embed();
+        let mut taps = Vec::new();
+        for index in self.pass.layers.clone() {
+            if self.pass.tapped_layers.contains(&(index as i64)) {
+                self.graph.keep(hidden);
+                taps.push(hidden);
+            }
+            hidden = self.prune_before(index, hidden);
+            hidden = self.layer(index, hidden);
+        }
+        self.head(hidden);
+        if self.pass.gathers_taps {
+            taps.into_iter().for_each(|tap| self.graph.store(self.placement.output, &[tap]));
+        }
+    }
+
+    fn outputs(&self) -> u64 {
+        self.pass.outputs.min(self.tokens)
+    }
+
+    fn global(&self, role: &str) -> Option<&'a Weight<'a>> {
+        self.model.globals.get(role).or_else(|| self.pass.lender?.globals.get(role))
+    }
+
+    fn layer(&mut self, index: usize, input: Tensor) -> Tensor {
+        let layer = &self.model.layers[index];
+        let weights = &layer.weights;
+        let (mut hidden, normed) = self.enter(layer, input);
+        let starts_block = self.bank_residual(index, input);
+
+        let attended = layer.attention.map(|attention| self.attention(index, attention, normed));
+        let recurred = layer.recurrence.map(|recurrence| {
+            // A layer with both kinds normalizes its input again.
+            let normed = attended.map_or(normed, |_| self.graph.norm(input, weights.get("attn_norm")));
+            self.recurrence(layer, recurrence, normed)
+        });
+        let mixed = match (attended, recurred) {
+            (Some(attended), Some(recurred)) => Some(self.graph.update([attended, recurred])),
+            (attended, recurred) => attended.or(recurred),
+        };
+        let mut feed = normed;
+        if let Some(mut mixed) = mixed {
+            let is_cropped = index + 1 == self.pass.layers.end && self.crops_last_layer();
+            if is_cropped {
+                (mixed, hidden) = (self.select(mixed), self.select(hidden));
+            }
+            // With a norm after each block, this one follows attention. Otherwise it comes before the feed-forward.
+            let (mut norm_after, mut norm_before) = (weights.get("post_attention_norm"), weights.get("ffn_norm"));
+            if norm_before.is_none() && !weights.has("post_ffw_norm") {
+                norm_before = norm_after.take();
+            }
+            if norm_after.is_some() {
+                mixed = self.graph.norm(mixed, norm_after);
+            }
+
+            let is_reshaped = recurred.is_some() && self.release.reshapes_recurrent_results();
+            let parts = if is_reshaped || self.banked_residuals.is_some() { [hidden, mixed] } else { [mixed, hidden] };
+            hidden = if starts_block { mixed } else { self.graph.update(parts) };
+            hidden = self.layer_norm(hidden, weights.get("attn_output_norm"));
+            let blended = self.blend_residuals(hidden, weights.get("ffn_res_score"));
+            feed = match norm_before {
+                Some(_) => self.graph.norm(blended, norm_before),
+                // With one norm for both, the feed-forward runs beside attention.
+                None if weights.has("attn_norm") && !is_cropped => normed,
+                None => blended,
+            };
+        }
+        if let Some(fed) = self.feed_forward(layer, feed) {
+            let fed = weights.get("post_ffw_norm").map_or(fed, |norm| self.graph.norm(fed, Some(norm)));
+            hidden = self.graph.update(if self.banked_residuals.is_some() { [hidden, fed] } else { [fed, hidden] });
+        }
+        hidden = self.layer_norm(hidden, weights.get("layer_output_norm"));
+        hidden = self.add_per_layer_input(layer, hidden);
+        self.add_deep_input(hidden)
+    }
+
+    /// The residual stream at the start of a layer, and the normalized input of its first block.
+    fn enter(&mut self, layer: &Layer, input: Tensor) -> (Tensor, Tensor) {
+        let weights = &layer.weights;
+        let (hidden, normed) = match self.pass.purpose {
+            Purpose::DraftFromState => self.join_target_state(layer, input),
+            _ => (input, self.blend_residuals(input, weights.get("attn_res_score"))),
+        };
+        (hidden, weights.get("attn_norm").map_or(normed, |norm| self.graph.norm(normed, Some(norm))))
+    }
+
+    fn crops_last_layer(&self) -> bool {
+        let needs_all_rows = self.pass.exposes_state || self.banked_residuals.is_some();
+        !needs_all_rows && matches!(self.pass.purpose, Purpose::Logits | Purpose::Embeddings { .. })
+    }
+
+    /// The rows that have an output.
+    fn select(&mut self, source: Tensor) -> Tensor {
+        let rows = self.small_input(Input::OutputRows);
+        self.graph.compute(source.width, self.outputs(), &[source, rows])
+    }
+
+    /// An encoder's norm after a block. Unlike an RMS norm, it cannot overwrite its source.
+    fn layer_norm(&mut self, source: Tensor, weight: Option<&Weight>) -> Tensor {
+        let Some(weight) = weight else { return source };
+        let normed = self.graph.derive(source);
+        self.graph.scale(normed, Some(weight))
+    }
+
+    fn head(&mut self, hidden: Tensor) {
+        let hidden = self.blend_residuals(hidden, self.global("output_res_score"));
+        let mut hidden = self.graph.norm(hidden, self.global("output_norm"));
+        self.graph.keep(hidden);
+        self.graph.run(hidden);
+        if hidden.rows > self.outputs() {
+            hidden = self.select(hidden);
+        }
+        if self.pass.purpose == (Purpose::Embeddings { is_pooled: true }) && self.release.pools_without_logits() {
+            return;
+        }
+        let own_head = self.model.layers[self.pass.layers.end - 1].weights.get("nextn.shared_head_head");
+        let Some(head) = own_head.or_else(|| self.global("output")) else { return };
+        // A draft with a smaller vocabulary scatters its logits into a tensor of the target's size.
+        let scattered =
+            self.model.globals.has("d2t").then(|| self.graph.compute(self.model.vocabulary(), hidden.rows, &[]));
+        let own = self.graph.multiply(Some(head), hidden);
+        let logits = scattered.unwrap_or(own);
+        self.graph.read(&[logits, own]);
+        self.graph.keep(logits);
+        if self.samples_on_device() && head.place != Place::Host {
+            // `build_sampling` pads the logits with one more row.
+            let padded = self.graph.compute(logits.width, logits.rows + 1, &[logits]);
+            self.graph.run(padded);
+        }
+    }
+
+    fn samples_on_device(&self) -> bool {
+        match self.pass.purpose {
+            Purpose::Logits => self.workload.settings.is_on(Key::BackendSampling),
+            Purpose::Embeddings { .. } => false,
+            Purpose::DraftFromState | Purpose::DraftBlock => self.release.samples_drafts_on_device(),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! A projector's weights, and its graph for the largest image or sound. See `build_vit` in llama.cpp's `tools/mtmd`.
+
+use super::context::Part;
+use super::graph::{F16, F32, Graph, Tensor};
+use super::place::Place;
+use super::placement::named_device;
+use super::weights::{Weight, Weights, sort_weights};
+use super::{Error, Note, Workload, product};
+use crate::llama::Key;
+use crate::llama::gguf::{Digest, Value};
+
+/// Projectors that take an image at its own size: the patches along each side of a token, and the most tokens.
+/// From `mtmd-model.cpp`.
+const ANY_SIZE: &[(&str, u64, u64)] = &[
+    ("qwen2vl_merger", 2, 4096),
+    ("qwen2.5vl_merger", 2, 4096),
+    ("qwen2.5o", 2, 4096),
+    ("qwen3vl_merger", 2, 4096),
+    ("glm4v", 2, 4096),
+    ("kimik25", 2, 4096),
+    ("kimivl", 2, 1024),
+    ("pixtral", 1, 1024),
+    ("gemma4v", 3, 1120),
+    ("lfm2", 2, 256),
+];
+/// Projectors that scale an image, or each tile of it, to `image_size`.
+const FIXED_SIZE: &[&str] = &["gemma3", "mlp", "ldp", "ldpv2", "idefics3", "internvl", "llama4", "janus_pro", "cogvlm"];
+/// Thirty seconds of sound, as Whisper's encoder takes it.
+const AUDIO_POSITIONS: u64 = 1500;
+
+pub fn part(workload: &Workload, digest: &Digest, devices: &[Place], notes: &mut Vec<Note>) -> Result<Part, Error> {
+    let place = match workload.settings.text(Key::MmprojDevice) {
+        _ if workload.is_off(Key::MmprojOffload) => Place::Host,
+        Some(name) => named_device(workload, Key::MmprojDevice, name)?,
+        None => devices.first().copied().unwrap_or(Place::Host),
+    };
+    let size = |key: &str| digest.count(key).unwrap_or(0).min(1 << 20);
+    let kind = ["projector_type", "vision.projector_type"].iter().find_map(|key| digest.metadata.get(*key)?.text());
+    let kind = kind.unwrap_or("mlp");
+    let patches = largest_image(workload, kind, size);
+    if patches.is_none() {
+        notes.push(Note::OutlinedProjector { kind: kind.into() });
+    }
+
+    let has_vision = digest.metadata.get("has_vision_encoder") == Some(&Value::Flag(true));
+    let (modality, prefix, positions) = match has_vision {
+        true => ("vision", "v.blk.{}.", patches.unwrap_or_else(|| square(size).max(4096))),
+        false => ("audio", "a.blk.{}.", AUDIO_POSITIONS),
+    };
+    let [width, heads, layers] =
+        ["embedding_length", "attention.head_count", "block_count"].map(|key| size(&format!("{modality}.{key}")));
+    let (_, mut layers) = sort_weights(digest, prefix, layers.min(512) as usize);
+    layers.iter_mut().flat_map(|layer| &mut layer.0).for_each(|weight| weight.place = place);
+
+    let mut encoder = Encoder {
+        graph: Graph::new(layers.len(), None, false),
+        heads,
+        has_flash_attention: workload.settings.text(Key::FlashAttn) != Some("off"),
+        has_rope: ANY_SIZE.iter().any(|row| row.0 == kind),
+    };
+    let mut hidden = encoder.graph.compute(width, positions, &[]);
+    // Attention in windows needs a mask over every pair of patches.
+    let mask = (size("vision.n_wa_pattern") > 0).then(|| encoder.graph.input(product([F16, positions, positions])));
+    let deep_layers = digest.metadata.get("vision.is_deepstack_layers");
+    for (index, layer) in layers.iter().enumerate() {
+        hidden = encoder.layer(layer, hidden, mask);
+        encoder.graph.run(hidden);
+        // These layers' results are projected too, at the end.
+        if deep_layers.and_then(|flags| flags.in_layer(index)) == Some(1) {
+            encoder.graph.keep(hidden);
+        }
+    }
+
+    let mut part = Part::new(Vec::from_iter(place.is_gpu().then_some(place)), encoder.graph.demand());
+    for tensor in &digest.tensors {
+        let weight = Weight { role: &tensor.name, tensor, bias: None, place, is_overridden: false, adapter_rank: 0 };
+        (0..tensor.count()).for_each(|_| part.add_weight(&weight, place, workload.is_cuda_like()));
+    }
+    Ok(part)
+}
+
+/// The patches of the largest image, if this kind of projector is known.
+fn largest_image(workload: &Workload, kind: &str, size: impl Fn(&str) -> u64) -> Option<u64> {
+    let Some(&(_, usual_merge, most_tokens)) = ANY_SIZE.iter().find(|row| row.0 == kind) else {
+        return FIXED_SIZE.contains(&kind).then(|| square(size));
+    };
+    let merge =
+        ["vision.spatial_merge_size", "vision.projector.scale_factor"].map(size).into_iter().find(|&side| side > 0);
+    let merge = merge.unwrap_or(usual_merge);
+    Some(product([workload.count(Key::ImageMaxTokens).unwrap_or(most_tokens), merge, merge]))
+}
+
+fn square(size: impl Fn(&str) -> u64) -> u64 {
+    size("vision.image_size").checked_div(size("vision.patch_size")).unwrap_or(0).pow(2)
+}
+
+struct Encoder {
+    graph: Graph,
+    heads: u64,
+    has_flash_attention: bool,
+    has_rope: bool,
+}
+
+impl Encoder {
+    fn layer(&mut self, weights: &Weights, hidden: Tensor, mask: Option<Tensor>) -> Tensor {
+        let normed = self.graph.derive(hidden);
+        let attended = self.attention(weights, normed, mask);
+        let projected = self.graph.multiply(weights.get("attn_out"), attended);
+        let hidden = self.graph.update([projected, hidden]);
+
+        let normed = self.graph.derive(hidden);
+        let mut matrices = [weights.get("ffn_up"), weights.get("ffn_down")];
+        // Older files have these two names the wrong way round.
+        matrices.sort_by_key(|matrix| matrix.is_some_and(|matrix| matrix.tensor.shape.columns() != hidden.width));
+        let mut inner = self.graph.multiply(matrices[0], normed);
+        if let Some(gate) = weights.get("ffn_gate") {
+            let gate = self.graph.multiply(Some(gate), normed);
+            inner = self.graph.compute(inner.width, inner.rows, &[gate, inner]);
+        }
+        let fed = self.graph.multiply(matrices[1], inner);
+        self.graph.update([hidden, fed])
+    }
+
+    fn attention(&mut self, weights: &Weights, input: Tensor, mask: Option<Tensor>) -> Tensor {
+        let (width, rows) = (input.width, input.rows);
+        let fused = weights.get("attn_qkv").map(|weight| self.graph.multiply(Some(weight), input));
+        let [q, k, v] = ["attn_q", "attn_k", "attn_v"].map(|role| {
+            let projected = fused.unwrap_or_else(|| self.graph.multiply(weights.get(role), input));
+            if self.has_rope && role != "attn_v" { self.graph.compute(width, rows, &[projected]) } else { projected }
+        });
+        [q, k, v].into_iter().for_each(|side| self.graph.run(side));
+        let attended = if self.has_flash_attention {
+            let [k, v] = [k, v].map(|side| self.graph.compute_bytes(product([F16, width, rows]), &[side]));
+            self.graph.compute(width, rows, &[q, k, v])
+        } else {
+            let v = self.graph.compute(width, rows, &[v]);
+            let scores = self.graph.compute_bytes(product([F32, self.heads, rows, rows]), &[k, q]);
+            let attended = self.graph.compute(width, rows, &[v, scores]);
+            self.graph.derive(attended)
+        };
+        if let Some(mask) = mask {
+            self.graph.also_read(mask);
+        }
+        attended
+    }
+}

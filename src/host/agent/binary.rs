@@ -1,0 +1,31 @@
+//! Keeps a copy of this program at the stable path that units name.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::base::files;
+use crate::deploy::{Layout, binary_id, should_replace};
+
+/// Over SSH the controller has already uploaded it. This is for a host that is the controller's own machine.
+pub fn install(layout: &Layout) -> Result<()> {
+    let (own, path) = (std::env::current_exe().context("cannot find the running fleet binary")?, layout.binary());
+    if path.canonicalize().is_ok_and(|installed| installed == own) {
+        return Ok(());
+    }
+    let bytes = std::fs::read("/proc/self/exe").with_context(|| format!("cannot read {}", own.display()))?;
+    let (id, installed) = (binary_id(&bytes), std::fs::read_to_string(layout.binary_id()).unwrap_or_default());
+    if path.exists() && !should_replace(installed.trim(), &id) {
+        return Ok(());
+    }
+    let new = path.with_extension("new");
+    files::write_durably(&new, &bytes, 0o755)?;
+    let runs = Command::new(&new).arg("--version").output().is_ok_and(|output| output.status.success());
+    ensure!(
+        runs,
+        "programs cannot run from {}, which may be mounted noexec; choose another `state_dir`",
+        layout.root().display()
+    );
+    std::fs::rename(&new, &path).with_context(|| format!("cannot write {}", path.display()))?;
+    files::write_durably(&layout.binary_id(), id.as_bytes(), files::PUBLIC)
+}

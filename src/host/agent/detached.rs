@@ -1,0 +1,60 @@
+//! Supervisors on a host without systemd.
+
+use std::os::unix::fs::DirBuilderExt;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::host::{Host, is_supervised};
+use crate::deploy::{Launch, Status};
+
+/// Freeing a terabyte of mapped memory takes a while.
+const EXIT_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Returns the supervisor's pid.
+pub fn spawn(host: &Host, launch: &Launch) -> Result<u32> {
+    let run_dir = host.layout.run_dir(&launch.name);
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&run_dir)
+        .with_context(|| format!("cannot create {}", run_dir.display()))?;
+    let mut args = launch.to_args();
+    args.insert(1, "--detach".into());
+    if host.ties_supervisors {
+        args.insert(1, format!("--parent={}", std::process::id()));
+    }
+    let mut command = Command::new(host.layout.binary());
+    command
+        .args(args)
+        .env("RUNTIME_DIRECTORY", run_dir)
+        .env_remove("CREDENTIALS_DIRECTORY")
+        .env_remove("NOTIFY_SOCKET");
+    // The working folder is the one that a unit would have, and keeps no other from being unmounted.
+    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(command.spawn().with_context(|| format!("cannot run {}", host.layout.binary().display()))?.id())
+}
+
+pub fn stop(status: &Status) -> Result<()> {
+    let pid = status.supervisor.pid;
+    // Killing the supervisor kills its server too.
+    for (signal, patience) in
+        [(Signal::SIGTERM, status.launch.drain_timeout + EXIT_PATIENCE), (Signal::SIGKILL, EXIT_PATIENCE)]
+    {
+        match kill(Pid::from_raw(pid as i32), signal) {
+            Ok(()) | Err(nix::errno::Errno::ESRCH) => {}
+            Err(error) => return Err(error).with_context(|| format!("cannot signal the supervisor, process {pid}")),
+        }
+        let deadline = Instant::now() + patience;
+        while Instant::now() < deadline {
+            if !is_supervised(status) {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+    bail!("the supervisor, process {pid}, does not end")
+}

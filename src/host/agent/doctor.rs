@@ -1,0 +1,185 @@
+//! Checks that a host is ready to serve. Each problem comes with what cures it.
+
+use std::path::Path;
+
+use nix::sys::resource::{Resource, getrlimit};
+use nix::unistd::{AccessFlags, access};
+
+use super::host::Host;
+use super::obstacles::HOST_CONFIG_INI;
+use crate::base::units::{MIB, show_size};
+use crate::config::{Manager, Site};
+use crate::deploy::{Checkup, RuntimeQuery};
+use crate::host::probe::gpus::Driver;
+use crate::host::probe::runtime;
+use crate::llama::Backend;
+
+/// The binary, its next version, and both halves of a few capped logs.
+pub const DISK_NEEDED: u64 = 256 * MIB;
+
+/// What was found, or what is wrong and its cure.
+type Finding = Result<String, (String, String)>;
+
+pub fn examine(site: Site, runtimes: &[RuntimeQuery], locked_mib: u64) -> Vec<Checkup> {
+    let host = match Host::open(site) {
+        Ok(host) => host,
+        Err(error) => {
+            return vec![checkup("state", Err((format!("{error:#}"), "do as that says, or restore the file".into())))];
+        }
+    };
+    let mut checkups = Vec::new();
+    if let Some(systemd) = &host.systemd {
+        let version = systemd
+            .run(&["show", "--property=Version", "--value"])
+            .map(|version| format!("version {}", version.trim()));
+        checkups.push(checkup(
+            "systemd",
+            version.map_err(|error| (format!("{error:#}"), "write `systemd: none` if the host has none".into())),
+        ));
+        if systemd.is_user {
+            let off = |name| {
+                (
+                    "it is off, so servers end at logout and do not start at boot".into(),
+                    format!("sudo loginctl enable-linger {name}"),
+                )
+            };
+            checkups.push(checkup("lingering", systemd.account_not_lingering().map(off).map_or(Ok("on".into()), Err)));
+        }
+    }
+    if runtimes.iter().any(|runtime| runtime.backend != Backend::Cpu.name()) {
+        checkups.push(checkup("driver", driver(runtimes)));
+    }
+    checkups.extend(runtimes.iter().map(|runtime| checkup("runtime", binary(runtime, &host.home))));
+    checkups.push(checkup("config.ini", config_ini(&host)));
+    checkups.push(checkup("environment", environment(&host)));
+    checkups.push(checkup("memlock", memlock(&host, locked_mib)));
+    checkups.push(checkup("disk", disk(host.layout.root())));
+    checkups
+}
+
+fn checkup(check: &str, finding: Finding) -> Checkup {
+    let (ok, detail, fix) =
+        finding.map_or_else(|(detail, fix)| (false, detail, Some(fix)), |detail| (true, detail, None));
+    Checkup { check: check.into(), ok, detail, fix }
+}
+
+fn driver(runtimes: &[RuntimeQuery]) -> Finding {
+    let driver = Driver::load();
+    let cards: Vec<String> = driver.read().into_iter().map(|live| live.gpu.name).collect();
+    let needs_nvidia = runtimes.iter().any(|runtime| runtime.backend == Backend::Cuda.name());
+    match driver.nvidia_version() {
+        Some(version) if !cards.is_empty() => Ok(format!("NVIDIA {version}: {}", cards.join(", "))),
+        _ if needs_nvidia => Err((
+            "the NVIDIA driver does not answer".into(),
+            "sudo modprobe nvidia nvidia-uvm; if `nvidia-smi` still fails, install the driver or reboot".into(),
+        )),
+        _ if cards.is_empty() => Err((
+            "no card with memory of its own was found".into(),
+            "sudo modprobe amdgpu, or xe for an Intel card".into(),
+        )),
+        _ => Ok(cards.join(", ")),
+    }
+}
+
+fn binary(query: &RuntimeQuery, home: &str) -> Finding {
+    let (bin, env) = query.on_host(home);
+    let quoted = shlex::try_quote(&bin).unwrap_or_default();
+    if !Path::new(&bin).is_file() {
+        return Err((
+            format!("{bin} does not exist"),
+            "install llama-server there, or correct the runtime's `bin`".into(),
+        ));
+    } else if access(Path::new(&bin), AccessFlags::X_OK).is_err() {
+        return Err((format!("{bin} is not executable"), format!("chmod +x {quoted}")));
+    }
+    let devices = runtime::run(bin.as_ref(), "--list-devices", &env).map_err(|error| {
+        let cause = format!("{error:#}");
+        let libraries = format!(
+            "ldd {quoted} shows what is missing; name its folder in the runtime's `env: {{LD_LIBRARY_PATH: DIR}}`"
+        );
+        let fix = if cause.contains("shared librar") {
+            libraries
+        } else {
+            format!("run {quoted} --version to see why, or rebuild it")
+        };
+        (format!("{bin} does not start: {cause}"), fix)
+    })?;
+    match Backend::named(&query.backend).filter(|&backend| backend != Backend::Cpu) {
+        Some(backend) if !devices.contains(&format!("{}:", backend.device_name(0))) => {
+            let option = if backend == Backend::Rocm { "HIP".into() } else { backend.name().to_uppercase() };
+            let fix = format!("rebuild it with cmake -DGGML_{option}=ON, or correct the runtime's `backend`");
+            Err((format!("{bin} sees no {} device", backend.name()), fix))
+        }
+        _ => Ok(format!("{bin} runs, on {}", query.backend)),
+    }
+}
+
+fn config_ini(host: &Host) -> Finding {
+    let user_file = format!("{}/.config/llama.cpp/config.ini", host.home);
+    if Path::new(HOST_CONFIG_INI).exists() {
+        Err((
+            format!("{HOST_CONFIG_INI} changes every llama-server"),
+            format!("sudo mv {HOST_CONFIG_INI} {HOST_CONFIG_INI}.off"),
+        ))
+    } else if Path::new(&user_file).exists() {
+        let detail = format!("{user_file} changes a llama-server started by hand, and is hidden from the fleet's");
+        Err((detail, "move its settings into profiles, then: rm ~/.config/llama.cpp/config.ini".into()))
+    } else {
+        Ok("none".into())
+    }
+}
+
+fn environment(host: &Host) -> Finding {
+    let stray = |names: Vec<String>| {
+        Some(names.into_iter().filter(|name| name.starts_with("LLAMA_ARG_")).collect::<Vec<_>>().join(" "))
+            .filter(|names| !names.is_empty())
+    };
+    let of_manager =
+        host.systemd.as_ref().and_then(|systemd| systemd.run(&["show-environment"]).ok()).unwrap_or_default();
+    let in_manager = stray(of_manager.lines().filter_map(|line| Some(line.split_once('=')?.0.to_owned())).collect());
+    let in_login = stray(std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect());
+    let (names, fix) = match (in_manager, in_login) {
+        (Some(names), _) if host.site.manager == Manager::User => {
+            (names.clone(), format!("systemctl --user unset-environment {names}"))
+        }
+        (Some(names), _) => (names.clone(), format!("sudo systemctl unset-environment {names}")),
+        (None, Some(names)) => (names.clone(), format!("unset {names}, and remove it from the shell's start-up files")),
+        (None, None) => return Ok("no stray LLAMA_ARG_ variables".into()),
+    };
+    Err((format!("{names} is set, and the fleet's servers ignore it; put what it means in a profile"), fix))
+}
+
+/// A system unit lifts its own limit. Anything else is bound by the account's hard limit.
+fn memlock(host: &Host, locked_mib: u64) -> Finding {
+    let limit = getrlimit(Resource::RLIMIT_MEMLOCK).map_or(0, |(_, hard)| hard);
+    if locked_mib == 0 {
+        Ok("no server locks its weights".into())
+    } else if host.site.manager == Manager::System || limit / MIB >= locked_mib {
+        Ok(format!("enough to lock {}", show_size(locked_mib * MIB)))
+    } else {
+        let fix = match host.site.manager {
+            Manager::User => "sudo systemctl edit user@.service, add LimitMEMLOCK=infinity under [Service], and reboot",
+            _ => "start the container with --ulimit memlock=-1, or raise memlock in /etc/security/limits.conf",
+        };
+        Err((
+            format!("the limit is {}, and a server locks {}", show_size(limit), show_size(locked_mib * MIB)),
+            fix.into(),
+        ))
+    }
+}
+
+/// The bytes that are free for a folder, which need not exist yet.
+pub fn free_space(folder: &Path) -> u64 {
+    let space = folder.ancestors().find_map(|folder| nix::sys::statvfs::statvfs(folder).ok());
+    space.map_or(0, |space| (u128::from(space.blocks_available()) * u128::from(space.fragment_size())) as u64)
+}
+
+fn disk(state_dir: &Path) -> Finding {
+    let free = free_space(state_dir);
+    let detail = format!("{} free for {}", show_size(free), state_dir.display());
+    if free >= DISK_NEEDED {
+        Ok(detail)
+    } else {
+        Err((format!("only {detail}"), "free some space (df -h shows where), or choose another `state_dir`".into()))
+    }
+}

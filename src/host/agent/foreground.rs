@@ -1,0 +1,137 @@
+//! `fleet run`: this machine's servers in the foreground, as a container's first process.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+
+use super::boot::bring_up;
+use super::host::Host;
+use super::locks;
+use super::logs::LogFiles;
+use crate::base::files;
+use crate::base::machine::{expand_home, own_home};
+use crate::base::text::count;
+use crate::config::{Manager, Site};
+use crate::deploy::{Layout, LogLine, ServerState, State};
+
+const TICK: Duration = Duration::from_millis(200);
+const TICKS_BETWEEN_CHECKS: u32 = 5;
+
+/// The fleet that is deployed on a machine that has no checkout: the one that this binary was uploaded for, or the only one.
+pub fn find_site() -> Result<Site> {
+    let site_in = |folder: &Path| {
+        let state: State = files::read_json(&Layout::new(folder).state()).ok()??;
+        Some(Site { fleet: state.fleet, manager: state.manager, state_dir: folder.display().to_string() })
+    };
+    if let Some(site) = std::env::current_exe().ok().and_then(|own| site_in(own.parent()?.parent()?)) {
+        return Ok(site);
+    }
+    let usual =
+        std::fs::read_dir(expand_home("~/.local/state/llama-fleet", &own_home())).into_iter().flatten().flatten();
+    match <[Site; 1]>::try_from(usual.filter_map(|entry| site_in(&entry.path())).collect::<Vec<_>>()) {
+        Ok([site]) => Ok(site),
+        Err(sites) => bail!(
+            "{} are deployed here; run the `bin/fleet` in one's state folder, or give `--fleet DIR`",
+            count(sites.len(), "fleet")
+        ),
+    }
+}
+
+/// Runs until `stop` resolves, and returns true; or until every server has failed for good, and returns false.
+pub async fn run_in_foreground(
+    site: Site,
+    stop: impl Future<Output = ()>,
+    say: fn(&str),
+    print: fn(&LogLine),
+) -> Result<bool> {
+    let host = Host::open(site.clone())?;
+    ensure!(
+        host.site.manager == Manager::None,
+        "the servers here run under systemd; take them down first, with `fleet down`"
+    );
+    let names: Vec<String> = host
+        .generation()?
+        .context("nothing is deployed here; run `fleet apply`, or `fleet run` without `--deployed`")?
+        .servers
+        .into_keys()
+        .collect();
+    let mut logs = LogFiles::from_now(&host, &names);
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_child_subreaper(true)?;
+
+    let is_stopping = Arc::new(AtomicBool::new(false));
+    let has_ended = Arc::new(AtomicBool::new(false));
+    // Supervisors end with the thread that started them, so this one lasts as long as the process.
+    std::thread::spawn({
+        let (site, is_stopping, has_ended) = (site.clone(), is_stopping.clone(), has_ended.clone());
+        move || {
+            keep_up(&site, say, &is_stopping).unwrap_or_else(|error| say(&format!("{error:#}")));
+            has_ended.store(true, Ordering::Relaxed);
+            loop {
+                std::thread::park();
+            }
+        }
+    });
+
+    let was_told = tokio::select! {
+        () = stop => true,
+        () = tend(&mut logs, print, || has_ended.load(Ordering::Relaxed)) => false,
+    };
+    is_stopping.store(true, Ordering::Relaxed);
+    let stopping = std::thread::spawn(move || stop_all(&site));
+    tend(&mut logs, print, || stopping.is_finished()).await;
+    stopping.join().map_err(|_| anyhow::anyhow!("stopping the servers failed"))??;
+    Ok(was_told)
+}
+
+/// Prints logs and reaps children, orphans included, until `is_done`.
+async fn tend(logs: &mut LogFiles, print: fn(&LogLine), is_done: impl Fn() -> bool) {
+    loop {
+        let was_done = is_done();
+        while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status != WaitStatus::StillAlive) {}
+        logs.read_new().iter().for_each(print);
+        if was_done {
+            return;
+        }
+        tokio::time::sleep(TICK).await;
+    }
+}
+
+/// Does what systemd would: starts the servers, and replaces a supervisor that is killed.
+fn keep_up(site: &Site, say: fn(&str), is_stopping: &AtomicBool) -> Result<()> {
+    let is_stopping = || is_stopping.load(Ordering::Relaxed);
+    bring_up(site, true, &say, &is_stopping)?;
+    loop {
+        std::thread::sleep(TICK * TICKS_BETWEEN_CHECKS);
+        let host = Host { ties_supervisors: true, ..Host::open(site.clone())? };
+        if is_stopping() || locks::holder(&host.layout).is_some() {
+            continue;
+        }
+        let generation = host.generation()?.context("the fleet was taken down")?;
+        let wanted: Vec<_> = generation.servers.iter().filter(|(name, server)| host.should_run(name, server)).collect();
+        let (failed, lost): (Vec<_>, Vec<_>) = wanted
+            .iter()
+            .filter(|(name, _)| host.live_status(name).is_none())
+            .partition(|(name, _)| host.last_status(name).is_some_and(|status| status.state == ServerState::Failed));
+        ensure!(wanted.is_empty() || failed.len() < wanted.len(), "every server has failed");
+        for (name, server) in lost {
+            say(&format!("the supervisor of {name} has gone; starting another"));
+            super::detached::spawn(&host, &server.launch)?;
+        }
+    }
+}
+
+/// All at once, since a container is given one grace period for them all.
+fn stop_all(site: &Site) -> Result<()> {
+    let host = &Host::open(site.clone())?;
+    let names: Vec<String> =
+        host.generation()?.map(|generation| generation.servers.into_keys().collect()).unwrap_or_default();
+    std::thread::scope(|scope| {
+        let stops: Vec<_> = names.iter().map(|name| scope.spawn(move || host.stop(name))).collect();
+        stops.into_iter().filter_map(|stop| stop.join().ok()).collect()
+    })
+}

@@ -1,0 +1,78 @@
+//! The host's side: it answers the controller on stdin and stdout, and makes changes as transactions.
+
+mod binary;
+mod boot;
+mod detached;
+mod discover;
+mod doctor;
+mod downloads;
+mod foreground;
+mod host;
+mod inventory;
+mod locks;
+mod logs;
+mod observe;
+mod obstacles;
+mod restore;
+mod running;
+mod start;
+mod store;
+mod systemd;
+mod transaction;
+mod trial;
+mod verify;
+mod worker;
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+pub use self::boot::boot;
+pub use self::discover::usual_manager;
+pub use self::foreground::{find_site, run_in_foreground};
+use self::host::Host;
+pub use self::running::find as running_servers;
+pub use self::worker::work;
+use crate::deploy::{Greeting, Message, PROTOCOL, Request, VERSION};
+
+/// Answers requests until the controller closes stdin.
+pub fn serve() -> Result<()> {
+    send(&Greeting { fleet_protocol: PROTOCOL, version: VERSION.into() })?;
+    loop {
+        let mut line = String::new();
+        if std::io::stdin().read_line(&mut line)? == 0 {
+            return Ok(());
+        }
+        let request =
+            serde_json::from_str(&line).context("the agent cannot read the request; upgrade fleet on both sides");
+        if let Err(error) = request.and_then(answer) {
+            send(&Message::<()>::Error(format!("{error:#}")))?;
+        }
+    }
+}
+
+fn answer(request: Request) -> Result<()> {
+    match request {
+        Request::Discover(query) => reply(discover::discover(query)?),
+        Request::Inventory(query) => reply(inventory::take(&query)),
+        Request::Observe { site, wanted } => reply(observe::observe(&Host::open(site)?, &wanted)?),
+        Request::Shortfall { site, downloads } => reply(downloads::shortfall(site, &downloads)?),
+        Request::Fetch(query) => reply(downloads::fetch(query)?),
+        Request::Transact(transaction) => worker::hand_over(&transaction),
+        Request::History(site) => reply(Host::open(site)?.history()?),
+        Request::Logs(query) => reply(logs::send_logs(&query)?),
+        Request::Doctor { site, runtimes, locked_mib } => reply(doctor::examine(site, &runtimes, locked_mib)),
+        Request::Running => reply(running::find()),
+    }
+}
+
+fn reply(value: impl Serialize) -> Result<()> {
+    send(&Message::Reply(value))
+}
+
+fn send(message: &impl Serialize) -> Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(std::io::stdout().lock().write_all(&line)?)
+}

@@ -1,0 +1,169 @@
+//! Compares what is deployed with what really runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::host::{Host, is_supervised};
+use super::systemd::UnitInfo;
+use super::{locks, obstacles};
+use crate::base::machine::unix_time;
+use crate::base::units::MIB;
+use crate::deploy::{CardUse, Generation, LiveServer, Observed, Run, Server, ServerState, changed_paths, unit_name};
+use crate::host::probe::gpus::{Driver, LiveGpu};
+use crate::host::probe::process::{Listener, Process};
+use crate::host::probe::stamps;
+
+/// Above the ports that Linux gives to outgoing connections, one of which could take it meanwhile.
+const SPARE_PORTS: Range<u16> = 61_300..61_400;
+
+pub type Units = BTreeMap<String, UnitInfo>;
+
+fn spare_port() -> Option<u16> {
+    SPARE_PORTS.into_iter().find(|&port| Listener::on("127.0.0.1", port).is_empty())
+}
+
+pub fn observe(host: &Host, wanted: &BTreeMap<String, Server>) -> Result<Observed> {
+    let generation = host.generation()?;
+    let units = units(host, generation.as_ref(), wanted)?;
+    let gpus = Driver::load().read();
+    let busy_with = locks::holder(&host.layout);
+    let is_booting = busy_with.as_ref().is_some_and(|run| run.command == Run::BOOT);
+    let servers: BTreeMap<String, LiveServer> = generation
+        .iter()
+        .flat_map(|generation| generation.servers.keys().map(move |name| (name, generation)))
+        .map(|(name, generation)| {
+            (name.clone(), Look { host, generation, units: &units, gpus: &gpus, is_booting }.at(name))
+        })
+        .collect();
+    let is_in_use = |unit: &&String| units.get(*unit).is_some_and(|info| info.is_active || info.is_enabled);
+    let replaceable =
+        wanted.values().filter_map(|server| server.replaces.as_ref()).filter(is_in_use).cloned().collect();
+    let boot_unit = generation.as_ref().and_then(|generation| generation.boot_unit.as_ref());
+    let boot_name = host.site.boot_unit_name();
+    let is_boot_intact =
+        |text| holds(host, &boot_name, text) && units.get(&boot_name).is_some_and(|info| info.is_enabled);
+
+    let mut observed = Observed {
+        time: unix_time(),
+        serial: host.state.serial,
+        manager: generation.is_some().then_some(host.site.manager),
+        held: host.state.held.clone(),
+        has_boot_drift: boot_unit.is_some_and(|text| !is_boot_intact(text)),
+        wanted_stamps: wanted
+            .iter()
+            .map(|(name, server)| (name.clone(), stamps::of_server(server, &host.home)))
+            .collect(),
+        obstacles: Vec::new(),
+        pins: host.pins(&gpus),
+        cards: gpus.iter().map(|gpu| card_use(gpu, &servers, &replaceable)).enumerate().collect(),
+        not_lingering: host.systemd.as_ref().and_then(|systemd| systemd.account_not_lingering()),
+        interrupted: host.store.pending(&host.state)?.filter(|_| busy_with.is_none()).map(|pending| pending.run),
+        spare_port: if wanted.is_empty() { None } else { spare_port() },
+        busy_with,
+        generation,
+        servers,
+        replaceable,
+    };
+    observed.obstacles = obstacles::find(host, &observed, wanted, &units);
+    Ok(observed)
+}
+
+/// One call for every unit that matters, since each takes tens of milliseconds.
+fn units(host: &Host, generation: Option<&Generation>, wanted: &BTreeMap<String, Server>) -> Result<Units> {
+    let Some(systemd) = host.systemd.as_ref().filter(|_| generation.is_some() || !wanted.is_empty()) else {
+        return Ok(Units::new());
+    };
+    let servers = generation.iter().flat_map(|generation| generation.servers.keys()).chain(wanted.keys());
+    let replaced = wanted.values().filter_map(|server| server.replaces.clone());
+    let names: BTreeSet<String> =
+        servers.map(|name| unit_name(name)).chain(replaced).chain([host.site.boot_unit_name()]).collect();
+    systemd.show(names.iter().map(String::as_str))
+}
+
+fn holds(host: &Host, unit: &str, text: &String) -> bool {
+    host.systemd
+        .as_ref()
+        .is_none_or(|systemd| std::fs::read_to_string(systemd.unit_path(unit)).is_ok_and(|held| held == *text))
+}
+
+struct Look<'a> {
+    host: &'a Host,
+    generation: &'a Generation,
+    units: &'a Units,
+    gpus: &'a [LiveGpu],
+    is_booting: bool,
+}
+
+impl Look<'_> {
+    fn at(&self, name: &str) -> LiveServer {
+        let server = &self.generation.servers[name];
+        let status = self.host.last_status(name);
+        let unit = self.units.get(&unit_name(name)).cloned().unwrap_or_default();
+        let supervised = status.as_ref().filter(|status| is_supervised(status) && status.state.is_up());
+        let state = match supervised {
+            Some(status) => status.state,
+            None if unit.is_active => ServerState::Loading,
+            None if !self.host.should_run(name, server) => ServerState::Stopped,
+            None if status.as_ref().is_some_and(|status| status.state == ServerState::Failed) => ServerState::Failed,
+            // It is waiting its turn.
+            None if self.is_booting => ServerState::Loading,
+            None => ServerState::Missing,
+        };
+
+        let mut drift = Vec::new();
+        if server.unit.as_ref().is_some_and(|text| !holds(self.host, &unit_name(name), text)) {
+            drift.push("its unit was edited or deleted".to_owned());
+        }
+        let runs_another_program =
+            Process::find(unit.main_pid).is_some_and(|main| !["fleet", "(fleet)"].contains(&main.name().as_str()));
+        if runs_another_program || supervised.is_some_and(|status| status.launch != server.launch) {
+            drift.push("it runs with other arguments".to_owned());
+        }
+        let now = stamps::of_server(server, &self.host.home);
+        let changed_files =
+            self.generation.stamps.get(name).into_iter().flat_map(|then| changed_paths(then, &now)).cloned().collect();
+        let pid = supervised.and_then(|status| status.pid);
+        let family = pid.map(Process::family).unwrap_or_default();
+        let total_mib =
+            |bytes: fn(&Process) -> u64| family.iter().map(bytes).reduce(u64::saturating_add).map(|total| total / MIB);
+        let on_card = |(index, gpu): (usize, &LiveGpu)| Some((index, used_by(gpu, pid?)?));
+        LiveServer {
+            state,
+            drift,
+            changed_files,
+            drop_ins: unit.drop_ins,
+            used_mib: self.gpus.iter().enumerate().filter_map(on_card).collect(),
+            resident_mib: total_mib(|process| process.resident_bytes),
+            private_mib: total_mib(Process::private_bytes),
+            status,
+        }
+    }
+}
+
+/// The MiB that a server, or what its wrapper script started, holds on a card.
+pub fn used_by(gpu: &LiveGpu, server: u32) -> Option<u64> {
+    let is_its = |pid: u32| Process::find(pid).is_some_and(|process| process.group == server);
+    gpu.processes.as_ref()?.iter().filter(|(pid, _)| is_its(*pid)).map(|(_, mib)| *mib).reduce(u64::saturating_add)
+}
+
+fn card_use(gpu: &LiveGpu, servers: &BTreeMap<String, LiveServer>, replaceable: &BTreeSet<String>) -> CardUse {
+    let ours: Vec<u32> =
+        servers.values().filter(|live| live.state.is_up()).filter_map(|live| live.status.as_ref()?.pid).collect();
+    let is_ours =
+        |process: Process| ours.contains(&process.group) || replaceable.iter().any(|unit| process.is_in_unit(unit));
+    // In a container, the driver may give pids from outside it, which match nothing here.
+    let own_share = |&(pid, mib): &(u32, u64)| Process::find(pid).map(|process| if is_ours(process) { mib } else { 0 });
+    let own_mib = match &gpu.processes {
+        _ if ours.is_empty() && replaceable.is_empty() => Some(0),
+        Some(processes) if !processes.is_empty() => processes.iter().map(own_share).sum(),
+        _ => None,
+    };
+    CardUse {
+        name: gpu.gpu.name.clone(),
+        total_mib: gpu.gpu.total_mib,
+        used_mib: gpu.used_mib,
+        others_mib: gpu.used_mib.zip(own_mib).map(|(used, own)| used.saturating_sub(own)),
+    }
+}

@@ -1,0 +1,162 @@
+//! Finds what would stop a server from starting, before anything is stopped for it.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use nix::unistd::{AccessFlags, Group, User, access};
+
+use super::host::Host;
+use super::observe::Units;
+use crate::base::machine::expand_home;
+use crate::base::text;
+use crate::config::{Manager, Site};
+use crate::deploy::{Input, InputKind, MAX_SECRET_BYTES, Observed, Obstacle, Server, unit_name};
+use crate::host::probe::process::{Listener, Process};
+use crate::llama::http::api_keys;
+
+/// llama-server reads this file, and no flag stops it.
+pub const HOST_CONFIG_INI: &str = "/etc/llama.cpp/config.ini";
+
+/// A message, and what to do about it.
+type Trouble = (String, String);
+
+pub fn find(host: &Host, observed: &Observed, wanted: &BTreeMap<String, Server>, units: &Units) -> Vec<Obstacle> {
+    let boot = foreign_unit(host, &host.site.boot_unit_name(), units).filter(|_| observed.generation.is_none());
+    let mut found =
+        Vec::from_iter(boot.map(|(message, _)| Obstacle::new(None, message, "give this fleet another `name`")));
+    for (name, server) in wanted {
+        let mut troubles =
+            Vec::from_iter(foreign_unit(host, &unit_name(name), units).filter(|_| observed.deployed(name).is_none()));
+        troubles.extend(unit_trouble(name, server, units, host));
+        if host.should_run(name, server) {
+            troubles.extend(server.inputs.iter().filter_map(|input| file_trouble(host, server, input)));
+            troubles.extend(port_trouble(server, observed).into_iter().chain(config_ini(server)));
+        }
+        found.extend(troubles.into_iter().map(|(message, help)| Obstacle::new(Some(name), message, help)));
+    }
+    found
+}
+
+/// A unit of this name that this fleet did not write.
+pub fn foreign_unit(host: &Host, unit: &str, units: &Units) -> Option<Trouble> {
+    let own_path = host.systemd.as_ref()?.unit_path(unit);
+    let loaded = units.get(unit).map(|info| Path::new(&info.file)).filter(|path| path.exists());
+    let path = loaded.unwrap_or(&own_path);
+    let content = path.symlink_metadata().is_ok().then(|| std::fs::read_to_string(path).unwrap_or_default())?;
+    let owner = match Site::owner_of(&content) {
+        Some(fleet) if fleet == host.site.fleet && path == own_path => return None,
+        Some(fleet) => format!("the fleet `{fleet}`"),
+        None => "someone else".into(),
+    };
+    Some((format!("{} belongs to {owner}", path.display()), "rename the profile, or remove that unit".into()))
+}
+
+fn unit_trouble(name: &str, server: &Server, units: &Units, host: &Host) -> Option<Trouble> {
+    let unit = unit_name(name);
+    if units.get(&unit).is_some_and(|info| info.is_masked) {
+        return Some((format!("{unit} is masked"), "unmask it; `fleet stop` holds a server down".into()));
+    }
+    let replaced = server.replaces.as_ref()?;
+    let content = std::fs::read_to_string(&units.get(replaced)?.file).ok()?;
+    let fleet = Site::owner_of(&content).filter(|fleet| *fleet == host.site.fleet)?;
+    Some((
+        format!("{replaced} is already a unit of the fleet `{fleet}`"),
+        "remove `replaces`, and delete the old profile".into(),
+    ))
+}
+
+fn file_trouble(host: &Host, server: &Server, input: &Input) -> Option<Trouble> {
+    let (shown, path) = (&input.path, expand_home(&input.path, &host.home));
+    let path = Path::new(&path);
+    let is_secret = server.is_secret(shown);
+    if let Err(error) = std::fs::File::open(path)
+        .and_then(|file| if file.metadata()?.is_dir() { Err(std::io::ErrorKind::IsADirectory.into()) } else { Ok(()) })
+    {
+        return Some((format!("cannot read {shown}: {error}"), "put the file there, or correct the path".into()));
+    }
+    if input.kind == InputKind::Program && access(path, AccessFlags::X_OK).is_err() {
+        return Some((format!("{shown} is not executable"), format!("run `chmod +x {shown}` on the host")));
+    }
+    if is_secret {
+        let content = text::read(path, MAX_SECRET_BYTES).unwrap_or_default();
+        if input.kind == InputKind::ApiKeys && api_keys(&content).is_empty() {
+            return Some((
+                format!("{shown} holds no key, which would turn authentication off"),
+                "put a key in it".into(),
+            ));
+        } else if content.trim().is_empty() {
+            return Some((format!("{shown} is empty"), "put the secret in it".into()));
+        }
+    }
+    // systemd itself reads a secret that has an absolute path, and hands it over.
+    let is_handed_over = is_secret && shown.starts_with('/');
+    (host.site.manager == Manager::System && !is_handed_over).then(|| closed_to_unit(server, path))?
+}
+
+/// The agent is root here, so it must work out what the unit's own account may open.
+fn closed_to_unit(server: &Server, path: &Path) -> Option<Trouble> {
+    let unit = server.unit.as_deref()?;
+    let name = unit.lines().find_map(|line| line.strip_prefix("User="));
+    let user = name.and_then(|name| User::from_name(name).ok()?);
+    if let (Some(name), None) = (name, &user) {
+        return Some((format!("there is no account `{name}`"), "create it, or remove `service.user`".into()));
+    }
+    let named_groups: Vec<&str> = unit
+        .lines()
+        .filter_map(|line| line.strip_prefix("SupplementaryGroups=").or(line.strip_prefix("Group=")))
+        .flat_map(str::split_whitespace)
+        .collect();
+    let is_member = |gid: u32| {
+        let group = Group::from_gid(gid.into()).ok().flatten();
+        let is_listed = |group: Group| {
+            named_groups.contains(&group.name.as_str())
+                || name.is_some_and(|name| group.mem.iter().any(|member| member == name))
+        };
+        user.as_ref().is_some_and(|user| user.gid.as_raw() == gid) || group.is_some_and(is_listed)
+    };
+    let is_closed = |part: &&Path| {
+        part.metadata().is_ok_and(|found| {
+            let shift = if user.as_ref().is_some_and(|user| user.uid.as_raw() == found.uid()) {
+                6
+            } else if is_member(found.gid()) {
+                3
+            } else {
+                0
+            };
+            found.mode() >> shift & if found.is_dir() { 0o1 } else { 0o4 } == 0
+        })
+    };
+    let closed = path.ancestors().find(is_closed)?;
+    let message = format!("the unit's account cannot open {}", closed.display());
+    Some((message, "let it, or name an account that can in `service.user`".into()))
+}
+
+fn port_trouble(server: &Server, observed: &Observed) -> Option<Trouble> {
+    let (bind, port) = (&server.bind, server.port);
+    if let Err(error) = std::net::TcpListener::bind((bind.as_str(), 0)) {
+        return Some((format!("cannot listen on {bind}: {error}"), "set `bind` to one of the host's addresses".into()));
+    }
+    let up = || observed.servers.iter().filter(|(_, live)| live.state.is_up());
+    let ours: Vec<u32> = up().filter_map(|(_, live)| live.status.as_ref()?.pid).collect();
+    let will_end = |process: &Process| {
+        let units = observed.replaceable.iter().cloned().chain(up().map(|(name, _)| unit_name(name)));
+        ours.contains(&process.group) || units.into_iter().any(|unit| process.is_in_unit(&unit))
+    };
+    let is_ours =
+        |listener: &Listener| ours.iter().filter_map(|&pid| Process::find(pid)).any(|process| process.holds(listener));
+    let others = Listener::on(bind, port).into_iter().filter(|listener| !is_ours(listener));
+    let owner = others.map(|listener| listener.owner()).find(|owner| !owner.as_ref().is_some_and(will_end))?;
+    let owner = owner
+        .map_or("another account's process".into(), |process| format!("{} (process {})", process.name(), process.pid));
+    Some((
+        format!("port {port} is taken by {owner}"),
+        "choose another `port`, or stop that; a unit can be named under `replaces`".into(),
+    ))
+}
+
+fn config_ini(server: &Server) -> Option<Trouble> {
+    let message = format!("{HOST_CONFIG_INI} can change the server without its profile saying so");
+    let help = "move its settings into the profile and delete it, or write `allow: {host-config-ini: THE REASON}`";
+    (!server.allows_config_ini && Path::new(HOST_CONFIG_INI).exists()).then(|| (message, help.into()))
+}

@@ -1,0 +1,141 @@
+//! The llama-servers that run on this host, for `import --running`.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use nix::unistd::User;
+
+use crate::base::secret::{is_secret_name, looks_secret};
+use crate::deploy::RunningServer;
+use crate::host::probe::process::{Listener, Process};
+use crate::llama::{Backend, variables};
+
+/// Of the newest builds, and of all before them.
+const DEFAULT_PORTS: [u16; 2] = [9931, 8080];
+/// What may share a unit with a server, for the unit still to be that server's alone.
+const HELPERS: [&str; 9] = ["sh", "bash", "dash", "zsh", "tee", "logger", "sudo", "sleep", "ts"];
+const STARS: &str = "********";
+
+pub fn find() -> Vec<RunningServer> {
+    let mut servers: Vec<_> = Process::all()
+        .filter(|process| is_server(&program_name(process)) && !is_supervised(process))
+        .map(describe)
+        .collect();
+    servers.sort_by_key(|server| server.pid);
+    servers
+}
+
+fn strings(pid: u32, file: &str) -> Option<Vec<String>> {
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).ok()?;
+    Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect())
+}
+
+fn link(pid: u32, name: &str) -> Option<String> {
+    let target = fs::read_link(format!("/proc/{pid}/{name}")).ok()?;
+    // A binary that was rebuilt since it started is at the same path.
+    Some(target.to_string_lossy().trim_end_matches(" (deleted)").into())
+}
+
+/// By its first argument, since a wrapper script of the same name has its shell there.
+fn program_name(process: &Process) -> String {
+    let program = strings(process.pid, "cmdline").and_then(|argv| argv.into_iter().next()).unwrap_or_default();
+    program.rsplit('/').next().unwrap_or_default().into()
+}
+
+fn is_server(program: &str) -> bool {
+    program.starts_with("llama-server") && !program.contains(' ')
+}
+
+fn is_supervised(server: &Process) -> bool {
+    let ancestors = std::iter::successors(Process::find(server.parent), |process| Process::find(process.parent));
+    let verb = |process: Process| strings(process.pid, "cmdline")?.into_iter().nth(1);
+    ancestors.take(3).filter_map(verb).any(|verb| verb == "supervise")
+}
+
+fn describe(process: Process) -> RunningServer {
+    let pid = process.pid;
+    let mut argv = without_secrets(strings(pid, "cmdline").unwrap_or_default());
+    // An absolute path is kept as it is, as it may be a link that upgrades move.
+    if let Some((program, binary)) = argv.first_mut().filter(|program| !program.starts_with('/')).zip(link(pid, "exe"))
+    {
+        *program = binary;
+    }
+    let (group, own_group) = (control_group(pid), control_group(std::process::id()));
+    let is_contained = |group: &str| {
+        ["docker-", "/docker/", "libpod-", "kubepods", "lxc.payload"].iter().any(|mark| group.contains(mark))
+    };
+    let owner = fs::metadata(format!("/proc/{pid}")).ok().map(|folder| folder.uid()).filter(|uid| *uid != 0);
+    let listens_on = |port: &u16| Listener::on("0.0.0.0", *port).iter().any(|socket| process.holds(socket));
+    RunningServer {
+        pid,
+        argv,
+        env: strings(pid, "environ").map(|entries| entries.iter().filter_map(|entry| variable(entry)).collect()),
+        folder: link(pid, "cwd"),
+        backend: backend(pid).map(|backend| backend.name().into()),
+        default_port: DEFAULT_PORTS.into_iter().find(listens_on),
+        unit: own_unit(&group, pid),
+        is_user_unit: group.contains("/user@"),
+        user: owner.and_then(|uid| User::from_uid(uid.into()).ok()?).map(|user| user.name),
+        is_in_container: is_contained(&group) && !is_contained(&own_group),
+    }
+}
+
+fn without_secrets(mut argv: Vec<String>) -> Vec<String> {
+    let mut follows_name = false;
+    for word in &mut argv {
+        let (name, is_joined) = word.split_once('=').map_or((word.as_str(), false), |(name, _)| (name, true));
+        let is_name = name.starts_with('-') && is_secret_name(name);
+        if follows_name {
+            *word = STARS.into();
+        } else if is_name && is_joined {
+            *word = format!("{name}={STARS}");
+        }
+        follows_name = is_name && !is_joined;
+    }
+    argv
+}
+
+fn variable(entry: &str) -> Option<(String, String)> {
+    let (name, value) =
+        entry.split_once('=').filter(|(name, _)| name.starts_with("LLAMA_") || variables::is_for_server(name))?;
+    let is_secret = !value.is_empty() && (is_secret_name(name) || looks_secret(value));
+    Some((name.into(), if is_secret { STARS } else { value }.into()))
+}
+
+fn backend(pid: u32) -> Option<Backend> {
+    let maps = fs::read_to_string(format!("/proc/{pid}/maps")).ok()?;
+    let libraries =
+        [("/libcuda.so", Backend::Cuda), ("/libamdhip64", Backend::Rocm), ("/libvulkan.so", Backend::Vulkan)];
+    Some(libraries.into_iter().find(|(library, _)| maps.contains(library)).map_or(Backend::Cpu, |(_, backend)| backend))
+}
+
+/// The path in systemd's own hierarchy. A machine may have both versions of control groups, and use only one.
+fn control_group(pid: u32) -> String {
+    let groups = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+    let path = |mark: &str| groups.lines().find_map(|line| Some(line.split_once(mark)?.1));
+    [":name=systemd:", "0::"].into_iter().filter_map(path).max_by_key(|path| path.len()).unwrap_or_default().into()
+}
+
+/// A server that cron, sshd or a proxy started is in their unit, which must never be replaced.
+fn own_unit(group: &str, pid: u32) -> Option<String> {
+    let unit = group.rsplit('/').next().filter(|unit| unit.ends_with(".service") && *unit != "rc-local.service")?;
+    let mut others = Process::all().filter(|other| other.pid != pid && control_group(other.pid) == group);
+    let is_helper = |other: Process| {
+        let program = program_name(&other);
+        is_server(&program) || HELPERS.contains(&program.as_str())
+    };
+    others.all(is_helper).then(|| unit.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_secret_leaves_the_host() {
+        let argv = ["s", "--api-key", "k1", "--api-key=k2", "--api-key-file", "/k"].map(String::from).into();
+        assert_eq!(without_secrets(argv).join(" "), "s --api-key ******** --api-key=******** --api-key-file /k");
+        assert_eq!(variable("LLAMA_API_KEY=k"), Some(("LLAMA_API_KEY".into(), STARS.into())));
+        assert_eq!(variable("DATABASE_URL=k"), None);
+    }
+}

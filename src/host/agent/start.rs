@@ -1,0 +1,102 @@
+//! Starts one server and waits until it has loaded.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+
+use super::host::{Host, is_supervised};
+use super::logs;
+use crate::deploy::{Event, Server, ServerState, Status};
+use crate::host::probe::gpus::Driver;
+
+const POLL: Duration = Duration::from_millis(40);
+/// A driver frees a dead process's memory within moments. After this, the memory is someone else's.
+const MEMORY_PATIENCE: Duration = Duration::from_secs(15);
+
+const STATUS_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Where a change's events go.
+pub type Events<'a> = &'a dyn Fn(Event);
+
+#[derive(Debug)]
+pub struct Failure {
+    pub cause: String,
+    /// The lines of the server's log that explain it.
+    pub log: Vec<String>,
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Failure {
+        Failure { cause: format!("{error:#}"), log: Vec::new() }
+    }
+}
+
+/// Fails at the server's first fault. Its supervisor may still be trying again.
+pub fn start(host: &Host, name: &str, server: &Server, driver: &Driver, events: Events) -> Result<Status, Failure> {
+    start_unless(&|| false, host, name, server, driver, events)
+}
+
+/// The same, but it stops waiting once `is_cancelled`. The server is then still loading.
+pub fn start_unless(
+    is_cancelled: &dyn Fn() -> bool,
+    host: &Host,
+    name: &str,
+    server: &Server,
+    driver: &Driver,
+    events: Events,
+) -> Result<Status, Failure> {
+    wait_for_memory(server, driver, events);
+    let mut launching = host.launch(name, server)?;
+    let (launched, mut last_event) = (Instant::now(), None);
+    while !is_cancelled() {
+        // Asked first, so that a supervisor's last words are read before it is given up.
+        let is_over = launching.is_over();
+        let event = match host.last_status(name) {
+            Some(status) if status.state.is_serving() && is_supervised(&status) => return Ok(status),
+            Some(Status { last_cause: Some(cause), last_lines, .. }) => {
+                return Err(Failure { cause: format!("{name}: {cause}"), log: last_lines });
+            }
+            None if host.systemd.is_none() && launched.elapsed() > STATUS_PATIENCE => {
+                return Err(anyhow!("{name}: its supervisor writes no status; is the disk full?").into());
+            }
+            status if is_over || status.as_ref().is_some_and(|status| status.state == ServerState::Stopped) => {
+                let cause =
+                    if status.is_some() { "it was stopped while it loaded" } else { "its supervisor did not start" };
+                return Err(Failure { cause: format!("{name}: {cause}"), log: logs::last_lines(host, name) });
+            }
+            Some(Status { waiting_for: Some(what), .. }) => Event::Waiting(format!("{name} to find {what}")),
+            status => {
+                let percent =
+                    status.and_then(|status| status.load_progress).map(|share| (share * 100.0).floor() / 100.0);
+                Event::Loading { server: name.into(), progress: percent }
+            }
+        };
+        if last_event.replace(event.clone()).as_ref() != Some(&event) {
+            events(event);
+        }
+        sleep(POLL);
+    }
+    Err(anyhow!("{name}: it was cut short").into())
+}
+
+fn wait_for_memory(server: &Server, driver: &Driver, events: Events) {
+    let short_card = || {
+        let gpus = driver.read();
+        let free = |index: usize| {
+            gpus.get(index)
+                .and_then(|live| Some(live.gpu.usable_mib.unwrap_or(live.gpu.total_mib).saturating_sub(live.used_mib?)))
+        };
+        server
+            .shares
+            .iter()
+            .find(|(index, share)| free(**index).is_some_and(|free| free < share.peak_mib))
+            .map(|(index, _)| *index)
+    };
+    let Some(card) = (!server.shares.is_empty()).then(short_card).flatten() else { return };
+    events(Event::Waiting(format!("memory to come back on card {card}")));
+    let deadline = Instant::now() + MEMORY_PATIENCE;
+    while Instant::now() < deadline && short_card().is_some() {
+        sleep(POLL * 5);
+    }
+}

@@ -1,0 +1,104 @@
+//! Runs a sweep's candidates in one server's place, one after another. The transaction around it puts the host back.
+
+mod measure;
+mod prose;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::host::Host;
+use super::start::{Events, Failure, start_unless};
+use super::verify::verify;
+use crate::base::machine::unix_time;
+use crate::deploy::{Event, Measured, Pins, Server, Sweep, Trial};
+use crate::host::probe::gpus::Driver;
+
+pub struct Bench<'a> {
+    pub host: &'a Host,
+    pub sweep: &'a Sweep,
+    pub pins: Pins,
+    pub driver: &'a Driver,
+    pub events: Events<'a>,
+    /// When the budget began to run.
+    pub began: Instant,
+    /// Whether the controller has gone, after which nothing more is worth a live server's downtime.
+    pub is_abandoned: &'a dyn Fn() -> bool,
+}
+
+impl Bench<'_> {
+    /// A candidate that fails is recorded so, and the next has its turn.
+    pub fn run(&self) -> Result<()> {
+        let mut pace = Pace::default();
+        for (index, (id, candidate)) in self.sweep.candidates.iter().enumerate() {
+            let started = Instant::now();
+            if self.must_end_within(pace.quickest_trial.unwrap_or_default() + pace.slowest_load) {
+                return self.end_early();
+            }
+            (self.events)(Event::Trying(index));
+            let must_end = || self.must_end_within(pace.slowest_load);
+            let result = self.try_out(candidate, &must_end);
+            if result.is_err() && must_end() {
+                return self.end_early();
+            }
+            let (result, log) = match result {
+                Ok(measured) => (Ok(measured), Vec::new()),
+                Err(Failure { cause, log }) => (Err(cause), log),
+            };
+            result.iter().for_each(|measured| pace.note(started.elapsed(), measured));
+            self.host.store.save_trial(id, Trial { time: unix_time(), result: result.clone() })?;
+            (self.events)(Event::Tried { result, log });
+            self.host.stop(&self.sweep.server)?;
+        }
+        Ok(())
+    }
+
+    /// Running out of budget is what was asked for.
+    fn end_early(&self) -> Result<()> {
+        ensure!(!(self.is_abandoned)(), "the sweep was cut short, since its controller went away");
+        Ok(())
+    }
+
+    fn must_end_within(&self, time: Duration) -> bool {
+        (self.is_abandoned)() || self.sweep.budget.is_some_and(|budget| self.began.elapsed() + time > budget)
+    }
+
+    fn try_out(&self, candidate: &Server, must_end: &dyn Fn() -> bool) -> Result<Measured, Failure> {
+        let (name, started) = (&self.sweep.server, Instant::now());
+        self.host.install(name, candidate, &self.pins)?;
+        let status = start_unless(must_end, self.host, name, candidate, self.driver, self.events)?;
+        let load_seconds = started.elapsed().as_secs_f64();
+
+        let measured = measure::measure(self, candidate, &status, must_end).and_then(|measured| {
+            // Fast is worthless if it is not what was declared, as when a draft was dropped in silence.
+            verify(candidate, &status, || self.driver.read())?;
+            Ok(Measured { load_seconds, ..measured })
+        });
+        measured.map_err(|error| self.last_words(must_end).unwrap_or_else(|| error.into()))
+    }
+
+    /// A request fails before the supervisor has seen why, so its verdict is given a moment.
+    fn last_words(&self, must_end: &dyn Fn() -> bool) -> Option<Failure> {
+        (0..20).take_while(|_| !must_end()).find_map(|_| {
+            std::thread::sleep(Duration::from_millis(100));
+            let status = self.host.last_status(&self.sweep.server)?;
+            Some(Failure { cause: status.last_cause?, log: status.last_lines })
+        })
+    }
+}
+
+/// What the candidates so far took, from which the budget is kept.
+#[derive(Default)]
+struct Pace {
+    /// No candidate is begun with less time left than this.
+    quickest_trial: Option<Duration>,
+    /// Kept in hand, to start the live server again.
+    slowest_load: Duration,
+}
+
+impl Pace {
+    fn note(&mut self, trial: Duration, measured: &Measured) {
+        self.quickest_trial = Some(self.quickest_trial.map_or(trial, |quickest| quickest.min(trial)));
+        self.slowest_load = self.slowest_load.max(Duration::from_secs_f64(measured.load_seconds));
+    }
+}

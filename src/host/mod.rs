@@ -1,0 +1,7 @@
+//! All that runs on a host: probing it, its downloads, the transaction and the supervisor.
+
+pub mod agent;
+pub mod client;
+pub mod hub;
+pub mod probe;
+pub mod supervise;

@@ -1,0 +1,66 @@
+//! This machine's cards, from their drivers.
+
+use std::path::Path;
+
+use nvml_wrapper::enums::device::UsedGpuMemory;
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::{Device, Nvml};
+
+use crate::base::units::MIB;
+use crate::config::facts::DetectedGpu;
+
+/// A card and its use at this moment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveGpu {
+    pub gpu: DetectedGpu,
+    pub used_mib: Option<u64>,
+    /// Each process's pid and MiB; `None` where the driver does not say.
+    pub processes: Option<Vec<(u32, u64)>>,
+}
+
+/// Loading NVML is slow, so one of these serves many readings.
+pub struct Driver(Option<Nvml>);
+
+impl Driver {
+    pub fn load() -> Driver {
+        Driver(Nvml::init().inspect_err(|error| tracing::debug!("no NVML: {error}")).ok())
+    }
+
+    pub fn nvidia_version(&self) -> Option<String> {
+        self.0.as_ref()?.sys_driver_version().ok()
+    }
+
+    /// In PCI order. Where there are NVIDIA cards, others are left out, since they are usually for the display.
+    pub fn read(&self) -> Vec<LiveGpu> {
+        let nvidia = self.0.as_ref().map(read_nvidia).unwrap_or_default();
+        if nvidia.is_empty() { super::sysfs::read_cards(Path::new("/sys/class/drm")) } else { nvidia }
+    }
+}
+
+pub fn detect() -> Vec<DetectedGpu> {
+    Driver::load().read().into_iter().map(|live| live.gpu).collect()
+}
+
+fn read_nvidia(nvml: &Nvml) -> Vec<LiveGpu> {
+    let read = |index| nvml.device_by_index(index).and_then(|device| read_device(&device));
+    // A card that has fallen off the bus ends the list, so that no later card takes its index.
+    let cards = (0..nvml.device_count().unwrap_or(0)).map(read);
+    cards.map_while(|card| card.inspect_err(|error| tracing::warn!("cannot read a card: {error}")).ok()).collect()
+}
+
+fn read_device(device: &Device<'_>) -> Result<LiveGpu, NvmlError> {
+    let (name, uuid) = (device.name()?, device.uuid().ok());
+    let (total, usable, used) = match device.memory_info() {
+        Ok(memory) => (memory.total, Some(memory.total.saturating_sub(memory.reserved)), Some(memory.used)),
+        // A card with unified memory has none of its own to report.
+        Err(NvmlError::NotSupported) => (super::total_ram(), None, None),
+        Err(error) => return Err(error),
+    };
+    let share = |process: nvml_wrapper::struct_wrappers::device::ProcessInfo| match process.used_gpu_memory {
+        UsedGpuMemory::Used(bytes) => Some((process.pid, bytes / MIB)),
+        UsedGpuMemory::Unavailable => None,
+    };
+    let processes = device.running_compute_processes().ok().and_then(|found| found.into_iter().map(share).collect());
+    let gpu = DetectedGpu { name, total_mib: total / MIB, usable_mib: usable.map(|bytes| bytes / MIB), uuid };
+    Ok(LiveGpu { gpu, used_mib: used.map(|bytes| bytes / MIB), processes })
+}

@@ -1,0 +1,63 @@
+//! Reads this machine's hardware, models and runtimes into an inventory.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use super::gpus;
+use crate::base::units::MIB;
+use crate::config::facts::{HostFacts, Inventory, RuntimeFacts};
+use crate::deploy::RuntimeQuery;
+use crate::llama::gguf;
+use crate::llama::gguf::Digest;
+
+pub fn hardware() -> HostFacts {
+    HostFacts { ram_mib: Some(total_ram() / MIB), gpus: Some(gpus::detect()), ..HostFacts::default() }
+}
+
+/// In bytes. A container's limit counts, when it is lower.
+pub fn total_ram() -> u64 {
+    let Ok(mut system) = sysinfo::System::new() else { return 0 };
+    system.refresh_memory();
+    let limit = system.cgroup_limits().map(|limits| limits.total_memory).filter(|&limit| limit > 0);
+    limit.unwrap_or(u64::MAX).min(system.total_memory())
+}
+
+/// Reads a model from disk. For a split model, `path` is the first shard, and the others lie beside it.
+pub fn read_gguf(path: &Path) -> Result<Digest, gguf::Error> {
+    gguf::read_with(path, |path| {
+        // Opening a named pipe would wait for ever.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a regular file; name the .gguf file itself"));
+        }
+        File::open(path)
+    })
+}
+
+/// Reads a model on this machine, unless it is already known or known to be unreadable.
+pub fn read_model(inventory: &mut Inventory, name: &str, path: &str) {
+    if inventory.facts.models.contains_key(name) || inventory.failures.contains_key(name) {
+        return;
+    }
+    match read_gguf(path.as_ref()) {
+        Ok(digest) => drop(inventory.facts.models.insert(name.into(), digest.into())),
+        Err(error) => drop(inventory.failures.insert(name.into(), error.to_string())),
+    }
+}
+
+/// The same for a runtime.
+pub fn read_runtime(inventory: &mut Inventory, name: &str, query: &RuntimeQuery, home: &str) {
+    if inventory.facts.runtimes.contains_key(name) || inventory.failures.contains_key(name) {
+        return;
+    }
+    let (bin, env) = query.on_host(home);
+    match super::runtime::ask_binary(bin.as_ref(), &env) {
+        Ok(build) => {
+            let printed = super::runtime::run(bin.as_ref(), "--version", &env).unwrap_or_default();
+            let version = printed.lines().find_map(|line| line.strip_prefix("version: ")).unwrap_or("unknown").into();
+            let bytes = super::stamps::of_program(&bin, &env).values().map(|stamp| stamp.size).sum();
+            inventory.facts.runtimes.insert(name.into(), RuntimeFacts { version, bytes, build: build.into() });
+        }
+        Err(error) => drop(inventory.failures.insert(name.into(), format!("{error:#}"))),
+    }
+}

@@ -1,0 +1,12 @@
+//! Reads the machine that this process runs on.
+
+pub mod gpus;
+mod inventory;
+mod local;
+pub mod process;
+pub mod runtime;
+pub mod stamps;
+mod sysfs;
+
+pub use inventory::{hardware, read_gguf, read_model, read_runtime, total_ram};
+pub use local::gather_facts;

@@ -1,0 +1,129 @@
+//! One server's start, readiness, liveness, restarts and drain. It is the same with systemd and without.
+
+mod cause;
+mod child;
+mod liveness;
+mod loading;
+mod log;
+mod prepare;
+mod probe;
+mod report;
+mod restarts;
+mod signals;
+mod watch;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use self::cause::{Cause, Outlook};
+use self::child::Child;
+pub use self::child::exec_tied_to_parent;
+use self::log::Log;
+use self::report::Reporter;
+use self::restarts::Restarts;
+pub use self::signals::{Stop, tie_to_parent};
+use crate::deploy::{Launch, Layout, ServerState};
+use crate::llama::log::Level;
+
+/// A driver that is late at boot comes within this time, or not at all.
+const CARD_PATIENCE: Duration = Duration::from_secs(60);
+const CARD_RETRY: Duration = Duration::from_secs(2);
+
+/// Supervises until told to stop, and returns true; or until it gives up, and returns false.
+/// A detached supervisor keeps its own log, in the state folder.
+pub async fn run(launch: Launch, is_detached: bool) -> Result<bool> {
+    let layout = Layout::new(prepare::state_dir(&launch));
+    let run_dir = std::env::var_os("RUNTIME_DIRECTORY").map_or_else(|| layout.run_dir(&launch.name), PathBuf::from);
+    let log = Log::open(is_detached.then(|| layout.logs(&launch.name)))?;
+    let stop = Stop::listen()?;
+    let reporter = Reporter::start(&launch, &run_dir, &log);
+    let mut supervisor = Supervisor { restarts: Restarts::new(&launch), launch, layout, run_dir, log, stop, reporter };
+    let has_given_up = supervisor.keep_serving().await;
+    prepare::forget_keys(&supervisor.run_dir);
+    supervisor.reporter.finish(if has_given_up { ServerState::Failed } else { ServerState::Stopped });
+    Ok(!has_given_up)
+}
+
+struct Supervisor {
+    launch: Launch,
+    layout: Layout,
+    run_dir: PathBuf,
+    log: Log,
+    stop: Stop,
+    reporter: Reporter,
+    restarts: Restarts,
+}
+
+impl Supervisor {
+    /// Returns whether it gave up.
+    async fn keep_serving(&mut self) -> bool {
+        let mut cards_missing_since = None;
+        while let Some(cause) = self.serve_once().await {
+            if cause.outlook != Outlook::NeedsCard {
+                cards_missing_since = None;
+            }
+            let pause = match cause.outlook {
+                Outlook::MayHeal => self.restarts.allow(Instant::now()),
+                Outlook::NeedsCard => {
+                    let waited = cards_missing_since.get_or_insert_with(Instant::now).elapsed();
+                    (waited < self.launch.start_timeout.min(CARD_PATIENCE)).then_some(CARD_RETRY)
+                }
+                Outlook::Hopeless => None,
+            };
+            let Some(pause) = pause else {
+                self.log.say(Level::Error, &format!("{}; giving up", cause.text));
+                self.reporter.ended(cause, false);
+                return true;
+            };
+            self.log
+                .say(Level::Error, &format!("{}; trying again in {}", cause.text, humantime::format_duration(pause)));
+            self.reporter.ended(cause, true);
+            tokio::select! {
+                () = self.stop.requested() => break,
+                () = tokio::time::sleep(pause) => {}
+            }
+        }
+        false
+    }
+
+    /// Runs the server until it ends, and says why; `None` if we were told to stop.
+    async fn serve_once(&mut self) -> Option<Cause> {
+        let spawned = prepare::prepare(&self.launch, &self.layout, &self.run_dir)
+            .and_then(|prepared| Ok((Child::spawn(&prepared, &self.log)?, prepared)));
+        let (mut child, prepared) = match spawned {
+            Ok(spawned) => spawned,
+            Err(error) => return Some(Cause::new(Outlook::Hopeless, format!("{error:#}"))),
+        };
+        self.reporter.spawned(child.pid, &prepared);
+        let probe = probe::Probe::new(child.pid, &prepared, child.output.clone());
+        let ending = tokio::select! {
+            status = child.wait() => Ending::Exited(status),
+            cause = watch::until_faulty(&self.launch, &probe, &mut self.reporter) => Ending::Faulty(cause),
+            () = self.stop.requested() => Ending::Stopped,
+        };
+        if matches!(ending, Ending::Stopped) && self.reporter.state().is_serving() {
+            self.reporter.stopping();
+            tokio::select! {
+                _ = child.wait() => {}
+                () = watch::drain(&probe, self.launch.drain_timeout, &self.log) => {}
+            }
+        }
+        child.end().await;
+        let lines = child.output.tail();
+        match ending {
+            Ending::Stopped => None,
+            Ending::Faulty(cause) => Some(cause.shown_by(&lines)),
+            Ending::Exited(status) => {
+                Some(Cause::of_exit(status, &lines, &self.launch, &prepared, self.reporter.state()))
+            }
+        }
+    }
+}
+
+enum Ending {
+    Exited(Option<std::process::ExitStatus>),
+    Faulty(Cause),
+    Stopped,
+}

@@ -1,0 +1,106 @@
+//! Turns a unit's portable arguments into the command that runs on this host.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::base::machine::{expand_home, expand_variable, own_home};
+use crate::base::{files, text};
+use crate::deploy::{Launch, Layout, MAX_SECRET_BYTES, Pins};
+use crate::llama::{Backend, FileRole, Key, Settings, argv, http};
+
+const KEY_COPY: &str = "api-keys";
+
+pub struct Prepared {
+    pub argv: Vec<String>,
+    /// Set over the supervisor's own environment, once that is cleaned.
+    pub env: BTreeMap<String, String>,
+    pub settings: Settings,
+    pub port: u16,
+    /// An API key for probes, and a file whose first line it is.
+    pub key: Option<(String, PathBuf)>,
+}
+
+pub fn state_dir(launch: &Launch) -> String {
+    expand_home(&launch.state_dir, &own_home())
+}
+
+pub fn prepare(launch: &Launch, layout: &Layout, run_dir: &Path) -> Result<Prepared> {
+    let pins =
+        files::read_json(&layout.pins(&launch.name))?.unwrap_or_else(|| Pins { home: own_home(), cards: Vec::new() });
+    let (program, args) = launch.argv.split_first().context("there is no command to run")?;
+    let arguments = argv::parse(args, None);
+    let settings = argv::settings(&arguments);
+    let port = settings.int(Key::Port).context("the command has no `--port`")? as u16;
+    let env = environment(launch, &pins, run_dir)?;
+
+    let key = match (settings.text(Key::ApiKeyFile), env.get("LLAMA_API_KEY")) {
+        (Some(path), _) => Some(key_file(path, &pins, run_dir)?),
+        (None, Some(keys)) => Some(copy_keys(&keys.split(',').collect::<Vec<_>>(), run_dir)?),
+        (None, None) => None,
+    };
+    let args = argv::map_paths(args, &arguments, |setting, path| match (&key, setting.setting().kind.file_role()) {
+        (Some((_, file)), _) if setting == Key::ApiKeyFile => file.display().to_string(),
+        (_, Some(FileRole::Secret)) => secret_path(setting.name(), path, &pins).display().to_string(),
+        _ => expand_home(path, &pins.home),
+    });
+    Ok(Prepared { argv: [vec![expand_home(program, &pins.home)], args].concat(), env, settings, port, key })
+}
+
+fn environment(launch: &Launch, pins: &Pins, run_dir: &Path) -> Result<BTreeMap<String, String>> {
+    let backend =
+        Backend::named(&launch.backend).with_context(|| format!("there is no back end `{}`", launch.backend))?;
+    // No flag stops llama-server from reading `llama.cpp/config.ini` in this folder, so it is given an empty one.
+    let mut env = BTreeMap::from([("XDG_CONFIG_HOME".to_owned(), run_dir.display().to_string())]);
+    env.extend(launch.env.iter().map(|(name, value)| (name.clone(), expand_variable(name, value, &pins.home))));
+    for (name, path) in &launch.env_file {
+        let value = read_secret(&secret_path(name, path, pins), path)?.trim().to_owned();
+        if value.is_empty() {
+            bail!("{path} is empty, and should hold the value of {name}");
+        }
+        env.insert(name.clone(), value);
+    }
+    // Vulkan selects cards by index alone.
+    let card = |&index: &usize| match pins.cards.get(index) {
+        Some(Some(uuid)) if backend != Backend::Vulkan => uuid.clone(),
+        _ => index.to_string(),
+    };
+    env.extend(backend.confinement(&launch.gpus.iter().map(card).collect::<Vec<_>>()));
+    Ok(env)
+}
+
+/// systemd's copy of a secret if there is one, since the unit's account may not be able to read the original.
+fn secret_path(name: &str, declared: &str, pins: &Pins) -> PathBuf {
+    let credential =
+        std::env::var_os("CREDENTIALS_DIRECTORY").map(|folder| Path::new(&folder).join(Launch::credential_name(name)));
+    credential.filter(|path| path.exists()).unwrap_or_else(|| expand_home(declared, &pins.home).into())
+}
+
+fn read_secret(path: &Path, declared: &str) -> Result<String> {
+    text::read(path, MAX_SECRET_BYTES).with_context(|| format!("cannot read {declared}"))
+}
+
+/// The file as it is, if llama-server will read it as meant. It would take a `\r` or a comment for part of a key.
+fn key_file(declared: &str, pins: &Pins, run_dir: &Path) -> Result<(String, PathBuf)> {
+    let path = secret_path(Key::ApiKeyFile.name(), declared, pins);
+    let text = read_secret(&path, declared)?;
+    let keys = http::api_keys(&text);
+    let Some(first) = keys.first() else { bail!("{declared} holds no key, which would turn authentication off") };
+    let is_clean = std::fs::read(&path)
+        .is_ok_and(|bytes| bytes.strip_suffix(b"\n").unwrap_or(&bytes) == keys.join("\n").as_bytes());
+    let is_original = path == Path::new(&expand_home(declared, &pins.home));
+    if is_clean && is_original { Ok(((*first).into(), path)) } else { copy_keys(&keys, run_dir) }
+}
+
+fn copy_keys(keys: &[&str], run_dir: &Path) -> Result<(String, PathBuf)> {
+    let path = run_dir.join(KEY_COPY);
+    files::write(&path, (keys.join("\n") + "\n").as_bytes(), files::PRIVATE)?;
+    Ok((keys.first().copied().unwrap_or_default().into(), path))
+}
+
+pub fn forget_keys(run_dir: &Path) {
+    if let Err(error) = files::remove(&run_dir.join(KEY_COPY)) {
+        tracing::warn!("{error:#}");
+    }
+}

@@ -1,0 +1,38 @@
+//! Reads the header of a GGUF file into a [`Digest`]. Tensor data is never read.
+
+mod digest;
+mod error;
+mod header;
+mod input;
+mod layers;
+mod quantization;
+mod shards;
+mod tensor;
+mod vocabulary;
+
+use std::io::{self, Read, Seek};
+use std::path::Path;
+
+pub use digest::{Digest, Identity};
+pub use error::{Error, Problem};
+use header::Header;
+pub use header::Value;
+pub use layers::Layers;
+pub use quantization::{FileType, TensorType};
+pub use shards::shard_paths;
+pub use tensor::{Shape, TensorGroup};
+pub use vocabulary::{Mismatch, Vocabulary};
+
+/// Reads a model from wherever `open` finds its files. Only the start of each file and its length are used.
+pub fn read_with<R: Read + Seek>(path: &Path, mut open: impl FnMut(&Path) -> io::Result<R>) -> Result<Digest, Error> {
+    let mut read_header = |path: &Path| Header::read(open(path)?);
+    let at = |path: &Path, problem| Error { path: path.to_owned(), problem };
+
+    let mut model = read_header(path).map_err(|problem| at(path, problem))?;
+    let later_shards = shards::after_first(path, &model).map_err(|problem| at(path, problem))?;
+    let count = later_shards.len() + 1;
+    for (number, path) in (2..).zip(&later_shards) {
+        shards::append(&mut model, read_header(path), number, count).map_err(|problem| at(path, problem))?;
+    }
+    Digest::new(model, count).map_err(|problem| at(path, problem))
+}

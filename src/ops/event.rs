@@ -1,0 +1,48 @@
+//! What an operation tells its front end while it works.
+
+use anyhow::Result;
+
+use crate::check::lint;
+use crate::deploy::Transfer;
+
+pub enum Event<'a> {
+    Note(String),
+    Warning(String),
+    /// Something failed, and the operation goes on with the rest.
+    Error(String),
+    /// What lint found, for an operation whose result is something else.
+    Findings(&'a lint::Report),
+    /// The header of a published model was read. `bytes` is the size of the whole model.
+    HeaderRead {
+        source: &'a str,
+        bytes: u64,
+    },
+    /// `host` is empty for the controller's own transfers.
+    Transfer {
+        host: &'a str,
+        transfer: Transfer,
+    },
+    TransfersEnded {
+        host: &'a str,
+    },
+}
+
+/// A front end, as an operation sees it.
+pub trait EventSink {
+    fn emit(&self, event: Event);
+
+    /// Asks the operator whether to go on. It is an error if nobody can be asked.
+    fn confirm(&self, question: &str) -> Result<bool>;
+
+    fn note(&self, text: String) {
+        self.emit(Event::Note(text));
+    }
+
+    fn warning(&self, text: String) {
+        self.emit(Event::Warning(text));
+    }
+
+    fn error(&self, text: String) {
+        self.emit(Event::Error(text));
+    }
+}
