@@ -59,7 +59,7 @@ pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
     };
     match args.format {
         Format::Text => output::print(format::text::render(&report, output::width()) + &summary())?,
-        Format::Json => output::print_json(&format::json::render(&report))?,
+        Format::Json => output::print_json(&report)?,
         Format::Sarif => output::print_json(&format::sarif::render(&report))?,
         Format::Github => output::print_unfolded(format::github::render(&report) + &summary())?,
         Format::Markdown => {

@@ -39,7 +39,7 @@ fn linter() -> impl Fn(&str) -> Report {
         format::text::render(&report, 60);
         format::github::render(&report);
         format::markdown::render(&report);
-        format::json::render(&report);
+        serde_json::to_string(&report).unwrap();
         format::fit_table::render(&survey, Some(&survey), |_| true);
         report
     }

@@ -20,12 +20,13 @@ use report::{Report, Unknown};
 use retype::Retype;
 use target::Target;
 
-use super::rewrite::Rewrite;
 use super::selection::Selection;
+use super::terminal::Terminal;
 use super::{Answer, Globals, lint, load, output};
 use crate::check::solve::{Axis, Goal};
 use crate::config::edit::Edit;
 use crate::config::survey::Survey;
+use crate::ops::fit::rewrite::Rewrite;
 
 /// Show whether servers fit their cards and RAM, and find the best settings that do
 ///
@@ -127,12 +128,12 @@ fn of_fleet(globals: &Globals, args: &Args) -> Result<Answer> {
     let write = |solution: &[Edit]| {
         let Some(set) = &set else { return Ok(()) };
         let rewrite = Rewrite::prepare(&survey, server.name(), &[set, solution].concat())?;
-        match rewrite.diff() {
+        match super::rewrite::diff(&rewrite) {
             diff if diff.is_empty() => {}
             diff if args.format == Format::Text => output::print(format_args!("\n{diff}"))?,
             diff => output::progress(diff.trim_end()),
         }
-        rewrite.save()
+        rewrite.save(&Terminal::default())
     };
     fleet::with_target(&survey, server, &args.retype, |target| search(globals, args, &target, write))
 }

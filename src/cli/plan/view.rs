@@ -175,7 +175,7 @@ pub fn json(proposal: &Proposal) -> Value {
         "downloads": of_hosts(&|host, name| host.plan.downloads.iter().map(|due| download_json(name, due)).collect()),
         "refused": proposal.is_refused(),
         "unreachable": proposal.unreachable,
-        "findings": format::json::render(&proposal.report)["findings"],
+        "findings": proposal.report.findings,
         "obstacles": of_hosts(&|host, name| {
             let obstacle = |found: &Obstacle| json!({"host": name, "name": found.server, "message": found.message, "help": found.help});
             host.plan.obstacles.iter().map(obstacle).collect()

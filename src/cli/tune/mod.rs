@@ -17,8 +17,8 @@ use self::report::Report;
 use self::sweep::{Ending, Rig, Turn, alone};
 use super::consent::confirm;
 use super::hosts::{self, Hosts};
-use super::rewrite::Rewrite;
 use super::selection::Selection;
+use super::terminal::Terminal;
 use super::{Answer, Globals, fetch, load, output, proposal};
 use crate::base::text::count;
 use crate::check::solve;
@@ -28,6 +28,7 @@ use crate::config::survey::Survey;
 use crate::deploy::plan::Room;
 use crate::deploy::{Run, Server, Trial};
 use crate::host::probe;
+use crate::ops::fit::rewrite::Rewrite;
 use crate::ops::rollout;
 use crate::ops::rollout::{HostChange, Session, Target};
 use crate::render;
@@ -173,7 +174,11 @@ fn conclude(report: &Report, ending: Ending, survey: &Survey, args: &Args) -> Re
     let rewrite = best.map(|best| Rewrite::prepare(survey, &args.name, &best.edits));
     match args.format {
         Format::Text => {
-            let diff = rewrite.iter().flatten().map(|rewrite| format!("\n{}", rewrite.diff())).collect::<String>();
+            let diff = rewrite
+                .iter()
+                .flatten()
+                .map(|rewrite| format!("\n{}", super::rewrite::diff(rewrite)))
+                .collect::<String>();
             output::print(text::render(report, output::width()) + &diff)?;
         }
         Format::Json => output::print_json(&data::json(report))?,
@@ -189,7 +194,7 @@ fn conclude(report: &Report, ending: Ending, survey: &Survey, args: &Args) -> Re
         }
     }
     match rewrite {
-        Some(rewrite) if args.write => rewrite?.save()?,
+        Some(rewrite) if args.write => rewrite?.save(&Terminal::default())?,
         Some(Ok(_)) => output::note("run it again with `--write` to make this change; nothing is measured twice"),
         Some(Err(refusal)) => output::warning(format_args!("{refusal:#}")),
         None => {}

@@ -1,30 +1,56 @@
-//! A report as JSON. Its fields are part of the public contract.
+//! A [`Finding`] and a [`Report`] are `Serialize`. Their fields are part of the public contract.
 
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer};
 
-use crate::check::lint::{Finding, Report};
+use crate::check::lint::{Finding, Report, Severity, Skipped};
 use crate::config::Span;
 
-pub fn render(report: &Report) -> Value {
-    json!({"findings": report.findings.iter().map(finding).collect::<Vec<_>>(), "skipped": report.skipped})
+#[derive(Serialize)]
+struct ReportJson<'a> {
+    findings: &'a [Finding],
+    skipped: &'a [Skipped],
 }
 
-fn finding(finding: &Finding) -> Value {
-    let (line, column) = finding.span.start();
-    json!({
-        "rule": finding.rule,
-        "severity": finding.severity,
-        "message": finding.message,
-        "file": finding.span.source.name,
-        "line": line,
-        "column": column,
-        "help": finding.help,
-        "profiles": finding.profiles,
-        "related": finding.related.iter().map(related).collect::<Vec<_>>(),
-    })
+#[derive(Serialize)]
+struct FindingJson<'a> {
+    rule: &'a str,
+    severity: Severity,
+    #[serde(flatten)]
+    place: Labelled<'a>,
+    help: &'a str,
+    profiles: &'a [String],
+    related: Vec<Labelled<'a>>,
 }
 
-fn related((span, label): &(Span, String)) -> Value {
+#[derive(Serialize)]
+struct Labelled<'a> {
+    message: &'a str,
+    file: &'a str,
+    line: usize,
+    column: usize,
+}
+
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        ReportJson { findings: &self.findings, skipped: &self.skipped }.serialize(serializer)
+    }
+}
+
+impl Serialize for Finding {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let json = FindingJson {
+            rule: self.rule,
+            severity: self.severity,
+            place: labelled(&self.span, &self.message),
+            help: &self.help,
+            profiles: &self.profiles,
+            related: self.related.iter().map(|(span, label)| labelled(span, label)).collect(),
+        };
+        json.serialize(serializer)
+    }
+}
+
+fn labelled<'a>(span: &'a Span, message: &'a str) -> Labelled<'a> {
     let (line, column) = span.start();
-    json!({"message": label, "file": span.source.name, "line": line, "column": column})
+    Labelled { message, file: &span.source.name, line, column }
 }

@@ -2,7 +2,7 @@
 
 pub mod fit_table;
 pub mod github;
-pub mod json;
+mod json;
 pub mod markdown;
 pub mod page;
 pub mod sarif;

@@ -1,0 +1,3 @@
+//! `fleet fit`.
+
+pub mod rewrite;
