@@ -48,7 +48,7 @@ fn plain_name(file: &RemoteFile) -> String {
 
 /// What a host lacks of some downloads.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Shortfall {
+pub struct MissingFiles {
     /// By path, the bytes that are still to be fetched.
     pub missing: BTreeMap<String, u64>,
     /// Why they could not be stored.

@@ -6,7 +6,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Download, Launch, Pins};
+use crate::base::address::addresses_overlap;
+use crate::base::units::MIB;
 use crate::config::Manager;
+use crate::estimate::Demand;
 
 /// The host's record of one fleet. Writing it commits a change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,6 +156,15 @@ impl Server {
     /// Whether a running process of one is a running process of the other.
     pub fn runs_like(&self, other: &Server) -> bool {
         self.launch == other.launch && self.unit == other.unit
+    }
+
+    pub fn demand(&self) -> Demand {
+        let budgets = self.shares.iter().map(|(&card, share)| (card, share.budget_mib.saturating_mul(MIB)));
+        Demand::of_totals(budgets, self.ram_mib.saturating_mul(MIB))
+    }
+
+    pub fn shares_a_port_with(&self, other: &Server) -> bool {
+        self.port == other.port && addresses_overlap(&self.bind, &other.bind)
     }
 
     pub fn is_secret(&self, path: &str) -> bool {

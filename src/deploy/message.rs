@@ -17,7 +17,7 @@ pub enum Request {
     Inventory(InventoryQuery),
     /// Answered with `Observed`.
     Observe { site: Site, wanted: BTreeMap<String, Server> },
-    /// Answered with `Shortfall`.
+    /// Answered with `MissingFiles`.
     Shortfall { site: Site, downloads: Vec<Download> },
     /// Answered with transfers, and then nothing.
     Fetch(FetchQuery),

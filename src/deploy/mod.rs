@@ -17,7 +17,7 @@ mod transaction;
 mod trial;
 
 pub use discovery::{Discovery, FoundRuntime};
-pub use download::{Download, FetchQuery, Shortfall, Token, Transfer};
+pub use download::{Download, FetchQuery, MissingFiles, Token, Transfer};
 pub use generation::{
     Expect, Generation, Input, InputKind, Retired, Run, Server, Service, Share, Stamp, Stamps, State,
 };

@@ -3,6 +3,7 @@
 //! [`estimate`] follows llama-server's own start: it places the weights, sizes the caches, and replays the
 //! allocation of a worst-case compute graph. Only the driver's share is fitted. `docs/memory.md` has the overview.
 
+mod admission;
 mod architecture;
 mod cache;
 pub mod cards;
@@ -10,7 +11,6 @@ mod context;
 mod driver;
 mod geometry;
 mod graph;
-mod ledger;
 mod model;
 mod network;
 mod note;
@@ -27,8 +27,8 @@ mod total;
 mod weights;
 mod workload;
 
+pub use admission::{Capacity, Demand, GpuAccount, Ledger, RamAccount, RamVerdict, Shortfall};
 pub use driver::Overhead;
-pub use ledger::{Capacity, GpuAccount, Ledger, RamAccount, RamVerdict};
 pub use model::{Layer, Model};
 pub use note::Note;
 pub use outline::{Extent, Stack, extent, stack};

@@ -55,7 +55,7 @@ impl AddAssign for Buffers {
 }
 
 /// One process's share of one card.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct DeviceUse {
     /// The card's position in the workload.
     pub gpu: usize,

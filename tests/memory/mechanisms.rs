@@ -102,7 +102,7 @@ fn unified_memory_is_taken_from_ram_too() {
     let estimate = server.estimate();
     let mut ledger = Ledger::new([Capacity { card: server.cards[0].clone(), other_use: 0, headroom: 0 }], None);
     ledger.charge("server", &estimate, &[0]);
-    assert_eq!(ledger.ram.sum().resident, estimate.ram.resident + estimate.devices[0].budget());
+    assert_eq!(ledger.ram.sum().resident, estimate.ram.resident + estimate.devices[0].budget().next_multiple_of(MIB));
 }
 
 #[test]

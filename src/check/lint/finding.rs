@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::config::Span;
+use crate::estimate::Shortfall;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,6 +37,8 @@ pub struct Finding {
     pub related: Vec<(Span, String)>,
     /// The profiles that it is about. Any of them may `allow` it.
     pub profiles: Vec<String>,
+    /// Set if all that it says is that the servers do not fit.
+    pub shortfall: Option<Shortfall>,
 }
 
 impl Finding {

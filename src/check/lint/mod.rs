@@ -13,6 +13,7 @@ pub mod secret;
 pub use finding::{Finding, Severity, Skipped};
 pub use report::Report;
 pub use rule::Rule;
+pub use rules::memory::allows_overfilling;
 
 use self::report::Sink;
 use self::rule::Check;

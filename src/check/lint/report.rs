@@ -87,6 +87,7 @@ impl<'a> Sink<'a> {
             help: help.into(),
             span: span.clone(),
             related: Vec::new(),
+            shortfall: None,
             profiles: self.profile.map(|profile| profile.name.clone()).into_iter().collect(),
         })
     }

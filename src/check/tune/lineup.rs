@@ -1,12 +1,12 @@
 //! A sweep's candidates: what each changes, and whether it may be tried.
 
 use super::edge::along_the_edge;
-use crate::base::units::show_size;
 use crate::check::solve::{Goal, Subject};
 use crate::config::edit::{CTX_PER_SLOT, Edit};
 use crate::config::facts::Gap;
 use crate::config::survey::{Server, Survey};
 use crate::deploy::Service;
+use crate::estimate::Demand;
 use crate::llama::{Key, Settings, Value};
 use crate::{deploy, render};
 
@@ -159,15 +159,9 @@ impl Judge<'_> {
         match (verdict.errors.first(), verdict.estimate) {
             (Some(error), _) => Some(format!("{} [{}]", error.message, error.rule)),
             (None, Err(cause)) => Some(cause),
-            (None, Ok(_)) if verdict.fits => None,
             (None, Ok(estimate)) => {
-                let mut ledger = self.subject.neighbours.clone();
-                ledger.charge(self.server.name(), &estimate, &self.subject.gpus);
-                let short = self.subject.gpus.iter().map(|&card| (ledger.gpus[card].shortfall(), card)).max();
-                Some(match short {
-                    Some((bytes @ 1.., card)) => format!("it does not fit on card {card}, by {}", show_size(bytes)),
-                    _ => "it does not fit in RAM".into(),
-                })
+                let shortfalls = self.subject.neighbours.shortfalls_with(&Demand::of(&estimate, &self.subject.gpus));
+                shortfalls.first().map(|shortfall| format!("it does not fit: {shortfall}"))
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::check::lint::format;
 use crate::cli::output;
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint};
 use crate::cli::proposal::Proposal;
-use crate::deploy::plan::{Action, Due, ServerChange, budget_on};
+use crate::deploy::plan::{Action, Due, ServerChange, occupied};
 use crate::deploy::{Obstacle, Server};
 use crate::llama::argv::looks_like_flag;
 use crate::ops::rollout::HostChange;
@@ -45,8 +45,9 @@ fn host_text(host: &HostChange) -> String {
         plan.mends_boot.then(|| format!("  {} the unit that starts the servers at boot\n", paint(NOTE, "~ update "))),
     );
     lines.extend(cards(host).map(|(card, [before, after])| {
-        let (name, room) =
-            (host.room.cards.get(card).map_or("unknown", |room| &room.name), show_mib(host.room.for_servers(card)));
+        let capacity = host.room.gpus.get(card).map(|account| &account.capacity);
+        let name = capacity.map_or("unknown", |capacity| &capacity.card.name);
+        let room = show_mib((host.room.spare_on(card).max(0) >> 20) as u64);
         format!(
             "  {}\n",
             paint(
@@ -162,7 +163,11 @@ fn cards(host: &HostChange) -> impl Iterator<Item = (usize, [u64; 2])> {
     touched.into_iter().map(|card| {
         let old = host.observed.servers.keys().filter_map(|name| before(host, name));
         let new = host.plan.servers.keys().filter_map(|name| after(host, name));
-        (card, [budget_on(card, old), budget_on(card, new)])
+        (
+            card,
+            [occupied(&host.room, old), occupied(&host.room, new)]
+                .map(|ledger| ledger.gpus.get(card).map_or(0, |account| account.budget() >> 20)),
+        )
     })
 }
 

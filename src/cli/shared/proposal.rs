@@ -9,22 +9,19 @@ use super::hosts::{self, Hosts};
 use super::load;
 use super::progress::Progress;
 use super::selection::Selection;
-use crate::base::units::MIB;
 use crate::check::lint;
 use crate::check::lint::Report;
 use crate::cli::output;
 use crate::config::Manager;
 use crate::config::facts::{Facts, Inventory};
 use crate::config::survey::Survey;
-use crate::deploy::plan::{CardRoom, Room, Wanted};
+use crate::deploy::plan::Wanted;
 use crate::deploy::{Observed, Run, Server, plan};
+use crate::estimate::Ledger;
 use crate::host::probe;
 use crate::ops::rollout;
 use crate::ops::rollout::{HostChange, Presence, Session, Target};
 use crate::render;
-
-/// Lint judges these by the neighbours' profiles, and a narrowed change by what the neighbours really run.
-const RULES_ABOUT_NEIGHBOURS: [&str; 2] = ["vram-overfilled", "ram-overfilled"];
 
 #[derive(Default)]
 pub struct Proposal {
@@ -126,9 +123,7 @@ fn findings(survey: &Survey, selection: &Selection, sessions: &[Session]) -> Rep
     report.findings.retain(|finding| finding.severity != lint::Severity::Note);
     if !selection.names.is_empty() {
         let is_all_chosen = |names: &[String]| names.iter().all(|name| selection.has_name(name));
-        report
-            .findings
-            .retain(|finding| !RULES_ABOUT_NEIGHBOURS.contains(&finding.rule) || is_all_chosen(&finding.profiles));
+        report.findings.retain(|finding| finding.shortfall.is_none() || is_all_chosen(&finding.profiles));
     }
     report
 }
@@ -145,27 +140,18 @@ fn wanted(survey: &Survey, target: &Target, selection: &Selection) -> Result<Wan
         let unit = rendered.unit.clone().filter(|_| target.site.manager != Manager::None);
         Ok((server.name().to_owned(), Server { unit, ..rendered }))
     };
-    let mut allowances = chosen.iter().flat_map(|server| &server.profile.allow);
     Ok(Wanted {
         site: target.site.clone(),
         servers: chosen.iter().map(render).collect::<Result<BTreeMap<String, Server>>>()?,
         boot_unit: render::boot_unit(&target.site),
         prunes: selection.is_everything(),
         room: room(survey.facts, survey.fleet, &target.name),
-        overrules_fit: allowances.any(|allowed| RULES_ABOUT_NEIGHBOURS.contains(&allowed.rule.as_str())),
+        overrules_fit: chosen.iter().any(|server| lint::allows_overfilling(server.profile)),
     })
 }
 
-pub fn room(facts: &Facts, fleet: &crate::config::Fleet, host: &str) -> Room {
-    let Some(known) = fleet.host(host).map(|host| facts.host(host)) else { return Room::default() };
-    let card = |gpu: &crate::config::facts::Gpu| CardRoom {
-        name: gpu.card.name.clone(),
-        total_mib: gpu.card.total / MIB,
-        usable_mib: gpu.card.usable / MIB,
-        other_use_mib: gpu.other_use / MIB,
-        headroom_mib: gpu.headroom / MIB,
-    };
-    Room { cards: known.gpus.iter().flatten().map(card).collect(), ram_mib: known.ram.map(|bytes| bytes / MIB) }
+pub fn room(facts: &Facts, fleet: &crate::config::Fleet, host: &str) -> Ledger {
+    fleet.host(host).map(|host| facts.host(host).empty_ledger()).unwrap_or_default()
 }
 
 pub async fn plan_for(mut session: Session, wanted: Wanted, run: Option<&Run>) -> Result<HostChange> {

@@ -25,8 +25,8 @@ use crate::check::solve;
 use crate::check::solve::{Axis, Failure, Subject};
 use crate::check::tune::{Brief, Goal, Lineup, MOST_COMBINATIONS};
 use crate::config::survey::Survey;
-use crate::deploy::plan::Room;
 use crate::deploy::{Run, Server, Trial};
+use crate::estimate::Ledger;
 use crate::host::probe;
 use crate::ops::fit::rewrite::Rewrite;
 use crate::ops::rollout;
@@ -150,7 +150,7 @@ async fn tune(hosts: &Hosts, target: &Target, args: &Args) -> Result<Answer> {
 }
 
 /// The host, once it is at rest and has the server's models. `None` if the operator would rather not fetch them.
-async fn prepare(session: Session, server: Server, room: &Room, run: &Run, yes: bool) -> Result<Option<HostChange>> {
+async fn prepare(session: Session, server: Server, room: &Ledger, run: &Run, yes: bool) -> Result<Option<HostChange>> {
     let target = session.target.clone();
     let wanted = alone(Server { is_running: true, ..server }, &target.site, room);
     let mut host = hosts::on(&target, proposal::plan_for(session, wanted, Some(run))).await?;

@@ -13,8 +13,9 @@ use crate::check::tune;
 use crate::check::tune::Lineup;
 use crate::cli::output;
 use crate::config::Site;
-use crate::deploy::plan::{Room, Wanted};
+use crate::deploy::plan::Wanted;
 use crate::deploy::{Change, Event, Load, Observed, Outcome, Run, Server, Step, Sweep, Transaction, Trial, plan};
+use crate::estimate::Ledger;
 use crate::ops::rollout;
 use crate::ops::rollout::Session;
 
@@ -37,7 +38,7 @@ pub enum Ending {
 
 impl Rig<'_> {
     /// Leaves out the candidates that `plan` would refuse, beside the other servers as they are really deployed.
-    pub async fn check(&mut self, lineup: &mut Lineup, room: &Room) -> Result<()> {
+    pub async fn check(&mut self, lineup: &mut Lineup, room: &Ledger) -> Result<()> {
         for (index, candidate) in lineup.candidates.iter_mut().enumerate() {
             let Ok(server) = &candidate.server else { continue };
             let wanted = alone(server.clone(), &self.session.target.site, room);
@@ -130,7 +131,7 @@ impl Rig<'_> {
 }
 
 /// One server, beside the others as they are deployed.
-pub fn alone(server: Server, site: &Site, room: &Room) -> Wanted {
+pub fn alone(server: Server, site: &Site, room: &Ledger) -> Wanted {
     let servers = BTreeMap::from([(server.launch.name.clone(), server)]);
     Wanted { site: site.clone(), servers, boot_unit: None, prunes: false, room: room.clone(), overrules_fit: false }
 }

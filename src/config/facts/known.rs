@@ -7,8 +7,8 @@ use super::{DetectedGpu, Gap, HostFacts, Inventory, Lock, Measurement, PinnedMod
 use crate::base::text;
 use crate::base::units::MIB;
 use crate::config::{DeclaredGpu, Fleet, Host, Profile, Runtime, Span, is_host_path};
-use crate::estimate::cards;
 use crate::estimate::cards::Card;
+use crate::estimate::{Capacity, Ledger, cards};
 use crate::llama::gguf::Digest;
 use crate::llama::remote::is_remote;
 use crate::llama::{Build, FileRole};
@@ -38,6 +38,15 @@ pub struct KnownHost {
     pub ram: Option<u64>,
     pub measurements: BTreeMap<String, Measurement>,
     inventory: Inventory,
+}
+
+impl KnownHost {
+    /// The host with no server running.
+    pub fn empty_ledger(&self) -> Ledger {
+        let capacity =
+            |gpu: &Gpu| Capacity { card: gpu.card.clone(), other_use: gpu.other_use, headroom: gpu.headroom };
+        Ledger::new(self.gpus.iter().flatten().map(capacity), self.ram)
+    }
 }
 
 /// A card of a host, with what the host's entry keeps back of it.

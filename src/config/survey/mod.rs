@@ -5,10 +5,10 @@ mod measured;
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use crate::config::facts::{Facts, Gap, Gpu, Instance};
+use crate::config::facts::{Facts, Gap, Instance};
 use crate::config::{Fleet, Host, Profile};
 use crate::estimate;
-use crate::estimate::{Capacity, Estimate, Ledger, Workload};
+use crate::estimate::{Estimate, Ledger, Workload};
 use crate::llama::Key;
 use crate::llama::argv::Meaning;
 
@@ -31,12 +31,8 @@ impl<'a> Survey<'a> {
     }
 
     fn of(fleet: &'a Fleet, facts: &'a Facts, servers: Vec<Server<'a>>) -> Survey<'a> {
-        let empty = |host: &Host| {
-            let known = facts.host(host);
-            Ledger::new(known.gpus.iter().flatten().map(capacity), known.ram)
-        };
         let mut ledgers: BTreeMap<&str, Ledger> =
-            fleet.hosts.iter().map(|host| (host.name.as_str(), empty(host))).collect();
+            fleet.hosts.iter().map(|host| (host.name.as_str(), facts.host(host).empty_ledger())).collect();
         for server in servers.iter().filter(|server| server.profile.is_running) {
             if let (Ok(estimate), Ok(gpus), Some(ledger)) =
                 (&server.estimate, &server.gpus, ledgers.get_mut(server.profile.host.name.as_str()))
@@ -75,10 +71,6 @@ impl<'a> Survey<'a> {
         servers.sort_by_key(|server| server.name());
         Survey::of(self.fleet, self.facts, servers)
     }
-}
-
-fn capacity(gpu: &Gpu) -> Capacity {
-    Capacity { card: gpu.card.clone(), other_use: gpu.other_use, headroom: gpu.headroom }
 }
 
 impl<'a> Server<'a> {

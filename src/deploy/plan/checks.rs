@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::order::{budget_on, share_a_port};
+use super::order::occupied;
 use super::{Action, Plan, Wanted};
-use crate::base::units::show_mib;
+use crate::base::units::{MIB, show_mib};
 use crate::config::Manager;
 use crate::deploy::{Observed, Obstacle, Server, Step};
 
@@ -48,7 +48,7 @@ fn check_neighbours(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
     let mut obstacles = Vec::new();
     for (name, server) in started(plan) {
         let others = || running.iter().filter(|(other, _)| *other != name);
-        if let Some((other, _)) = others().find(|(_, other)| share_a_port(server, other)) {
+        if let Some((other, _)) = others().find(|(_, other)| server.shares_a_port_with(other)) {
             obstacles.push(Obstacle::new(
                 Some(name),
                 format!("port {} is taken by {other}, as it is deployed", server.port),
@@ -56,9 +56,10 @@ fn check_neighbours(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
             ));
         } else if !wanted.prunes
             && !wanted.overrules_fit
-            && !wanted.room.admits(server, &others().map(|(_, other)| *other).collect::<Vec<_>>())
+            && let Some(shortfall) =
+                occupied(&wanted.room, others().map(|(_, other)| *other)).shortfalls_with(&server.demand()).first()
         {
-            let message = "it does not fit on its cards or in RAM, beside the other servers as they are deployed";
+            let message = format!("it does not fit beside the other servers as they are deployed: {shortfall}");
             obstacles.push(Obstacle::new(Some(name), message, format!("see `fleet fit {name}`; {HELP}")));
         }
     }
@@ -82,32 +83,29 @@ fn check_cards(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
             ));
             continue;
         };
-        let Some(room) = wanted.room.cards.get(index) else { continue };
-        if card.total_mib * 100 < room.total_mib * (100 - SIZE_TOLERANCE_PERCENT) {
-            let message = format!(
-                "card {index} is declared with {}, and is a {} with {}",
-                show_mib(room.total_mib),
-                card.name,
-                show_mib(card.total_mib)
-            );
+        let Some(declared) = wanted.room.gpus.get(index).map(|account| &account.capacity) else { continue };
+        let declared_mib = declared.card.total / MIB;
+        if card.total_mib * 100 < declared_mib * (100 - SIZE_TOLERANCE_PERCENT) {
+            let (declared, real) = (show_mib(declared_mib), show_mib(card.total_mib));
+            let message = format!("card {index} is declared with {declared}, and is a {} with {real}", card.name);
             plan.obstacles.push(Obstacle::new(None, message, "correct the host's `gpus`"));
         }
+        let Some(others_mib) = card.others_mib else { continue };
         // A card declared smaller than it is has the difference to spare.
-        let spare = card.total_mib.saturating_sub(room.total_mib);
-        let Some(others) = card.others_mib.filter(|&others| others > room.other_use_mib + spare) else { continue };
-        let needed = budget_on(index, will_run(plan, observed).into_iter().map(|(_, server)| server)) + others - spare;
-        let message = format!(
-            "other programs hold {} of card {index}, where `other_use` allows {}",
-            show_mib(others),
-            show_mib(room.other_use_mib)
-        );
-        if needed > room.usable_mib && !wanted.overrules_fit {
-            plan.obstacles.push(Obstacle::new(
-                None,
-                message + ", so the servers would not fit",
-                "stop those programs, or raise `other_use`",
-            ));
-        } else if needed + room.headroom_mib > room.usable_mib {
+        let other_use = others_mib.saturating_sub(card.total_mib.saturating_sub(declared_mib)).saturating_mul(MIB);
+        if other_use <= declared.other_use {
+            continue;
+        }
+        let mut account = occupied(&wanted.room, will_run(plan, observed).into_iter().map(|(_, server)| server))
+            .gpus
+            .swap_remove(index);
+        account.capacity.other_use = other_use;
+        let (held, allowed) = (show_mib(others_mib), show_mib(declared.other_use / MIB));
+        let message = format!("other programs hold {held} of card {index}, where `other_use` allows {allowed}");
+        if account.free() < 0 && !wanted.overrules_fit {
+            let help = "stop those programs, or raise `other_use`";
+            plan.obstacles.push(Obstacle::new(None, message + ", so the servers would not fit", help));
+        } else if !account.fits() {
             plan.warnings.push(message + ", which eats into the headroom");
         }
     }
@@ -132,7 +130,7 @@ fn moved_addresses(plan: &Plan, observed: &Observed) -> Vec<String> {
     for change in plan.changes.iter().filter(|change| observed.is_up(&change.name)) {
         let (name, Some(old)) = (&change.name, observed.deployed(&change.name)) else { continue };
         let heir = running.iter().find(|(other, server)| {
-            *other != name && share_a_port(old, server) && server.expect.alias != old.expect.alias
+            *other != name && old.shares_a_port_with(server) && server.expect.alias != old.expect.alias
         });
         warnings.extend(heir.map(|(other, _)| format!("clients of {name} on port {} will reach {other}", old.port)));
         let Some(new) = plan.servers.get(name).filter(|_| change.action != Action::Stop) else { continue };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Plan, Wanted};
-use crate::deploy::{Download, Observed, Server, Shortfall};
+use crate::deploy::{Download, MissingFiles, Observed, Server};
 
 /// A download, and the bytes of it that the host still lacks.
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ pub fn downloads_of(servers: &BTreeMap<String, Server>) -> Vec<Download> {
 }
 
 /// The servers as the host should judge them: a file that is to be fetched is no obstacle.
-pub fn before_fetching(servers: &BTreeMap<String, Server>, shortfall: &Shortfall) -> BTreeMap<String, Server> {
+pub fn before_fetching(servers: &BTreeMap<String, Server>, shortfall: &MissingFiles) -> BTreeMap<String, Server> {
     let mut servers = servers.clone();
     for server in servers.values_mut() {
         server.inputs.retain(|input| !shortfall.missing.contains_key(&input.path));
@@ -28,7 +28,7 @@ pub fn before_fetching(servers: &BTreeMap<String, Server>, shortfall: &Shortfall
     servers
 }
 
-pub fn plan_with_downloads(observed: &Observed, wanted: &Wanted, shortfall: Shortfall) -> Plan {
+pub fn plan_with_downloads(observed: &Observed, wanted: &Wanted, shortfall: MissingFiles) -> Plan {
     let mut observed = observed.clone();
     // A deployed file that was deleted comes back as it was, so it is drift, and no loss.
     for (name, live) in &mut observed.servers {

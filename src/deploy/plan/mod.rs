@@ -11,9 +11,10 @@ use std::collections::BTreeMap;
 
 pub use self::actions::{Action, ServerChange};
 pub use self::downloads::{Due, before_fetching, downloads_of, plan_with_downloads};
-pub use self::order::{CardRoom, Room, budget_on};
+pub use self::order::occupied;
 use crate::config::Site;
 use crate::deploy::{Observed, Obstacle, Server, Step};
+use crate::estimate::Ledger;
 
 pub struct Wanted {
     pub site: Site,
@@ -22,7 +23,8 @@ pub struct Wanted {
     pub boot_unit: Option<String>,
     /// Whether deployed servers that are not among them are removed. If not, they are carried over as they are.
     pub prunes: bool,
-    pub room: Room,
+    /// The host with no server running. Where its cards are not known, their servers are all stopped first.
+    pub room: Ledger,
     /// Whether a profile allows a card or RAM to be overfilled, having found the estimate wrong.
     pub overrules_fit: bool,
 }
@@ -73,7 +75,7 @@ pub fn plan(observed: &Observed, wanted: &Wanted) -> Plan {
 }
 
 /// The steps that take a host from a change that it has committed back to what it ran `before`.
-pub fn reversal(before: &Observed, change: &Plan, now: &Observed, site: &Site, room: &Room) -> Vec<Step> {
+pub fn reversal(before: &Observed, change: &Plan, now: &Observed, site: &Site, room: &Ledger) -> Vec<Step> {
     let touched = |name: &String| change.changes.iter().any(|change| change.name == *name);
     let mut servers = before.deployed_servers();
     // A server that was down is not the change's to bring up.

@@ -3,46 +3,22 @@
 use std::collections::BTreeMap;
 
 use super::{Action, ServerChange};
-use crate::base::address::addresses_overlap;
 use crate::deploy::{Observed, Server, Step};
+use crate::estimate::Ledger;
 
-/// What a host has to give. A card that is not listed has nothing, so its servers are all stopped first.
-#[derive(Clone, Debug, Default)]
-pub struct Room {
-    pub cards: Vec<CardRoom>,
-    pub ram_mib: Option<u64>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct CardRoom {
-    pub name: String,
-    pub total_mib: u64,
-    pub usable_mib: u64,
-    pub other_use_mib: u64,
-    pub headroom_mib: u64,
-}
-
-impl Room {
-    /// What servers may take of a card.
-    pub fn for_servers(&self, card: usize) -> u64 {
-        self.cards.get(card).map_or(0, |room| room.usable_mib.saturating_sub(room.other_use_mib + room.headroom_mib))
+/// The `room` of an empty host, with these servers running in it.
+pub fn occupied<'a>(room: &Ledger, servers: impl IntoIterator<Item = &'a Server>) -> Ledger {
+    let mut ledger = room.clone();
+    for server in servers {
+        ledger.add(&server.launch.name, server.demand());
     }
-
-    /// Whether a server fits beside these others: on its cards, in RAM, and on its port.
-    pub fn admits(&self, server: &Server, others: &[&Server]) -> bool {
-        let all = || others.iter().copied().chain([server]);
-        server.shares.keys().all(|&card| budget_on(card, all()) <= self.for_servers(card))
-            && self.ram_mib.is_none_or(|ram| all().map(|server| server.ram_mib).sum::<u64>() <= ram)
-            && !others.iter().any(|other| share_a_port(server, other))
-    }
+    ledger
 }
 
-pub fn budget_on<'a>(card: usize, servers: impl IntoIterator<Item = &'a Server>) -> u64 {
-    servers.into_iter().filter_map(|server| server.shares.get(&card)).map(|share| share.budget_mib).sum()
-}
-
-pub fn share_a_port(a: &Server, b: &Server) -> bool {
-    a.port == b.port && addresses_overlap(&a.bind, &b.bind)
+/// Whether a server can start beside these others: it fits, and its port is free.
+pub fn can_start(server: &Server, others: &[&Server], room: &Ledger) -> bool {
+    occupied(room, others.iter().copied()).shortfalls_with(&server.demand()).is_empty()
+        && !others.iter().any(|other| server.shares_a_port_with(other))
 }
 
 /// The changes in the order that they take effect, and their steps.
@@ -50,7 +26,7 @@ pub fn arrange(
     changes: Vec<ServerChange>,
     observed: &Observed,
     target: &BTreeMap<String, Server>,
-    room: &Room,
+    room: &Ledger,
 ) -> (Vec<ServerChange>, Vec<Step>) {
     let deployed = observed.generation.iter().flat_map(|generation| &generation.servers);
     let mut up: BTreeMap<String, &Server> =
@@ -66,7 +42,7 @@ pub fn arrange(
         let beside = |change: &ServerChange, up: &BTreeMap<String, &Server>| {
             let others: Vec<&Server> =
                 up.iter().filter(|(holder, _)| !holders(change).contains(holder)).map(|(_, server)| *server).collect();
-            room.admits(&target[&change.name], &others)
+            can_start(&target[&change.name], &others, room)
         };
         let fitting = waiting.iter().position(|change| beside(change, &up));
         let held = |change: &&ServerChange| {

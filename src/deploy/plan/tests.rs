@@ -5,9 +5,13 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
+use super::order::can_start;
 use super::*;
+use crate::base::units::MIB;
 use crate::config::Manager;
 use crate::deploy::{CardUse, Expect, Generation, Launch, LiveServer, ServerState, Service, Share};
+use crate::estimate::Capacity;
+use crate::estimate::cards::Card;
 
 const CARD_MIB: u64 = 24_000;
 const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
@@ -64,9 +68,9 @@ fn servers<const N: usize>(list: [(&str, Server); N]) -> Servers {
     list.into_iter().map(|(name, server)| (name.into(), server)).collect()
 }
 
-fn room() -> Room {
-    let card = CardRoom { total_mib: CARD_MIB, usable_mib: CARD_MIB, ..CardRoom::default() };
-    Room { cards: vec![card; 2], ram_mib: None }
+fn room() -> Ledger {
+    let card = Card { usable: CARD_MIB * MIB, ..Card::of_memory(CARD_MIB * MIB) };
+    Ledger::new(vec![Capacity { card, other_use: 0, headroom: 0 }; 2], None)
 }
 
 fn wanted(servers: Servers) -> Wanted {
@@ -107,7 +111,7 @@ fn simulate(mut up: Servers, steps: &[Step], target: &Servers) -> Servers {
             Step::Start(name) => {
                 assert!(!up.contains_key(name), "{name} starts twice: {steps:?}");
                 assert!(
-                    room().admits(&target[name], &up.values().collect::<Vec<_>>()),
+                    can_start(&target[name], &up.values().collect::<Vec<_>>(), &room()),
                     "{name} does not fit: {steps:?}"
                 );
                 up.insert(name.clone(), target[name].clone());
@@ -128,7 +132,7 @@ fn fitting_servers() -> impl Strategy<Value = Servers> {
             NAMES.into_iter().zip(candidates).filter_map(|(name, found)| Some((name, found?)))
         {
             let server = server(budgets, port);
-            let fits = room().admits(&server, &running(&kept).values().collect::<Vec<_>>());
+            let fits = can_start(&server, &running(&kept).values().collect::<Vec<_>>(), &room());
             kept.insert(name.into(), Server { is_running: is_running && fits, ..server });
         }
         kept

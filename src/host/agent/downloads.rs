@@ -13,13 +13,13 @@ use super::send;
 use crate::base::machine::expand_home;
 use crate::base::units::show_size;
 use crate::config::Site;
-use crate::deploy::{Download, FetchQuery, Message, Obstacle, Shortfall};
+use crate::deploy::{Download, FetchQuery, Message, MissingFiles, Obstacle};
 use crate::host::hub;
 use crate::host::hub::{Account, Hub};
 
-pub fn shortfall(site: Site, downloads: &[Download]) -> Result<Shortfall> {
+pub fn shortfall(site: Site, downloads: &[Download]) -> Result<MissingFiles> {
     let host = Host::open(site)?;
-    let mut shortfall = Shortfall::default();
+    let mut shortfall = MissingFiles::default();
     let mut needed: BTreeMap<PathBuf, u64> = BTreeMap::new();
     for download in downloads {
         let path = PathBuf::from(expand_home(&download.path, &host.home));

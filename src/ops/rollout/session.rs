@@ -15,8 +15,8 @@ use super::bootstrap;
 use crate::config::facts::Access;
 use crate::config::{Manager, Site};
 use crate::deploy::{
-    Change, Download, Event, FetchQuery, Greeting, History, Message, Observed, Outcome, PROTOCOL, Request, Run, Server,
-    Shortfall, Transaction, Transfer, VERSION, should_replace,
+    Change, Download, Event, FetchQuery, Greeting, History, Message, MissingFiles, Observed, Outcome, PROTOCOL,
+    Request, Run, Server, Transaction, Transfer, VERSION, should_replace,
 };
 
 /// From the start of `ssh` to the first word of the host's shell.
@@ -178,9 +178,9 @@ impl Session {
         self.ask_watching(&Request::Transact(Box::new(transaction.clone())), &watch).await
     }
 
-    pub async fn shortfall(&mut self, downloads: Vec<Download>) -> Result<Shortfall> {
+    pub async fn shortfall(&mut self, downloads: Vec<Download>) -> Result<MissingFiles> {
         if downloads.is_empty() {
-            return Ok(Shortfall::default());
+            return Ok(MissingFiles::default());
         }
         self.ask(&Request::Shortfall { site: self.target.site.clone(), downloads }).await
     }

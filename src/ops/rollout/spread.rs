@@ -5,15 +5,16 @@ use std::cell::Cell;
 use anyhow::Result;
 
 use super::{Presence, Session, see_through};
-use crate::deploy::plan::{Plan, Room};
+use crate::deploy::plan::Plan;
 use crate::deploy::{Change, Event, Observed, Outcome, Run, Transaction, plan};
+use crate::estimate::Ledger;
 
 /// One host's part in a change.
 pub struct HostChange {
     pub session: Session,
     pub observed: Observed,
     pub plan: Plan,
-    pub room: Room,
+    pub room: Ledger,
 }
 
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ mod draft;
 mod environment;
 mod files;
 mod flags;
-mod memory;
+pub(super) mod memory;
 mod placement;
 mod policy;
 mod serving;

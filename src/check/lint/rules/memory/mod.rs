@@ -6,6 +6,7 @@ mod vram_overfilled;
 mod weights_above_ram;
 
 use super::Group;
+use crate::config::Profile;
 
 pub static GROUP: Group = Group {
     title: "Memory",
@@ -18,3 +19,11 @@ pub static GROUP: Group = Group {
         &weights_above_ram::RULE,
     ],
 };
+
+/// Whether a profile lets its host be overfilled, having found the estimate wrong.
+pub fn allows_overfilling(profile: &Profile) -> bool {
+    profile
+        .allow
+        .iter()
+        .any(|allowed| [vram_overfilled::RULE.id, ram_overfilled::RULE.id].contains(&allowed.rule.as_str()))
+}

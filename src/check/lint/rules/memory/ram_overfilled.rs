@@ -1,6 +1,5 @@
 use crate::base::units::show_size;
 use crate::check::lint::prelude::*;
-use crate::estimate::RamVerdict;
 
 pub static RULE: Rule = Rule {
     id: "ram-overfilled",
@@ -26,7 +25,7 @@ fn check(survey: &Survey, sink: &mut Sink) {
             continue;
         };
         if let Some((largest, _)) = users().max_by_key(|(_, required)| *required)
-            && account.verdict() == RamVerdict::DoesNotFit
+            && let Some(shortfall) = survey.ledger(host).shortfalls().into_iter().find(|short| short.card.is_none())
         {
             let (total, required) = (show_size(total), show_size(account.sum().required()));
             let is_copied =
@@ -37,13 +36,14 @@ fn check(survey: &Survey, sink: &mut Sink) {
                 }
                 false => (Key::CtxSize, "shorten the context, move more to the cards, or stop a server"),
             };
-            sink.add(
-                largest.place(key),
-                format!("{} has {total} of RAM, and its servers need {required}", host.name),
-                help,
-            )
-            .about([largest.name()])
-            .about(users().map(|(server, _)| server.name()).filter(|name| *name != largest.name()));
+            let short = show_size(shortfall.bytes);
+            let message =
+                format!("{} has {total} of RAM, and its servers need {required}: it is {short} short", host.name);
+            let finding = sink.add(largest.place(key), message, help);
+            finding.shortfall = Some(shortfall);
+            finding
+                .about([largest.name()])
+                .about(users().map(|(server, _)| server.name()).filter(|name| *name != largest.name()));
         }
     }
 }

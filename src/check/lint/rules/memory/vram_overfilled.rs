@@ -27,8 +27,10 @@ fn check(survey: &Survey, sink: &mut Sink) {
         }
     }
     for host in &survey.fleet.hosts {
-        let accounts = survey.ledger(host).gpus.iter().zip(survey.facts.host(host).gpus.iter().flatten());
-        for (index, (account, gpu)) in accounts.enumerate().filter(|(_, (account, _))| !account.fits()) {
+        let ledger = survey.ledger(host);
+        for shortfall in ledger.shortfalls() {
+            let Some(index) = shortfall.card else { continue };
+            let account = &ledger.gpus[index];
             let mut users: Vec<_> = account
                 .charges
                 .iter()
@@ -36,7 +38,8 @@ fn check(survey: &Survey, sink: &mut Sink) {
                 .collect();
             users.sort_by_key(|(_, budget)| Reverse(*budget));
             let Some((largest, _)) = users.first() else { continue };
-            let (card, short, budget) = (&gpu.card.name, show_size(account.shortfall()), show_size(account.budget()));
+            let (card, short, budget) =
+                (&account.capacity.card.name, show_size(shortfall.bytes), show_size(account.budget()));
             let who = if users.len() == 1 {
                 format!("`{}` needs", largest.name())
             } else {
@@ -44,6 +47,7 @@ fn check(survey: &Survey, sink: &mut Sink) {
             };
             let message = format!("card {index} of {} ({card}) is {short} short: {who} {budget}", host.name);
             let finding = sink.add(largest.place(Key::CtxSize), message, HELP);
+            finding.shortfall = Some(shortfall);
             for (server, budget) in users.iter().skip(1).take(NEIGHBOURS_SHOWN) {
                 finding.with_related(
                     server.place(Key::CtxSize),
