@@ -7,7 +7,7 @@ use super::geometry::Geometry;
 use super::model::{Attention, Model};
 use super::place::Place;
 use super::{Error, LayerCache, Workload, product};
-use crate::llama::{CacheType, Key};
+use crate::llama::{CacheType, FlashAttn, Key, ModelTrait};
 
 /// The type that was asked for, and the one for layers that it does not suit.
 struct Choice {
@@ -57,11 +57,11 @@ impl Caches {
     pub fn new(workload: &Workload, model: &Model, request: &Request) -> Result<Self, Error> {
         let (keys, values) =
             (Choice::new(workload, request.type_keys[0])?, Choice::new(workload, request.type_keys[1])?);
-        let is_offloaded = !workload.is_off(Key::KvOffload);
+        let is_offloaded = !workload.settings.is_off(Key::KvOffload);
         let geometry = request.geometry;
         let value_row = |attention: &Attention| attention.head_v * attention.kv_heads;
         // Without flash attention V is stored transposed, and every layer's is as wide as the widest.
-        let is_transposed = workload.settings.text(Key::FlashAttn) == Some("off");
+        let is_transposed = workload.settings.flash_attn() == FlashAttn::Off;
         let all_rows = model.layers.iter().filter_map(|layer| layer.attention.as_ref()).map(value_row);
         let widest_row = is_transposed.then(|| all_rows.max().unwrap_or(0));
 
@@ -87,7 +87,7 @@ impl Caches {
                 v: (!model.is_latent).then_some(v),
             })
         });
-        let state_copies = 1 + if model.architecture.rolls_back { request.rollback } else { 0 };
+        let state_copies = 1 + if model.architecture.has(ModelTrait::RollsBack) { request.rollback } else { 0 };
         Ok(Self { kv: kv.collect(), state_copies, is_offloaded })
     }
 

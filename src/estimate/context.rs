@@ -6,11 +6,10 @@ use super::model::Model;
 use super::network::{self, Pass, Purpose};
 use super::place::{PerPlace, Place};
 use super::placement::{Placement, allocated_bytes};
-use super::release::Release;
 use super::weights::{Weight, Weights};
 use super::{Buffers, Error, Workload, product};
 use crate::base::units::MIB;
-use crate::llama::Key;
+use crate::llama::{Key, ReleaseTrait};
 
 #[derive(Default)]
 pub struct Part {
@@ -44,11 +43,11 @@ impl Part {
         let caches = Caches::new(workload, model, &request)?;
         let mut part = Self::new(placement.devices.clone(), network::demand(workload, model, placement, &caches, pass));
 
-        let release = Release::of(workload.build);
+        let keeps_rotations = workload.has_trait(ReleaseTrait::KeepsInputsOnDevice);
         for cache in &caches.kv {
             let buffers = &mut part.buffers[cache.place()];
             buffers.kv += cache.bytes();
-            if release.keeps_inputs_on_device() {
+            if keeps_rotations {
                 buffers.other += cache.rotations().map(|size| product([F32, size, size])).iter().sum::<u64>();
             }
         }
@@ -56,7 +55,7 @@ impl Part {
         for layer in model.layers[pass.layers.clone()].iter().filter(|layer| layer.recurrence.is_some()) {
             part.buffers[caches.state_place(layer.place)].state += state;
         }
-        part.buffers[Place::Host].other += output_bytes(model, pass, release);
+        part.buffers[Place::Host].other += output_bytes(workload, model, pass);
         Ok((part, caches))
     }
 
@@ -64,7 +63,7 @@ impl Part {
     pub fn add_weights(&mut self, workload: &Workload, model: &Model, layers: usize) {
         let layers = &model.layers[..layers];
         let embedding = model.globals.get("token_embd");
-        let is_cuda_like = workload.is_cuda_like();
+        let is_cuda_like = workload.backend.is_cuda_like();
         for weight in layers.iter().flat_map(|layer| &layer.weights.0) {
             self.add_weight(weight, weight.place, is_cuda_like);
         }
@@ -99,7 +98,8 @@ impl Part {
             let mut adapt = |weights: &mut Weights, role: &str| {
                 if let Some(weight) = weights.0.iter_mut().find(|weight| weight.role == role) {
                     weight.adapter_rank += rank;
-                    self.buffers[weight.place].other += allocated_bytes(group, weight.place, workload.is_cuda_like());
+                    self.buffers[weight.place].other +=
+                        allocated_bytes(group, weight.place, workload.backend.is_cuda_like());
                 }
             };
             match base.strip_prefix("blk.{}.") {
@@ -134,9 +134,9 @@ impl Part {
 }
 
 /// The results that are copied back to the host (`output_reserve` in `src/llama-context.cpp`).
-fn output_bytes(model: &Model, pass: &Pass, release: Release) -> u64 {
+fn output_bytes(workload: &Workload, model: &Model, pass: &Pass) -> u64 {
     match pass.purpose {
-        Purpose::Embeddings { is_pooled: true } if release.pools_without_logits() => {
+        Purpose::Embeddings { is_pooled: true } if workload.has_trait(ReleaseTrait::PoolsWithoutLogits) => {
             product([F32, model.width, pass.geometry.batch])
         }
         Purpose::Embeddings { .. } => product([F32, model.width + model.vocabulary(), pass.geometry.batch]),

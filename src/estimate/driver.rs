@@ -3,10 +3,10 @@
 //! The constants here are the only fitted ones. `scripts/memory/calibrate.py` derives them from the measured runs.
 
 use super::graph::Demand;
-use super::release::Release;
-use super::{Buffers, Confidence};
+use super::{Buffers, Confidence, Workload};
 use crate::base::units::MIB;
 use crate::estimate::cards::Card;
+use crate::llama::ReleaseTrait;
 
 /// cuBLAS's state, for each context that multiplies float matrices.
 const BLAS: u64 = 62 * MIB;
@@ -32,8 +32,8 @@ pub struct Overhead {
 
 impl Overhead {
     /// `contexts` is what each of the process's contexts needs of the card.
-    pub(super) fn new(card: &Card, release: Release, contexts: &[Demand]) -> Self {
-        let workspace = if release.gives_blas_a_workspace() { card.blas_workspace } else { 0 };
+    pub(super) fn new(card: &Card, workload: &Workload, contexts: &[Demand]) -> Self {
+        let workspace = if workload.has_trait(ReleaseTrait::GivesBlasAWorkspace) { card.blas_workspace } else { 0 };
         Self {
             process: card.overhead,
             blas: contexts.iter().filter(|context| context.needs_blas).count() as u64 * (BLAS + workspace),

@@ -2,8 +2,7 @@
 
 use super::Workload;
 use super::model::Model;
-use super::release::Release;
-use crate::llama::{Build, Key};
+use crate::llama::{Key, ReleaseTrait};
 
 const CELL_PADDING: u64 = 256;
 /// What a server given no `--parallel` opens, on one pool.
@@ -26,7 +25,7 @@ impl Geometry {
         let settings = workload.settings;
         let (slots, is_unified) = match workload.count(Key::Parallel) {
             Some(slots) => (slots.clamp(1, MAX_SLOTS), settings.is_on(Key::KvUnified)),
-            None if workload.build.is_none_or(Build::picks_slots) => (AUTOMATIC_SLOTS, true),
+            None if workload.has_trait(ReleaseTrait::PicksSlots) => (AUTOMATIC_SLOTS, true),
             None => (1, settings.is_on(Key::KvUnified)),
         };
         let tokens = match (workload.count_or(Key::CtxSize, 0), workload.count(Key::KvUnifiedPerSlot)) {
@@ -38,7 +37,7 @@ impl Geometry {
 
         let mut batch = workload.count_or(Key::BatchSize, 2048).max(1);
         let ubatch = Some(workload.count_or(Key::UbatchSize, 512)).filter(|&ubatch| ubatch > 0).unwrap_or(batch);
-        if serves_embeddings(workload) {
+        if workload.settings.serves_embeddings() {
             batch = batch.min(ubatch);
         }
         if model.has_cache() {
@@ -72,17 +71,15 @@ impl Geometry {
     }
 }
 
-pub fn serves_embeddings(workload: &Workload) -> bool {
-    workload.settings.is_on(Key::Embeddings) || workload.settings.is_on(Key::Reranking)
-}
-
 /// The longest context that the server gives a slot, however large the cache.
-pub fn slot_limit(workload: &Workload, model: &Model, release: Release) -> Option<u64> {
-    let trained = model.digest.trained_context().filter(|_| release.caps_slot_context())?;
+pub fn slot_limit(workload: &Workload, model: &Model) -> Option<u64> {
+    let trained = model.digest.trained_context().filter(|_| workload.has_trait(ReleaseTrait::CapsSlotContext))?;
     let settings = workload.settings;
     let scale = settings.float(Key::RopeScale).or_else(|| Some(1.0 / settings.float(Key::RopeFreqScale)?));
     match scale {
-        Some(scale) if release.yarn_lifts_the_cap() && settings.text(Key::RopeScaling) == Some("yarn") => {
+        Some(scale)
+            if workload.has_trait(ReleaseTrait::YarnLiftsTheCap) && settings.text(Key::RopeScaling) == Some("yarn") =>
+        {
             let original = workload.count(Key::YarnOrigCtx).filter(|&tokens| tokens > 0);
             let original = original.or(model.digest.count("rope.scaling.original_context_length")).unwrap_or(trained);
             Some(trained.max((original as f64 * scale) as u64))

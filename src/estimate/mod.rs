@@ -4,7 +4,6 @@
 //! allocation of a worst-case compute graph. Only the driver's share is fitted. `docs/memory.md` has the overview.
 
 mod admission;
-mod architecture;
 mod cache;
 pub mod cards;
 mod context;
@@ -19,7 +18,6 @@ mod place;
 mod placement;
 mod projector;
 mod ram;
-mod release;
 mod report;
 mod retype;
 mod speculation;
@@ -32,10 +30,12 @@ pub use driver::Overhead;
 pub use model::{Layer, Model};
 pub use note::Note;
 pub use outline::{Extent, Stack, extent, stack};
-pub use report::{Buffers, Confidence, DeviceUse, Estimate, LayerCache, RamUse};
+pub use report::{Buffers, DeviceUse, Estimate, LayerCache, RamUse};
 pub use retype::{Portion, retype};
 pub use total::estimate;
 pub use workload::{Error, Workload};
+
+pub use crate::llama::Confidence;
 
 /// The product of some dimensions. It stops at 16 TiB, so that no sum of such sizes can overflow.
 fn product<const N: usize>(factors: [u64; N]) -> u64 {

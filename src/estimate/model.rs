@@ -1,10 +1,10 @@
 //! A digest read as a network: each layer's kind, its sizes and its weights. See `src/llama-hparams.cpp`.
 
-use super::architecture::{Architecture, Windows};
 use super::place::Place;
 use super::weights::{Weights, sort_weights};
 use super::{Confidence, Error, Note, product};
 use crate::llama::gguf::{Digest, Value};
+use crate::llama::{Architecture, Backend, ModelTrait, Windows};
 
 const MAX_LAYERS: u64 = 512;
 /// Far above any head count, width or window. Larger numbers in a header are read as this.
@@ -19,6 +19,12 @@ pub struct Attention {
     pub is_windowed: bool,
     /// The layer whose cache this one reads, when it has none of its own.
     pub shares: Option<usize>,
+}
+
+impl Attention {
+    pub fn has_kernel(&self, backend: Backend) -> bool {
+        backend.has_attention_kernel(self.head_k, self.head_v, self.heads / self.kv_heads)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,7 +48,6 @@ pub struct Layer<'a> {
 pub struct Model<'a> {
     pub(super) digest: &'a Digest,
     pub(super) architecture: Architecture,
-    is_known: bool,
     /// The trunk, and then any layers for multi-token prediction.
     pub layers: Vec<Layer<'a>>,
     pub trunk_layers: usize,
@@ -70,13 +75,11 @@ impl<'a> Model<'a> {
         if !(1..=MAX_LAYERS).contains(&layer_count) {
             return Err(Error::LayerCount(layer_count));
         }
-        let known = Architecture::find(&digest.architecture);
-        let architecture = known.unwrap_or(Architecture::UNKNOWN);
+        let architecture = Architecture::named(&digest.architecture);
         let (globals, layers) = sort_weights(digest, "blk.{}.", layer_count as usize);
         let mut model = Self {
             digest,
             architecture,
-            is_known: known.is_some(),
             layers: layers.into_iter().map(Layer::new).collect(),
             trunk_layers: match layer_count.checked_sub(digest.nextn_layers()) {
                 Some(trunk @ 1..) => trunk as usize,
@@ -84,7 +87,7 @@ impl<'a> Model<'a> {
             },
             width: required("embedding_length")?.min(MAX_SIZE),
             window: window(digest, architecture),
-            is_latent: digest.count("attention.key_length_mla").is_some_and(|length| length > 0),
+            is_latent: digest.has_latent_attention(),
             history: digest
                 .count("ssm.conv_kernel")
                 .or(digest.count("shortconv.l_cache"))
@@ -102,25 +105,20 @@ impl<'a> Model<'a> {
         Ok(model)
     }
 
-    /// Every architecture that has an entry.
-    pub fn architectures() -> impl Iterator<Item = &'static str> {
-        Architecture::names()
-    }
-
     pub fn confidence(&self) -> Confidence {
         self.architecture.confidence
     }
 
     pub fn has_cache(&self) -> bool {
-        self.architecture.has_cache
+        !self.architecture.has(ModelTrait::NoCache)
     }
 
     /// Why an estimate for this model can only be a guess, if it can.
     pub fn doubt(&self) -> Option<Note> {
         let name = || self.digest.architecture.clone();
         match self.architecture.confidence {
-            Confidence::Guessed if self.is_known => Some(Note::OutlinedArchitecture { name: name() }),
-            Confidence::Guessed => Some(Note::UnknownArchitecture { name: name() }),
+            _ if self.architecture.has(ModelTrait::Unknown) => Some(Note::UnknownArchitecture { name: name() }),
+            Confidence::Guessed => Some(Note::OutlinedArchitecture { name: name() }),
             _ => None,
         }
     }
@@ -194,8 +192,12 @@ impl<'a> Model<'a> {
 
     /// A layer with no cache of its own reads that of the last owner of its kind.
     fn share_caches(&mut self) {
-        let from_header = || self.trunk_layers.saturating_sub(self.size("attention.shared_kv_layers") as usize);
-        let first_shared = self.architecture.first_shared_layer.unwrap_or_else(from_header);
+        let mut first_shared = self.trunk_layers.saturating_sub(self.size("attention.shared_kv_layers") as usize);
+        for model_trait in self.architecture.traits {
+            if let ModelTrait::SharesCacheFrom(layer) = *model_trait {
+                first_shared = layer;
+            }
+        }
         let mut last_owners = [None; 2];
         for (index, layer) in self.layers[..self.trunk_layers].iter_mut().enumerate() {
             let Some(attention) = &mut layer.attention else { continue };
@@ -224,12 +226,16 @@ impl<'a> Layer<'a> {
 }
 
 fn window(digest: &Digest, architecture: Architecture) -> u64 {
-    match digest.count("attention.sliding_window") {
-        _ if architecture.windows == Windows::None => 0,
-        Some(0) => 0,
-        Some(window) if !architecture.has_fixed_window => window.min(MAX_SIZE),
-        _ => architecture.default_window,
+    let given = digest.count("attention.sliding_window");
+    if architecture.windows == Windows::None || given == Some(0) {
+        return 0;
     }
+    let own = architecture.traits.iter().find_map(|model_trait| match *model_trait {
+        ModelTrait::FixedWindow(size) => Some(size),
+        ModelTrait::DefaultWindow(size) if given.is_none() => Some(size),
+        _ => None,
+    });
+    own.or(given).unwrap_or(0).min(MAX_SIZE)
 }
 
 /// See `load_swa_pattern` in `src/llama-model.cpp`.

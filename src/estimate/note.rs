@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::base::units::show_size;
-use crate::llama::{Backend, Key};
+use crate::llama::{Backend, Key, SplitMode};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
@@ -20,7 +20,7 @@ pub enum Note {
     OutlinedBackend(Backend),
     /// `row` or `tensor`, which is estimated as if it were `layer`.
     OutlinedSplitMode {
-        mode: String,
+        mode: SplitMode,
     },
     /// Slots are cut to `limit` tokens, and the cache keeps its full size.
     ContextCapped {
@@ -72,7 +72,9 @@ impl fmt::Display for Note {
             Self::OutlinedArchitecture { name } => write!(f, "parts of the architecture `{name}` are not modelled"),
             Self::OutlinedProjector { kind } => write!(f, "the largest input of a `{kind}` projector is not known"),
             Self::OutlinedBackend(backend) => write!(f, "{} is estimated as if it were CUDA", backend.name()),
-            Self::OutlinedSplitMode { mode } => write!(f, "`split_mode: {mode}` is estimated as if it were `layer`"),
+            Self::OutlinedSplitMode { mode } => {
+                write!(f, "`split_mode: {}` is estimated as if it were `layer`", mode.name())
+            }
             Self::ContextCapped { asked, limit } => {
                 write!(f, "each slot is cut to the trained context of {limit} tokens, but takes memory for {asked}")
             }

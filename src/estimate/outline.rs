@@ -4,7 +4,6 @@ use super::cache::{self, Caches};
 use super::geometry::{self, Geometry};
 use super::model::Model;
 use super::placement::{self, allocated_bytes};
-use super::release::Release;
 use super::speculation::Speculation;
 use super::total::with_overridden_metadata;
 use super::weights::Weight;
@@ -38,7 +37,7 @@ pub fn extent(workload: &Workload) -> Result<Extent, Error> {
         slots: geometry.slots,
         streams: geometry.streams,
         context: geometry.context(),
-        longest_slot: geometry::slot_limit(workload, &model, Release::of(workload.build)).or(digest.trained_context()),
+        longest_slot: geometry::slot_limit(workload, &model).or(digest.trained_context()),
         batch: workload.count_or(Key::BatchSize, 2048),
         layers: model.layers.len() as u64,
         expert_layers: last_with_experts.map_or(0, |index| index as u64 + 1),
@@ -70,7 +69,7 @@ pub fn stack(workload: &Workload) -> Result<Stack, Error> {
 
     let moving = |weight: &Weight| match weight.is_overridden {
         true => 0,
-        false => allocated_bytes(weight.tensor, weight.place, workload.is_cuda_like()),
+        false => allocated_bytes(weight.tensor, weight.place, workload.backend.is_cuda_like()),
     };
     let on_cards = model.layers.iter().enumerate().filter(|(_, layer)| layer.place.is_gpu());
     let layers = on_cards.map(|(index, layer)| {

@@ -4,11 +4,10 @@ use fancy_regex::Regex;
 
 use super::model::Model;
 use super::place::{MAX_GPUS, Place};
-use super::release::Release;
 use super::weights::Weight;
 use super::{Error, Note, Workload};
 use crate::llama::gguf::TensorGroup;
-use crate::llama::{Backend, Key, Value};
+use crate::llama::{Backend, Key, ReleaseTrait, SplitMode, Value};
 
 /// The settings that place a model. A draft has its own.
 pub struct Keys {
@@ -55,8 +54,8 @@ pub fn place(model: &mut Model, workload: &Workload, keys: &Keys, notes: &mut Ve
     let shares = shares(workload, &devices);
     let count = model.layers.len();
     let on_gpus = workload.count(keys.layers).map_or(count + 1, |layers| layers.min(count as u64 + 1) as usize);
-    let first =
-        if Release::of(workload.build).offloads_output_first() { count + 1 } else { count }.saturating_sub(on_gpus);
+    let end = if workload.has_trait(ReleaseTrait::OffloadsOutputFirst) { count + 1 } else { count };
+    let first = end.saturating_sub(on_gpus);
     let place_of = |layer: usize| match layer.checked_sub(first) {
         Some(position) if position < on_gpus => device_at(position as f32 / on_gpus as f32, &devices, &shares),
         _ => Place::Host,
@@ -128,7 +127,7 @@ fn devices(workload: &Workload, keys: &Keys) -> Result<Vec<Place>, Error> {
     };
     devices.retain(|place| place.is_gpu());
     let is_a_drafts_own = keys.devices != Key::Device && settings.has(keys.devices) && devices.len() == 1;
-    if settings.text(Key::SplitMode) == Some("none") && !devices.is_empty() && !is_a_drafts_own {
+    if settings.split_mode() == SplitMode::None && !devices.is_empty() && !is_a_drafts_own {
         let main = workload.count(Key::MainGpu).unwrap_or(0) as usize;
         let beyond = || {
             let visible = crate::base::text::count(devices.len(), "card");

@@ -6,38 +6,23 @@ use super::place::Place;
 use super::placement::named_device;
 use super::weights::{Weight, Weights, sort_weights};
 use super::{Error, Note, Workload, product};
-use crate::llama::Key;
 use crate::llama::gguf::{Digest, Value};
+use crate::llama::projector::ImageSize;
+use crate::llama::{FlashAttn, Key};
 
-/// Projectors that take an image at its own size: the patches along each side of a token, and the most tokens.
-/// From `mtmd-model.cpp`.
-const ANY_SIZE: &[(&str, u64, u64)] = &[
-    ("qwen2vl_merger", 2, 4096),
-    ("qwen2.5vl_merger", 2, 4096),
-    ("qwen2.5o", 2, 4096),
-    ("qwen3vl_merger", 2, 4096),
-    ("glm4v", 2, 4096),
-    ("kimik25", 2, 4096),
-    ("kimivl", 2, 1024),
-    ("pixtral", 1, 1024),
-    ("gemma4v", 3, 1120),
-    ("lfm2", 2, 256),
-];
-/// Projectors that scale an image, or each tile of it, to `image_size`.
-const FIXED_SIZE: &[&str] = &["gemma3", "mlp", "ldp", "ldpv2", "idefics3", "internvl", "llama4", "janus_pro", "cogvlm"];
 /// Thirty seconds of sound, as Whisper's encoder takes it.
 const AUDIO_POSITIONS: u64 = 1500;
 
 pub fn part(workload: &Workload, digest: &Digest, devices: &[Place], notes: &mut Vec<Note>) -> Result<Part, Error> {
     let place = match workload.settings.text(Key::MmprojDevice) {
-        _ if workload.is_off(Key::MmprojOffload) => Place::Host,
+        _ if workload.settings.is_off(Key::MmprojOffload) => Place::Host,
         Some(name) => named_device(workload, Key::MmprojDevice, name)?,
         None => devices.first().copied().unwrap_or(Place::Host),
     };
     let size = |key: &str| digest.count(key).unwrap_or(0).min(1 << 20);
-    let kind = ["projector_type", "vision.projector_type"].iter().find_map(|key| digest.metadata.get(*key)?.text());
-    let kind = kind.unwrap_or("mlp");
-    let patches = largest_image(workload, kind, size);
+    let kind = digest.projector_type().unwrap_or("mlp");
+    let images = ImageSize::of(kind);
+    let patches = images.map(|images| largest_image(workload, images, size));
     if patches.is_none() {
         notes.push(Note::OutlinedProjector { kind: kind.into() });
     }
@@ -55,8 +40,8 @@ pub fn part(workload: &Workload, digest: &Digest, devices: &[Place], notes: &mut
     let mut encoder = Encoder {
         graph: Graph::new(layers.len(), None, false),
         heads,
-        has_flash_attention: workload.settings.text(Key::FlashAttn) != Some("off"),
-        has_rope: ANY_SIZE.iter().any(|row| row.0 == kind),
+        has_flash_attention: workload.settings.flash_attn() != FlashAttn::Off,
+        has_rope: matches!(images, Some(ImageSize::Own { .. })),
     };
     let mut hidden = encoder.graph.compute(width, positions, &[]);
     // Attention in windows needs a mask over every pair of patches.
@@ -74,20 +59,18 @@ pub fn part(workload: &Workload, digest: &Digest, devices: &[Place], notes: &mut
     let mut part = Part::new(Vec::from_iter(place.is_gpu().then_some(place)), encoder.graph.demand());
     for tensor in &digest.tensors {
         let weight = Weight { role: &tensor.name, tensor, bias: None, place, is_overridden: false, adapter_rank: 0 };
-        (0..tensor.count()).for_each(|_| part.add_weight(&weight, place, workload.is_cuda_like()));
+        (0..tensor.count()).for_each(|_| part.add_weight(&weight, place, workload.backend.is_cuda_like()));
     }
     Ok(part)
 }
 
-/// The patches of the largest image, if this kind of projector is known.
-fn largest_image(workload: &Workload, kind: &str, size: impl Fn(&str) -> u64) -> Option<u64> {
-    let Some(&(_, usual_merge, most_tokens)) = ANY_SIZE.iter().find(|row| row.0 == kind) else {
-        return FIXED_SIZE.contains(&kind).then(|| square(size));
-    };
+/// The patches of the largest image.
+fn largest_image(workload: &Workload, images: ImageSize, size: impl Fn(&str) -> u64) -> u64 {
+    let ImageSize::Own { merge: usual_merge, most_tokens } = images else { return square(size) };
     let merge =
         ["vision.spatial_merge_size", "vision.projector.scale_factor"].map(size).into_iter().find(|&side| side > 0);
     let merge = merge.unwrap_or(usual_merge);
-    Some(product([workload.count(Key::ImageMaxTokens).unwrap_or(most_tokens), merge, merge]))
+    product([workload.count(Key::ImageMaxTokens).unwrap_or(most_tokens), merge, merge])
 }
 
 fn square(size: impl Fn(&str) -> u64) -> u64 {

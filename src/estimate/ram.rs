@@ -20,7 +20,8 @@ pub fn at_start(workload: &Workload, mappable: &[&Part], projector: Option<&Part
     for part in mappable {
         let host = part.buffers[Place::Host];
         // A GPU's pinned buffers are preferred to repacked ones (`make_cpu_buft_list`).
-        let repacks = !workload.is_off(Key::Repack) && (part.devices.is_empty() || settings.is_on(Key::NoHost));
+        let repacks =
+            !workload.settings.is_off(Key::Repack) && (part.devices.is_empty() || settings.is_on(Key::NoHost));
         let mapped = if !is_mapped { 0 } else { host.weights - if repacks { part.repackable } else { 0 } };
         ram.mapped += mapped;
         ram.kv += host.kv + host.state;
@@ -32,7 +33,7 @@ pub fn at_start(workload: &Workload, mappable: &[&Part], projector: Option<&Part
 
 /// The prompt cache and the checkpoints, when both are full. See `tools/server/server-context.cpp`.
 pub fn growth(workload: &Workload, model: &Model, caches: &Caches, geometry: Geometry, notes: &mut Vec<Note>) -> u64 {
-    if !model.has_cache() || super::geometry::serves_embeddings(workload) {
+    if !model.has_cache() || workload.settings.serves_embeddings() {
         return 0;
     }
     let recurrent_layers = model.layers[..model.trunk_layers].iter().filter(|layer| layer.recurrence.is_some()).count();

@@ -4,28 +4,7 @@ use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
 use super::{Note, Overhead};
-use crate::llama::CacheType;
-
-/// How far an estimate can be trusted, which decides its margin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Confidence {
-    /// Something is known only in outline. A note says what.
-    Guessed,
-    /// From llama.cpp's source, but this architecture, build or card has not been measured.
-    Modelled,
-    /// Checked against real runs of this architecture, on this kind of build, with a measured card.
-    Measured,
-}
-
-impl Confidence {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Guessed => "guessed",
-            Self::Modelled => "modelled",
-            Self::Measured => "measured",
-        }
-    }
-}
+use crate::llama::{CacheType, Confidence};
 
 /// What llama-server allocates and logs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

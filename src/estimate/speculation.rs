@@ -6,23 +6,11 @@ use super::graph::F32;
 use super::model::Model;
 use super::network::{Pass, Purpose};
 use super::placement::{self, Placement};
-use super::release::Release;
 use super::{Error, Note, Workload, product};
-use crate::llama::Key;
-use crate::llama::gguf::{Digest, Value};
+use crate::llama::gguf::Digest;
+use crate::llama::{Drafter, Key, ReleaseTrait, SpecType};
 
 const CACHE_TYPE_KEYS: [Key; 2] = [Key::DraftCacheTypeK, Key::DraftCacheTypeV];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Drafter {
-    /// An ordinary smaller model.
-    Simple,
-    /// Multi-token prediction layers, in the target's file or in one of their own.
-    Mtp,
-    Eagle,
-    /// The DFlash family.
-    Block,
-}
 
 pub struct Speculation<'a> {
     drafter: Option<Drafter>,
@@ -35,30 +23,27 @@ pub struct Speculation<'a> {
 
 impl<'a> Speculation<'a> {
     pub fn new(workload: &Workload<'a>) -> Self {
-        let wants_mtp = workload.settings.texts(Key::SpecType).any(|kind| kind == "draft-mtp");
-        let drafter = match workload.draft {
-            Some(draft) if draft.architecture == "eagle3" => Some(Drafter::Eagle),
-            Some(draft) if draft.architecture == "dflash" => Some(Drafter::Block),
-            Some(draft) if draft.nextn_layers() > 0 && (wants_mtp || !workload.settings.has(Key::SpecType)) => {
-                Some(Drafter::Mtp)
-            }
-            Some(_) => Some(Drafter::Simple),
-            None => (wants_mtp && workload.model.nextn_layers() > 0).then_some(Drafter::Mtp),
+        let settings = workload.settings;
+        let wants_mtp = settings.drafts_with(SpecType::Mtp);
+        let drafter = match workload.draft.map(Drafter::of) {
+            Some(Drafter::Mtp) if !wants_mtp && settings.has(Key::SpecType) => Some(Drafter::Simple),
+            None if wants_mtp && workload.model.nextn_layers() > 0 => Some(Drafter::Mtp),
+            drafter => drafter,
         };
         let model_draft = drafter.map_or(0, |_| workload.count_or(Key::DraftNMax, 3));
-        let ngram_drafts = workload.settings.texts(Key::SpecType).map(|kind| match kind {
-            "ngram-mod" => workload.count_or(Key::NgramModNMax, 64),
-            "ngram-simple" => workload.count_or(Key::NgramSimpleSizeM, 48),
-            "ngram-map-k" => workload.count_or(Key::NgramMapKSizeM, 48),
-            "ngram-map-k4v" => workload.count_or(Key::NgramMapK4vSizeM, 48),
-            "ngram-cache" => 8,
+        let ngram_drafts = settings.spec_types().map(|kind| match kind {
+            SpecType::NgramMod => workload.count_or(Key::NgramModNMax, 64),
+            SpecType::NgramSimple => workload.count_or(Key::NgramSimpleSizeM, 48),
+            SpecType::NgramMapK => workload.count_or(Key::NgramMapKSizeM, 48),
+            SpecType::NgramMapK4v => workload.count_or(Key::NgramMapK4vSizeM, 48),
+            SpecType::NgramCache => 8,
             _ => 0,
         });
         Self {
             drafter,
             longest_draft: ngram_drafts.fold(model_draft, u64::max),
             rollback: if drafter == Some(Drafter::Simple) { 0 } else { model_draft },
-            tapped_layers: workload.draft.map_or(&[], tapped_layers),
+            tapped_layers: workload.draft.map_or(&[], Digest::target_layers),
         }
     }
 
@@ -67,7 +52,7 @@ impl<'a> Speculation<'a> {
     }
 
     pub fn gathers_taps(&self) -> bool {
-        self.drafter == Some(Drafter::Block)
+        matches!(self.drafter, Some(Drafter::Block(_)))
     }
 
     /// Whether the target's own prediction layers are loaded.
@@ -79,7 +64,7 @@ impl<'a> Speculation<'a> {
     pub fn handover_bytes(&self, target: &Model, geometry: Geometry) -> u64 {
         match self.drafter {
             Some(Drafter::Mtp) => product([F32, target.width, geometry.batch + geometry.slots]),
-            Some(Drafter::Block) => product([F32, target.width, self.tapped_layers.len() as u64, geometry.batch]),
+            Some(Drafter::Block(_)) => product([F32, target.width, self.tapped_layers.len() as u64, geometry.batch]),
             _ => 0,
         }
     }
@@ -108,13 +93,6 @@ impl<'a> Speculation<'a> {
     }
 }
 
-fn tapped_layers(draft: &Digest) -> &[i64] {
-    match draft.metadata.get("target_layers") {
-        Some(Value::List(layers)) => layers,
-        _ => &[],
-    }
-}
-
 fn pass<'a>(
     workload: &Workload,
     drafter: Drafter,
@@ -132,10 +110,11 @@ fn pass<'a>(
         Drafter::Simple => (Purpose::Logits, 0..model.trunk_layers),
         Drafter::Mtp => (Purpose::DraftFromState, model.trunk_layers.min(model.layers.len() - 1)..model.layers.len()),
         Drafter::Eagle => (Purpose::DraftFromState, 0..model.trunk_layers),
-        Drafter::Block => (Purpose::DraftBlock, 0..model.trunk_layers),
+        Drafter::Block(_) => (Purpose::DraftBlock, 0..model.trunk_layers),
     };
     // A draft with an encoder for the target's states gets logits for a whole batch.
-    let is_limited = Release::of(workload.build).limits_outputs() && matches!(drafter, Drafter::Simple | Drafter::Mtp);
+    let is_limited =
+        workload.has_trait(ReleaseTrait::LimitsOutputs) && matches!(drafter, Drafter::Simple | Drafter::Mtp);
     let outputs = if is_limited { geometry.slots } else { geometry.batch };
     Pass {
         purpose,

@@ -2,18 +2,16 @@
 
 use std::borrow::Cow;
 
-use super::architecture::Architecture;
 use super::context::Part;
 use super::geometry::{self, Geometry};
 use super::model::Model;
 use super::network::{self, Pass, Purpose};
 use super::place::Place;
 use super::placement::{self, Placement};
-use super::release::Release;
 use super::speculation::Speculation;
 use super::{Buffers, Confidence, DeviceUse, Error, Estimate, Note, Overhead, Workload, driver, projector, ram};
 use crate::llama::gguf::{Digest, Value};
-use crate::llama::{Backend, Key};
+use crate::llama::{Architecture, Backend, Key, ModelTrait, Release, ReleaseTrait, SplitMode};
 
 struct Parts {
     target: Part,
@@ -23,7 +21,6 @@ struct Parts {
 
 /// The memory that a server takes with every slot full and busy.
 pub fn estimate(workload: &Workload) -> Result<Estimate, Error> {
-    let release = Release::of(workload.build);
     let digest = with_overridden_metadata(workload);
     let mut model = Model::new(&digest)?;
     let mut notes = Vec::from_iter(model.doubt());
@@ -37,12 +34,13 @@ pub fn estimate(workload: &Workload) -> Result<Estimate, Error> {
     let type_keys = [Key::CacheTypeK, Key::CacheTypeV];
     let (mut target, caches) = Part::context(workload, &model, &placement, &pass, type_keys, speculation.rollback)?;
     let loads_all = speculation.uses_target_layers(workload)
-        || (model.architecture.has_early_mtp && !release.skips_unused_prediction_layers());
+        || (model.architecture.has(ModelTrait::EarlyMtp)
+            && !workload.has_trait(ReleaseTrait::SkipsUnusedPredictionLayers));
     let loaded_layers = if loads_all { model.layers.len() } else { model.trunk_layers };
     target.add_weights(workload, &model, loaded_layers);
     target.add_expert_cache(workload, &model, &placement);
     Place::all().for_each(|place| target.buffers[place] += adapters.buffers[place]);
-    if release.keeps_inputs_on_device() {
+    if workload.has_trait(ReleaseTrait::KeepsInputsOnDevice) {
         target.buffers[placement.output].other += speculation.handover_bytes(&model, geometry);
     }
 
@@ -55,7 +53,7 @@ pub fn estimate(workload: &Workload) -> Result<Estimate, Error> {
     ram.growth = ram::growth(workload, &model, &caches, geometry, &mut notes);
 
     let asked = geometry.slot_cells(workload);
-    let limit = geometry::slot_limit(workload, &model, release).filter(|&limit| limit < asked);
+    let limit = geometry::slot_limit(workload, &model).filter(|&limit| limit < asked);
     // Padding alone may take a slot just past the limit.
     notes.extend(limit.filter(|limit| asked - limit >= 256).map(|limit| Note::ContextCapped { asked, limit }));
     notes.extend(placement_notes(workload, &placement, &parts.target));
@@ -94,9 +92,9 @@ fn target_pass<'a>(workload: &Workload, model: &Model, geometry: Geometry, specu
         None => settings.is_on(Key::Reranking) || model.digest.pooling_type().is_some_and(|kind| kind > 0),
     };
     let purpose =
-        if geometry::serves_embeddings(workload) { Purpose::Embeddings { is_pooled } } else { Purpose::Logits };
+        if workload.settings.serves_embeddings() { Purpose::Embeddings { is_pooled } } else { Purpose::Logits };
     let wants_all = purpose != Purpose::Logits || (is_pooled && settings.has(Key::Pooling));
-    let outputs = match Release::of(workload.build).limits_outputs() && !wants_all {
+    let outputs = match workload.has_trait(ReleaseTrait::LimitsOutputs) && !wants_all {
         true => geometry.batch.min(geometry.slots * (1 + speculation.longest_draft)),
         false => geometry.tokens(),
     };
@@ -106,7 +104,7 @@ fn target_pass<'a>(workload: &Workload, model: &Model, geometry: Geometry, specu
         geometry,
         outputs,
         tapped_layers: speculation.tapped_layers,
-        gathers_taps: speculation.gathers_taps() && Release::of(workload.build).keeps_inputs_on_device(),
+        gathers_taps: speculation.gathers_taps() && workload.has_trait(ReleaseTrait::KeepsInputsOnDevice),
         exposes_state: speculation.reads_last_state(),
         lender: None,
     }
@@ -115,13 +113,13 @@ fn target_pass<'a>(workload: &Workload, model: &Model, geometry: Geometry, specu
 fn placement_notes(workload: &Workload, placement: &Placement, target: &Part) -> Vec<Note> {
     let Some(&first) = placement.devices.first() else { return Vec::new() };
     let mut notes = Vec::new();
-    if workload.backend == Backend::Vulkan {
+    if !workload.backend.is_cuda_like() {
         notes.push(Note::OutlinedBackend(workload.backend));
     }
-    if let Some(mode @ ("row" | "tensor")) = workload.settings.text(Key::SplitMode)
+    if let mode @ (SplitMode::Row | SplitMode::Tensor) = workload.settings.split_mode()
         && placement.devices.len() > 1
     {
-        notes.push(Note::OutlinedSplitMode { mode: mode.into() });
+        notes.push(Note::OutlinedSplitMode { mode });
     }
     if let (Some(gpu), bytes @ 1..) = (first.gpu(), target.demands[first].staged_weight) {
         notes.push(Note::StagesWeights { gpu, bytes });
@@ -134,13 +132,11 @@ fn confidence(workload: &Workload, placement: &Placement, notes: &[Note]) -> Con
     if notes.iter().any(Note::is_doubt) {
         return Confidence::Guessed;
     }
-    let is_measured = |digest: &Digest| {
-        Architecture::find(&digest.architecture).is_some_and(|found| found.confidence == Confidence::Measured)
-    };
+    let is_measured = |digest: &Digest| Architecture::named(&digest.architecture).confidence == Confidence::Measured;
     let is_all_measured = std::iter::once(workload.model).chain(workload.draft).all(is_measured)
         && workload.backend == Backend::Cuda
         && workload.build.is_some()
-        && Release::of(workload.build) >= Release::Mid2026
+        && Release::of(workload.build).is_measured()
         && placement.devices.iter().filter_map(|place| place.gpu()).all(|gpu| workload.cards[gpu].is_measured);
     if is_all_measured { Confidence::Measured } else { Confidence::Modelled }
 }
@@ -167,7 +163,7 @@ impl Parts {
         let mut buffers = Buffers { other: workload.extra_gpu.get(gpu).copied().unwrap_or(0), ..Buffers::default() };
         present.iter().for_each(|part| buffers += part.buffers[place]);
         let demands = Vec::from_iter(present.iter().map(|part| part.demands[place]));
-        let overhead = Overhead::new(card, Release::of(workload.build), &demands);
+        let overhead = Overhead::new(card, workload, &demands);
 
         let staged = demands.iter().map(|demand| demand.staged_weight).max().unwrap_or(0);
         let margin = |compute| driver::margin(confidence, &Buffers { compute, ..buffers }, &overhead, staged);

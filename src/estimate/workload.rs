@@ -2,7 +2,7 @@
 
 use crate::estimate::cards::Card;
 use crate::llama::gguf::Digest;
-use crate::llama::{Backend, Build, CacheType, Key, Settings};
+use crate::llama::{Backend, Build, CacheType, Key, Release, ReleaseTrait, Settings};
 
 /// One llama-server process.
 #[derive(Clone, Copy)]
@@ -54,13 +54,8 @@ impl<'a> Workload<'a> {
         self.count(key).or_else(default).unwrap_or(newest_default)
     }
 
-    pub(super) fn is_off(&self, key: Key) -> bool {
-        self.settings.switch(key) == Some(false)
-    }
-
-    /// Whether the back end is ggml's CUDA code, of which ROCm is a translation.
-    pub(super) fn is_cuda_like(&self) -> bool {
-        matches!(self.backend, Backend::Cuda | Backend::Rocm)
+    pub(super) fn has_trait(&self, wanted: ReleaseTrait) -> bool {
+        Release::of(self.build).has(wanted)
     }
 }
 

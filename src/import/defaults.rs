@@ -2,7 +2,7 @@
 
 use super::note::Kind;
 use super::server::{Server, Stated};
-use crate::llama::{Backend, Build, Key, Value};
+use crate::llama::{Backend, Build, Key, Release, ReleaseTrait, Value};
 
 /// What a server with no `--parallel` opens, on one pool of context (`tools/server/server.cpp`).
 const AUTOMATIC_SLOTS: i64 = 4;
@@ -34,7 +34,7 @@ impl Server {
                 add(self, Key::CtxSize, Err(cause.into()), "");
             }
         }
-        if lacks(self, Key::Parallel) && build.is_none_or(Build::picks_slots) {
+        if lacks(self, Key::Parallel) && Release::of(build).has(ReleaseTrait::PicksSlots) {
             add(
                 self,
                 Key::Parallel,

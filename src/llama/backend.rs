@@ -1,4 +1,4 @@
-//! The back ends that llama-server is built for, and how each names its devices.
+//! The back ends that llama-server is built for, and what is true of each.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,42 +11,81 @@ pub enum Backend {
     Cpu,
 }
 
+struct Row {
+    /// What `--device` calls its cards, before their numbers.
+    device: &'static str,
+    /// The variable that confines a process to some cards, and numbers them from 0 in its order.
+    visibility: &'static str,
+    /// A library that its processes map.
+    library: &'static str,
+    cmake_option: &'static str,
+}
+
 impl Backend {
     pub const NAMES: &[&str] = &["cuda", "rocm", "vulkan", "cpu"];
-    const ALL: [Backend; 4] = [Backend::Cuda, Backend::Rocm, Backend::Vulkan, Backend::Cpu];
+    pub const GPUS: [Backend; 3] = [Backend::Cuda, Backend::Rocm, Backend::Vulkan];
+
+    fn row(self) -> Option<Row> {
+        let (device, visibility, library, cmake_option) = match self {
+            Backend::Cuda => ("CUDA", "CUDA_VISIBLE_DEVICES", "/libcuda.so", "GGML_CUDA"),
+            Backend::Rocm => ("ROCm", "ROCR_VISIBLE_DEVICES", "/libamdhip64", "GGML_HIP"),
+            Backend::Vulkan => ("Vulkan", "GGML_VK_VISIBLE_DEVICES", "/libvulkan.so", "GGML_VULKAN"),
+            Backend::Cpu => return None,
+        };
+        Some(Row { device, visibility, library, cmake_option })
+    }
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize]
     }
 
     pub fn named(name: &str) -> Option<Backend> {
-        Self::ALL.into_iter().find(|backend| backend.name() == name)
+        Self::GPUS.into_iter().chain([Backend::Cpu]).find(|backend| backend.name() == name)
+    }
+
+    /// Whether it is ggml's CUDA code, of which ROCm's is a translation.
+    pub fn is_cuda_like(self) -> bool {
+        matches!(self, Backend::Cuda | Backend::Rocm)
+    }
+
+    /// Whether it has a flash-attention kernel for heads of these sizes, with `group` query heads for each KV head.
+    /// Only CUDA's limits are known (`ggml_cuda_get_best_fattn_kernel`).
+    pub fn has_attention_kernel(self, k: u64, v: u64, group: u64) -> bool {
+        match (k, v) {
+            _ if !self.is_cuda_like() => true,
+            (40 | 64 | 72 | 80 | 96 | 112 | 128 | 256, _) => k == v,
+            (192, 128) => group.is_multiple_of(8),
+            (320, 256) => group.is_multiple_of(32),
+            (512 | 576, 512) => group > 1,
+            _ => false,
+        }
     }
 
     /// What `--device` and `--override-tensor` call the visible card at this position.
     pub fn device_name(self, position: usize) -> String {
-        match self {
-            Backend::Cuda => format!("CUDA{position}"),
-            Backend::Rocm => format!("ROCm{position}"),
-            Backend::Vulkan => format!("Vulkan{position}"),
-            Backend::Cpu => "CPU".into(),
-        }
+        self.row().map_or("CPU".into(), |row| format!("{}{position}", row.device))
     }
 
     /// What a build is for, by what its `--list-devices` printed.
     pub fn of_devices(listing: &str) -> Backend {
-        let is_listed = |backend: &Backend| listing.contains(&format!("{}:", backend.device_name(0)));
-        Self::ALL.into_iter().find(is_listed).unwrap_or(Backend::Cpu)
+        Self::first(|row| listing.contains(&format!("{}0:", row.device)))
     }
 
-    /// The variable that confines a process to some cards, and numbers them from 0 in its order.
+    /// What a process runs on, by the files that it maps.
+    pub fn of_libraries(maps: &str) -> Backend {
+        Self::first(|row| maps.contains(row.library))
+    }
+
+    fn first(matches: impl Fn(Row) -> bool) -> Backend {
+        Self::GPUS.into_iter().find(|backend| backend.row().is_some_and(&matches)).unwrap_or(Backend::Cpu)
+    }
+
     pub fn visibility_variable(self) -> Option<&'static str> {
-        match self {
-            Backend::Cuda => Some("CUDA_VISIBLE_DEVICES"),
-            Backend::Rocm => Some("ROCR_VISIBLE_DEVICES"),
-            Backend::Vulkan => Some("GGML_VK_VISIBLE_DEVICES"),
-            Backend::Cpu => None,
-        }
+        Some(self.row()?.visibility)
+    }
+
+    pub fn cmake_option(self) -> &'static str {
+        self.row().map_or("GGML_CPU", |row| row.cmake_option)
     }
 
     /// The environment that shows a process these cards alone, each named by its index or UUID.

@@ -94,24 +94,4 @@ impl Build {
     pub fn default_of(&self, key: Key) -> Option<Value> {
         key.setting().kind.parse(self.flag_for(key)?.default.as_deref()?).ok()
     }
-
-    /// Whether a draft must have the model's vocabulary. Before drafts had types, tokens were translated.
-    pub fn names_draft_types(&self) -> bool {
-        self.words(Key::SpecType).iter().any(|word| word == "draft-simple")
-    }
-
-    /// Whether it is from mid-2026 or later. What has no flag of its own is dated by a flag that came with it.
-    pub fn is_from_mid_2026(&self) -> bool {
-        self.supports(Key::CheckpointMinStep)
-    }
-
-    /// Whether it is from late 2026 or later. One of the newest flags is asked for, so doubt counts as "older".
-    pub fn is_from_late_2026(&self) -> bool {
-        self.supports(Key::MoeCacheMib)
-    }
-
-    /// Whether a server given no `--parallel` opens four slots on one pool, instead of one slot.
-    pub fn picks_slots(&self) -> bool {
-        self.flag_for(Key::Parallel).is_some_and(|flag| flag.default.as_deref() == Some("-1"))
-    }
 }

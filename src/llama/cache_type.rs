@@ -33,6 +33,8 @@ const STOCK: &[(&str, u64, u64)] = &[
 
 impl CacheType {
     pub const DEFAULT: &str = "f16";
+    /// `ggml/src/ggml-cuda/fattn.cu` has no kernel for this one, however it is compiled.
+    pub const WITHOUT_KERNEL: &str = "iq4_nl";
 
     pub fn stock_names() -> impl Iterator<Item = &'static str> {
         STOCK.iter().map(|(name, ..)| *name)
@@ -76,12 +78,11 @@ pub enum FlashAttnPairs {
 }
 
 impl FlashAttnPairs {
-    /// See `ggml/src/ggml-cuda/fattn.cu`, which has no kernel for iq4_nl however it is compiled.
     pub fn covers(&self, k: &str, v: &str) -> bool {
         let is_stock = k == v && ["f32", "f16", "bf16", "q8_0", "q4_0", "f8_e4m3"].contains(&k);
         match self {
             FlashAttnPairs::Stock => is_stock,
-            FlashAttnPairs::All => k != "iq4_nl" && v != "iq4_nl",
+            FlashAttnPairs::All => ![k, v].contains(&CacheType::WITHOUT_KERNEL),
             FlashAttnPairs::Listed(pairs) => is_stock || pairs.contains(&format!("{k}-{v}")),
         }
     }

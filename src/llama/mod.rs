@@ -1,14 +1,19 @@
-//! What llama-server is: its settings, its command line, its builds, its cache types and its HTTP routes.
+//! What llama-server is: its settings, its command line, its builds, the models that it runs and its HTTP routes.
 
+mod architecture;
 pub mod argv;
 mod backend;
 mod build;
 mod cache_type;
+mod choices;
+mod drafter;
 pub mod gguf;
 mod help;
 pub mod http;
 mod load_mode;
 pub mod log;
+pub mod projector;
+mod release;
 pub mod remote;
 mod settings;
 pub mod spell;
@@ -16,10 +21,14 @@ mod table;
 mod value;
 pub mod variables;
 
+pub use architecture::{Architecture, Confidence, ModelTrait, Windows};
 pub use backend::Backend;
 pub use build::{Build, Flag};
 pub use cache_type::{CacheType, FlashAttnPairs};
+pub use choices::{FlashAttn, SpecType, SplitMode};
+pub use drafter::Drafter;
 pub use help::HelpError;
+pub use release::{Release, ReleaseTrait};
 pub use settings::Settings;
 pub use table::{Key, Role, Setting};
 pub use value::{FileRole, Kind, Value, parse_bool};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{FileRole, Key, Value};
+use super::{FileRole, FlashAttn, Key, SpecType, SplitMode, Value};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings(BTreeMap<Key, Value>);
@@ -45,6 +45,10 @@ impl Settings {
         self.get(key)?.as_bool()
     }
 
+    pub fn is_off(&self, key: Key) -> bool {
+        self.switch(key) == Some(false)
+    }
+
     pub fn is_on(&self, key: Key) -> bool {
         self.switch(key) == Some(true)
     }
@@ -68,6 +72,27 @@ impl Settings {
 
     pub fn texts(&self, key: Key) -> impl Iterator<Item = &str> {
         self.items(key).iter().filter_map(Value::as_text)
+    }
+
+    pub fn flash_attn(&self) -> FlashAttn {
+        self.text(Key::FlashAttn).and_then(FlashAttn::named).unwrap_or(FlashAttn::Auto)
+    }
+
+    pub fn split_mode(&self) -> SplitMode {
+        self.text(Key::SplitMode).and_then(SplitMode::named).unwrap_or(SplitMode::Layer)
+    }
+
+    /// Without `none`.
+    pub fn spec_types(&self) -> impl Iterator<Item = SpecType> {
+        self.texts(Key::SpecType).filter_map(SpecType::named).filter(|&kind| kind != SpecType::None)
+    }
+
+    pub fn drafts_with(&self, kind: SpecType) -> bool {
+        self.spec_types().any(|named| named == kind)
+    }
+
+    pub fn serves_embeddings(&self) -> bool {
+        self.is_on(Key::Embeddings) || self.is_on(Key::Reranking)
     }
 
     /// Every path in these settings, without the scale of a scaled adapter.

@@ -1,6 +1,6 @@
 //! Writes settings as the flags that one build wants.
 
-use super::{Build, Key, Kind, Settings, Value, load_mode};
+use super::{Build, Key, Kind, Settings, SpecType, Value, load_mode};
 
 /// More layers than any model has, for builds that do not know `all`.
 const EVERY_LAYER: &str = "999";
@@ -64,7 +64,7 @@ impl Speller<'_> {
     /// Builds from before `draft-simple` had a name use any draft that they are given.
     fn speculation(&mut self, types: &Value) {
         let is_implied = |word: &str| {
-            ["draft-simple", "none"].contains(&word)
+            matches!(SpecType::named(word), Some(SpecType::Simple | SpecType::None))
                 && self.build.is_some_and(|build| !build.words(Key::SpecType).iter().any(|known| known == word))
         };
         let named: Vec<Value> = types.items().iter().filter(|item| !is_implied(&item.to_string())).cloned().collect();

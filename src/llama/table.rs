@@ -86,21 +86,7 @@ const FRACTION: Kind = Float(0.0, 1.0);
 const FACTOR: Kind = Float(0.0, f64::MAX);
 const NUMBER: Kind = Float(f64::MIN, f64::MAX);
 const ON_OFF_AUTO: Kind = Choice(&["on", "off", "auto"]);
-const SPECULATION: Kind = Choice(&[
-    "none",
-    "draft-simple",
-    "draft-eagle3",
-    "draft-mtp",
-    "draft-dflash",
-    "draft-dflash2",
-    "draft-dspark",
-    "draft-lilicorr",
-    "ngram-simple",
-    "ngram-map-k",
-    "ngram-map-k4v",
-    "ngram-mod",
-    "ngram-cache",
-]);
+const SPECULATION: Kind = Choice(super::SpecType::NAMES);
 
 settings! {
     Model "model" File(Gguf), "--model -m" "The GGUF file on the host (the first shard of a split model), `hf:OWNER/REPO:QUANT`, or a URL.";
@@ -118,7 +104,7 @@ settings! {
     KvUnifiedPerSlot "kv_unified_per_slot" Tokens(1), "--kv-unified-per-slot" "The most context that one slot may take.";
     BatchSize "batch_size" Tokens(1), "--batch-size -b" [Pinned("2048")] "Prompt tokens taken in one step of the server's loop.";
     UbatchSize "ubatch_size" Tokens(0), "--ubatch-size -ub" [Pinned("512")] "Tokens computed at once. More is faster in prefill and takes more memory.";
-    FlashAttn "flash_attn" ON_OFF_AUTO, "--flash-attn -fa" [Pinned("on")] "Flash attention. A quantized V cache needs it.";
+    FlashAttn "flash_attn" Choice(super::FlashAttn::NAMES), "--flash-attn -fa" [Pinned("on")] "Flash attention. A quantized V cache needs it.";
     CacheTypeK "cache_type_k" CacheType, "--cache-type-k -ctk" "The type of the K cache; f16 unless set.";
     CacheTypeV "cache_type_v" CacheType, "--cache-type-v -ctv" "The type of the V cache; f16 unless set.";
     KvOffload "kv_offload" Switch, "--kv-offload -kvo | --no-kv-offload -nkvo" "False keeps the KV cache and recurrent state in RAM.";
@@ -136,7 +122,7 @@ settings! {
 
     NGpuLayers "n_gpu_layers" Layers, "--n-gpu-layers --gpu-layers -ngl" [Pinned("all")] "Layers on the GPUs, counting the output layer.";
     Device "device" Joined(&Text), "--device -dev" [Managed] "choose cards with `gpus`";
-    SplitMode "split_mode" Choice(&["layer", "none", "row", "tensor"]), "--split-mode -sm" "How a model is spread over several cards; layer unless set.";
+    SplitMode "split_mode" Choice(super::SplitMode::NAMES), "--split-mode -sm" "How a model is spread over several cards; layer unless set.";
     TensorSplit "tensor_split" Joined(&FACTOR), "--tensor-split -ts" "Each card's share of the layers, in the order of `gpus`. Default: by the cards' sizes.";
     MainGpu "main_gpu" Int(0, 15), "--main-gpu -mg" "The position in `gpus` of the one card that `split_mode: none` uses.";
     OverrideTensor "override_tensor" Joined(&Text), "--override-tensor -ot" "Rules of the form `REGEX=BUFFER` that move weights. The first match wins.";

@@ -124,7 +124,7 @@ fn expect(server: &Server) -> Expect {
         alias: settings.text(Key::Alias).unwrap_or_default().into(),
         slots: settings.int(Key::Parallel).unwrap_or(1) as u64,
         ctx_per_slot: server.estimate.as_ref().ok().map(|estimate| estimate.ctx_per_slot),
-        is_speculative: settings.has(Key::DraftModel) || settings.texts(Key::SpecType).any(|kind| kind != "none"),
+        is_speculative: settings.has(Key::DraftModel) || settings.spec_types().next().is_some(),
         service: service(settings),
         prompt: server.profile.verify_prompt.clone(),
         answer: server.profile.verify_expect.clone(),

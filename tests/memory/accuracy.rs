@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use llama_fleet::base::units::to_mib;
 use llama_fleet::estimate::{Confidence, Estimate, Model};
+use llama_fleet::llama::Architecture;
 use serde::Deserialize;
 
 use crate::server::{Server, digest};
@@ -119,7 +120,7 @@ fn an_architecture_is_called_measured_if_and_only_if_it_has_runs() {
     let with_runs =
         Vec::from_iter(FILES.into_iter().flat_map(runs).flat_map(named).map(|name| digest(&name).architecture.clone()));
     let mut model = (*digest("qwen3-0.6b-q8_0")).clone();
-    for name in Model::architectures() {
+    for name in Architecture::names() {
         model.architecture = name.into();
         let is_measured = Model::new(&model).unwrap().confidence() == Confidence::Measured;
         assert_eq!(is_measured, with_runs.iter().any(|measured| measured == name), "{name}");

@@ -2,9 +2,11 @@
 
 use llama_fleet::base::units::{GIB, MIB, to_mib};
 use llama_fleet::estimate::{Capacity, Confidence, Ledger, Note, RamVerdict, cards};
-use llama_fleet::llama::{Backend, Key};
+use llama_fleet::llama::ReleaseTrait::{CapsSlotContext, InfersDraftType, LimitsOutputs, MixesBatches};
+use llama_fleet::llama::{Backend, Key, Release};
 
 use crate::server::Server;
+use crate::support::builds;
 
 const LLAMA: &str = "llama31-8b-q4_k_m";
 const HYBRID: &str = "qwen35-9b-q6_k";
@@ -143,4 +145,25 @@ fn what_cannot_be_estimated_is_refused_with_its_cause() {
         assert!(found.contains(cause), "{args}: {found}");
     }
     assert!(refusal(Server::new(LLAMA, "").on(16, "3090")).contains("sees 16 cards"));
+}
+
+#[test]
+fn real_builds_have_the_traits_of_their_dates() {
+    let dated = [CapsSlotContext, LimitsOutputs, MixesBatches, InfersDraftType];
+    for (name, count) in [("b6441", 0), ("b7880", 1), ("b9222", 1), ("2026-07", 2), ("2026-12", 4)] {
+        let build = builds::build(name);
+        assert_eq!(Vec::from_iter(dated.into_iter().filter(|&one| build.has_trait(one))), dated[..count], "{name}");
+    }
+    assert_eq!(Release::of(None), Release::of(Some(&builds::build("2026-12"))));
+}
+
+#[test]
+fn a_fork_with_a_late_change_and_no_earlier_one_has_just_that() {
+    let mut fork = serde_json::to_value(builds::build("b6441")).unwrap();
+    fork["flags"]["--load-mode"] = serde_json::json!({"values": 1});
+    let server = Server { build: serde_json::from_value(fork).unwrap(), ..Server::new(LLAMA, "-c 262144 -np 1") };
+    let traits = [CapsSlotContext, LimitsOutputs, MixesBatches, InfersDraftType];
+    assert_eq!(traits.map(|one| server.build.has_trait(one)), [false, false, true, false]);
+    let estimate = server.estimate();
+    assert_eq!((estimate.ctx_per_slot, estimate.confidence), (262_144, Confidence::Modelled));
 }

@@ -6,9 +6,9 @@ pub(super) use super::{Rule, Severity};
 pub(super) use crate::config::facts::Gap;
 pub(super) use crate::config::survey::{Server, Survey};
 use crate::estimate::Estimate;
-pub(super) use crate::llama::Key;
 use crate::llama::gguf::Digest;
 use crate::llama::{Backend, Build, CacheType};
+pub(super) use crate::llama::{FlashAttn, Key, ModelTrait, ReleaseTrait, SpecType, SplitMode};
 
 /// One KV cache of a server: the model's, or its draft's.
 #[derive(Clone, Copy)]
@@ -43,16 +43,12 @@ impl Server<'_> {
         self.resolved.origins.contains_key(&key)
     }
 
-    pub(super) fn drafts_with(&self, kind: &str) -> bool {
-        self.settings().texts(Key::SpecType).any(|named| named == kind)
-    }
-
     pub(super) fn caches(&self) -> impl Iterator<Item = Cache> + use<> {
         let model = Cache { k: Key::CacheTypeK, v: Key::CacheTypeV, file: Key::Model, layers: Key::NGpuLayers };
         let draft = Cache { k: Key::DraftCacheTypeK, v: Key::DraftCacheTypeV, ..model };
         let draft = match self.settings().has(Key::DraftModel) {
             true => Some(Cache { file: Key::DraftModel, layers: Key::DraftNGpuLayers, ..draft }),
-            false => self.drafts_with("draft-mtp").then_some(draft),
+            false => self.settings().drafts_with(SpecType::Mtp).then_some(draft),
         };
         std::iter::once(model).chain(draft)
     }
@@ -66,13 +62,14 @@ impl Server<'_> {
         CacheType::find(self.settings().text(key).unwrap_or(CacheType::DEFAULT), &self.profile.runtime.cache_types)
     }
 
-    /// Whether flash attention over this cache is asked of ggml's CUDA kernels, of which ROCm's are a translation.
+    pub(super) fn is_on_cards(&self, cache: Cache) -> bool {
+        self.has_cards() && self.settings().int(cache.layers) != Some(0) && !self.settings().is_off(Key::KvOffload)
+    }
+
+    /// Whether flash attention over this cache is asked of ggml's CUDA kernels.
     pub(super) fn uses_cuda_attention(&self, cache: Cache) -> bool {
-        let settings = self.settings();
-        matches!(self.profile.runtime.backend, Backend::Cuda | Backend::Rocm)
-            && self.has_cards()
-            && settings.int(cache.layers) != Some(0)
-            && settings.switch(Key::KvOffload) != Some(false)
-            && settings.text(Key::FlashAttn) != Some("off")
+        self.profile.runtime.backend.is_cuda_like()
+            && self.is_on_cards(cache)
+            && self.settings().flash_attn() != FlashAttn::Off
     }
 }

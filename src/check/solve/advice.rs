@@ -11,7 +11,7 @@ use crate::check::lint::Report;
 use crate::config::edit::Edit;
 use crate::config::survey::Survey;
 use crate::estimate::{Estimate, Extent};
-use crate::llama::{CacheType, Key, Settings, Value};
+use crate::llama::{CacheType, FlashAttn, Key, Settings, Value};
 
 /// Smaller batches slow prefill more than they are likely to be worth.
 const SMALLEST_UBATCH: u64 = 128;
@@ -161,7 +161,7 @@ impl Adviser<'_> {
     /// K and V change together, since a stock build has no GPU kernel for a mixed pair.
     fn quantized_cache(&self) -> Option<Vec<Edit>> {
         let suits = |head: u64| head.is_multiple_of(32);
-        if self.settings.text(Key::FlashAttn) == Some("off")
+        if self.settings.flash_attn() == FlashAttn::Off
             || !self.now.caches.iter().all(|cache| suits(cache.head_k) && suits(cache.head_v))
         {
             return None;

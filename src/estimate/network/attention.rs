@@ -6,6 +6,7 @@ use crate::estimate::model::Attention;
 use crate::estimate::place::Place;
 use crate::estimate::weights::{Weight, Weights};
 use crate::estimate::{LayerCache, product};
+use crate::llama::{ModelTrait, ReleaseTrait};
 
 impl Network<'_> {
     pub(super) fn attention(&mut self, index: usize, shape: Attention, input: Tensor) -> Tensor {
@@ -33,7 +34,7 @@ impl Network<'_> {
         cache: Option<&LayerCache>,
         input: Tensor,
     ) -> Tensor {
-        let rotated = cache.filter(|_| self.release.rotates_quantized_caches());
+        let rotated = cache.filter(|_| self.release.has(ReleaseTrait::RotatesQuantizedCaches));
         let [k_rotation, v_rotation] =
             rotated.map_or([None; 2], |cache| cache.rotations().map(|size| (size > 0).then(|| (cache.place(), size))));
         let fused = weights.get("attn_qkv").map(|weight| self.graph.multiply(Some(weight), input));
@@ -81,7 +82,7 @@ impl Network<'_> {
 
     /// Queries or keys after their norm and RoPE.
     fn position(&mut self, projected: Tensor, width: u64, norm: Option<&Weight>) -> Tensor {
-        if !self.model.architecture.has_rope {
+        if self.model.architecture.has(ModelTrait::NoRope) {
             return projected.shaped(width, projected.rows);
         }
         let mut positioned = self.graph.compute(width, projected.rows, &[projected]);
@@ -98,7 +99,7 @@ impl Network<'_> {
     fn rotate(&mut self, source: Tensor, rotation: Option<(Place, u64)>) -> Tensor {
         let Some((place, size)) = rotation else { return source };
         let rotated = self.graph.derive(source);
-        if self.release.keeps_inputs_on_device() {
+        if self.release.has(ReleaseTrait::KeepsInputsOnDevice) {
             self.graph.with_constant(place, || product([F32, size, size]), source.rows);
         }
         rotated
@@ -136,7 +137,7 @@ impl Network<'_> {
     }
 
     fn latent_rope(&mut self, source: Tensor, width: u64) -> Tensor {
-        if !self.model.architecture.has_rope {
+        if self.model.architecture.has(ModelTrait::NoRope) {
             return source;
         }
         let positions = self.small_input(Input::Positions);

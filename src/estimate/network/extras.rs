@@ -4,6 +4,7 @@ use super::{Input, Network, Purpose};
 use crate::estimate::graph::Tensor;
 use crate::estimate::model::Layer;
 use crate::estimate::weights::Weight;
+use crate::llama::ReleaseTrait;
 
 impl Network<'_> {
     /// See `src/models/gemma4.cpp`.
@@ -36,7 +37,8 @@ impl Network<'_> {
     pub(super) fn prune_before(&mut self, index: usize, hidden: Tensor) -> Tensor {
         let is_shared = self.model.layers[index].attention.is_some_and(|attention| attention.shares.is_some());
         let is_observed = self.pass.exposes_state || !self.pass.tapped_layers.is_empty();
-        let can_prune = self.release.prunes_shared_layers() && self.pass.purpose == Purpose::Logits && !is_observed;
+        let can_prune =
+            self.release.has(ReleaseTrait::PrunesSharedLayers) && self.pass.purpose == Purpose::Logits && !is_observed;
         if !is_shared || !can_prune || hidden.rows <= self.outputs() {
             return hidden;
         }

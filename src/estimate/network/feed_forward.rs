@@ -4,6 +4,7 @@ use super::Network;
 use crate::estimate::graph::{Graph, Tensor};
 use crate::estimate::model::{Layer, Model};
 use crate::estimate::weights::Weight;
+use crate::llama::ReleaseTrait;
 use crate::llama::gguf::{TensorType, Value};
 
 /// The most experts whose weighted sum CUDA fuses (`MOE_WEIGHTED_REDUCTION_MAX_EXPERTS`).
@@ -72,7 +73,7 @@ impl Network<'_> {
     }
 
     fn fuses(&self) -> bool {
-        self.release.holds_fused_inputs() && self.workload.is_cuda_like()
+        self.release.has(ReleaseTrait::HoldsFusedInputs) && self.workload.backend.is_cuda_like()
     }
 
     /// The activations that go into the down projection.

@@ -3,6 +3,7 @@
 use super::{Network, Purpose};
 use crate::estimate::graph::{Graph, Tensor};
 use crate::estimate::product;
+use crate::llama::ReleaseTrait;
 
 #[derive(Clone, Copy)]
 pub enum Input {
@@ -66,7 +67,7 @@ impl Network<'_> {
         if matches!(self.pass.purpose, Purpose::DraftFromState | Purpose::DraftBlock) {
             return embedded;
         }
-        let mixed_texts = look_up(&mut self.graph, table.filter(|_| self.release.mixes_batches()));
+        let mixed_texts = look_up(&mut self.graph, table.filter(|_| self.release.has(ReleaseTrait::MixesBatches)));
         let images = self.graph.input_rows(input_width, tokens);
         let widen = |graph: &mut Graph, rows: Tensor| {
             let widened = if input_width > width { graph.compute(input_width, tokens, &[rows]) } else { rows };

@@ -20,9 +20,8 @@ use super::graph::{Demand, Graph, Tensor};
 use super::model::{Layer, Model};
 use super::place::{PerPlace, Place};
 use super::placement::Placement;
-use super::release::Release;
 use super::weights::Weight;
-use crate::llama::Key;
+use crate::llama::{Key, Release, ReleaseTrait};
 
 /// What a context's graph is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,7 +83,7 @@ pub fn demand(
     caches: &Caches,
     pass: &Pass,
 ) -> PerPlace<Demand> {
-    let offload_to = placement.devices.first().copied().filter(|_| !workload.is_off(Key::OpOffload));
+    let offload_to = placement.devices.first().copied().filter(|_| !workload.settings.is_off(Key::OpOffload));
     let mut network = Network {
         graph: Graph::new(pass.layers.len(), offload_to, is_pipelined(workload, placement)),
         workload,
@@ -111,7 +110,7 @@ pub fn is_pipelined(workload: &Workload, placement: &Placement) -> bool {
     placement.devices.len() > 1
         && placement.is_complete
         && !placement.has_overrides
-        && !workload.is_off(Key::KvOffload)
+        && !workload.settings.is_off(Key::KvOffload)
         && workload.count(Key::MoeCacheMib).unwrap_or(0) == 0
 }
 
@@ -172,7 +171,7 @@ impl<'a> Network<'a> {
                 mixed = self.graph.norm(mixed, norm_after);
             }
 
-            let is_reshaped = recurred.is_some() && self.release.reshapes_recurrent_results();
+            let is_reshaped = recurred.is_some() && !self.release.has(ReleaseTrait::OverwritesRecurrentResults);
             let parts = if is_reshaped || self.banked_residuals.is_some() { [hidden, mixed] } else { [mixed, hidden] };
             hidden = if starts_block { mixed } else { self.graph.update(parts) };
             hidden = self.layer_norm(hidden, weights.get("attn_output_norm"));
@@ -229,7 +228,9 @@ impl<'a> Network<'a> {
         if hidden.rows > self.outputs() {
             hidden = self.select(hidden);
         }
-        if self.pass.purpose == (Purpose::Embeddings { is_pooled: true }) && self.release.pools_without_logits() {
+        if self.pass.purpose == (Purpose::Embeddings { is_pooled: true })
+            && self.release.has(ReleaseTrait::PoolsWithoutLogits)
+        {
             return;
         }
         let own_head = self.model.layers[self.pass.layers.end - 1].weights.get("nextn.shared_head_head");
@@ -252,7 +253,7 @@ impl<'a> Network<'a> {
         match self.pass.purpose {
             Purpose::Logits => self.workload.settings.is_on(Key::BackendSampling),
             Purpose::Embeddings { .. } => false,
-            Purpose::DraftFromState | Purpose::DraftBlock => self.release.samples_drafts_on_device(),
+            Purpose::DraftFromState | Purpose::DraftBlock => self.release.has(ReleaseTrait::SamplesDraftsOnDevice),
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::estimate::graph::{F16, F32, Tensor};
 use crate::estimate::model::{Attention, Model};
 use crate::estimate::place::Place;
 use crate::estimate::{LayerCache, Workload, product};
-use crate::llama::{CacheType, Key};
+use crate::llama::{CacheType, FlashAttn, Key, ModelTrait, ReleaseTrait};
 
 /// `auto` is on wherever the GPU has a kernel for it.
 pub fn uses_flash_attention(workload: &Workload, model: &Model, caches: &Caches) -> bool {
@@ -14,25 +14,19 @@ pub fn uses_flash_attention(workload: &Workload, model: &Model, caches: &Caches)
         cache.gpu.is_none()
             || model.layers[cache.layer].attention.is_some_and(|shape| has_gpu_kernel(workload, shape, cache))
     };
-    match workload.settings.text(Key::FlashAttn) {
-        _ if model.digest.architecture == "grok" => false,
-        Some("on") => true,
-        Some("off") => false,
-        _ => caches.kv.iter().all(|cache| runs(cache) || cache.v.as_ref().is_some_and(|kind| kind.is_quantized())),
+    match workload.settings.flash_attn() {
+        _ if model.architecture.has(ModelTrait::NoFlashAttention) => false,
+        FlashAttn::On => true,
+        FlashAttn::Off => false,
+        FlashAttn::Auto => {
+            caches.kv.iter().all(|cache| runs(cache) || cache.v.as_ref().is_some_and(|kind| kind.is_quantized()))
+        }
     }
 }
 
-/// See `ggml_cuda_get_best_fattn_kernel`.
 fn has_gpu_kernel(workload: &Workload, shape: Attention, cache: &LayerCache) -> bool {
-    let group = shape.heads / shape.kv_heads;
-    let suits_heads = match (shape.head_k, shape.head_v) {
-        (192, 128) => group.is_multiple_of(8),
-        (320, 256) => group.is_multiple_of(32),
-        (512 | 576, 512) => group > 1,
-        (k, v) => k == v && [40, 64, 72, 80, 96, 112, 128, 256].contains(&k),
-    };
-    let suits_types = std::iter::once(&cache.k).chain(&cache.v).all(|kind| kind.name != "iq4_nl");
-    !workload.is_cuda_like() || (suits_heads && suits_types)
+    let suits_types = std::iter::once(&cache.k).chain(&cache.v).all(|kind| kind.name != CacheType::WITHOUT_KERNEL);
+    shape.has_kernel(workload.backend) && (suits_types || !workload.backend.is_cuda_like())
 }
 
 /// The keys and values that the queries meet.
@@ -81,7 +75,7 @@ impl Network<'_> {
 
     /// An encoder attends within its batch.
     pub(super) fn uncached(&mut self, shape: Attention, (mut k, mut v): (Tensor, Tensor)) -> Memory {
-        let is_padded = self.release.pads_encoder_batches();
+        let is_padded = self.release.has(ReleaseTrait::PadsEncoderBatches);
         let cells = if is_padded { self.tokens.next_multiple_of(256) } else { self.tokens };
         for (side, head) in [(&mut k, shape.head_k), (&mut v, shape.head_v)] {
             if is_padded {
@@ -109,9 +103,10 @@ impl Network<'_> {
         let width = shape.heads * shape.head_v;
         // For a token or two, a kernel reads a quantized cache as it is.
         let converts =
-            self.workload.is_cuda_like() && !memory.is_attended_on_host && (q.rows > 2 || shape.head_k > 256);
+            self.workload.backend.is_cuda_like() && !memory.is_attended_on_host && (q.rows > 2 || shape.head_k > 256);
         let converted = if converts { memory.converted } else { 0 };
-        let (reserved, pooled) = if self.release.reserves_flash_attention() { (converted, 0) } else { (0, converted) };
+        let (reserved, pooled) =
+            if self.release.has(ReleaseTrait::ReservesFlashAttention) { (converted, 0) } else { (0, converted) };
         let sources = [q, memory.k, memory.v, mask];
         let attended = self.graph.compute_bytes(product([F32, width, q.rows]) + reserved, &sources);
         self.graph.with_scratch(pooled, false);
@@ -142,7 +137,7 @@ impl Network<'_> {
             return attended;
         }
         let attended = self.graph.derive(attended);
-        if self.workload.is_off(Key::KvOffload) {
+        if self.workload.settings.is_off(Key::KvOffload) {
             self.graph.run_at(Place::Host);
         }
         attended
@@ -153,7 +148,7 @@ impl Network<'_> {
             return mask;
         }
         let values = product([memory.cells, rows]);
-        let mask = match (self.has_flash_attention, self.release.reserves_flash_attention()) {
+        let mask = match (self.has_flash_attention, self.release.has(ReleaseTrait::ReservesFlashAttention)) {
             (false, _) => self.graph.input(F32 * values),
             (true, false) => {
                 let wide = self.graph.input(F32 * values);
@@ -161,8 +156,10 @@ impl Network<'_> {
             }
             (true, true) => {
                 // A shared cache also lists the cells of each slot.
-                let lists_cells =
-                    self.release.lists_cells() && memory.streams == 1 && memory.is_cached && !self.model.is_latent;
+                let lists_cells = self.release.has(ReleaseTrait::ListsCells)
+                    && memory.streams == 1
+                    && memory.is_cached
+                    && !self.model.is_latent;
                 let listed = if lists_cells { product([4, memory.cells, self.pass.geometry.slots]) } else { 0 };
                 self.graph.input(F16 * values + listed)
             }

@@ -106,8 +106,8 @@ fn binary(query: &RuntimeQuery, home: &str) -> Finding {
     })?;
     match Backend::named(&query.backend).filter(|&backend| backend != Backend::Cpu) {
         Some(backend) if !devices.contains(&format!("{}:", backend.device_name(0))) => {
-            let option = if backend == Backend::Rocm { "HIP".into() } else { backend.name().to_uppercase() };
-            let fix = format!("rebuild it with cmake -DGGML_{option}=ON, or correct the runtime's `backend`");
+            let option = backend.cmake_option();
+            let fix = format!("rebuild it with cmake -D{option}=ON, or correct the runtime's `backend`");
             Err((format!("{bin} sees no {} device", backend.name()), fix))
         }
         _ => Ok(format!("{bin} runs, on {}", query.backend)),

@@ -104,9 +104,7 @@ fn variable(entry: &str) -> Option<(String, String)> {
 
 fn backend(pid: u32) -> Option<Backend> {
     let maps = fs::read_to_string(format!("/proc/{pid}/maps")).ok()?;
-    let libraries =
-        [("/libcuda.so", Backend::Cuda), ("/libamdhip64", Backend::Rocm), ("/libvulkan.so", Backend::Vulkan)];
-    Some(libraries.into_iter().find(|(library, _)| maps.contains(library)).map_or(Backend::Cpu, |(_, backend)| backend))
+    Some(Backend::of_libraries(&maps))
 }
 
 /// The path in systemd's own hierarchy. A machine may have both versions of control groups, and use only one.

@@ -9,6 +9,10 @@ use super::header::{Header, Value};
 use super::quantization::{FileType, nominal_bits};
 use super::tensor::{self, TensorGroup};
 use super::vocabulary::Vocabulary;
+use crate::llama::{Architecture, ModelTrait};
+
+/// The architecture that every projector gives.
+const PROJECTOR: &str = "clip";
 
 /// Tells one file from another without reading the weights, and is the same on every machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,8 +83,34 @@ impl Digest {
 
     /// What the file is: `model`, `mmproj` or `adapter`.
     pub fn role(&self) -> &str {
-        let default = if self.architecture == "clip" { "mmproj" } else { "model" };
+        let default = if self.architecture == PROJECTOR { "mmproj" } else { "model" };
         self.general.get("type").and_then(Value::text).unwrap_or(default)
+    }
+
+    pub fn has_trait(&self, wanted: ModelTrait) -> bool {
+        Architecture::named(&self.architecture).has(wanted)
+    }
+
+    /// Multi-head latent attention, whose cache holds K alone.
+    pub fn has_latent_attention(&self) -> bool {
+        self.count("attention.key_length_mla").is_some_and(|length| length > 0)
+    }
+
+    pub fn needs_one_cache_type(&self) -> bool {
+        self.has_latent_attention() || self.has_trait(ModelTrait::OneCacheType)
+    }
+
+    /// The layers of its target whose input a draft reads.
+    pub fn target_layers(&self) -> &[i64] {
+        if let Some(Value::List(layers)) = self.metadata.get("target_layers") { layers } else { &[] }
+    }
+
+    pub fn is_projector(&self) -> bool {
+        self.role() == "mmproj" || self.architecture == PROJECTOR
+    }
+
+    pub fn projector_type(&self) -> Option<&str> {
+        ["projector_type", "vision.projector_type"].iter().find_map(|key| self.metadata.get(*key)?.text())
     }
 
     pub fn trained_context(&self) -> Option<u64> {

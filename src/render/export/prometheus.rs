@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Export, Remarks, Source, endpoints};
 use crate::config::survey::Server;
-use crate::llama::Key;
+use crate::llama::{Key, ReleaseTrait};
 
 pub fn prometheus(source: &Source) -> Export {
     let mut remarks = Remarks::default();
@@ -39,7 +39,7 @@ fn group(source: &Source, server: &Server, remarks: &mut Remarks) -> Option<Json
         remarks.note(server, "a target cannot carry a key, so give the scrape job one under `authorization`");
     }
     let may_sleep = settings.int(Key::SleepIdleSeconds).is_some_and(|seconds| seconds > 0);
-    if may_sleep && server.build.as_ref().is_ok_and(|build| !build.is_from_late_2026()) {
+    if may_sleep && server.build.as_ref().is_ok_and(|build| !build.has_trait(ReleaseTrait::ServesMetricsAsleep)) {
         remarks.loss(server, "on this build a scrape may wake the server, and so defeat `sleep_idle_seconds`");
     }
     Some(json!({"targets": [address], "labels": labels}))

@@ -1,7 +1,7 @@
 //! A deployed server sees only its own cards, numbered from 0. A router's models all see every card of the host.
 
 use crate::config::survey::Server;
-use crate::llama::{Backend, Key};
+use crate::llama::{Backend, Key, ReleaseTrait};
 use crate::render::export::Remarks;
 use crate::render::export::invocation::{Flag, Invocation};
 
@@ -24,8 +24,10 @@ pub fn renumber(server: &Server, invocation: &mut Invocation, remarks: &mut Rema
         }
     }
 
-    // Before late 2026, neither a draft nor a projector follows `--device`.
-    let Some(build) = server.build.as_deref().ok().filter(|build| !build.is_from_late_2026()) else { return };
+    let Some(build) = server.build.as_deref().ok().filter(|build| !build.has_trait(ReleaseTrait::PartsFollowDevice))
+    else {
+        return;
+    };
     let settings = server.settings();
     if settings.has(Key::DraftModel)
         && !settings.has(Key::DraftDevice)
@@ -39,7 +41,7 @@ pub fn renumber(server: &Server, invocation: &mut Invocation, remarks: &mut Rema
             is_secret: false,
         });
     }
-    let is_offloaded = settings.has(Key::Mmproj) && settings.switch(Key::MmprojOffload) != Some(false);
+    let is_offloaded = settings.has(Key::Mmproj) && !settings.is_off(Key::MmprojOffload);
     if is_offloaded && !settings.has(Key::MmprojDevice) && backend != Backend::Cpu && gpus.first() != Some(&0) {
         remarks.loss(server, "this build's router puts the projector on card 0, where it was not counted");
     }

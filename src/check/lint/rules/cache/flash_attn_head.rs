@@ -18,10 +18,10 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
         // A header that cannot be read as a network is `no-estimate`'s to report.
         let Ok(model) = Model::new(server.file_of(cache)?) else { continue };
         let mut layers = model.layers.iter().filter_map(|layer| layer.attention);
-        let unserved = layers.find(|layer| !has_kernel(layer.head_k, layer.head_v, layer.heads / layer.kv_heads));
+        let unserved = layers.find(|layer| !layer.has_kernel(server.profile.runtime.backend));
         if let Some(layer) = unserved.filter(|_| model.doubt().is_none()) {
             let is_quantized = server.cache_type(cache.v).is_some_and(|kind| kind.is_quantized());
-            let is_turned_off = server.settings().text(Key::FlashAttn) == Some("auto") && !is_quantized;
+            let is_turned_off = server.settings().flash_attn() == FlashAttn::Auto && !is_quantized;
             let effect = if is_turned_off { "it is turned off" } else { "it runs on the CPU" };
             let (k, v) = (layer.head_k, layer.head_v);
             let message = format!("flash attention has no GPU kernel for heads of {k} (K) and {v} (V), so {effect}");
@@ -31,15 +31,4 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
         }
     }
     Ok(())
-}
-
-/// See `ggml_cuda_get_best_fattn_kernel` in `ggml/src/ggml-cuda/fattn.cu`. `group` is the query heads for each KV head.
-fn has_kernel(k: u64, v: u64, group: u64) -> bool {
-    match (k, v) {
-        (40 | 64 | 72 | 80 | 96 | 112 | 128 | 256, _) => k == v,
-        (192, 128) => group.is_multiple_of(8),
-        (320, 256) => group.is_multiple_of(32),
-        (512 | 576, 512) => group >= 2,
-        _ => false,
-    }
 }

@@ -1,6 +1,6 @@
-use super::unsuited_cache_type::needs_equal_types;
 use crate::check::lint::prelude::*;
-use crate::llama::{Build, CacheType};
+use crate::llama::CacheType;
+use crate::llama::gguf::Digest;
 
 pub static RULE: Rule = Rule {
     id: "flash-attn-pair",
@@ -24,24 +24,30 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
         let are_stock = [k, v].iter().all(|name| CacheType::find(name, &[]).is_some());
         if !are_stock
             || runtime.flash_attn_pairs.covers(k, v)
-            || (k != v && server.file_of(cache).is_ok_and(needs_equal_types))
+            || (k != v && server.file_of(cache).is_ok_and(Digest::needs_one_cache_type))
         {
             continue;
         }
-        let (blamed, other) =
-            if v == CacheType::DEFAULT || k == NO_KERNEL { (cache.k, cache.v) } else { (cache.v, cache.k) };
-        let is_late = server.known_build().ok().map(Build::is_from_late_2026);
-        let is_hopeless = k == NO_KERNEL || v == NO_KERNEL;
-        let is_mild = is_late != Some(false) && !is_hopeless;
-        let effect = match is_late {
+        let (blamed, other) = if v == CacheType::DEFAULT || k == CacheType::WITHOUT_KERNEL {
+            (cache.k, cache.v)
+        } else {
+            (cache.v, cache.k)
+        };
+        let converts = server.known_build().ok().map(|build| build.has_trait(ReleaseTrait::ConvertsCacheOnGpu));
+        let is_hopeless = [k, v].contains(&CacheType::WITHOUT_KERNEL);
+        let is_mild = converts != Some(false) && !is_hopeless;
+        let effect = match converts {
             Some(true) if is_mild => "decoding slows as the context fills",
             None if is_mild => "attention is slow, and on builds up to autumn 2026 it runs on the CPU",
-            _ if server.settings().text(Key::FlashAttn) == Some("auto") => "flash attention cannot stay on the GPU",
+            _ if server.settings().flash_attn() == FlashAttn::Auto => "flash attention cannot stay on the GPU",
             _ => "attention moves to the CPU, and prefill is many times slower",
         };
         let message = format!("runtime `{}` has no GPU kernel for K {k} with V {v}: {effect}", runtime.name);
-        let help =
-            if is_hopeless { "no build has one for iq4_nl; q4_0 is the same size".into() } else { cure(k, v, is_late) };
+        let help = if is_hopeless {
+            "no build has one for iq4_nl; q4_0 is the same size".into()
+        } else {
+            cure(k, v, converts)
+        };
         sink.add(server.place(blamed), message, help)
             .warning_if(is_mild)
             .with_related(server.place(other), "the other half of the pair");
@@ -52,10 +58,8 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     Ok(())
 }
 
-const NO_KERNEL: &str = "iq4_nl";
-
-fn cure(k: &str, v: &str, is_late: Option<bool>) -> String {
-    let (option, pairs) = match is_late {
+fn cure(k: &str, v: &str, converts: Option<bool>) -> String {
+    let (option, pairs) = match converts {
         Some(true) => (format!("`-DGGML_CUDA_FA_QUANTS` listing `{k}-{v}`"), format!("[{k}-{v}]")),
         Some(false) => ("`-DGGML_CUDA_FA_ALL_QUANTS=ON`".into(), "all".into()),
         None => ("`-DGGML_CUDA_FA_ALL_QUANTS=ON` (later, `-DGGML_CUDA_FA_QUANTS=all`)".into(), "all".into()),

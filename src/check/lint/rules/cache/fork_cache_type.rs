@@ -17,12 +17,10 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
-    let settings = server.settings();
     for (cache, key) in server.caches().flat_map(|cache| [(cache, cache.k), (cache, cache.v)]) {
         let Some(kind) = server.cache_type(key) else { continue };
         let name = &kind.name;
-        let is_in_ram = settings.int(cache.layers) == Some(0) || settings.switch(Key::KvOffload) == Some(false);
-        let backend = if server.has_cards() && !is_in_ram { server.profile.runtime.backend } else { Backend::Cpu };
+        let backend = if server.is_on_cards(cache) { server.profile.runtime.backend } else { Backend::Cpu };
         if !kind.backends.is_empty() && !kind.backends.contains(&backend) {
             let able: Vec<&str> = kind.backends.iter().map(|backend| backend.name()).collect();
             let message = format!("{name} runs on {}, and this cache is on {}", able.join(" and "), backend.name());

@@ -18,11 +18,17 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
         let Some(CacheType { name, .. }) = server.cache_type(cache.v).filter(CacheType::is_quantized) else { continue };
         let (span, unquantized) = (server.place(cache.v), format!("`{}: f16`", cache.v.name()));
         let message = format!("a V cache of {name} needs flash attention");
-        if server.settings().text(Key::FlashAttn) == Some("off") {
+        if server.settings().flash_attn() == FlashAttn::Off {
             sink.add(span, message, format!("write `flash_attn: on`, or {unquantized}"))
                 .with_related(server.place(Key::FlashAttn), "turned off here");
-        } else if server.file_of(cache)?.architecture == "grok" {
-            sink.add(span, format!("{message}, which `grok` cannot use"), format!("write {unquantized}"));
+        } else if let file = server.file_of(cache)?
+            && file.has_trait(ModelTrait::NoFlashAttention)
+        {
+            sink.add(
+                span,
+                format!("{message}, which `{}` cannot use", file.architecture),
+                format!("write {unquantized}"),
+            );
         }
     }
     Ok(())

@@ -1,6 +1,5 @@
 use crate::check::lint::prelude::*;
 use crate::estimate::Model;
-use crate::llama::gguf::Digest;
 
 pub static RULE: Rule = Rule {
     id: "unsuited-cache-type",
@@ -15,22 +14,12 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-/// Besides those with latent attention. See `llama_init_from_model` in `src/llama-context.cpp`.
-const WITH_ONE_TYPE: [&str; 2] = ["deepseek4", "deepseek41"];
-const WITHOUT_FP8: [&str; 9] =
-    ["deepseek32", "glm-dsa", "glm5-next", "dots3note", "mistral-large4", "hy_v4", "minimax-m3", "qwen4exp", "dflash"];
-
-pub(super) fn needs_equal_types(model: &Digest) -> bool {
-    model.count("attention.key_length_mla").is_some_and(|length| length > 0)
-        || WITH_ONE_TYPE.contains(&model.architecture.as_str())
-}
-
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     for cache in server.caches().filter(|cache| server.sets(cache.k) || server.sets(cache.v)) {
         let Some((k, v)) = server.cache_type(cache.k).zip(server.cache_type(cache.v)) else { continue };
         let file = server.file_of(cache)?;
         let architecture = file.architecture.as_str();
-        if needs_equal_types(file) && k.name != v.name {
+        if file.needs_one_cache_type() && k.name != v.name {
             let (set, other, name) =
                 if server.sets(cache.k) { (cache.k, cache.v, &k.name) } else { (cache.v, cache.k, &v.name) };
             let message =
@@ -42,7 +31,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
         for (key, kind) in [(cache.k, k), (cache.v, v)] {
             let layers = model.layers.iter().filter_map(|layer| layer.attention);
             let mut heads = layers.map(|layer| if key == cache.k { layer.head_k } else { layer.head_v });
-            if kind.name == "f8_e4m3" && (needs_equal_types(file) || WITHOUT_FP8.contains(&architecture)) {
+            if kind.name == "f8_e4m3" && (file.needs_one_cache_type() || file.has_trait(ModelTrait::NoFp8Cache)) {
                 sink.add(server.place(key), format!("`{architecture}` cannot have a cache of f8_e4m3"), "use q8_0");
             } else if let Some(head) = heads.find(|head| !head.is_multiple_of(kind.block_size))
                 && kind.head_dim.is_none()

@@ -14,13 +14,13 @@ pub static RULE: Rule = Rule {
 
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     let settings = server.settings();
-    let is_embedder = settings.is_on(Key::Embeddings) || settings.is_on(Key::Reranking);
-    let limits = [Key::BatchSize, Key::CtxSize].into_iter().chain(is_embedder.then_some(Key::UbatchSize));
+    let limits =
+        [Key::BatchSize, Key::CtxSize].into_iter().chain(settings.serves_embeddings().then_some(Key::UbatchSize));
     let tightest = limits.filter_map(|key| Some((settings.int(key).filter(|&tokens| tokens > 0)?, key))).min();
     if let Some(((batch, key), slots)) = tightest.zip(settings.int(Key::Parallel))
         && batch < slots
     {
-        let is_mild = !server.known_build()?.is_from_mid_2026();
+        let is_mild = !server.known_build()?.has_trait(ReleaseTrait::AbortsOnBatchBelowSlots);
         let message = format!("a batch of {batch} tokens cannot serve {slots} slots");
         sink.add(server.place(key), message, format!("raise `{}` to {slots} or more", key.name()))
             .warning_if(is_mild)

@@ -19,10 +19,9 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     let Some((batch, ubatch @ 1..)) = settings.int(Key::BatchSize).zip(settings.int(Key::UbatchSize)) else {
         return Ok(());
     };
-    let is_embedder = settings.is_on(Key::Embeddings) || settings.is_on(Key::Reranking);
     let (lowered, limit) = match ubatch.cmp(&batch) {
         Ordering::Greater => (Key::UbatchSize, Key::BatchSize),
-        Ordering::Less if is_embedder => (Key::BatchSize, Key::UbatchSize),
+        Ordering::Less if settings.serves_embeddings() => (Key::BatchSize, Key::UbatchSize),
         _ => return Ok(()),
     };
     if server.sets(lowered) && server.profile.is_whole {

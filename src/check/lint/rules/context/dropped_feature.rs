@@ -37,7 +37,7 @@ fn obstacle_to_shifting(server: &Server) -> Result<Option<(&'static str, &'stati
         return Ok(Some(("beside a projector", "remove it, or `mmproj`")));
     }
     let model = server.model()?;
-    if model.metadata.contains_key("rope.dimension_sections") || model.architecture == "step35" {
+    if model.metadata.contains_key("rope.dimension_sections") || model.has_trait(ModelTrait::NoShift) {
         return Ok(Some(("for a model whose positions cannot be shifted", "remove it")));
     }
     let caches = &server.known_estimate()?.caches;

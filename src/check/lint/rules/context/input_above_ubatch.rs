@@ -1,4 +1,5 @@
 use crate::check::lint::prelude::*;
+use crate::llama::projector::needs_whole_image;
 
 pub static RULE: Rule = Rule {
     id: "input-above-ubatch",
@@ -12,17 +13,12 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-/// See `mtmd_decode_use_non_causal` in `tools/mtmd/mtmd.cpp`. `gemma3` is left out, since its images have one size.
-const WHOLE_IMAGE_PROJECTORS: [&str; 4] = ["gemma4v", "gemma4uv", "sensenova_u1", "deepseek4v"];
-/// The small gemma4 models, which are causal even so.
-const CAUSAL_WIDTHS: [u64; 2] = [1536, 2560];
-
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     let settings = server.settings();
     let sizes = [Key::BatchSize, Key::UbatchSize].into_iter().filter_map(|key| settings.int(key));
     let ubatch = sizes.filter(|&tokens| tokens > 0).min().unwrap_or_default() as u64;
     let help = |tokens: u64| format!("set `batch_size` and `ubatch_size` to {tokens}, or lower this to {ubatch}");
-    if settings.is_on(Key::Embeddings) || settings.is_on(Key::Reranking) {
+    if settings.serves_embeddings() {
         let estimate = server.known_estimate()?;
         let longest = estimate.ctx_per_slot.min(settings.int(Key::CtxSize).unwrap_or_default() as u64);
         if estimate.caches.is_empty() && longest > ubatch {
@@ -32,14 +28,8 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     }
     if let Some(tokens) =
         settings.int(Key::ImageMaxTokens).map(|tokens| tokens as u64).filter(|&tokens| tokens > ubatch)
-        && let Some(projector) = server.digest(Key::Mmproj)?
-        && let Some(kind) =
-            ["projector_type", "vision.projector_type"].iter().find_map(|key| projector.metadata.get(*key)?.text())
-        && WHOLE_IMAGE_PROJECTORS.contains(&kind)
-        && !server
-            .model()?
-            .count("embedding_length")
-            .is_some_and(|width| kind == "gemma4v" && CAUSAL_WIDTHS.contains(&width))
+        && let Some(kind) = server.digest(Key::Mmproj)?.and_then(|projector| projector.projector_type())
+        && needs_whole_image(kind, server.model()?.count("embedding_length"))
     {
         sink.add(server.place(Key::ImageMaxTokens), format!("images will be cut to {ubatch} tokens"), help(tokens));
     }

@@ -1,5 +1,5 @@
-use super::drafter::Drafter;
 use crate::check::lint::prelude::*;
+use crate::llama::Drafter;
 use crate::llama::gguf::Digest;
 
 pub static RULE: Rule = Rule {
@@ -18,7 +18,7 @@ const SHORTEST_GOOD_MATCH: i64 = 16;
 
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     let settings = server.settings();
-    let uses_ngram_mod = server.drafts_with("ngram-mod");
+    let uses_ngram_mod = settings.drafts_with(SpecType::NgramMod);
     if server.caches().count() > 1 {
         check_bounds(server, Key::DraftNMin, Key::DraftNMax, sink)?;
     }
@@ -58,5 +58,5 @@ fn check_bounds(server: &Server, min: Key, max: Key, sink: &mut Sink) -> Result<
 /// A block starts with the last accepted token, from which only DSpark drafts too.
 fn longest_draft(draft: &Digest) -> Option<u64> {
     let Drafter::Block(variant) = Drafter::of(draft) else { return None };
-    draft.count("block_size")?.checked_sub(u64::from(variant != "draft-dspark"))
+    draft.count("block_size")?.checked_sub(u64::from(variant != SpecType::Dspark))
 }

@@ -1,5 +1,5 @@
-use super::drafter::Drafter;
 use crate::check::lint::prelude::*;
+use crate::llama::Drafter;
 
 pub static RULE: Rule = Rule {
     id: "draft-mask-token",

@@ -1,6 +1,6 @@
-use super::drafter::Drafter;
 use crate::check::lint::prelude::*;
-use crate::llama::gguf::{Digest, Value};
+use crate::llama::Drafter;
+use crate::llama::gguf::Digest;
 
 pub static RULE: Rule = Rule {
     id: "draft-mismatch",
@@ -22,7 +22,8 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
         Drafter::Eagle | Drafter::Block(_) => (width_mismatch(model, draft), false),
         Drafter::Simple | Drafter::Mtp => {
             let mismatch = model.vocabulary.as_ref().zip(draft.vocabulary.as_ref()).and_then(|(a, b)| a.mismatch(b));
-            let translates = server.known_build().is_ok_and(|build| !build.names_draft_types());
+            let translates =
+                server.known_build().is_ok_and(|build| !build.has_trait(ReleaseTrait::NeedsDraftVocabulary));
             (mismatch.map(|cause| format!("the draft has another vocabulary: {cause}")), translates)
         }
     };
@@ -37,8 +38,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
 
 /// A head's first matrix takes the states of some of the model's layers, side by side.
 fn width_mismatch(model: &Digest, draft: &Digest) -> Option<String> {
-    let Value::List(layers) = draft.metadata.get("target_layers")? else { return None };
-    let read = draft.tensor("fc.weight")?.shape.columns().checked_div(layers.len() as u64)?;
+    let read = draft.tensor("fc.weight")?.shape.columns().checked_div(draft.target_layers().len() as u64)?;
     let width = model.count("embedding_length")?;
     // A model with several residual streams hands over all of them.
     (!read.is_multiple_of(width)).then(|| format!("the draft reads a model of width {read}, and this one has {width}"))

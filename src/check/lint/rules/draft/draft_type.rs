@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
-use super::drafter::{BLOCK_TYPES, Drafter};
 use crate::check::lint::prelude::*;
+use crate::llama::Drafter;
 use crate::llama::gguf::Digest;
 
 pub static RULE: Rule = Rule {
@@ -17,44 +17,38 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
-    let types: Vec<&str> = server.settings().texts(Key::SpecType).filter(|kind| kind.starts_with("draft-")).collect();
+    let types: Vec<SpecType> = server.settings().spec_types().filter(|kind| kind.needs_draft()).collect();
     let span = server.place(Key::SpecType);
     if !server.profile.is_whole {
         return Ok(());
     }
-    if types.iter().filter(|kind| BLOCK_TYPES.contains(kind)).collect::<BTreeSet<_>>().len() > 1 {
+    if types.iter().filter(|kind| kind.is_block()).collect::<BTreeSet<_>>().len() > 1 {
         sink.add(span, "two types of the DFlash family cannot be combined", "keep `draft-dflash`, which runs them all");
         return Ok(());
     }
     let Some(draft) = server.digest(Key::DraftModel)? else { return check_without_file(server, &types, sink) };
     let drafter = Drafter::of(draft);
-    let help = format!("write `type: {}` under `speculative`", drafter.own_type());
-    if let Some(wrong) = types.iter().find(|kind| !drafter.runs_as(kind)) {
-        sink.add(span, format!("this draft cannot run as `{wrong}`"), help)
+    let help = format!("write `type: {}` under `speculative`", drafter.own_type().name());
+    if let Some(wrong) = types.iter().find(|&&kind| !drafter.runs_as(kind)) {
+        sink.add(span, format!("this draft cannot run as `{}`", wrong.name()), help)
             .with_related(server.place(Key::DraftModel), "the draft");
     } else if types.is_empty() && !is_type_implied(server, draft)? {
         sink.add(server.place(Key::DraftModel), "with no type, this draft is loaded and never used", help);
     }
     let lacks_confidence = draft.metadata.get("has_confidence_head").and_then(|value| value.integer()) == Some(0);
     if lacks_confidence && server.settings().float(Key::DraftPMin) > Some(0.0) {
-        sink.add(
-            server.place(Key::DraftPMin),
-            "this draft has no confidence head, and fails with a `p_min`",
-            "write `p_min: 0`",
-        );
+        let message = "this draft has no confidence head, and fails with a `p_min`";
+        sink.add(server.place(Key::DraftPMin), message, "write `p_min: 0`");
     }
     Ok(())
 }
 
-fn check_without_file(server: &Server, types: &[&str], sink: &mut Sink) -> Result<(), Gap> {
+fn check_without_file(server: &Server, types: &[SpecType], sink: &mut Sink) -> Result<(), Gap> {
     let span = server.place(Key::SpecType);
     for &kind in types {
-        if kind != "draft-mtp" {
-            sink.add(
-                span,
-                format!("`{kind}` needs a draft, and there is none"),
-                "name one as `model` under `speculative`",
-            );
+        if kind != SpecType::Mtp {
+            let message = format!("`{}` needs a draft, and there is none", kind.name());
+            sink.add(span, message, "name one as `model` under `speculative`");
         } else if server.model()?.nextn_layers() == 0 {
             let help = "use a file that was converted with its MTP layers, or another type, such as `ngram-mod`";
             sink.add(span, "this model has no MTP layers", help).with_related(server.place(Key::Model), "the model");
@@ -63,14 +57,13 @@ fn check_without_file(server: &Server, types: &[&str], sink: &mut Sink) -> Resul
     Ok(())
 }
 
-/// Builds up to mid-2026 take any draft for an ordinary one. The newest tell some kinds from the first shard.
 fn is_type_implied(server: &Server, draft: &Digest) -> Result<bool, Gap> {
     let build = server.known_build()?;
     Ok(match Drafter::of(draft) {
-        Drafter::Simple | Drafter::Mtp if !build.is_from_mid_2026() => true,
+        Drafter::Simple | Drafter::Mtp if !build.has_trait(ReleaseTrait::NeedsDraftType) => true,
         Drafter::Simple | Drafter::Eagle => false,
         Drafter::Mtp | Drafter::Block(_) => {
-            build.is_from_late_2026() && !server.sets(Key::SpecType) && draft.identity.shards == 1
+            build.has_trait(ReleaseTrait::InfersDraftType) && !server.sets(Key::SpecType) && draft.identity.shards == 1
         }
     })
 }

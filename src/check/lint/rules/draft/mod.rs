@@ -3,7 +3,6 @@ mod draft_mask_token;
 mod draft_mismatch;
 mod draft_on_cpu;
 mod draft_type;
-mod drafter;
 
 use super::Group;
 

@@ -1,5 +1,6 @@
 use crate::check::lint::prelude::*;
 use crate::config::EnvValue;
+use crate::llama::variables::CARD_CHOOSERS;
 
 pub static RULE: Rule = Rule {
     id: "reserved-env",
@@ -13,6 +14,8 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
+const PINS_CARDS: &str = "fleet, which pins each server to its cards";
+
 /// Reserved unless they hold an absolute path, which is what their owners expect.
 const FOLDERS: [&str; 5] = ["TMPDIR", "TEMPDIR", "HOME", "PATH", "XDG_CACHE_HOME"];
 
@@ -22,19 +25,8 @@ const RESERVED: &[(&[&str], &str, &str)] = &[
         "the ROCm runtime, which reads it as a folder",
         "for a temperature, write `sampling: {temperature: ...}`; for a folder, set TMPDIR",
     ),
-    (
-        &[
-            "CUDA_VISIBLE_DEVICES",
-            "CUDA_DEVICE_ORDER",
-            "HIP_VISIBLE_DEVICES",
-            "ROCR_VISIBLE_DEVICES",
-            "GPU_DEVICE_ORDINAL",
-            "GGML_VK_VISIBLE_DEVICES",
-            "GGML_CUDA_DEVICES",
-        ],
-        "fleet, which pins each server to its cards",
-        "choose cards with `gpus`",
-    ),
+    (&CARD_CHOOSERS, PINS_CARDS, "choose cards with `gpus`"),
+    (&["CUDA_DEVICE_ORDER", "GGML_CUDA_DEVICES"], PINS_CARDS, "choose cards with `gpus`"),
     (&["LLAMA_MOE_RANDOM_ROUTING"], "llama.cpp's benchmarks, and turns every answer to noise", "remove it"),
     (&["AIP_MODE", "AIP_HTTP_PORT"], "Vertex AI, and overrides the server's port", "set `port` instead"),
     (

@@ -63,7 +63,7 @@ fn for_host(server: &Server) -> Vec<Idle> {
 fn for_cards(server: &Server) -> Vec<Idle> {
     let (profile, settings) = (server.profile, server.settings());
     if server.has_cards() {
-        let is_idle = !matches!(settings.text(Key::SplitMode), Some("none" | "row"))
+        let is_idle = !matches!(settings.split_mode(), SplitMode::None | SplitMode::Row)
             && settings.int(Key::MainGpu).is_some_and(|position| position > 0);
         return among(server, [Key::MainGpu], is_idle, "without `split_mode: none`", "order the cards with `gpus`");
     }
@@ -89,15 +89,15 @@ fn for_experts(server: &Server) -> Vec<Idle> {
 }
 
 fn for_drafts(server: &Server) -> Vec<Idle> {
-    let types = || server.settings().texts(Key::SpecType).filter(|kind| *kind != "none");
-    let has_draft = server.settings().has(Key::DraftModel) || types().any(|kind| kind.starts_with("draft-"));
+    let types = || server.settings().spec_types();
+    let has_draft = server.settings().has(Key::DraftModel) || types().any(SpecType::needs_draft);
     let idle = |key: Key| {
         let name = key.name().strip_prefix("speculative.")?;
         let cause = match key {
             Key::SpecType | Key::DraftModel => None,
             Key::DraftNMax | Key::DraftNMin if types().next().is_some() => None,
             _ if name.starts_with("ngram_") => {
-                let is_named = types().any(|kind| name.starts_with(&format!("{}_", kind.replace('-', "_"))));
+                let is_named = types().any(|kind| name.starts_with(&format!("{}_", kind.name().replace('-', "_"))));
                 (!is_named).then_some("unless `speculative.type` names its method")
             }
             _ => (!has_draft).then_some("without a draft"),

@@ -1,5 +1,6 @@
 use crate::check::lint::prelude::*;
 use crate::llama::gguf::Digest;
+use crate::llama::projector::states_model_width;
 
 pub static RULE: Rule = Rule {
     id: "wrong-file",
@@ -22,8 +23,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
             }
         }
     }
-    let is_embedder = settings.is_on(Key::Embeddings) || settings.is_on(Key::Reranking);
-    if !is_embedder
+    if !settings.serves_embeddings()
         && server.profile.is_whole
         && server.model()?.count("attention.causal") == Some(0)
         && server.model()?.pooling_type().is_some()
@@ -35,15 +35,14 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
 }
 
 fn misfit(file: &Digest, role: &str, model: &Digest) -> Option<String> {
-    if file.role() != role && !(role == "mmproj" && file.architecture == "clip") {
+    if file.role() != role && !(role == "mmproj" && file.is_projector()) {
         return Some(format!("this file is of type `{}`, not `{role}`", file.role()));
     }
     if role == "adapter" {
         let (adapted, loaded) = (&file.architecture, &model.architecture);
         return (adapted != loaded).then(|| format!("this adapter is for `{adapted}`, and the model is `{loaded}`"));
     }
-    // Some converters write the encoder's own width here, so only a known kind of projector is judged by it.
-    let is_reliable = file.metadata.get("projector_type")?.text()? == "gemma3";
+    let is_reliable = states_model_width(file.metadata.get("projector_type")?.text()?);
     let (given, taken) = (file.count("vision.projection_dim")?, model.count("embedding_length")?);
     (is_reliable && given != taken).then(|| format!("this projector is for a model of width {given}, not {taken}"))
 }

@@ -20,7 +20,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     let settings = server.settings();
     let Some(size @ 1..) = settings.int(Key::MoeCacheMib) else { return Ok(()) };
     let span = server.place(Key::MoeCacheMib);
-    if !server.has_cards() || settings.text(Key::SplitMode) == Some("tensor") {
+    if !server.has_cards() || settings.split_mode() == SplitMode::Tensor {
         sink.add(span, "a cache of experts needs a card, and a split by layer", "remove `moe_cache_mib`");
         return Ok(());
     }
