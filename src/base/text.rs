@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
 /// Reads a text file of at most `max_bytes`, whatever its byte-order mark and line endings.
 pub fn read(path: &Path, max_bytes: u64) -> io::Result<String> {
     decode(&read_bytes(path, max_bytes)?).map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))
@@ -21,24 +23,49 @@ pub fn read_bytes(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
 
 /// Decodes UTF-8 or UTF-16, without the byte-order mark and with `\n` ending each line.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => decode_utf16(bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => decode_utf16(bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let before = &bytes[..error.utf8_error().valid_up_to()];
-            let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
-            format!("line {line} is not UTF-8; save the file as UTF-8")
-        })?,
-    };
-    let text = text.trim_start_matches('\u{feff}');
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.to_owned() })
+    let (_, text) = SavedAs::decode(bytes)?;
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, odd) = bytes.as_chunks();
-    let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-    let text = String::from_utf16(&units).ok().filter(|_| odd.is_empty());
-    text.ok_or_else(|| "it is not whole UTF-16; save the file as UTF-8".into())
+/// What ends the lines of a text that is as it was saved.
+pub fn line_ending(text: &str) -> &'static str {
+    ["\r\n", "\r"].into_iter().find(|ending| text.contains(ending)).unwrap_or("\n")
+}
+
+/// How a file was saved, so that it is saved the same way again.
+pub struct SavedAs {
+    encoding: &'static Encoding,
+    byte_order_marks: String,
+}
+
+impl SavedAs {
+    /// The text keeps its line endings, and loses its byte-order mark.
+    pub fn decode(bytes: &[u8]) -> Result<(SavedAs, String), String> {
+        let encoding = match bytes {
+            [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => UTF_16LE,
+            [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => UTF_16BE,
+            _ => UTF_8,
+        };
+        let Some(whole) = encoding.decode_without_bom_handling_and_without_replacement(bytes) else {
+            if encoding != UTF_8 {
+                return Err("it is not whole UTF-16; save the file as UTF-8".into());
+            }
+            let line = bytes[..Encoding::utf8_valid_up_to(bytes)].split(|&byte| byte == b'\n').count();
+            return Err(format!("line {line} is not UTF-8; save the file as UTF-8"));
+        };
+        let text = whole.trim_start_matches('\u{feff}');
+        Ok((SavedAs { encoding, byte_order_marks: whole[..whole.len() - text.len()].into() }, text.into()))
+    }
+
+    /// `encoding_rs` reads UTF-16, but does not write it.
+    pub fn encode(&self, text: &str) -> Vec<u8> {
+        let whole = format!("{}{text}", self.byte_order_marks);
+        if self.encoding == UTF_8 {
+            return whole.into_bytes();
+        }
+        let bytes_of = if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        whole.encode_utf16().flat_map(bytes_of).collect()
+    }
 }
 
 /// The candidate that `word` is most likely a slip for.
@@ -79,22 +106,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn encodings_and_line_endings_read_alike() {
+    fn encodings_and_line_endings_read_alike_and_are_saved_as_they_were() {
         let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
         let saved = [
             "\u{feff}a: é\r\nb: 2\r".as_bytes().to_vec(),
             utf16("\u{feff}a: é\r\nb: 2\r\n", u16::to_le_bytes),
             utf16("\u{feff}a: é\nb: 2\n", u16::to_be_bytes),
             utf16("a: é\nb: 2\n", u16::to_le_bytes),
+            utf16("a: é\nb: 2\n", u16::to_be_bytes),
         ];
         for bytes in saved {
             assert_eq!(decode(&bytes).unwrap(), "a: é\nb: 2\n");
+            let (saved_as, text) = SavedAs::decode(&bytes).unwrap();
+            assert_eq!(saved_as.encode(&text), bytes);
         }
     }
 
     #[test]
     fn another_encoding_is_reported_with_its_line() {
         assert!(decode(b"a: 1\nb: caf\xe9\n").unwrap_err().starts_with("line 2 "));
+        assert!(decode(b"\xff\xfea\0b").unwrap_err().contains("not whole UTF-16"));
     }
 
     #[test]

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::shape::{find_field, normalise};
 use super::tree::{Data, Item};
 use super::yaml::{self, Content, Node, Pair};
-use super::{Fault, Field, GAP, Problem, Shape, Source, Span, profile_shape};
+use super::{Fault, Field, Problem, Shape, Source, Span, TODO, profile_shape};
 use crate::base::text::{closest, suggest};
 use crate::base::units::parse_size;
 use crate::llama::{Kind, Value, parse_bool};
@@ -37,16 +38,6 @@ pub fn check_file(source: &Arc<Source>, shape: &Shape, problems: &mut Vec<Proble
     }
 }
 
-/// Letter case, and dashes for underscores, make no difference to a key.
-fn normalise(key: &str) -> String {
-    key.trim().to_ascii_lowercase().replace('-', "_")
-}
-
-pub fn find_field<'a>(fields: &'a [Field], key: &str) -> Option<&'a Field> {
-    let key = normalise(key);
-    fields.iter().find(|field| field.name == key || field.short_forms.contains(&key.as_str()))
-}
-
 struct Checker {
     problems: Vec<Problem>,
 }
@@ -59,8 +50,8 @@ impl Checker {
     /// `subject` names the value in messages.
     fn data(&mut self, node: &Node, shape: &Shape, subject: &str) -> Data {
         let checked = match (shape, &node.content) {
-            (_, Content::Scalar { text, quoted: false }) if text == GAP => {
-                self.problems.push(Problem::gap(&node.span, subject, &shape.describe()));
+            (_, Content::Scalar { text, quoted: false }) if text == TODO => {
+                self.problems.push(Problem::todo(&node.span, subject, &shape.describe()));
                 Ok(Data::Invalid)
             }
             (Shape::Either(shapes), content) => match shapes.iter().find(|shape| is_same_sort(shape, content)) {

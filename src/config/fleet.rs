@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::check::check_file;
-use super::inherit::{self, Stack};
+use super::inherit::{self, LayerStack};
 use super::shape::check_name;
 use super::tree::Item;
 use super::{Fault, Host, Problem, Profile, Source, Span, fleet_shape, is_host_path, profile_shape};
@@ -169,7 +169,7 @@ impl Assembler<'_> {
             host = self.host(name, own, overrides.iter())?;
         }
 
-        let mut stack = Stack::new(&own.span);
+        let mut stack = LayerStack::new(&own.span);
         for layer in [defaults, host.tree.get("defaults")].into_iter().flatten() {
             stack.push(layer, &mut self.problems);
         }

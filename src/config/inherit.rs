@@ -56,14 +56,14 @@ pub fn chain<'a>(own: &'a Item, files: &'a BTreeMap<String, Item>) -> Result<Vec
 }
 
 /// Layers merged so far.
-pub struct Stack {
+pub struct LayerStack {
     pub tree: Item,
     pub locks: Vec<LockedKey>,
 }
 
-impl Stack {
-    pub fn new(start: &Span) -> Stack {
-        Stack { tree: Item::empty(start), locks: Vec::new() }
+impl LayerStack {
+    pub fn new(start: &Span) -> LayerStack {
+        LayerStack { tree: Item::empty(start), locks: Vec::new() }
     }
 
     /// Adds a layer that must respect the locks under it.

@@ -30,7 +30,7 @@ pub use fleet::{Fleet, FleetFiles, Policy};
 pub use fleet_shape::{check_word, fleet_shape};
 pub use host::{DeclaredGpu, Host, is_host_path};
 pub use inherit::LockedKey;
-pub use problem::{Fault, GAP, Problem};
+pub use problem::{Fault, Problem, TODO};
 pub use profile::{Allowance, EnvValue, ExtraMemory, Profile};
 pub use profile_shape::profile_shape;
 pub use resolve::{Origin, Resolved};

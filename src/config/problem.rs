@@ -3,7 +3,7 @@
 use super::Span;
 
 /// Without quotes, it marks a value that is still to be filled in.
-pub const GAP: &str = "TODO";
+pub const TODO: &str = "TODO";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -12,7 +12,7 @@ pub enum Fault {
     UnknownKey,
     InvalidValue,
     MissingKey,
-    Gap,
+    Todo,
     UnknownName,
 }
 
@@ -31,12 +31,12 @@ impl Problem {
         Problem { fault, span: span.clone(), message: message.into(), help: help.into(), related: None }
     }
 
-    /// The comment beside a gap says what belongs there.
-    pub fn gap(span: &Span, subject: &str, expected: &str) -> Problem {
+    /// The comment beside a `TODO` says what belongs there.
+    pub fn todo(span: &Span, subject: &str, expected: &str) -> Problem {
         let rest_of_line = span.source.text[span.bytes.end..].lines().next().unwrap_or_default();
         let remark = rest_of_line.split_once(" #").map(|(_, remark)| remark.trim().to_owned());
-        let help = remark.unwrap_or_else(|| format!("replace `{GAP}` with {expected}"));
-        Problem::new(Fault::Gap, span, format!("{subject} is still to be filled in"), help)
+        let help = remark.unwrap_or_else(|| format!("replace `{TODO}` with {expected}"));
+        Problem::new(Fault::Todo, span, format!("{subject} is still to be filled in"), help)
     }
 
     pub fn duplicate(span: &Span, first: &Span, message: impl Into<String>) -> Problem {

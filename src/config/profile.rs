@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::inherit::Stack;
+use super::inherit::LayerStack;
 use super::runtime::require;
 use super::tree::Item;
 use super::{Fault, Host, LockedKey, Problem, Runtime, Service, Span};
@@ -59,12 +59,12 @@ pub struct Allowance {
 impl Profile {
     pub(super) fn read(
         name: &str,
-        stack: Stack,
+        stack: LayerStack,
         host: Arc<Host>,
         runtime: Arc<Runtime>,
         problems: &mut Vec<Problem>,
     ) -> Profile {
-        let Stack { mut tree, locks } = stack;
+        let LayerStack { mut tree, locks } = stack;
         let known_problems = problems.len();
         let mut env = Item::empty(&tree.span);
         for layer in [&runtime.tree, &tree].into_iter().filter_map(|level| level.get("env")) {

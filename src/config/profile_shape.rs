@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use super::service::service_shape;
+use super::shape::find_field;
 use super::{Field, Shape};
 use crate::llama::{Key, Kind, Role, argv};
 
@@ -130,7 +131,7 @@ pub fn canonical_key(dotted: &str) -> Option<String> {
             shape = value;
             names.push(part);
         } else {
-            let field = super::check::find_field(shape.fields(), part)?;
+            let field = find_field(shape.fields(), part)?;
             shape = &field.shape;
             names.push(field.name);
         }

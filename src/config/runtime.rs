@@ -1,7 +1,7 @@
 //! A llama-server build, as `fleet.yaml` declares it.
 
 use super::tree::Item;
-use super::{Fault, GAP, Problem, Span};
+use super::{Fault, Problem, Span, TODO};
 use crate::base::text::suggest;
 use crate::llama::{Backend, CacheType, FlashAttnPairs};
 
@@ -32,7 +32,7 @@ impl Runtime {
             name: name.into(),
             cache_types: cache_types.collect(),
             // A binary that is still to be named must not hide what else is wrong with its profiles.
-            bin: tree.string("bin").or_else(|| (tree.get("bin")?.span.text() == GAP).then(|| GAP.into()))?,
+            bin: tree.string("bin").or_else(|| (tree.get("bin")?.span.text() == TODO).then(|| TODO.into()))?,
             backend: Backend::named(tree.text("backend")?)?,
             help_file: tree.string("help_file"),
             flash_attn_pairs,

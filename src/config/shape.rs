@@ -87,6 +87,16 @@ impl Shape {
     }
 }
 
+/// Letter case, and dashes for underscores, make no difference to a key.
+pub fn normalise(key: &str) -> String {
+    key.trim().to_ascii_lowercase().replace('-', "_")
+}
+
+pub fn find_field<'a>(fields: &'a [Field], key: &str) -> Option<&'a Field> {
+    let key = normalise(key);
+    fields.iter().find(|field| field.name == key || field.short_forms.contains(&key.as_str()))
+}
+
 /// Names become parts of unit names and paths, so they keep to what both allow.
 pub fn check_name(name: &str) -> Result<(), &'static str> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));

@@ -8,7 +8,8 @@ use super::word::Place;
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     /// A value that the profile has as `TODO`.
-    Gap,
+    #[serde(rename = "gap")]
+    Todo,
     /// The profile may not do what the original did, and a person must decide.
     Review,
     /// Something in the original that the profile does not have.

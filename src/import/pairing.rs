@@ -41,7 +41,7 @@ pub fn read_files(files: &dyn Files, inputs: &[Input]) -> Result<Vec<Reading>> {
     results.into_iter().filter(|attempt| !paired.contains(&attempt.input.path)).map(Attempt::finish).collect()
 }
 
-/// A launcher that stops unless it is given something still has most of a profile. What it lacks becomes gaps.
+/// A launcher that stops unless it is given something still has most of a profile. What it lacks becomes `TODO`.
 fn past_exits<'f>(files: &'f dyn Files, inputs: &'f [Input], launcher: &'f Input) -> Option<Attempt<'f>> {
     let mut reader = Reader::new(files, inputs);
     reader.reads_past_exits = true;

@@ -7,7 +7,7 @@ use super::comments::{Comment, Comments};
 use super::note::{Kind, Note};
 use super::server::{Server, Stated};
 use super::word::Place;
-use crate::config::write::{Document, Entry, Yaml};
+use crate::config::write::{Entry, Yaml, YamlFile};
 use crate::config::{EnvValue, Manager, Profile};
 use crate::llama::{Backend, Build, Key, Role, Value};
 
@@ -23,10 +23,10 @@ pub struct Surroundings<'a> {
 }
 
 pub struct Written {
-    pub document: Document,
+    pub document: YamlFile,
     pub notes: Vec<Note>,
     /// The keys that are `TODO`.
-    pub gaps: Vec<String>,
+    pub todos: Vec<String>,
 }
 
 pub fn write(found: &Found, around: Surroundings) -> Written {
@@ -37,7 +37,7 @@ pub fn write(found: &Found, around: Surroundings) -> Written {
         taken: BTreeSet::new(),
         entries: around.leading.clone(),
         notes: server.notes.clone(),
-        gaps: Vec::new(),
+        todos: Vec::new(),
     };
     let heading = writer.heading(found);
     for (key, stated) in &server.settings {
@@ -64,7 +64,7 @@ pub fn write(found: &Found, around: Surroundings) -> Written {
     writer.unit(&server, around.systemd);
     around.inherited.into_iter().for_each(|inherited| writer.undo_defaults(&server, inherited));
 
-    let Writer { entries, notes, gaps, mut taken, .. } = writer;
+    let Writer { entries, notes, todos, mut taken, .. } = writer;
     let others = found.comments.take(&found.other_comments, &mut taken);
     let reviews = notes
         .iter()
@@ -76,7 +76,7 @@ pub fn write(found: &Found, around: Surroundings) -> Written {
         std::iter::once(title.to_owned()).chain(lines.into_iter().map(|line| format!("  {line}")))
     };
     let ending = sections.into_iter().filter(|(_, lines)| !lines.is_empty()).flat_map(section).collect();
-    Written { document: Document { heading, entries, ending }, notes, gaps }
+    Written { document: YamlFile { heading, entries, ending }, notes, todos }
 }
 
 struct Writer<'a> {
@@ -84,7 +84,7 @@ struct Writer<'a> {
     taken: BTreeSet<Place>,
     entries: Vec<Entry>,
     notes: Vec<Note>,
-    gaps: Vec<String>,
+    todos: Vec<String>,
 }
 
 impl Writer<'_> {
@@ -100,16 +100,16 @@ impl Writer<'_> {
     fn entry<T>(&mut self, path: &str, key: &str, stated: &Stated<T>, yaml: impl Fn(&T) -> Yaml) -> Entry {
         let entry = match &stated.value {
             Ok(value) => Entry::new(key, yaml(value)),
-            Err(cause) => Entry::new(key, Yaml::Gap).remark(self.gap(path, &stated.place(), cause)),
+            Err(cause) => Entry::new(key, Yaml::Todo).remark(self.todo(path, &stated.place(), cause)),
         };
         self.commented(entry, &stated.places)
     }
 
     /// Returns the cause as it may be shown.
-    fn gap(&mut self, path: &str, place: &Place, cause: &str) -> String {
-        let Note { message, place, kind } = Note::new(Kind::Gap, place, cause);
+    fn todo(&mut self, path: &str, place: &Place, cause: &str) -> String {
+        let Note { message, place, kind } = Note::new(Kind::Todo, place, cause);
         self.notes.push(Note { message: format!("`{path}`: {message}"), place, kind });
-        self.gaps.push(path.into());
+        self.todos.push(path.into());
         message
     }
 
@@ -140,8 +140,8 @@ impl Writer<'_> {
             match &stated.value {
                 Ok(texts) => words.extend(texts.iter().map(Yaml::text)),
                 Err(cause) => {
-                    causes.push(self.gap("extra_args", &stated.place(), cause));
-                    words.push(Yaml::Gap);
+                    causes.push(self.todo("extra_args", &stated.place(), cause));
+                    words.push(Yaml::Todo);
                 }
             }
         }

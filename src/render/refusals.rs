@@ -3,7 +3,7 @@
 use super::unit;
 use crate::base::address;
 use crate::config::facts::{Gap, Instance};
-use crate::config::{EnvValue, GAP, Manager, is_host_path};
+use crate::config::{EnvValue, Manager, TODO, is_host_path};
 use crate::llama::remote::is_remote;
 use crate::llama::{FileRole, Key};
 
@@ -43,7 +43,7 @@ fn paths(instance: &Instance) -> Vec<Gap> {
         }
     }
     // A gap is reported as that.
-    for (path, span) in on_host.into_iter().filter(|(_, span)| span.text() != GAP) {
+    for (path, span) in on_host.into_iter().filter(|(_, span)| span.text() != TODO) {
         if path.contains(char::is_control) {
             gaps.push(Gap::fault(span, format!("the path {path:?} holds a control character"), "write it on one line"));
         } else if path.starts_with('~') && !is_host_path(path) {

@@ -9,15 +9,16 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use crate::base::files;
 use crate::base::machine::machine_name;
+use crate::base::text::{SavedAs, line_ending};
 use crate::check::lint::schema::Document as Schema;
 use crate::cli::hosts::Hosts;
 use crate::cli::init::fresh;
 use crate::cli::selection::check_all;
 use crate::cli::{Globals, schema};
-use crate::config::edit::Saved;
+use crate::config::edit::YamlEditor;
 use crate::config::facts::{HostFacts, Lock, gpus_of};
 use crate::config::write::{Entry, Yaml};
-use crate::config::{Fleet, FleetFiles, Host, Manager, Profile, Source, folder, write, yaml};
+use crate::config::{Fleet, FleetFiles, Host, Manager, Profile, Source, folder, yaml};
 use crate::host::probe;
 use crate::host::probe::runtime;
 use crate::llama::{Backend, Build};
@@ -79,7 +80,11 @@ impl Destination {
         let Some(text) = &self.edited else { return true };
         // A path is one host's, and the other hosts' profiles must stay as they are.
         let level: &[&str] = if self.has_several_hosts() { &["hosts", &self.host] } else { &[] };
-        write::insert(text, &[level, &[map]].concat(), entry.clone()).map(|text| self.edited = Some(text)).is_some()
+        let Some(text) = YamlEditor::new(text.clone()).with_entry(&[level, &[map]].concat(), entry.clone()) else {
+            return false;
+        };
+        self.edited = Some(text);
+        true
     }
 
     /// The fleet as it would now be, with one profile that has only these keys.
@@ -162,8 +167,8 @@ impl Destination {
     /// It keeps its encoding, line endings and permissions, and a link stays a link.
     fn rewrite(&self, text: &str) -> Result<()> {
         let path = fs::canonicalize(self.fleet_file())?;
-        let (saved, old) = Saved::decode(&fs::read(&path)?).map_err(|cause| anyhow!(cause))?;
-        let text = if old.contains("\r\n") { text.replace('\n', "\r\n") } else { text.into() };
+        let (saved, old) = SavedAs::decode(&fs::read(&path)?).map_err(|cause| anyhow!(cause))?;
+        let text = text.replace('\n', line_ending(&old));
         files::write_durably(&path, &saved.encode(&text), fs::metadata(&path)?.permissions().mode())
     }
 }

@@ -130,8 +130,8 @@ impl Placer<'_> {
             Ok(name) if destination.inherited(None).is_some_and(|default| default.runtime.name == *name) => {}
             Ok(name) => leading.push(Entry::new("runtime", Yaml::text(name))),
             Err(cure) => {
-                found.server.note(Kind::Gap, &place, format!("`runtime`: {cure}"));
-                leading.push(Entry::new("runtime", Yaml::Gap).remark(cure));
+                found.server.note(Kind::Todo, &place, format!("`runtime`: {cure}"));
+                leading.push(Entry::new("runtime", Yaml::Todo).remark(cure));
             }
         }
         leading.extend(self.claim_port(&mut found, &place));
@@ -153,7 +153,7 @@ impl Placer<'_> {
             systemd: host.systemd,
             inherited: inherited.as_ref(),
         };
-        let profile::Written { document, mut notes, mut gaps } = profile::write(&found, around);
+        let profile::Written { document, mut notes, todos: mut gaps } = profile::write(&found, around);
         gaps.extend(runtime.is_err().then(|| "runtime".into()));
         notes.extend(runtime_notes);
         notes.sort_by(|one, other| (one.kind, &one.place).cmp(&(other.kind, &other.place)));

@@ -15,7 +15,7 @@ use crate::config::folder::shown;
 use crate::import::{Kind, Note};
 
 const KINDS: [(Kind, &str, Style); 4] = [
-    (Kind::Gap, "To fill in", BAD),
+    (Kind::Todo, "To fill in", BAD),
     (Kind::Review, "To review", WARN),
     (Kind::Dropped, "Not carried over", NOTE),
     (Kind::Assumed, "Assumed", NOTE),
@@ -149,7 +149,7 @@ fn summary(created: usize, destination: &Destination, is_dry_run: bool) -> Strin
 }
 
 fn next_steps(outcome: &Outcome, option: &str) -> String {
-    let has_gaps = outcome.profiles().flat_map(|profile| &profile.notes).any(|note| note.kind == Kind::Gap);
+    let has_gaps = outcome.profiles().flat_map(|profile| &profile.notes).any(|note| note.kind == Kind::Todo);
     let gaps = has_gaps.then_some(("lint", "see each TODO that is still to be filled in"));
     let steps = gaps.into_iter().chain([
         ("lock", "read the host's cards, binaries and models"),

@@ -8,7 +8,7 @@ use super::destination::Destination;
 use super::placing::unused;
 use crate::base::machine::{expand_home, own_home};
 use crate::config::write::{Entry, Yaml};
-use crate::config::{GAP, Host, is_host_path, name_from};
+use crate::config::{Host, TODO, is_host_path, name_from};
 use crate::import::{Kind, Note, Server};
 use crate::llama::Backend;
 
@@ -40,7 +40,7 @@ pub fn choose(server: &Server, destination: &mut Destination, may_add: bool, not
         .find(|runtime| server.backend.is_none_or(|backend| backend == runtime.backend));
     if let Some(runtime) = suitable.filter(|_| bin.is_none()) {
         match runtime.bin.as_str() {
-            GAP => note(Kind::Gap, format!("`runtimes.{}.bin` in fleet.yaml: {NO_BINARY}", runtime.name)),
+            TODO => note(Kind::Todo, format!("`runtimes.{}.bin` in fleet.yaml: {NO_BINARY}", runtime.name)),
             bin => note(
                 Kind::Assumed,
                 format!("the runtime `{}`, {bin}, as the original has no path to one", runtime.name),
@@ -53,7 +53,7 @@ pub fn choose(server: &Server, destination: &mut Destination, may_add: bool, not
     let backend = known.unwrap_or(if server.asks_for_cards() { Backend::Cuda } else { Backend::Cpu });
     let name = runtime_name(&host, backend, bin.as_deref());
     let mut keys = vec![
-        bin.as_ref().map_or(Entry::new("bin", Yaml::Gap).remark(NO_BINARY), |bin| Entry::new("bin", Yaml::text(bin))),
+        bin.as_ref().map_or(Entry::new("bin", Yaml::Todo).remark(NO_BINARY), |bin| Entry::new("bin", Yaml::text(bin))),
         Entry::new("backend", Yaml::text(backend.name())).remark(Backend::NAMES.join(" | ")),
     ];
     let libraries = server.env.get(LIBRARY_PATH).and_then(|stated| stated.value.clone().ok());
@@ -63,7 +63,7 @@ pub fn choose(server: &Server, destination: &mut Destination, may_add: bool, not
         return Ok(Err(format!("add a runtime for {bin} to fleet.yaml, and name it here")));
     }
     if bin.is_none() {
-        note(Kind::Gap, format!("`runtimes.{name}.bin` in fleet.yaml: {NO_BINARY}"));
+        note(Kind::Todo, format!("`runtimes.{name}.bin` in fleet.yaml: {NO_BINARY}"));
     }
     if known.is_none() {
         // A wrong `cuda` stops the server, but a wrong `cpu` only makes it slow.

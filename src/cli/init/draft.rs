@@ -9,7 +9,7 @@ use crate::check::lint::schema::Document as Schema;
 use crate::cli::schema::link;
 use crate::config::facts::{Access, Facts, HostFacts, Inventory, Lock};
 use crate::config::folder::shown;
-use crate::config::write::{Document, Entry, Yaml};
+use crate::config::write::{Entry, Yaml, YamlFile};
 use crate::config::{Fleet, FleetFiles, Manager, Source};
 use crate::deploy::{Discovery, FoundRuntime};
 use crate::host::probe;
@@ -74,7 +74,7 @@ impl Draft {
             profiles.iter().map(|profile| (profile.name.as_str(), self.profile(profile, model_dir))).collect();
         documents.extend(profiles.is_empty().then(|| (EXAMPLE, self.example())));
         let fleet = self.fleet_file(profiles, model_dir).to_yaml(&link(Schema::Fleet, &self.folder));
-        let profile = |(name, document): (&str, Document)| {
+        let profile = |(name, document): (&str, YamlFile)| {
             (self.profile_path(name), document.to_yaml(&link(Schema::Profile, &self.folder)))
         };
         std::iter::once((self.folder.join("fleet.yaml"), fleet)).chain(documents.into_iter().map(profile)).collect()
@@ -110,7 +110,7 @@ impl Draft {
         lock
     }
 
-    fn fleet_file(&self, profiles: &[Profile], model_dir: Option<&str>) -> Document {
+    fn fleet_file(&self, profiles: &[Profile], model_dir: Option<&str>) -> YamlFile {
         let host = Entry::new(self.host_name(), self.host(model_dir));
         fresh::fleet_file(vec![host], vec![self.runtime_entry()], self.defaults(profiles))
     }
@@ -177,7 +177,7 @@ impl Draft {
         entries
     }
 
-    fn profile(&self, profile: &Profile, model_dir: Option<&str>) -> Document {
+    fn profile(&self, profile: &Profile, model_dir: Option<&str>) -> YamlFile {
         let (name, digest) = (&profile.name, self.facts().models.get(&profile.model));
         let model = model_dir
             .and_then(|folder| profile.model.strip_prefix(folder)?.strip_prefix('/'))
@@ -197,10 +197,10 @@ impl Draft {
         let stopped = Entry::new("state", Yaml::text("stopped"))
             .remark("remove this line to serve it, if `fleet fit` finds room");
         entries.extend((!profile.is_running).then_some(stopped));
-        Document { heading: vec![KEYS.into()], entries, ending: Vec::new() }
+        YamlFile { heading: vec![KEYS.into()], entries, ending: Vec::new() }
     }
 
-    fn example(&self) -> Document {
+    fn example(&self) -> YamlFile {
         let entries = vec![
             Entry::new("model", Yaml::text(EXAMPLE_MODEL))
                 .remark("`fleet apply` downloads it; or a GGUF file on the host"),
@@ -211,7 +211,7 @@ impl Draft {
             "A name that starts with `_` is not served. Rename this file, and run `fleet lock`.".into(),
             KEYS.into(),
         ];
-        Document { heading, entries, ending: Vec::new() }
+        YamlFile { heading, entries, ending: Vec::new() }
     }
 }
 

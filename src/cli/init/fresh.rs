@@ -8,7 +8,7 @@ use crate::base::files;
 use crate::cli::schema;
 use crate::config::facts::Lock;
 use crate::config::folder::shown;
-use crate::config::write::{Document, Entry, Yaml};
+use crate::config::write::{Entry, Yaml, YamlFile};
 use crate::config::{Manager, check_name, folder};
 
 /// The folder that was named, or `./fleet`. It must hold no fleet yet.
@@ -52,7 +52,7 @@ pub fn fleet_option(folder: &Path, named: Option<&Path>) -> String {
 }
 
 /// `fleet.yaml`. A host or a runtime is an entry under its own name.
-pub fn fleet_file(hosts: Vec<Entry>, runtimes: Vec<Entry>, defaults: Vec<Entry>) -> Document {
+pub fn fleet_file(hosts: Vec<Entry>, runtimes: Vec<Entry>, defaults: Vec<Entry>) -> YamlFile {
     let mut entries = vec![
         Entry::new("version", Yaml::bare(1)),
         Entry::new("hosts", Yaml::Map(hosts)).comment("The machines."),
@@ -63,7 +63,7 @@ pub fn fleet_file(hosts: Vec<Entry>, runtimes: Vec<Entry>, defaults: Vec<Entry>)
         entries.push(Entry::new("defaults", Yaml::Map(defaults)).comment("Keys that every profile starts from."));
     }
     let heading = "Each file in profiles/ is one server. `fleet lint` checks them, and `fleet apply` runs them.";
-    Document { heading: vec![heading.into()], entries, ending: Vec::new() }
+    YamlFile { heading: vec![heading.into()], entries, ending: Vec::new() }
 }
 
 /// Writes these files, of which `fleet.yaml` is the first, and their schemas. If one is there already, it writes none.

@@ -36,7 +36,7 @@ pub fn fitted_table(head: Vec<String>, rows: &[Vec<String>], right: &[usize], wi
             head.iter().zip(row).filter(|(_, cell)| !cell.is_empty()).map(|(title, cell)| {
                 if text_width(title) == 0 { format!("{cell} ") } else { format!("{title} {cell} ") }
             });
-        fill(named, width, 0)
+        break_lines(named, width, 2) + "\n"
     };
     rows.iter().map(paragraph).collect()
 }
@@ -75,50 +75,43 @@ pub fn fold(text: &str, width: Option<usize>) -> String {
 
 fn fold_line(line: &str, width: usize) -> String {
     const NARROWEST_COLUMN: usize = 24;
+    if text_width(line) <= width {
+        return line.into();
+    }
     let margin = line.len() - line.trim_start_matches(' ').len();
     // A table's last cell goes on under itself, if that leaves it room.
-    let last_cell = line.trim_end().rfind("  ").map(|gap| gap + 2).filter(|&start| start > margin);
+    let last_cell = line.trim_end().rfind("  ").map(|spaces| spaces + 2).filter(|&start| start > margin);
     let last_cell = last_cell.map(|start| text_width(&line[..start])).filter(|start| start + NARROWEST_COLUMN <= width);
-    let indent = " ".repeat(last_cell.unwrap_or(margin + 2));
-
-    let mut lines = Vec::new();
-    let mut rest = line.to_owned();
-    while text_width(&rest) > width {
-        let mut gaps = gaps(&rest).filter(|&gap| gap > indent.len()).peekable();
-        let first = gaps.peek().copied();
-        let Some(gap) = gaps.take_while(|&gap| text_width(&rest[..gap]) <= width).last().or(first) else { break };
-        lines.push(rest[..gap].trim_end().to_owned());
-        rest = format!("{indent}{}", rest[gap..].trim_start());
-    }
-    lines.push(rest);
-    lines.join("\n")
-}
-
-/// Where a line may break: not within backquotes, which hold what the reader will copy.
-fn gaps(line: &str) -> impl Iterator<Item = usize> {
+    // Backquotes hold what the reader will copy, so that counts as one word.
     let mut is_quoted = false;
-    line.char_indices().filter_map(move |(place, letter)| {
+    let words = line.split(|letter| {
         is_quoted ^= letter == '`';
-        (letter == ' ' && !is_quoted).then_some(place)
-    })
+        letter == ' ' && !is_quoted
+    });
+    break_lines(words, width, last_cell.unwrap_or(margin + 2))
 }
 
 /// Styled text as indented lines that fit the width, broken at spaces. Later lines are indented further.
 pub fn wrap(text: &str, width: usize, indent: usize) -> String {
-    fill(text.split(' ').filter(|_| !text.is_empty()), width, indent)
+    if text.is_empty() {
+        return String::new();
+    }
+    break_lines(format!("{:indent$}{text}", "").split(' '), width, indent + 2) + "\n"
 }
 
-fn fill(words: impl Iterator<Item = impl AsRef<str>>, width: usize, indent: usize) -> String {
+/// Joins words with spaces, and starts a line at `indent` for each that would pass the width.
+fn break_lines(words: impl Iterator<Item = impl AsRef<str>>, width: usize, indent: usize) -> String {
     let mut lines: Vec<String> = Vec::new();
     for word in words {
         let word = word.as_ref();
+        let stays = |used: usize| word.is_empty() || used <= indent || used + 1 + text_width(word) <= width;
         match lines.last_mut() {
-            Some(line) if text_width(line) + 1 + text_width(word) <= width => line.extend([" ", word]),
-            Some(_) => lines.push(" ".repeat(indent + 2) + word),
-            None => lines.push(" ".repeat(indent) + word),
+            Some(line) if stays(text_width(line)) => line.extend([" ", word]),
+            Some(_) => lines.push(" ".repeat(indent) + word),
+            None => lines.push(word.into()),
         }
     }
-    lines.into_iter().map(|line| line.trim_end().to_owned() + "\n").collect()
+    Vec::from_iter(lines.iter().map(|line| line.trim_end())).join("\n")
 }
 
 #[cfg(test)]

@@ -1,12 +1,10 @@
 //! Changes to a profile's settings: tried on the profile in memory, or made in its file.
 
-mod document;
-mod saved;
+mod editor;
 
 use std::fmt;
 
-use self::document::Document;
-pub use self::saved::Saved;
+pub use self::editor::YamlEditor;
 use crate::base::text;
 use crate::config::check::check_file;
 use crate::config::profile_shape::{advice_for, canonical_key};
@@ -169,8 +167,8 @@ impl FleetFiles {
     /// and so does every byte that need not change. The file is read back, and must mean what `Profile::edited` does.
     pub fn edit(&mut self, name: &str, saved: &[u8], edits: &[Edit], build: Option<&Build>) -> Result<Vec<u8>, String> {
         let before = self.read_as(name, saved)?;
-        let (saved, text) = Saved::decode(saved)?;
-        let mut document = Document::new(text);
+        let (saved, text) = text::SavedAs::decode(saved)?;
+        let mut document = YamlEditor::new(text);
         let Displaced { words, variables } = Displaced::by(edits, &before, build);
         let expected = before.edited(edits, build);
 

@@ -1,11 +1,9 @@
 //! Writes `fleet.yaml` and profiles as a person would, with comments. Any text reads back as itself.
 
-mod insert;
 mod scalar;
 
-pub use self::insert::insert;
 use self::scalar::scalar;
-use super::GAP;
+use super::TODO;
 use crate::llama::Value;
 
 /// A longer list is written an item a line.
@@ -18,7 +16,7 @@ pub enum Yaml {
     /// Quoted where YAML would read it as something else.
     Text(String),
     /// A value that is still to be filled in, which lint reports with the entry's remark as the cure.
-    Gap,
+    Todo,
     List(Vec<Yaml>),
     Map(Vec<Entry>),
 }
@@ -34,7 +32,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Document {
+pub struct YamlFile {
     /// The comments before the first key, and after the last. An empty one is a line with only `#`.
     pub heading: Vec<String>,
     pub entries: Vec<Entry>,
@@ -56,7 +54,7 @@ impl Yaml {
         match self {
             Yaml::Bare(text) => text.clone(),
             Yaml::Text(text) => scalar(text, is_nested),
-            Yaml::Gap => GAP.into(),
+            Yaml::Todo => TODO.into(),
             Yaml::List(items) => format!("[{}]", join(items.iter().map(|item| item.flow(true)).collect())),
             Yaml::Map(entries) => format!("{{{}}}", join(entries.iter().map(Entry::flow).collect())),
         }
@@ -101,11 +99,11 @@ impl Entry {
         }
     }
 
-    fn flow(&self) -> String {
+    pub(super) fn flow(&self) -> String {
         format!("{}: {}", scalar(&self.key, true), self.value.flow(true))
     }
 
-    fn block(&self, indent: usize) -> String {
+    pub(super) fn block(&self, indent: usize) -> String {
         let (margin, line) = (" ".repeat(indent), self.value.flow(false));
         let is_long =
             |items: &[Yaml]| line.len() > LONGEST_FLOW || items.iter().any(|item| matches!(item, Yaml::Map(_)));
@@ -140,7 +138,7 @@ fn comments(lines: &[String], indent: usize) -> String {
     lines.iter().map(line).collect()
 }
 
-impl Document {
+impl YamlFile {
     /// `schema` is the path from the file to its JSON Schema, which gives an editor completion and hover text.
     pub fn to_yaml(&self, schema: &str) -> String {
         let head = format!("# yaml-language-server: $schema={schema}\n");
@@ -171,9 +169,9 @@ mod tests {
         let gpus = Yaml::List(vec![Yaml::Map(vec![card, Entry::new("count", Yaml::bare(2))])]);
         let mut entries = vec![Entry::new("gpus", gpus).under(&["hosts", "den"])];
         Entry::new("attic", Yaml::Map(Vec::new())).under(&["hosts"]).merge_into(&mut entries);
-        Entry::new("tags", Yaml::List(vec![Yaml::text("a,b"), Yaml::Gap])).comment("Why.").merge_into(&mut entries);
+        Entry::new("tags", Yaml::List(vec![Yaml::text("a,b"), Yaml::Todo])).comment("Why.").merge_into(&mut entries);
         assert_eq!(
-            Document { heading: vec!["A fleet.".into()], entries, ending: Vec::new() }.to_yaml("s.json"),
+            YamlFile { heading: vec!["A fleet.".into()], entries, ending: Vec::new() }.to_yaml("s.json"),
             "# yaml-language-server: $schema=s.json\n#\n# A fleet.\n\nhosts:\n  den:\n    gpus:\n      # Found here.\n      \
              - card: RTX 3090  # 24 GiB\n        count: 2\n  attic: {}\n\n# Why.\ntags: ['a,b', TODO]\n"
         );
@@ -188,7 +186,7 @@ mod tests {
                 Entry::new("b", Yaml::List(vec![Yaml::text(&text), Yaml::text(&text)])),
                 Entry::new(&text, Yaml::bare(1)).under(&["c"]),
             ];
-            let written = Document { entries, ..Document::default() }.to_yaml("s");
+            let written = YamlFile { entries, ..YamlFile::default() }.to_yaml("s");
             let read = yaml::parse(&Source::new("f", &written)).map(|node| node.to_json()).ok();
             prop_assert_eq!(read, Some(json!({"a": text, "b": [text, text], "c": {&text: 1}})), "{}", written);
         }

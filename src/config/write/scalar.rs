@@ -1,6 +1,6 @@
 //! Text as a YAML scalar, or as a comment.
 
-use crate::config::GAP;
+use crate::config::TODO;
 
 /// What YAML 1.1 or 1.2 takes for something other than text. Our own reader and schemas take `on` and `off` bare.
 const RESERVED: [&str; 8] = ["null", "~", "true", "false", "yes", "no", ".inf", ".nan"];
@@ -28,7 +28,7 @@ fn is_plain(text: &str, is_nested: bool) -> bool {
     text.trim_start_matches('-').starts_with(|c: char| c.is_ascii_alphanumeric() || "/.~_".contains(c))
         && text.chars().all(is_safe)
         && !(text.ends_with([' ', ':']) || text.contains(": ") || text.starts_with("---") || text.starts_with("..."))
-        && !(is_number || text == GAP || RESERVED.contains(&text.to_ascii_lowercase().as_str()))
+        && !(is_number || text == TODO || RESERVED.contains(&text.to_ascii_lowercase().as_str()))
 }
 
 fn is_unprintable(c: char) -> bool {

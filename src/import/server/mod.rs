@@ -182,7 +182,7 @@ impl Server {
         self.settings.insert(target, Stated { value, places });
     }
 
-    /// Makes a gap of any value that holds a secret, and takes secrets out of what is said.
+    /// Makes a `TODO` of any value that holds a secret, and takes secrets out of what is said.
     pub fn hide(&mut self, secrets: &Secrets) {
         fn clean<T>(stated: &mut Stated<T>, secrets: &Secrets, text: impl Fn(&T) -> String) {
             match &mut stated.value {

@@ -10,5 +10,5 @@ pub static RULE: Rule = Rule {
     bad: "ctx_size: TODO  # write the tokens of context",
     good: "ctx_size: 8k",
     can_be_allowed: false,
-    check: Check::Files(Fault::Gap),
+    check: Check::Files(Fault::Todo),
 };

@@ -1,9 +1,11 @@
-//! Sets and removes keys in a profile's text, and leaves its comments and its layout as they are.
+//! Changes keys in a file that a person wrote, and leaves its comments and its layout as they are.
 
 use std::ops::Range;
 
 use super::CTX_PER_SLOT;
+use crate::base::text::line_ending;
 use crate::config::profile_shape::canonical_key;
+use crate::config::write::Entry;
 use crate::config::yaml::{Content, Node, Pair};
 use crate::config::{Source, yaml};
 
@@ -11,22 +13,21 @@ const BREAKS: [char; 2] = ['\n', '\r'];
 const BLANKS: [char; 2] = [' ', '\t'];
 
 /// It is parsed again for each change, so no place is ever out of date.
-pub struct Document {
+pub struct YamlEditor {
     text: String,
     newline: &'static str,
 }
 
-impl Document {
-    pub fn new(text: String) -> Document {
-        let newline = ["\r\n", "\r"].into_iter().find(|newline| text.contains(newline)).unwrap_or("\n");
-        Document { text, newline }
+impl YamlEditor {
+    pub fn new(text: String) -> YamlEditor {
+        YamlEditor { newline: line_ending(&text), text }
     }
 
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// `key` is dotted and in its long form, and `value` is YAML on one line.
+    /// `key` is a profile's, dotted and in its long form, and `value` is YAML on one line.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         self.displace_context_key(key)?;
         let root = self.parse()?;
@@ -45,6 +46,26 @@ impl Document {
             },
         }
         Ok(())
+    }
+
+    /// The text with the entry in the map at `path`, which is made if need be.
+    /// `None` if the key is there already, or the layout leaves no safe place for it.
+    pub fn with_entry(mut self, path: &[&str], entry: Entry) -> Option<String> {
+        let root = self.parse().ok()?;
+        let mut expected = root.to_json();
+        let (mut map, mut expected_map, mut rest) = (&root, &mut expected, path);
+        while let Some(pair) = rest.first().and_then(|key| find_in(map, key)) {
+            (map, expected_map, rest) = (&pair.value, expected_map.get_mut(&pair.key)?, &rest[1..]);
+        }
+        let entry = entry.under(rest);
+        if find_in(map, &entry.key).is_some() {
+            return None;
+        }
+        let added = YamlEditor::new(entry.block(0)).parse().ok()?.to_json();
+        expected_map.as_object_mut()?.extend(added.as_object()?.clone());
+        self.add(map, &if self.is_flow(map) { entry.flow() } else { entry.block(0) });
+        // An alias or an odd layout could give the new lines another meaning.
+        (self.parse().ok()?.to_json() == expected).then_some(self.text)
     }
 
     /// Does nothing unless the key is written here.
@@ -153,12 +174,16 @@ impl Document {
         }
     }
 
+    fn is_flow(&self, map: &Node) -> bool {
+        self.text[map.span.bytes.start..].starts_with('{')
+    }
+
     /// Adds `key: value` at the end of a map, in the map's own style.
     fn add(&mut self, map: &Node, entry: &str) {
         let start = map.span.bytes.start;
         let last = pairs(map).iter().rfind(|pair| !pair.is_merged);
         let end = last.map(|pair| self.value_range(pair).end);
-        if self.text[start..].starts_with('{') {
+        if self.is_flow(map) {
             match end {
                 Some(end) => self.text.insert_str(end, &format!(", {entry}")),
                 None if pairs(map).is_empty() => self.text.insert_str(start + 1, entry),
@@ -167,13 +192,13 @@ impl Document {
             return;
         }
         if matches!(map.content, Content::Null) {
-            let gap = if self.text.is_empty() || self.text.ends_with(BREAKS) { "" } else { self.newline };
-            return self.text.extend([gap, entry, self.newline]);
+            let line_break = if self.text.is_empty() || self.text.ends_with(BREAKS) { "" } else { self.newline };
+            return self.text.extend([line_break, entry, self.newline]);
         }
         let key = last.map_or(start, |pair| pair.key_span.bytes.start);
         let indent = " ".repeat(key - self.line_start(key));
-        let end = self.line_end(end.unwrap_or(start));
-        self.text.insert_str(end, &format!("{}{indent}{entry}", self.newline));
+        let lines: String = entry.lines().flat_map(|line| [self.newline, &indent, line]).collect();
+        self.text.insert_str(self.line_end(end.unwrap_or(start)), &lines);
     }
 
     /// Removes an entry with its comma, and its line if nothing else is on it.
@@ -225,7 +250,11 @@ fn pairs(node: &Node) -> &[Pair] {
     if let Content::Map(pairs) = &node.content { pairs } else { &[] }
 }
 
-/// The pair that writes a key, in any of its spellings. One that `<<` brings in is written elsewhere.
+fn find_in<'a>(map: &'a Node, key: &str) -> Option<&'a Pair> {
+    pairs(map).iter().find(|pair| pair.key.eq_ignore_ascii_case(key))
+}
+
+/// The pair that writes a profile's key, in any of its spellings. One that `<<` brings in is written elsewhere.
 fn find<'a>(root: &'a Node, key: &str) -> Option<&'a Pair> {
     let (map, prefix) = match key.split_once('.') {
         Some((group, _)) => (&find(root, group)?.value, format!("{group}.")),
@@ -243,5 +272,31 @@ fn is_in_scalar(node: &Node, offset: usize) -> bool {
         Content::Map(pairs) => {
             pairs.iter().any(|pair| pair.key_span.bytes.contains(&offset) || is_in_scalar(&pair.value, offset))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::write::Yaml;
+
+    fn add(text: &str) -> Option<String> {
+        YamlEditor::new(text.into()).with_entry(&["runtimes"], Entry::new("bin", Yaml::text("/b")).under(&["b"]))
+    }
+
+    #[test]
+    fn an_entry_follows_the_layout_around_it() {
+        assert_eq!(
+            add("runtimes:\n    a: {bin: /a}  # old\n\n# Next.\nname: x").unwrap(),
+            "runtimes:\n    a: {bin: /a}  # old\n    b:\n      bin: /b\n\n# Next.\nname: x"
+        );
+        assert_eq!(add("runtimes: {a: {}}").unwrap(), "runtimes: {a: {}, b: {bin: /b}}");
+        assert_eq!(add("name: x\n").unwrap(), "name: x\nruntimes:\n  b:\n    bin: /b\n");
+    }
+
+    #[test]
+    fn nothing_else_may_change() {
+        assert_eq!(add("runtimes: {b: {}}"), None);
+        assert_eq!(add("runtimes: &all {a: {}}\nx-copy: *all"), None);
     }
 }
