@@ -1,16 +1,10 @@
-use std::collections::BTreeMap;
-
-use anyhow::{Context, Result};
-use serde_json::json;
+use anyhow::Result;
 
 use super::output::{self, Format};
-use super::selection::Selection;
-use super::{Answer, Globals, load};
-use crate::config::survey::Survey;
+use super::terminal::Terminal;
+use super::{Answer, Globals};
 use crate::llama::argv;
-use crate::llama::spell::spell;
-use crate::render;
-use crate::render::{Command, Shipping};
+use crate::ops::command::{CommandReport, CommandRequest, command};
 
 /// Print one server's command line
 #[derive(clap::Args)]
@@ -26,35 +20,16 @@ pub struct Args {
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let selection = Selection { names: vec![args.name], ..Selection::default() };
-    let load::Loaded { fleet, facts } = load::offline(globals, &selection, &[])?;
-    let survey = Survey::new(&fleet, &facts);
-    if load::show_file_problems(&fleet, &selection) || load::show_refusals(&survey, &selection) {
-        return Ok(Answer::No);
-    }
-    let instance = survey.server(&selection.names[0]).context("the profile has errors")?;
-    let profile = instance.profile;
-    match &instance.build {
-        Err(gap) => output::note(format_args!("using the newest spellings, since {gap}")),
-        Ok(build) if spell(&instance.resolved.flags, Some(build)).unsupported.is_empty() => {}
-        Ok(_) => output::warning("the runtime would refuse this command; `fleet lint` says why"),
-    }
-    let shipping = if profile.host.ssh.is_some() { Shipping::Deployed } else { Shipping::InPlace };
-    let command = render::command(&fleet, instance, shipping).map_err(load::located)?;
-    let indices: Vec<String> = command.gpus.iter().map(usize::to_string).collect();
-    let env: BTreeMap<_, _> =
-        command.env.iter().cloned().chain(profile.runtime.backend.confinement(&indices)).collect();
+    let request = CommandRequest { folder: globals.fleet.clone(), profile: args.name };
+    let Some(report) = command(&request, &Terminal::default())? else { return Ok(Answer::No) };
     match args.format {
-        Format::Json => {
-            let env_files: BTreeMap<_, _> = command.env_files.iter().cloned().collect();
-            output::print_json(&json!({"argv": command.argv(), "env": env, "env_files": env_files}))?;
-        }
-        Format::Text => output::print_exact(for_shell(&command, &env)? + "\n")?,
+        Format::Json => output::print_json(&report)?,
+        Format::Text => output::print_exact(for_shell(&report)? + "\n")?,
     }
     Ok(Answer::Yes)
 }
 
-fn for_shell(command: &Command, env: &BTreeMap<String, String>) -> Result<String> {
+fn for_shell(CommandReport { env, command, .. }: &CommandReport) -> Result<String> {
     let mut words = Vec::new();
     for (name, value) in env {
         let value = if name.ends_with("PATH") {

@@ -1,19 +1,13 @@
 //! `fleet export`: the checked profiles in another system's format.
 
-use std::collections::BTreeSet;
-
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::output::{self, Format};
-use super::selection::{Selection, check_all};
-use super::{Answer, Globals, load};
-use crate::base::machine::own_home;
-use crate::base::text::{count, suggest};
-use crate::check::lint::{Report, Severity, secret};
-use crate::config::Fleet;
-use crate::config::survey::Survey;
-use crate::render::export;
-use crate::render::export::{Cluster, Export, Source};
+use super::selection::Selection;
+use super::terminal::Terminal;
+use super::{Answer, Globals};
+use crate::ops::export::{ExportFormat, ExportRequest, export};
+use crate::render::export::Cluster;
 
 /// Write the checked profiles in another system's format
 ///
@@ -87,68 +81,25 @@ struct Kubernetes {
 }
 
 pub fn run(globals: &Globals, Args { system }: Args) -> Result<Answer> {
-    let (common, home) = match &system {
-        System::Kubernetes(Kubernetes { started, .. }) | System::Preset(started) => (&started.common, &started.home),
-        System::LlamaSwap(common) | System::Prometheus(common) | System::Endpoints(common) => (common, &None),
+    let (format, common, home) = match system {
+        System::Kubernetes(Kubernetes { started, images, namespace, model_claim, gpu_resource }) => {
+            let cluster = Cluster { namespace, images, model_claim, gpu_resource };
+            (ExportFormat::Kubernetes(cluster), started.common, started.home)
+        }
+        System::Preset(started) => (ExportFormat::Preset, started.common, started.home),
+        System::LlamaSwap(common) => (ExportFormat::LlamaSwap, common, None),
+        System::Prometheus(common) => (ExportFormat::Prometheus, common, None),
+        System::Endpoints(common) => (ExportFormat::Endpoints, common, None),
     };
-    let selection = &common.selection;
-    let load::Loaded { fleet, facts } = load::offline(globals, selection, &[])?;
-    let survey = Survey::new(&fleet, &facts);
-    let Report { mut findings, skipped } = load::findings(&survey, selection);
-    findings.retain(|finding| finding.severity == Severity::Error);
-    if !findings.is_empty() {
-        load::show_findings(&Report { findings, skipped: Vec::new() });
-        return Ok(Answer::No);
-    }
-
-    let servers = Vec::from_iter(survey.servers.iter().filter(|server| selection.has(server.profile)));
-    let source =
-        Source { survey: &survey, servers, home: home.clone(), own_home: own_home(), is_secret: secret::is_secret };
-    let Export { text, json, remarks } = render(&system, &source)?;
+    let request = ExportRequest { scope: globals.scope(&common.selection), format, home, is_strict: common.strict };
+    let Some(report) = export(&request, &Terminal::default())? else { return Ok(Answer::No) };
     match common.format {
-        Format::Text => output::print_exact(text)?,
-        Format::Json => output::print_json(&json)?,
+        Format::Text => output::print_exact(&report.text)?,
+        Format::Json => output::print_json(&report)?,
     }
-    if !skipped.is_empty() {
-        output::warning(format_args!("{} could not run; `fleet lint` says why", count(skipped.len(), "check")));
-    }
-    let (losses, notes): (Vec<_>, Vec<_>) = remarks.iter().partition(|remark| remark.is_loss);
-    losses.iter().for_each(output::warning);
-    notes.iter().for_each(output::note);
-    Ok((!common.strict || (losses.is_empty() && skipped.is_empty())).into())
-}
-
-fn render(system: &System, source: &Source) -> Result<Export> {
-    match system {
-        System::Kubernetes(args) => {
-            export::kubernetes(source, &args.cluster(source.survey.fleet)?).map_err(load::located)
-        }
-        System::Preset(_) => {
-            let running = source.servers.iter().filter(|server| server.profile.is_running);
-            let hosts = BTreeSet::from_iter(running.map(|server| server.profile.host.name.as_str()));
-            if hosts.len() > 1 {
-                bail!("a router serves one host, so add `--host`; {}", suggest("", hosts));
-            }
-            export::preset(source).map_err(load::located)
-        }
-        System::LlamaSwap(_) => Ok(export::llama_swap(source)),
-        System::Prometheus(_) => Ok(export::prometheus(source)),
-        System::Endpoints(_) => Ok(export::endpoints(source)),
-    }
-}
-
-impl Kubernetes {
-    fn cluster(&self, fleet: &Fleet) -> Result<Cluster> {
-        let named = Vec::from_iter(self.images.iter().filter_map(|(runtime, _)| runtime.clone()));
-        let runtimes = fleet.hosts.iter().flat_map(|host| host.runtimes.keys());
-        check_all("runtime", &named, runtimes.map(String::as_str).collect())?;
-        Ok(Cluster {
-            namespace: self.namespace.clone(),
-            images: self.images.clone(),
-            model_claim: self.model_claim.clone(),
-            gpu_resource: self.gpu_resource.clone(),
-        })
-    }
+    report.warnings.iter().for_each(output::warning);
+    report.notes.iter().for_each(output::note);
+    Ok(report.answer())
 }
 
 fn checked(text: &str, is_valid: bool, cure: &'static str) -> Result<String, &'static str> {

@@ -1,17 +1,21 @@
 //! Other people's files into profiles. Nothing here executes its input.
 //!
 //! A file's reader (`formats`, `shell`) finds the commands that it would start, and `launch` follows each through
-//! its wrappers to llama-server. `server` says what that command means, and `profile` writes it down.
+//! its wrappers to llama-server. `server` says what that command means, `placing` fits it into a fleet, and
+//! `profile` writes it down. `init` drafts a first fleet from a machine's models instead.
 
 mod comments;
 mod defaults;
 mod formats;
+pub mod init;
 mod invocation;
 mod launch;
+pub mod layout;
 mod names;
 mod note;
 mod pairing;
 mod path;
+pub mod placing;
 pub mod profile;
 mod reader;
 mod reading;

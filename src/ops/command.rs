@@ -1,1 +1,50 @@
-//! `fleet command`.
+//! One server's command line.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::{EventSink, Scope, Selection, load};
+use crate::config::survey::Survey;
+use crate::llama::spell::spell;
+use crate::render::{self, Command, Shipping};
+
+pub struct CommandRequest {
+    pub folder: Option<PathBuf>,
+    pub profile: String,
+}
+
+#[derive(Serialize)]
+pub struct CommandReport {
+    argv: Vec<String>,
+    /// With the variables that confine it to its cards.
+    pub env: BTreeMap<String, String>,
+    env_files: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub command: Command,
+}
+
+/// `None` if the profile has errors, which go to the sink.
+pub fn command(request: &CommandRequest, events: &dyn EventSink) -> Result<Option<CommandReport>> {
+    let selection = &Selection { names: vec![request.profile.clone()], ..Selection::default() };
+    let scope = Scope { folder: request.folder.clone(), selection: selection.clone() };
+    let load::Loaded { fleet, facts } = load::offline(&scope, &[], events)?;
+    let survey = Survey::new(&fleet, &facts);
+    if load::report_file_problems(&fleet, selection, events) || load::report_refusals(&survey, selection, events) {
+        return Ok(None);
+    }
+    let server = survey.server(&request.profile).context("the profile has errors")?;
+    match &server.build {
+        Err(missing) => events.note(format!("using the newest spellings, since {missing}")),
+        Ok(build) if spell(&server.resolved.flags, Some(build)).unsupported.is_empty() => {}
+        Ok(_) => events.warning("the runtime would refuse this command; `fleet lint` says why".into()),
+    }
+    let shipping = if server.profile.host.ssh.is_some() { Shipping::Deployed } else { Shipping::InPlace };
+    let command = render::command(&fleet, server, shipping).map_err(load::located)?;
+    let indices: Vec<String> = command.gpus.iter().map(usize::to_string).collect();
+    let env = command.env.iter().cloned().chain(server.profile.runtime.backend.confinement(&indices)).collect();
+    let env_files = command.env_files.iter().cloned().collect();
+    Ok(Some(CommandReport { argv: command.argv(), env, env_files, command }))
+}

@@ -1,1 +1,103 @@
-//! `fleet export`.
+//! The checked profiles in another system's format.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::{Answer, Event, EventSink, Scope, check_all, load};
+use crate::base::machine::own_home;
+use crate::base::text::{count, suggest};
+use crate::check::lint::{Severity, secret};
+use crate::config::survey::Survey;
+use crate::render::export::{self, Cluster, Export, Source};
+
+pub struct ExportRequest {
+    pub scope: Scope,
+    pub format: ExportFormat,
+    /// What `~` stands for in paths.
+    pub home: Option<String>,
+    /// Whether a warning makes the answer no.
+    pub is_strict: bool,
+}
+
+pub enum ExportFormat {
+    Kubernetes(Cluster),
+    Preset,
+    LlamaSwap,
+    Prometheus,
+    Endpoints,
+}
+
+#[derive(Serialize)]
+#[serde(transparent)]
+pub struct ExportReport {
+    /// Its shape is the other system's.
+    content: serde_json::Value,
+    /// The same, as the file that the other system reads.
+    #[serde(skip)]
+    pub text: String,
+    /// What could not be checked or expressed.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    is_strict: bool,
+}
+
+impl ExportReport {
+    pub fn answer(&self) -> Answer {
+        (!self.is_strict || self.warnings.is_empty()).into()
+    }
+}
+
+/// `None` if the profiles have errors, which go to the sink.
+pub fn export(request: &ExportRequest, events: &dyn EventSink) -> Result<Option<ExportReport>> {
+    let selection = &request.scope.selection;
+    let load::Loaded { fleet, facts } = load::offline(&request.scope, &[], events)?;
+    let survey = Survey::new(&fleet, &facts);
+    let mut lint = load::findings(&survey, selection);
+    let skipped = std::mem::take(&mut lint.skipped);
+    lint.findings.retain(|finding| finding.severity == Severity::Error);
+    if !lint.findings.is_empty() {
+        events.emit(Event::Findings(&lint));
+        return Ok(None);
+    }
+
+    let servers = Vec::from_iter(survey.servers.iter().filter(|server| selection.has(server.profile)));
+    let home = request.home.clone();
+    let source = Source { survey: &survey, servers, home, own_home: own_home(), is_secret: secret::is_secret };
+    let Export { text, json, remarks } = in_format(&request.format, &source)?;
+    let (mut warnings, mut notes) = (Vec::new(), Vec::new());
+    if !skipped.is_empty() {
+        warnings.push(format!("{} could not run; `fleet lint` says why", count(skipped.len(), "check")));
+    }
+    for remark in remarks.iter() {
+        let list = if remark.is_loss { &mut warnings } else { &mut notes };
+        list.push(remark.to_string());
+    }
+    Ok(Some(ExportReport { content: json, text, warnings, notes, is_strict: request.is_strict }))
+}
+
+fn in_format(format: &ExportFormat, source: &Source) -> Result<Export> {
+    match format {
+        ExportFormat::Kubernetes(cluster) => {
+            let named = Vec::from_iter(cluster.images.iter().filter_map(|(runtime, _)| runtime.clone()));
+            let runtimes = source.survey.fleet.hosts.iter().flat_map(|host| host.runtimes.keys());
+            check_all("runtime", &named, runtimes.map(String::as_str).collect())?;
+            export::kubernetes(source, cluster).map_err(load::located)
+        }
+        ExportFormat::Preset => {
+            let running = source.servers.iter().filter(|server| server.profile.is_running);
+            let hosts = BTreeSet::from_iter(running.map(|server| server.profile.host.name.as_str()));
+            if hosts.len() > 1 {
+                bail!("a router serves one host, so add `--host`; {}", suggest("", hosts));
+            }
+            export::preset(source).map_err(load::located)
+        }
+        ExportFormat::LlamaSwap => Ok(export::llama_swap(source)),
+        ExportFormat::Prometheus => Ok(export::prometheus(source)),
+        ExportFormat::Endpoints => Ok(export::endpoints(source)),
+    }
+}

@@ -12,10 +12,13 @@ pub mod inspect;
 pub mod lint;
 pub mod load;
 pub mod models;
+mod new_fleet;
 pub mod render;
 pub mod rollout;
+pub mod schema;
 mod selection;
 
 pub use answer::Answer;
 pub use event::{Event, EventSink};
+pub use new_fleet::NextStep;
 pub use selection::{Scope, Selection, check_all, profile_in};

@@ -1,26 +1,29 @@
 //! Gives each imported server its name, runtime and port in the fleet.
 
+mod destination;
+mod runtimes;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
-use super::destination::Destination;
-use super::runtimes::{self, Choice};
-use crate::check::lint::schema::Document as Schema;
-use crate::cli::schema::link;
+pub use self::destination::{Controller, Destination};
+use self::runtimes::RuntimeChoice;
+use super::layout::{self, unused_name};
+use super::profile::Surroundings;
+use super::{Found, Kind, Note, Place, Reading, Stated, profile};
+use crate::config::folder::shown;
 use crate::config::write::{Entry, Yaml};
 use crate::config::{Manager, Profile};
-use crate::import::profile::Surroundings;
-use crate::import::{Found, Kind, Note, Place, Reading, Stated, profile};
 use crate::llama::{Backend, Key, Value};
 
 const USUAL_PORT: i64 = 8080;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum ProfileFile {
     Created,
     /// Its file says just this already.
     Unchanged,
@@ -28,38 +31,43 @@ pub enum Status {
     Exists,
 }
 
-pub struct Placed {
+#[derive(Clone, Serialize)]
+pub struct PlacedProfile {
     pub name: String,
+    host: String,
+    pub file: String,
     pub source: String,
+    pub status: ProfileFile,
+    /// The keys that are `TODO`.
+    #[serde(rename = "gaps")]
+    todos: Vec<String>,
+    pub yaml: String,
+    #[serde(skip)]
     pub path: PathBuf,
-    pub text: String,
-    pub status: Status,
-    pub gaps: Vec<String>,
+    #[serde(skip)]
     pub notes: Vec<Note>,
 }
 
 /// One input's profiles, and the notes that concern none in particular.
-pub struct Group {
+pub struct PlacedInput {
     pub source: String,
-    pub profiles: Vec<Placed>,
+    pub profiles: Vec<PlacedProfile>,
     pub notes: Vec<Note>,
 }
 
-pub struct Outcome(pub Vec<Group>);
-
-impl Outcome {
-    pub fn profiles(&self) -> impl Iterator<Item = &Placed> {
-        self.0.iter().flat_map(|group| &group.profiles)
-    }
-
-    pub fn new_files(&self) -> Vec<(PathBuf, String)> {
-        let created = self.profiles().filter(|profile| profile.status == Status::Created);
-        created.map(|profile| (profile.path.clone(), profile.text.clone())).collect()
-    }
-}
-
-pub fn place(mut readings: Vec<Reading>, destination: &mut Destination) -> Result<Outcome> {
+/// `name` is the operator's choice for the only server.
+pub fn place(
+    mut readings: Vec<Reading>,
+    name: Option<&str>,
+    destination: &mut Destination,
+) -> Result<Vec<PlacedInput>> {
     let mut servers: Vec<&mut Found> = readings.iter_mut().flat_map(|reading| &mut reading.servers).collect();
+    if name.is_some() && servers.len() > 1 {
+        let names = Vec::from_iter(servers.iter().map(|found| found.name.as_str())).join(", ");
+        bail!(
+            "`--name` is for one server, and these are several: {names}; import them without it, and rename their files"
+        );
+    }
     match servers.iter().find_map(|found| found.server.origin.unit.as_ref().map(|unit| unit.manager)) {
         Some(Some(Manager::System)) => destination.manager = Manager::System,
         Some(manager) if manager.is_some() || destination.manager == Manager::None => {
@@ -69,7 +77,7 @@ pub fn place(mut readings: Vec<Reading>, destination: &mut Destination) -> Resul
     }
     let mut names: Vec<String> = Vec::new();
     for found in &mut servers {
-        found.name = unused(&found.name, |name| names.iter().any(|earlier| earlier == name));
+        found.name = unused_name(name.unwrap_or(&found.name), |name| names.iter().any(|earlier| earlier == name));
         names.push(found.name.clone());
     }
 
@@ -79,7 +87,7 @@ pub fn place(mut readings: Vec<Reading>, destination: &mut Destination) -> Resul
     });
     let mut runtimes = BTreeMap::new();
     for found in servers {
-        let may_add = existing_file(destination, &found.name).is_none();
+        let may_add = destination.existing_profile(&found.name).is_none();
         let mut notes = Vec::new();
         let choice = runtimes::choose(&found.server, destination, may_add, &mut notes)?;
         runtimes.insert(found.name.clone(), (choice, notes));
@@ -90,37 +98,24 @@ pub fn place(mut readings: Vec<Reading>, destination: &mut Destination) -> Resul
         .filter(|other| other.is_running && other.host.name == destination.host && !names.contains(&other.name));
     let port_of = |other: &Profile| (other.settings.int(Key::Port).unwrap_or(USUAL_PORT), (other.name.clone(), false));
     let mut placer = Placer { destination, runtimes, ports: others.map(port_of).collect() };
-    let group = |Reading { source, servers, notes }| {
-        Ok(Group {
-            source,
-            profiles: servers.into_iter().map(|found| placer.place(found)).collect::<Result<_>>()?,
-            notes,
-        })
-    };
-    readings.into_iter().map(group).collect::<Result<_>>().map(Outcome)
-}
-
-/// The name, or the first of `NAME-2`, `NAME-3` and so on that is free.
-pub fn unused(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let numbered = (2..).map(|number| format!("{name}-{number}"));
-    std::iter::once(name.to_owned()).chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
-}
-
-fn existing_file(destination: &Destination, name: &str) -> Option<PathBuf> {
-    let paths = ["yaml", "yml"].map(|extension| destination.folder.join(format!("profiles/{name}.{extension}")));
-    paths.into_iter().find(|path| path.symlink_metadata().is_ok())
+    let mut inputs = Vec::new();
+    for Reading { source, servers, notes } in readings {
+        let profiles = servers.into_iter().map(|found| placer.place(found)).collect::<Result<_>>()?;
+        inputs.push(PlacedInput { source, profiles, notes });
+    }
+    Ok(inputs)
 }
 
 struct Placer<'a> {
-    destination: &'a Destination,
+    destination: &'a Destination<'a>,
     /// With the notes about `fleet.yaml`, which stay out of the profile.
-    runtimes: BTreeMap<String, (Choice, Vec<Note>)>,
+    runtimes: BTreeMap<String, (RuntimeChoice, Vec<Note>)>,
     /// Who has each port, and whether that is a profile of this import.
     ports: BTreeMap<i64, (String, bool)>,
 }
 
 impl Placer<'_> {
-    fn place(&mut self, mut found: Found) -> Result<Placed> {
+    fn place(&mut self, mut found: Found) -> Result<PlacedProfile> {
         let (destination, place) = (self.destination, found.server.origin.place.clone());
         let (runtime, runtime_notes) = self.runtimes.remove(&found.name).context("two profiles have one name")?;
         let inherited = runtime.as_deref().ok().and_then(|name| destination.inherited(Some(name)));
@@ -153,19 +148,20 @@ impl Placer<'_> {
             systemd: host.systemd,
             inherited: inherited.as_ref(),
         };
-        let profile::Written { document, mut notes, todos: mut gaps } = profile::write(&found, around);
-        gaps.extend(runtime.is_err().then(|| "runtime".into()));
+        let profile::Written { document, mut notes, mut todos } = profile::write(&found, around);
+        todos.extend(runtime.is_err().then(|| "runtime".into()));
         notes.extend(runtime_notes);
         notes.sort_by(|one, other| (one.kind, &one.place).cmp(&(other.kind, &other.place)));
         notes.dedup();
 
-        let text = document.to_yaml(&link(Schema::Profile, &destination.folder));
-        let (path, status) = match existing_file(destination, &found.name) {
-            Some(path) if std::fs::read_to_string(&path).is_ok_and(|held| held == text) => (path, Status::Unchanged),
-            Some(path) => (path, Status::Exists),
-            None => (destination.folder.join(format!("profiles/{}.yaml", found.name)), Status::Created),
+        let yaml = layout::profile_text(&destination.folder, &document);
+        let (path, status) = match destination.existing_profile(&found.name) {
+            Some((path, contents)) if contents == yaml.as_bytes() => (path, ProfileFile::Unchanged),
+            Some((path, _)) => (path, ProfileFile::Exists),
+            None => (layout::profile_path(&destination.folder, &found.name), ProfileFile::Created),
         };
-        Ok(Placed { name: found.name, source: found.source, path, text, status, gaps, notes })
+        let (host, file) = (host.name.clone(), shown(&path));
+        Ok(PlacedProfile { name: found.name, host, file, source: found.source, status, todos, yaml, path, notes })
     }
 
     /// Two of the originals on one port took turns, so the second is stopped.
@@ -186,11 +182,8 @@ impl Placer<'_> {
                 Some(Entry::new("state", Yaml::text("stopped")).remark(reason))
             }
             (owner, false) => {
-                server.note(
-                    Kind::Review,
-                    place,
-                    format!("the profile `{owner}` has port {port} too; move or stop one of them"),
-                );
+                let message = format!("the profile `{owner}` has port {port} too; move or stop one of them");
+                server.note(Kind::Review, place, message);
                 None
             }
         }

@@ -1,4 +1,4 @@
-//! The files that an import reads.
+//! What an import reads of this machine.
 
 use std::path::{Path, PathBuf};
 
@@ -6,8 +6,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::base::machine::{expand_home, own_home};
 use crate::base::text;
+use crate::config::Manager;
+use crate::config::facts::HostFacts;
 use crate::config::folder::shown;
+use crate::host::{agent, probe};
+use crate::import::placing::Controller;
 use crate::import::{Files, Input};
+use crate::llama::Build;
 
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_FILES: usize = 200;
@@ -36,6 +41,34 @@ impl Files for Disk {
             entries.map(|entry| format!("{folder}/{}", entry.file_name().to_string_lossy())).collect();
         paths.sort();
         paths
+    }
+}
+
+impl Controller for Disk {
+    fn home(&self) -> String {
+        own_home()
+    }
+
+    fn which(&self, program: &str) -> Option<String> {
+        let folders = std::env::var_os("PATH")?;
+        let mut paths = std::env::split_paths(&folders).map(|folder| folder.join(program));
+        paths.find(|path| path.is_absolute() && path.is_file()).map(|path| path.display().to_string())
+    }
+
+    fn usual_manager(&self) -> Manager {
+        agent::usual_manager()
+    }
+
+    fn hardware(&self) -> HostFacts {
+        probe::hardware()
+    }
+
+    fn help_file(&self, path: &Path) -> Option<Build> {
+        probe::runtime::read_help_file(path).ok()
+    }
+
+    fn contents(&self, path: &Path) -> Option<Vec<u8>> {
+        path.symlink_metadata().is_ok().then(|| std::fs::read(path).unwrap_or_default())
     }
 }
 

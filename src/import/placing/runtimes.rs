@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::destination::Destination;
-use super::placing::unused;
-use crate::base::machine::{expand_home, own_home};
+use crate::base::machine::expand_home;
 use crate::config::write::{Entry, Yaml};
 use crate::config::{Host, TODO, is_host_path, name_from};
+use crate::import::layout::{self, unused_name};
 use crate::import::{Kind, Note, Server};
 use crate::llama::Backend;
 
@@ -17,17 +17,21 @@ const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 const NO_BINARY: &str = "write the path of llama-server on the host";
 
 /// The runtime's name, or else what the user must do to have one.
-pub type Choice = Result<String, String>;
+pub type RuntimeChoice = Result<String, String>;
 
-pub fn choose(server: &Server, destination: &mut Destination, may_add: bool, notes: &mut Vec<Note>) -> Result<Choice> {
-    let host = destination.host()?;
+pub fn choose(
+    server: &Server,
+    destination: &mut Destination,
+    may_add: bool,
+    notes: &mut Vec<Note>,
+) -> Result<RuntimeChoice> {
+    let (host, controller) = (destination.host()?, destination.controller);
     let is_here = destination.is_this_machine(&host);
     let mut note = |kind, message: String| notes.push(Note::new(kind, &server.origin.place, message));
-    let bin = server
-        .program
-        .clone()
-        .and_then(|program| if is_host_path(&program) { Some(program) } else { on_path(&program).filter(|_| is_here) });
-    let whole = |path: &str| if is_here { expand_home(path, &own_home()) } else { path.into() };
+    let bin = server.program.clone().and_then(|program| {
+        if is_host_path(&program) { Some(program) } else { controller.which(&program).filter(|_| is_here) }
+    });
+    let whole = |path: &str| if is_here { expand_home(path, &controller.home()) } else { path.into() };
     let runtimes = || host.runtimes.values().flatten();
 
     if let Some(same) = runtimes().find(|runtime| bin.as_deref().map(whole) == Some(whole(&runtime.bin))) {
@@ -54,7 +58,7 @@ pub fn choose(server: &Server, destination: &mut Destination, may_add: bool, not
     let name = runtime_name(&host, backend, bin.as_deref());
     let mut keys = vec![
         bin.as_ref().map_or(Entry::new("bin", Yaml::Todo).remark(NO_BINARY), |bin| Entry::new("bin", Yaml::text(bin))),
-        Entry::new("backend", Yaml::text(backend.name())).remark(Backend::NAMES.join(" | ")),
+        layout::backend(backend),
     ];
     let libraries = server.env.get(LIBRARY_PATH).and_then(|stated| stated.value.clone().ok());
     keys.extend(libraries.map(|path| Entry::new(LIBRARY_PATH, path).under(&["env"])));
@@ -78,14 +82,6 @@ pub fn choose(server: &Server, destination: &mut Destination, may_add: bool, not
     Ok(Ok(name))
 }
 
-fn on_path(program: &str) -> Option<String> {
-    let paths = std::env::var_os("PATH")?;
-    let found = std::env::split_paths(&paths)
-        .map(|folder| folder.join(program))
-        .find(|path| path.is_absolute() && path.is_file());
-    found.map(|path| path.display().to_string())
-}
-
 /// After its back end or, if another has that name, after the folder that it was built in.
 fn runtime_name(host: &Host, backend: Backend, bin: Option<&str>) -> String {
     let is_taken = |name: &str| host.runtimes.contains_key(name);
@@ -94,5 +90,5 @@ fn runtime_name(host: &Host, backend: Backend, bin: Option<&str>) -> String {
         .flat_map(|bin| Path::new(bin).ancestors().skip(1))
         .filter_map(|folder| folder.file_name()?.to_str());
     let own = folders.filter(|folder| !["bin", "build", "~"].contains(folder)).map(name_from).next();
-    unused(&own.filter(|_| is_taken(backend.name())).unwrap_or(backend.name().into()), is_taken)
+    unused_name(&own.filter(|_| is_taken(backend.name())).unwrap_or(backend.name().into()), is_taken)
 }

@@ -3,104 +3,105 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::fresh;
+use serde::Serialize;
+
 use crate::base::units::show_mib;
-use crate::check::lint::schema::Document as Schema;
-use crate::cli::schema::link;
 use crate::config::facts::{Access, Facts, HostFacts, Inventory, Lock};
 use crate::config::folder::shown;
 use crate::config::write::{Entry, Yaml, YamlFile};
-use crate::config::{Fleet, FleetFiles, Manager, Source};
+use crate::config::{Fleet, Manager, Source};
 use crate::deploy::{Discovery, FoundRuntime};
-use crate::host::probe;
+use crate::import::layout;
 use crate::llama::{Backend, Key};
 
 /// Where llama.cpp's own instructions leave it.
 pub const USUAL_BIN: &str = "~/llama.cpp/build/bin/llama-server";
 pub const EXAMPLE: &str = "_example";
-pub const EXAMPLE_MODEL: &str = "hf:ggml-org/gemma-3-1b-it-GGUF:Q4_K_M";
+pub(super) const EXAMPLE_MODEL: &str = "hf:ggml-org/gemma-3-1b-it-GGUF:Q4_K_M";
 /// What llama-server lets idle prompts take, unless it is told.
 const USUAL_CACHE_RAM_MIB: u64 = 8192;
 const ROUND_MIB: u64 = 256;
 
-pub struct Draft {
+pub struct FirstFleet {
     pub folder: PathBuf,
     pub ssh: Option<String>,
     pub ssh_args: Vec<String>,
     pub found: Discovery,
+    /// It is given all that was found, so it has nothing left to read.
+    pub gather_facts: fn(&Fleet, &Lock, BTreeMap<String, Inventory>) -> Facts,
 }
 
-#[derive(Clone)]
-pub struct Profile {
+#[derive(Clone, Serialize)]
+pub struct FirstProfile {
     pub name: String,
     pub model: String,
-    pub port: u16,
+    #[serde(rename = "state", serialize_with = "as_state")]
     pub is_running: bool,
+    pub port: u16,
+    #[serde(rename = "ctx_size")]
     pub context: u64,
     /// Any other keys that it takes to fit.
+    #[serde(skip)]
     pub more: Vec<Entry>,
 }
 
-impl Profile {
+fn as_state<S: serde::Serializer>(is_running: &bool, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(if *is_running { "running" } else { "stopped" })
+}
+
+impl FirstProfile {
     /// One that runs alone.
-    pub fn new(name: String, model: &str, context: u64) -> Profile {
-        Profile { name, model: model.into(), port: 8080, is_running: true, context, more: Vec::new() }
+    pub(super) fn new(name: String, model: &str, context: u64) -> FirstProfile {
+        FirstProfile { name, model: model.into(), port: 8080, is_running: true, context, more: Vec::new() }
     }
 }
 
-impl Draft {
+impl FirstFleet {
     pub fn facts(&self) -> &HostFacts {
         &self.found.inventory.facts
     }
 
     pub fn host_name(&self) -> &str {
-        fresh::host_name(&self.found.machine)
+        layout::host_name(&self.found.machine)
     }
 
     /// Without a llama-server, the one that would suit the machine.
-    pub fn runtime(&self) -> FoundRuntime {
+    fn runtime(&self) -> FoundRuntime {
         let backend = self.facts().gpus.iter().flatten().next().map_or(Backend::Cpu, |gpu| gpu.card().usual_backend);
         self.found.runtime.clone().unwrap_or(FoundRuntime { bin: USUAL_BIN.into(), backend, env: BTreeMap::new() })
     }
 
-    pub fn uses_cards(&self) -> bool {
+    pub(super) fn uses_cards(&self) -> bool {
         self.runtime().backend != Backend::Cpu && !self.found.other_use_mib.is_empty()
     }
 
     /// Each file with its text, `fleet.yaml` first.
-    pub fn texts(&self, profiles: &[Profile]) -> Vec<(PathBuf, String)> {
+    pub fn texts(&self, profiles: &[FirstProfile]) -> Vec<(PathBuf, String)> {
         let model_dir = shared_folder(profiles);
-        let mut documents: Vec<_> =
-            profiles.iter().map(|profile| (profile.name.as_str(), self.profile(profile, model_dir))).collect();
-        documents.extend(profiles.is_empty().then(|| (EXAMPLE, self.example())));
-        let fleet = self.fleet_file(profiles, model_dir).to_yaml(&link(Schema::Fleet, &self.folder));
-        let profile = |(name, document): (&str, YamlFile)| {
-            (self.profile_path(name), document.to_yaml(&link(Schema::Profile, &self.folder)))
-        };
-        std::iter::once((self.folder.join("fleet.yaml"), fleet)).chain(documents.into_iter().map(profile)).collect()
-    }
-
-    pub fn profile_path(&self, name: &str) -> PathBuf {
-        self.folder.join(format!("profiles/{name}.yaml"))
+        let host = Entry::new(self.host_name(), self.host(model_dir));
+        let fleet = layout::fleet_text(&self.folder, host, vec![self.runtime_entry()], self.defaults(profiles));
+        let file = |name, file| (layout::profile_path(&self.folder, name), layout::profile_text(&self.folder, &file));
+        let mut texts = vec![(self.folder.join("fleet.yaml"), fleet)];
+        texts.extend(profiles.iter().map(|profile| file(&profile.name, self.profile(profile, model_dir))));
+        texts.extend(profiles.is_empty().then(|| file(EXAMPLE, self.example())));
+        texts
     }
 
     /// The fleet as it would be read back.
-    pub fn read(&self, profiles: &[Profile]) -> Fleet {
+    pub(super) fn read(&self, profiles: &[FirstProfile]) -> Fleet {
         let mut sources = self.texts(profiles).into_iter().map(|(path, text)| Source::new(shown(&path), text));
         let fleet = sources.next().unwrap_or_else(|| Source::new("", ""));
-        let profiles = profiles.iter().map(|profile| profile.name.clone()).zip(sources).collect();
-        let files =
-            FleetFiles { folder: self.folder.clone(), fleet, profiles, overrides: Vec::new(), unreadable: Vec::new() };
-        Fleet::read(&files, |_, _| false)
+        let names = profiles.iter().map(|profile| profile.name.clone());
+        layout::read_back(&self.folder, fleet, names.zip(sources).collect())
     }
 
-    pub fn known(&self, fleet: &Fleet) -> Facts {
+    pub(super) fn known(&self, fleet: &Fleet) -> Facts {
         let inventory = Inventory { facts: self.facts().clone(), ..Inventory::default() };
-        probe::gather_facts(fleet, &Lock::default(), BTreeMap::from([(self.host_name().into(), inventory)]))
+        (self.gather_facts)(fleet, &Lock::default(), BTreeMap::from([(self.host_name().into(), inventory)]))
     }
 
     /// As `fleet lock` would write it.
-    pub fn lock(&self, profiles: &[Profile]) -> Lock {
+    pub fn lock(&self, profiles: &[FirstProfile]) -> Lock {
         let (fleet, mut facts, mut lock) = (self.read(profiles), self.facts().clone(), Lock::default());
         facts.models.retain(|path, _| profiles.iter().any(|profile| profile.model == *path));
         facts.runtimes.retain(|_, _| !profiles.is_empty());
@@ -110,30 +111,22 @@ impl Draft {
         lock
     }
 
-    fn fleet_file(&self, profiles: &[Profile], model_dir: Option<&str>) -> YamlFile {
-        let host = Entry::new(self.host_name(), self.host(model_dir));
-        fresh::fleet_file(vec![host], vec![self.runtime_entry()], self.defaults(profiles))
-    }
-
     fn host(&self, model_dir: Option<&str>) -> Yaml {
         let mut entries = Vec::from_iter(self.ssh.iter().map(|destination| Entry::new("ssh", Yaml::text(destination))));
         if !self.ssh_args.is_empty() {
             entries.push(Entry::new("ssh_args", Yaml::List(self.ssh_args.iter().map(Yaml::text).collect())));
         }
-        entries.push(fresh::systemd(self.found.manager));
+        entries.push(layout::systemd(self.found.manager));
         entries.extend(
             model_dir.map(|folder| Entry::new("model_dir", Yaml::text(folder)).remark("where relative models start")),
         );
-        let card = |(gpu, used): (&crate::config::facts::DetectedGpu, &u64)| {
+        let mut cards = Vec::new();
+        for (gpu, &used) in self.facts().gpus.iter().flatten().zip(&self.found.other_use_mib) {
             let other_use =
-                if *used < ROUND_MIB / 4 { "0".into() } else { format!("{}MiB", used.next_multiple_of(ROUND_MIB)) };
-            Yaml::Map(vec![Entry::new("other_use", Yaml::Bare(other_use)).remark(format!(
-                "{}, {}",
-                gpu.name,
-                show_mib(gpu.total_mib)
-            ))])
-        };
-        let cards: Vec<Yaml> = self.facts().gpus.iter().flatten().zip(&self.found.other_use_mib).map(card).collect();
+                if used < ROUND_MIB / 4 { "0".into() } else { format!("{}MiB", used.next_multiple_of(ROUND_MIB)) };
+            let card = format!("{}, {}", gpu.name, show_mib(gpu.total_mib));
+            cards.push(Yaml::Map(vec![Entry::new("other_use", Yaml::Bare(other_use)).remark(card)]));
+        }
         if !cards.is_empty() {
             let why = "The lock has the cards themselves. This is what a desktop or other programs hold of each.";
             entries.push(Entry::new("gpus", Yaml::List(cards)).comment(why));
@@ -146,15 +139,14 @@ impl Draft {
         let bin = Entry::new("bin", Yaml::text(bin));
         let bin =
             if self.found.runtime.is_some() { bin } else { bin.remark("not found; build it there, or correct this") };
-        let mut entries =
-            vec![bin, Entry::new("backend", Yaml::text(backend.name())).remark(Backend::NAMES.join(" | "))];
+        let mut entries = vec![bin, layout::backend(backend)];
         for (name, value) in env {
             Entry::new(name, Yaml::text(value)).under(&["env"]).merge_into(&mut entries);
         }
         Entry::new(backend.name(), Yaml::Map(entries))
     }
 
-    fn defaults(&self, profiles: &[Profile]) -> Vec<Entry> {
+    fn defaults(&self, profiles: &[FirstProfile]) -> Vec<Entry> {
         let (runtime, mut entries) = (self.runtime(), Vec::new());
         if runtime.backend != Backend::Cpu && !self.uses_cards() {
             entries.push(
@@ -177,7 +169,7 @@ impl Draft {
         entries
     }
 
-    fn profile(&self, profile: &Profile, model_dir: Option<&str>) -> YamlFile {
+    fn profile(&self, profile: &FirstProfile, model_dir: Option<&str>) -> YamlFile {
         let (name, digest) = (&profile.name, self.facts().models.get(&profile.model));
         let model = model_dir
             .and_then(|folder| profile.model.strip_prefix(folder)?.strip_prefix('/'))
@@ -218,7 +210,7 @@ impl Draft {
 const KEYS: &str = "A key is llama-server's long flag in snake case, such as `parallel` or `cache_type_k`.";
 
 /// The folder that every model lies directly in, if there is one.
-fn shared_folder(profiles: &[Profile]) -> Option<&str> {
+fn shared_folder(profiles: &[FirstProfile]) -> Option<&str> {
     let mut folders = profiles.iter().map(|profile| profile.model.rsplit_once('/').map(|(folder, _)| folder));
     let first = folders.next()?.filter(|folder| folder.len() > 1)?;
     folders.all(|folder| folder == Some(first)).then_some(first)

@@ -3,14 +3,16 @@
 use std::cmp::Reverse;
 
 use anyhow::{Result, bail};
+use serde::Serialize;
 
-use super::draft::{Draft, EXAMPLE_MODEL, Profile};
+use super::draft::{EXAMPLE_MODEL, FirstFleet, FirstProfile};
 use crate::check::lint;
 use crate::check::lint::{Finding, Severity};
 use crate::check::solve::{Knob, Subject};
 use crate::config::name_from;
 use crate::config::survey::Survey;
 use crate::config::write::{Entry, Yaml};
+use crate::import::layout::unused_name;
 use crate::llama::gguf::Digest;
 
 const MOST_PROFILES: usize = 6;
@@ -27,14 +29,20 @@ const DRAFT_ARCHITECTURES: [&str; 3] = ["eagle3", "dflash", "gemma4-assistant"];
 /// No setting cures this.
 const TOLERATED: &str = "guessed-estimate";
 
-pub struct Choice {
+#[derive(Serialize)]
+pub struct ChosenModels {
     /// The first one runs.
-    pub profiles: Vec<Profile>,
-    /// Each model's path, and why it has no profile.
-    pub left_out: Vec<(String, String)>,
+    pub profiles: Vec<FirstProfile>,
+    pub left_out: Vec<LeftOutModel>,
 }
 
-pub fn profiles(draft: &Draft) -> Result<Choice> {
+#[derive(Serialize)]
+pub struct LeftOutModel {
+    pub model: String,
+    pub reason: String,
+}
+
+pub fn choose_models(draft: &FirstFleet) -> Result<ChosenModels> {
     check_fleet_file(draft)?;
     let (mut fitting, mut left_out, mut seen) = (Vec::new(), Vec::new(), Vec::new());
     for (path, digest) in draft.facts().models.iter().filter(|(_, digest)| is_servable(digest)) {
@@ -42,29 +50,29 @@ pub fn profiles(draft: &Draft) -> Result<Choice> {
             seen.push(&digest.identity);
             match first_that_fits(draft, path, digest) {
                 Ok(profile) => fitting.push((rank(draft, &profile, digest), profile)),
-                Err(reason) => left_out.push((path.clone(), reason)),
+                Err(reason) => left_out.push(LeftOutModel { model: path.clone(), reason }),
             }
         }
     }
     fitting.sort_by_key(|(rank, _)| *rank);
 
-    let (mut profiles, mut ports) = (Vec::<Profile>::new(), draft.found.free_ports.iter().take(MOST_PROFILES));
+    let (mut profiles, mut ports) = (Vec::<FirstProfile>::new(), draft.found.free_ports.iter().take(MOST_PROFILES));
     for (_, profile) in fitting {
         let Some(&port) = ports.next() else {
-            left_out.push((profile.model, format!("it fits, but {MOST_PROFILES} profiles are enough to start with")));
+            let reason = format!("it fits, but {MOST_PROFILES} profiles are enough to start with");
+            left_out.push(LeftOutModel { model: profile.model, reason });
             continue;
         };
-        let mut names =
-            (1..).map(|number| if number == 1 { profile.name.clone() } else { format!("{}-{number}", profile.name) });
-        let name = names.find(|name| profiles.iter().all(|earlier| earlier.name != *name)).unwrap_or_default();
-        profiles.push(Profile { name, port, is_running: profiles.is_empty(), ..profile });
+        let name = unused_name(&profile.name, |name| profiles.iter().any(|earlier| earlier.name == name));
+        profiles.push(FirstProfile { name, port, is_running: profiles.is_empty(), ..profile });
     }
-    Ok(Choice { profiles, left_out })
+    Ok(ChosenModels { profiles, left_out })
 }
 
 /// A fault in `fleet.yaml` comes from a flag, and would count against every model. Some show only once there is a profile.
-fn check_fleet_file(draft: &Draft) -> Result<()> {
-    let findings = surveyed(draft, &Profile::new("any".into(), EXAMPLE_MODEL, SPILLED_CONTEXT), lint::lint).findings;
+fn check_fleet_file(draft: &FirstFleet) -> Result<()> {
+    let findings =
+        surveyed(draft, &FirstProfile::new("any".into(), EXAMPLE_MODEL, SPILLED_CONTEXT), lint::lint).findings;
     let is_fault =
         |finding: &&Finding| finding.severity != Severity::Note && finding.span.source.name.ends_with("fleet.yaml");
     findings.iter().find(is_fault).map_or(Ok(()), |fault| bail!("{}; {}", fault.message, fault.help))
@@ -78,7 +86,7 @@ fn is_servable(digest: &Digest) -> bool {
 }
 
 /// Chat models first: the largest that the cards hold whole, and otherwise the smallest, which is the fastest.
-fn rank(draft: &Draft, profile: &Profile, digest: &Digest) -> (bool, Reverse<u64>, u64) {
+fn rank(draft: &FirstFleet, profile: &FirstProfile, digest: &Digest) -> (bool, Reverse<u64>, u64) {
     let is_spilled = profile.more.iter().any(|entry| SPILLS.iter().any(|knob| knob.name() == entry.key));
     let on_cards = if draft.uses_cards() && !is_spilled { digest.identity.bytes } else { 0 };
     (is_encoder(digest), Reverse(on_cards), digest.identity.bytes)
@@ -89,9 +97,10 @@ fn is_encoder(digest: &Digest) -> bool {
 }
 
 /// The longest context that fits whole or, failing that, the least that must move to RAM.
-fn first_that_fits(draft: &Draft, path: &str, digest: &Digest) -> Result<Profile, String> {
-    let profile =
-        |context: u64| Profile::new(name_from(path), path, context.min(digest.trained_context().unwrap_or(context)));
+fn first_that_fits(draft: &FirstFleet, path: &str, digest: &Digest) -> Result<FirstProfile, String> {
+    let profile = |context: u64| {
+        FirstProfile::new(name_from(path), path, context.min(digest.trained_context().unwrap_or(context)))
+    };
     if is_encoder(digest) {
         let service = if digest.pooling_type() == Some(RANK_POOLING) { "reranking" } else { "embeddings" };
         let mut encoder = profile(ENCODER_CONTEXT);
@@ -110,7 +119,7 @@ fn first_that_fits(draft: &Draft, path: &str, digest: &Digest) -> Result<Profile
     Err(reason)
 }
 
-fn spilled(draft: &Draft, mut profile: Profile, knob: Knob) -> Option<Profile> {
+fn spilled(draft: &FirstFleet, mut profile: FirstProfile, knob: Knob) -> Option<FirstProfile> {
     let solve = |survey: &Survey| Subject::of(survey, survey.servers.first()?).ok()?.solve(&[], &[knob.into()]).ok();
     let value = surveyed(draft, &profile, solve)?.edits.pop()?.value?;
     profile
@@ -120,8 +129,8 @@ fn spilled(draft: &Draft, mut profile: Profile, knob: Knob) -> Option<Profile> {
 }
 
 /// The profile if lint has nothing against it when it runs alone, and otherwise the gravest objection.
-fn passed(draft: &Draft, mut profile: Profile) -> Result<Profile, String> {
-    let objection = |profile: &Profile| {
+fn passed(draft: &FirstFleet, mut profile: FirstProfile) -> Result<FirstProfile, String> {
+    let objection = |profile: &FirstProfile| {
         let findings = surveyed(draft, profile, lint::lint).findings.into_iter();
         let objections = findings.filter(|finding| finding.severity != Severity::Note && finding.rule != TOLERATED);
         objections.min_by_key(|finding| finding.severity != Severity::Error)
@@ -134,7 +143,7 @@ fn passed(draft: &Draft, mut profile: Profile) -> Result<Profile, String> {
     found.map_or(Ok(profile), |finding| Err(finding.message))
 }
 
-fn surveyed<T>(draft: &Draft, profile: &Profile, ask: impl FnOnce(&Survey) -> T) -> T {
+fn surveyed<T>(draft: &FirstFleet, profile: &FirstProfile, ask: impl FnOnce(&Survey) -> T) -> T {
     let fleet = draft.read(std::slice::from_ref(profile));
     ask(&Survey::new(&fleet, &draft.known(&fleet)))
 }

@@ -1,0 +1,128 @@
+//! What an import wrote, what it could not carry over, and what to do next.
+
+use anstyle::Style;
+
+use crate::base::text::{count, printable};
+use crate::cli::init::next_steps;
+use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, text_width};
+use crate::import::placing::{PlacedInput, PlacedProfile, ProfileFile};
+use crate::import::{Kind, Note};
+use crate::ops::import::ImportReport;
+
+const KINDS: [(Kind, &str, Style); 4] = [
+    (Kind::Todo, "To fill in", BAD),
+    (Kind::Review, "To review", WARN),
+    (Kind::Dropped, "Not carried over", NOTE),
+    (Kind::Assumed, "Assumed", NOTE),
+];
+
+pub fn report(report: &ImportReport) -> String {
+    let mut parts: Vec<String> = Vec::new();
+    for PlacedInput { source, profiles, notes } in &report.inputs {
+        parts.extend(profiles.iter().map(|placed| profile(placed, report.dry_run)));
+        if profiles.is_empty() {
+            parts.push(format!("{}  no server was found in it\n{}", paint(BOLD, source), sections(notes, source)));
+        } else if !notes.is_empty() {
+            parts.push(format!("{}  as a whole\n{}", paint(BOLD, source), sections(notes, source)));
+        }
+    }
+    if report.profiles.is_empty() && !report.inputs.is_empty() {
+        let cure = "Name the files that it reads or runs too, or try `fleet import --running`.";
+        parts.push(format!("Nothing was imported. {cure}\n"));
+    }
+    let created = report.profiles.iter().filter(|profile| profile.status == ProfileFile::Created).count();
+    parts.extend((created > 0).then(|| summary(report, created)));
+    parts.extend((!report.next.is_empty()).then(|| next_steps(&report.next)));
+    parts.join("\n")
+}
+
+fn profile(PlacedProfile { name, source, file, yaml, status, notes, .. }: &PlacedProfile, is_dry_run: bool) -> String {
+    let (name, file) = (paint(if *status == ProfileFile::Exists { BAD } else { GOOD }, name), printable(file));
+    let mut text = match status {
+        ProfileFile::Created => format!("{name}  {file}, from {}\n", printable(source)),
+        ProfileFile::Unchanged => format!("{name}  {file} says this already\n"),
+        ProfileFile::Exists => {
+            format!("{name}  not written, as {file} exists; move it, or give this one another `--name`\n")
+        }
+    };
+    if is_dry_run {
+        text += "\n";
+        for line in yaml.lines().skip(2) {
+            let style = if line.trim_start().starts_with('#') { DIM } else { Style::new() };
+            text.extend([format!("  {}", paint(style, line)).trim_end(), "\n"]);
+        }
+        text += "\n";
+    }
+    if is_dry_run || *status == ProfileFile::Created { text + &sections(notes, source) } else { text }
+}
+
+fn sections(notes: &[Note], source: &str) -> String {
+    // Where no note has a line, the input's own name would only be repeated.
+    let obvious = notes.iter().all(|note| note.place.line == 0).then_some(source);
+    let rows = Vec::from_iter(rows_of(notes).into_iter().map(|row| (places(&row, obvious), row)));
+    let margin = rows.iter().map(|(place, _)| text_width(place)).filter(|width| *width <= 28).max().unwrap_or(0);
+    let indent = if margin > 0 { margin + 6 } else { 4 };
+    let new_line = format!("\n{:indent$}", "");
+    let mut text = String::new();
+    for (kind, title, style) in KINDS {
+        if notes.iter().any(|note| note.kind == kind) {
+            text += &format!("  {}\n", paint(style, title));
+        }
+        for (place, row) in rows.iter().filter(|(_, row)| row[0].kind == kind) {
+            let wrapped = output::wrap(&printable(&message(row)), output::width().saturating_sub(indent).max(40), 0);
+            let message = Vec::from_iter(wrapped.lines().map(str::trim_start)).join(&new_line);
+            let width = text_width(place);
+            let padding = if width > margin { new_line.clone() } else { " ".repeat(indent - 4 - width) };
+            text += &format!("    {}{padding}{message}\n", paint(DIM, place));
+        }
+    }
+    text
+}
+
+/// The parts of a note of the form "`NAME`: REASON", about something that was dropped.
+fn name_and_reason(note: &Note) -> Option<(&str, &str)> {
+    note.message.strip_prefix('`').filter(|_| note.kind == Kind::Dropped)?.split_once("`: ")
+}
+
+/// Such notes share a row when they share a file and a reason.
+fn rows_of(notes: &[Note]) -> Vec<Vec<&Note>> {
+    let mut rows: Vec<Vec<&Note>> = Vec::new();
+    let shared = |note| name_and_reason(note).map(|(_, reason)| (&note.place.file, reason));
+    for note in notes {
+        match rows.iter_mut().rev().take(32).find(|row| shared(note).is_some() && shared(row[0]) == shared(note)) {
+            Some(row) => row.push(note),
+            None => rows.push(vec![note]),
+        }
+    }
+    rows
+}
+
+fn message(row: &[&Note]) -> String {
+    let Some((_, reason)) = name_and_reason(row[0]) else { return row[0].message.clone() };
+    let mut names = Vec::from_iter(row.iter().filter_map(|note| Some(name_and_reason(note)?.0)));
+    names.dedup();
+    format!("`{}`: {reason}", names.join("`, `"))
+}
+
+fn places(notes: &[&Note], obvious: Option<&str>) -> String {
+    let mut lines: Vec<String> =
+        notes.iter().filter(|note| note.place.line > 0).map(|note| note.place.line.to_string()).collect();
+    lines.dedup();
+    let file = notes[0].place.short().file;
+    match lines.join(",") {
+        _ if obvious == Some(&*notes[0].place.file) => String::new(),
+        lines if lines.is_empty() => file.to_string(),
+        lines => format!("{file}:{lines}"),
+    }
+}
+
+fn summary(report: &ImportReport, created: usize) -> String {
+    let (file, profiles) = (printable(&report.fleet_file), count(created, "profile"));
+    let (wrote, added) = if report.dry_run { ("Would write", "add") } else { ("Wrote", "added") };
+    match (&report.new_host, report.new_runtimes.as_slice()) {
+        (Some(host), _) => format!("{wrote} {profiles} and {file}, whose host `{host}` is this machine\n"),
+        (None, []) => format!("{wrote} {profiles}\n"),
+        (None, [only]) => format!("{wrote} {profiles}, and {added} the runtime `{only}` to {file}\n"),
+        (None, all) => format!("{wrote} {profiles}, and {added} the runtimes `{}` to {file}\n", all.join("`, `")),
+    }
+}

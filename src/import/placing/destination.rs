@@ -1,0 +1,154 @@
+//! The fleet that an import goes to, whether it is there or still to be made.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::config::edit::YamlEditor;
+use crate::config::facts::{HostFacts, Lock, gpus_of};
+use crate::config::write::{Entry, Yaml};
+use crate::config::{Fleet, Host, Manager, Profile, Source, folder};
+use crate::import::layout;
+use crate::llama::{Backend, Build};
+
+/// What placing asks of the machine that it runs on.
+pub trait Controller {
+    fn home(&self) -> String;
+    /// Where `PATH` leads for a program.
+    fn which(&self, program: &str) -> Option<String>;
+    fn usual_manager(&self) -> Manager;
+    fn hardware(&self) -> HostFacts;
+    fn help_file(&self, path: &Path) -> Option<Build>;
+    /// `None` if nothing has that name. What cannot be read is empty.
+    fn contents(&self, path: &Path) -> Option<Vec<u8>>;
+}
+
+pub struct Destination<'a> {
+    pub folder: PathBuf,
+    pub host: String,
+    /// `None` for a fleet that is still to be made.
+    existing: Option<&'a Fleet>,
+    lock: Option<&'a Lock>,
+    pub(super) controller: &'a dyn Controller,
+    /// How a new fleet's host runs its servers.
+    pub(super) manager: Manager,
+    /// What the import adds to `fleet.yaml`.
+    pub runtimes: Vec<Entry>,
+    defaults: Vec<Entry>,
+    /// An existing `fleet.yaml`, with those additions.
+    edited: Option<String>,
+}
+
+impl<'a> Destination<'a> {
+    pub fn new(
+        folder: PathBuf,
+        host: String,
+        existing: Option<(&'a Fleet, &'a Lock)>,
+        controller: &'a dyn Controller,
+    ) -> Self {
+        let (existing, lock) = existing.unzip();
+        let edited = existing.map(|fleet| fleet.start.source.text.clone());
+        let (manager, runtimes, defaults) = (controller.usual_manager(), Vec::new(), Vec::new());
+        Destination { folder, host, existing, lock, controller, manager, runtimes, defaults, edited }
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.existing.is_none()
+    }
+
+    /// As the user would type it.
+    pub fn fleet_file(&self) -> String {
+        let name = self.existing.map(|fleet| fleet.start.source.name.clone());
+        name.unwrap_or_else(|| folder::shown(&self.folder.join("fleet.yaml")))
+    }
+
+    pub(super) fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        self.existing.iter().flat_map(|fleet| &fleet.profiles)
+    }
+
+    /// The text of `fleet.yaml`.
+    pub fn text(&self) -> String {
+        self.edited.clone().unwrap_or_else(|| {
+            let host = layout::systemd(self.manager).under(&[&self.host]);
+            layout::fleet_text(&self.folder, host, self.runtimes.clone(), self.defaults.clone())
+        })
+    }
+
+    /// The file of the profile of this name, if there is one, and what it holds.
+    pub(super) fn existing_profile(&self, name: &str) -> Option<(PathBuf, Vec<u8>)> {
+        let paths = ["yaml", "yml"].map(|extension| self.folder.join(format!("profiles/{name}.{extension}")));
+        paths.into_iter().find_map(|path| self.controller.contents(&path).map(|contents| (path, contents)))
+    }
+
+    /// Adds an entry to the text of a fleet that is there. False if its layout leaves no safe place.
+    fn insert(&mut self, map: &str, entry: &Entry) -> bool {
+        let Some(text) = &self.edited else { return true };
+        // A path is one host's, and the other hosts' profiles must stay as they are.
+        let level: &[&str] = if self.has_several_hosts() { &["hosts", &self.host] } else { &[] };
+        let Some(text) = YamlEditor::new(text.clone()).with_entry(&[level, &[map]].concat(), entry.clone()) else {
+            return false;
+        };
+        self.edited = Some(text);
+        true
+    }
+
+    /// The fleet as it would now be, with one profile that has only these keys.
+    fn with_profile(&self, keys: &str) -> Fleet {
+        let profiles = vec![("imported".into(), Source::new("imported", format!("{{{keys}}}")))];
+        layout::read_back(&self.folder, Source::new(self.fleet_file(), self.text()), profiles)
+    }
+
+    pub(super) fn host(&self) -> Result<Arc<Host>> {
+        self.with_profile("").host(&self.host).cloned().context("the fleet has no such host")
+    }
+
+    /// What a profile on the host inherits. `None` if it would have no runtime.
+    pub(super) fn inherited(&self, runtime: Option<&str>) -> Option<Profile> {
+        let runtime = runtime.map(|name| format!(", runtime: {name:?}")).unwrap_or_default();
+        self.with_profile(&format!("host: {:?}{runtime}", self.host)).profiles.pop()
+    }
+
+    pub(super) fn has_several_hosts(&self) -> bool {
+        self.existing.is_some_and(|fleet| fleet.hosts.len() > 1)
+    }
+
+    /// Returns whether `fleet.yaml` has a place for it.
+    pub(super) fn add_runtime(&mut self, entry: Entry) -> bool {
+        let (earlier, text) = (self.inherited(None), self.edited.clone());
+        let has_place = self.insert("runtimes", &entry);
+        self.runtimes.push(entry);
+        // The profiles that name no runtime must keep the one that was the only one.
+        let kept = earlier.filter(|_| self.inherited(None).is_none());
+        let default = kept.map(|profile| Entry::new("runtime", Yaml::text(&profile.runtime.name)));
+        if !has_place || !default.iter().all(|entry| self.insert("defaults", entry)) {
+            self.runtimes.pop();
+            self.edited = text;
+            return false;
+        }
+        self.defaults.extend(default);
+        true
+    }
+
+    /// From the lock or a saved `--help`. An imported binary is never run to ask it.
+    pub(super) fn build(&self, profile: &Profile) -> Option<Arc<Build>> {
+        if let Some(locked) = self.locked().and_then(|facts| facts.runtimes.get(&profile.runtime.bin)) {
+            return Some(locked.build.clone());
+        }
+        self.controller.help_file(&self.folder.join(profile.runtime.help_file.as_ref()?)).map(Arc::new)
+    }
+
+    fn locked(&self) -> Option<&HostFacts> {
+        self.lock?.hosts.get(&self.host).map(|host| &host.facts)
+    }
+
+    pub(super) fn is_this_machine(&self, host: &Host) -> bool {
+        self.lock.unwrap_or(&Lock::default()).is_this_machine(host)
+    }
+
+    /// What suits the host's first card, if it is known to have one.
+    pub(super) fn usual_backend(&self, host: &Host) -> Option<Backend> {
+        let here = || if self.is_this_machine(host) { self.controller.hardware() } else { HostFacts::default() };
+        Some(gpus_of(host, &self.locked().cloned().unwrap_or_else(here)).ok()?.first()?.card.usual_backend)
+    }
+}

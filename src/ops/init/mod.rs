@@ -1,0 +1,116 @@
+//! Looks at a machine, and writes a first fleet for it.
+
+mod advice;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+
+use super::rollout::{Presence, Session, Target};
+use super::{NextStep, hosts, new_fleet};
+use crate::config::facts::{Access, Lock};
+use crate::config::folder::shown;
+use crate::config::{Manager, Site, is_host_path};
+use crate::deploy::{Discovery, DiscoveryQuery, Request};
+use crate::host::probe::gather_facts;
+use crate::import::init::{ChosenModels, FirstFleet, choose_models};
+use crate::llama::Backend;
+
+pub struct InitRequest {
+    pub folder: Option<PathBuf>,
+    /// The machine to look at, unless it is this one.
+    pub ssh: Option<String>,
+    pub ssh_args: Vec<String>,
+    /// llama-server or its folder, and the variables that it needs.
+    pub bin: Option<String>,
+    pub env: Vec<(String, String)>,
+    /// Where to look for models, instead of the usual places.
+    pub models: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct InitReport {
+    /// `fleet.yaml` is the first.
+    pub files: Vec<String>,
+    pub host: InitHost,
+    pub runtime: Option<InitRuntime>,
+    #[serde(flatten)]
+    pub chosen: ChosenModels,
+    pub warnings: Vec<String>,
+    pub next: Vec<NextStep>,
+}
+
+#[derive(Serialize)]
+pub struct InitHost {
+    pub name: String,
+    pub systemd: Manager,
+    pub ram_mib: Option<u64>,
+    pub gpus: Vec<InitGpu>,
+}
+
+#[derive(Serialize)]
+pub struct InitGpu {
+    pub name: String,
+    pub total_mib: u64,
+}
+
+#[derive(Serialize)]
+pub struct InitRuntime {
+    pub bin: String,
+    pub backend: Backend,
+}
+
+pub async fn init(request: &InitRequest) -> Result<InitReport> {
+    let folder = new_fleet::folder(request.folder.as_deref())?;
+    // Later commands start these at the fleet's folder, and not here.
+    let anchored = |word: &String| if Path::new(word).is_file() { absolute(word) } else { Ok(word.clone()) };
+    let ssh_args = request.ssh_args.iter().map(anchored).collect::<Result<Vec<_>>>()?;
+    let found = discover(request, &ssh_args).await?;
+    let draft = FirstFleet { folder, ssh: request.ssh.clone(), ssh_args, found, gather_facts };
+    let chosen = choose_models(&draft)?;
+
+    let texts = draft.texts(&chosen.profiles);
+    new_fleet::write(&draft.folder, &texts)?;
+    draft.lock(&chosen.profiles).write(&draft.folder)?;
+
+    let (found, facts) = (&draft.found, draft.facts());
+    let gpus =
+        facts.gpus.iter().flatten().map(|gpu| InitGpu { name: gpu.name.clone(), total_mib: gpu.total_mib }).collect();
+    Ok(InitReport {
+        files: texts.iter().map(|(path, _)| path).chain([&Lock::path(&draft.folder)]).map(|path| shown(path)).collect(),
+        host: InitHost { name: draft.host_name().into(), systemd: found.manager, ram_mib: facts.ram_mib, gpus },
+        runtime: found.runtime.clone().map(|runtime| InitRuntime { bin: runtime.bin, backend: runtime.backend }),
+        warnings: advice::warnings(&draft, &chosen),
+        next: advice::next_steps(&draft, &chosen, request.folder.as_deref()),
+        chosen,
+    })
+}
+
+async fn discover(request: &InitRequest, ssh_args: &[String]) -> Result<Discovery> {
+    let on_host = |path: &String| match &request.ssh {
+        _ if is_host_path(path) => Ok(path.clone()),
+        Some(host) => bail!("`{path}` is relative, which means nothing on {host}; start it with `/` or a quoted `~/`"),
+        None => absolute(path),
+    };
+    let is_name = |bin: &String| !bin.contains('/') && (request.ssh.is_some() || !Path::new(bin).exists());
+    let bin = request.bin.as_ref().map(|bin| if is_name(bin) { Ok(bin.clone()) } else { on_host(bin) }).transpose()?;
+    let models = request.models.iter().map(on_host).collect::<Result<_>>()?;
+    let env = request.env.iter().cloned().collect();
+
+    let site =
+        Site { fleet: "default".into(), manager: Manager::None, state_dir: Manager::None.default_state_dir("default") };
+    let name = request.ssh.clone().unwrap_or_else(|| "this machine".into());
+    let access = Access { ssh: request.ssh.clone(), ssh_args: ssh_args.to_vec(), agent: None, site: site.clone() };
+    let target = Target { name, access, site: site.clone(), folder: ".".into(), other_machine: None };
+    let system_state_dir = Manager::System.default_state_dir(&site.fleet);
+    let ask = async {
+        let mut session = Session::open(&target, Presence::Install).await?;
+        session.ask(&Request::Discover(DiscoveryQuery { site, system_state_dir, bin, env, models })).await
+    };
+    if request.ssh.is_some() { hosts::on(&target, ask).await } else { ask.await }
+}
+
+fn absolute(path: &str) -> Result<String> {
+    Ok(std::path::absolute(path).with_context(|| format!("`{path}` is not a path"))?.display().to_string())
+}

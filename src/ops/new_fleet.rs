@@ -1,0 +1,69 @@
+//! What `init` and `import` both do: find a new fleet's folder, write its files, and say what to run next.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
+
+use super::schema;
+use crate::base::files;
+use crate::check::lint::schema::Document;
+use crate::config::facts::Lock;
+use crate::config::folder::{self, shown};
+use crate::import::layout::schema_folder;
+
+/// The folder that was named, or `./fleet`. It must hold no fleet yet.
+pub fn folder(named: Option<&Path>) -> Result<PathBuf> {
+    if let Ok(existing) = folder::find(Some(named.unwrap_or(".".as_ref()))) {
+        bail!(
+            "the folder {} already holds a fleet, so nothing was written; add a host to its fleet.yaml and run `fleet lock`, or name another folder with `--fleet DIR`",
+            shown(&existing)
+        );
+    }
+    let folder: PathBuf = std::path::absolute(named.unwrap_or("fleet".as_ref()))?.components().collect();
+    ensure!(
+        !folder.is_file(),
+        "{} is a file, and cannot hold a fleet; name a folder with `--fleet DIR`",
+        shown(&folder)
+    );
+    let lock = Lock::path(&folder);
+    ensure!(!lock.exists(), "{} is left from another fleet; restore its fleet.yaml, or delete it", shown(&lock));
+    Ok(folder)
+}
+
+#[derive(Serialize)]
+#[serde(transparent)]
+pub struct NextStep {
+    pub command: String,
+    #[serde(skip)]
+    pub purpose: &'static str,
+}
+
+impl NextStep {
+    /// A command of ours, which must find this fleet. `named` is the folder that `--fleet` gave.
+    pub(super) fn fleet(verb: &str, purpose: &'static str, folder: &Path, named: Option<&Path>) -> NextStep {
+        let folder = shown(folder);
+        let mut command = format!("fleet {verb}");
+        if named.is_some() && !["fleet", "."].contains(&folder.as_str()) {
+            command += &format!(" --fleet {}", shlex::try_quote(&folder).unwrap_or_default());
+        }
+        NextStep { command, purpose }
+    }
+}
+
+/// Writes these files, of which `fleet.yaml` is the first, and any missing schema. If one exists, it writes none.
+pub fn write(folder: &Path, texts: &[(PathBuf, String)]) -> Result<()> {
+    if let Some((path, _)) = texts.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
+        bail!(
+            "{} is in the way, so nothing was written; move it, or name another folder with `--fleet DIR`",
+            shown(path)
+        );
+    }
+    // fleet.yaml goes last, so that a folder is never taken for a fleet while it is half written.
+    texts.iter().rev().try_for_each(|(path, text)| files::create(path, text.as_bytes(), files::PUBLIC))?;
+    let schemas = folder.join(schema_folder(folder));
+    for document in Document::ALL.into_iter().filter(|document| !schemas.join(document.file_name()).exists()) {
+        schema::write(document, &schemas)?;
+    }
+    Ok(())
+}
