@@ -1,13 +1,27 @@
 //! What Linux's `/proc` says about processes and the ports that they listen on.
 
 use std::fs;
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use nix::unistd::{SysconfVar, sysconf};
+// `procfs` itself builds only on Linux, and a controller may be a Mac.
+use procfs_core::net::{TcpNetEntries, TcpState};
+use procfs_core::process::{Io, Stat, Status};
+use procfs_core::{ExplicitSystemInfo, FromRead, FromReadSI};
 
 use crate::base::address::addresses_overlap;
 
-/// The kernel reports CPU time in these, whatever its own tick is.
-const TICK: Duration = Duration::from_millis(10);
-const PAGE_BYTES: u64 = 4096;
+static SYSTEM: LazyLock<ExplicitSystemInfo> = LazyLock::new(|| {
+    let ask = |name| sysconf(name).ok().flatten().expect("POSIX requires this figure") as u64;
+    ExplicitSystemInfo {
+        // Start times are kept as ticks after boot.
+        boot_time_secs: 0,
+        ticks_per_second: ask(SysconfVar::CLK_TCK),
+        page_size: ask(SysconfVar::PAGE_SIZE),
+        is_little_endian: cfg!(target_endian = "little"),
+    }
+});
 
 #[derive(Clone, Copy, Debug)]
 pub struct Process {
@@ -24,19 +38,16 @@ pub struct Process {
 impl Process {
     /// `None` for one that has ended, even if nobody has reaped it yet.
     pub fn find(pid: u32) -> Option<Process> {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-        // The name may hold anything, so fields are counted from its end. See proc_pid_stat(5).
-        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-        let has_ended = matches!(fields.first(), Some(&"Z" | &"X")) && field(20)? <= 1;
-        (!has_ended).then_some(Process {
+        let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+        let has_ended = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
+        (!has_ended).then(|| Process {
             pid,
-            parent: field(4)? as u32,
-            group: field(5)? as u32,
-            major_faults: field(12)?,
-            cpu: TICK.saturating_mul((field(14)? + field(15)?).try_into().unwrap_or(u32::MAX)),
-            started: field(22)?,
-            resident_bytes: field(24)? * PAGE_BYTES,
+            parent: stat.ppid as u32,
+            group: stat.pgrp as u32,
+            major_faults: stat.majflt,
+            cpu: Duration::from_millis((stat.utime + stat.stime) * 1000 / SYSTEM.ticks_per_second),
+            started: stat.starttime,
+            resident_bytes: stat.rss * SYSTEM.page_size,
         })
     }
 
@@ -55,17 +66,14 @@ impl Process {
 
     /// Resident memory that no file backs, pinned buffers included.
     pub fn private_bytes(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
-        let figures =
-            status.lines().filter_map(|line| line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:")));
-        figures.filter_map(|kib| kib.trim().strip_suffix(" kB")?.parse::<u64>().ok()).sum::<u64>() * 1024
+        let Ok(status) = Status::from_file(format!("/proc/{}/status", self.pid)) else { return 0 };
+        (status.rssanon.unwrap_or(0) + status.rssshmem.unwrap_or(0)) * 1024
     }
 
     /// A figure that grows while it reads, whether from a disk, the network or a mapped file.
     pub fn bytes_read(&self) -> u64 {
-        let io = fs::read_to_string(format!("/proc/{}/io", self.pid)).unwrap_or_default();
-        let counters = io.lines().filter_map(|line| line.strip_prefix("rchar: ").or(line.strip_prefix("read_bytes: ")));
-        counters.filter_map(|count| count.parse::<u64>().ok()).sum::<u64>() + self.major_faults * PAGE_BYTES
+        let counted = Io::from_file(format!("/proc/{}/io", self.pid)).map_or(0, |io| io.rchar + io.read_bytes);
+        counted + self.major_faults * SYSTEM.page_size
     }
 
     pub fn name(&self) -> String {
@@ -92,34 +100,21 @@ pub fn boot_id() -> String {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Listener {
-    address: std::net::IpAddr,
     inode: u64,
 }
 
 impl Listener {
     /// The listening sockets that a server bound to this address and port would clash with.
     pub fn on(bind: &str, port: u16) -> Vec<Listener> {
-        let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| fs::read_to_string(path).unwrap_or_default());
-        let listeners = tables.iter().flat_map(|table| table.lines()).filter_map(|line| Listener::parse(line, port));
-        listeners.filter(|listener| addresses_overlap(bind, &listener.address.to_string())).collect()
-    }
-
-    fn parse(line: &str, port: u16) -> Option<Listener> {
-        const LISTENING: &str = "0A";
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        let (address, its_port) = fields.get(1)?.split_once(':')?;
-        if *fields.get(3)? != LISTENING || u16::from_str_radix(its_port, 16).ok()? != port {
-            return None;
+        let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| TcpNetEntries::from_file(path, &*SYSTEM));
+        let mut listeners = Vec::new();
+        for socket in tables.into_iter().flatten().flat_map(|table| table.0) {
+            let is_on_port = socket.state == TcpState::Listen && socket.local_address.port() == port;
+            if is_on_port && addresses_overlap(bind, &socket.local_address.ip().to_canonical().to_string()) {
+                listeners.push(Listener { inode: socket.inode });
+            }
         }
-        // Each group of four bytes is printed as a number, so in this machine's byte order.
-        let bytes = hex::decode(address).ok()?;
-        let bytes: Vec<u8> =
-            bytes.as_chunks().0.iter().flat_map(|word| u32::from_be_bytes(*word).to_ne_bytes()).collect();
-        let address = match <[u8; 4]>::try_from(bytes.as_slice()) {
-            Ok(v4) => v4.into(),
-            Err(_) => std::net::IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?).to_canonical(),
-        };
-        Some(Listener { address, inode: fields.get(9)?.parse().ok()? })
+        listeners
     }
 
     /// `None` when it belongs to a process that we may not look into.
@@ -140,5 +135,12 @@ mod tests {
             Listener::on("0.0.0.0", port).iter().map(|listener| listener.owner().unwrap().pid).collect();
         assert_eq!(owners, [std::process::id()]);
         assert!(Listener::on("127.0.0.2", port).is_empty());
+    }
+
+    #[test]
+    fn reads_this_process() {
+        let own = Process::find(std::process::id()).unwrap();
+        assert_eq!(own.parent, std::os::unix::process::parent_id());
+        assert!(own.resident_bytes > 1 << 20 && own.private_bytes() > 0 && own.bytes_read() > 0, "{own:?}");
     }
 }
