@@ -57,7 +57,7 @@ pub fn estimate(workload: &Workload) -> Result<Estimate, Error> {
     // Padding alone may take a slot just past the limit.
     notes.extend(limit.filter(|limit| asked - limit >= 256).map(|limit| Note::ContextCapped { asked, limit }));
     notes.extend(placement_notes(workload, &placement, &parts.target));
-    let confidence = confidence(workload, &placement, &notes);
+    let confidence = confidence(workload, &parts, &notes);
     Ok(Estimate {
         devices: Place::all().filter_map(|place| parts.device_use(workload, &model, place, confidence)).collect(),
         ram,
@@ -128,16 +128,18 @@ fn placement_notes(workload: &Workload, placement: &Placement, target: &Part) ->
     notes
 }
 
-fn confidence(workload: &Workload, placement: &Placement, notes: &[Note]) -> Confidence {
+fn confidence(workload: &Workload, parts: &Parts, notes: &[Note]) -> Confidence {
     if notes.iter().any(Note::is_doubt) {
         return Confidence::Guessed;
     }
     let is_measured = |digest: &Digest| Architecture::named(&digest.architecture).confidence == Confidence::Measured;
+    let mut gpus = parts.all().flat_map(|part| &part.devices).filter_map(|place| place.gpu());
     let is_all_measured = std::iter::once(workload.model).chain(workload.draft).all(is_measured)
         && workload.backend == Backend::Cuda
         && workload.build.is_some()
         && Release::of(workload.build).is_measured()
-        && placement.devices.iter().filter_map(|place| place.gpu()).all(|gpu| workload.cards[gpu].is_measured);
+        && !parts.target.devices.is_empty()
+        && gpus.all(|gpu| workload.cards[gpu].is_measured);
     if is_all_measured { Confidence::Measured } else { Confidence::Modelled }
 }
 

@@ -49,13 +49,23 @@ static ESTIMATED: LazyLock<[Vec<(Run, Estimate)>; 3]> = LazyLock::new(|| {
 #[track_caller]
 fn assert_quantiles(limits: &[(f64, f64)], figure: impl Fn(&Run, &Estimate) -> Option<f64>) {
     for (file, all) in FILES.iter().zip(&*ESTIMATED) {
-        let mut found =
-            Vec::from_iter(all.iter().filter_map(|(run, estimate)| Some((figure(run, estimate)?, &run.id))));
-        found.sort_by(|left, right| left.0.total_cmp(&right.0));
-        for &(quantile, limit) in limits {
-            let (mib, run) = found[(quantile * found.len() as f64).ceil() as usize - 1];
-            assert!(mib <= limit, "{file}: quantile {quantile} is {mib:.1} MiB, at {run}; the limit is {limit}");
-        }
+        assert_quantiles_of(file, all, limits, &figure);
+    }
+}
+
+#[track_caller]
+fn assert_quantiles_of<'a>(
+    name: &str,
+    all: impl IntoIterator<Item = &'a (Run, Estimate)>,
+    limits: &[(f64, f64)],
+    figure: impl Fn(&Run, &Estimate) -> Option<f64>,
+) {
+    let mut found =
+        Vec::from_iter(all.into_iter().filter_map(|(run, estimate)| Some((figure(run, estimate)?, &run.id))));
+    found.sort_by(|left, right| left.0.total_cmp(&right.0));
+    for &(quantile, limit) in limits {
+        let (mib, run) = found[(quantile * found.len() as f64).ceil() as usize - 1];
+        assert!(mib <= limit, "{name}: quantile {quantile} is {mib:.1} MiB, at {run}; the limit is {limit}");
     }
 }
 
@@ -73,10 +83,13 @@ fn weights_kv_and_state_are_within_1_mib() {
 }
 
 #[test]
-fn the_peak_on_one_gpu_is_close_to_the_drivers() {
-    assert_quantiles(&[(0.5, 30.0), (0.95, 200.0)], |run, estimate| {
+fn the_peak_on_one_gpu_is_as_close_to_the_drivers_as_the_readme_says() {
+    let error = |run: &Run, estimate: &Estimate| {
         (run.gpus == 1).then(|| (to_mib(estimate.devices[0].peak()) - run.gpu_peak_mib).abs())
-    });
+    };
+    // The README pools the files, so each alone may be a little worse.
+    assert_quantiles(&[(0.5, 6.0), (0.95, 45.0), (1.0, 158.0)], error);
+    assert_quantiles_of("all runs", ESTIMATED.iter().flatten(), &[(0.5, 6.0), (0.95, 41.0)], error);
 }
 
 #[test]

@@ -123,6 +123,23 @@ fn the_margin_widens_as_confidence_falls() {
 }
 
 #[test]
+fn a_server_is_measured_only_if_it_runs_on_cards_that_all_are() {
+    let two_cards = |args: &str| {
+        let mut server = Server::new(LLAMA, args);
+        server.cards.extend(Server::new(LLAMA, "").on(1, "4090").cards);
+        server
+    };
+    assert_eq!(two_cards("-c 4096 -dev CUDA0").estimate().confidence, Confidence::Measured);
+    for server in [
+        Server::new(LLAMA, "-c 4096").on(0, "3090"),
+        Server::new(LLAMA, "-c 4096 -dev none"),
+        two_cards("-c 4096 -dev CUDA0 -md @qwen3-0.6b-q8_0 -devd CUDA1"),
+    ] {
+        assert_eq!(server.estimate().confidence, Confidence::Modelled, "{:?}", server.settings);
+    }
+}
+
+#[test]
 fn the_first_override_wins_and_one_that_moves_nothing_is_noted() {
     let estimate = Server::new(LLAMA, r"-c 4096 -ot ffn_=CPU,blk\.1\.ffn_up=CUDA0,exps=CPU").estimate();
     let unmatched = [r"blk\.1\.ffn_up=CUDA0", "exps=CPU"];
