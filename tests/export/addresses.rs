@@ -6,7 +6,7 @@ use insta::assert_snapshot;
 use llama_fleet::host::client::Client;
 use serde_json::{Value, json};
 
-use crate::fixture::{CHAT, Daemon, KEY, PATIENCE, complete, export_sample, on_paper, runnable, strings};
+use crate::fixture::{CHAT, Daemon, KEY, TIMEOUT, complete, export_sample, on_paper, runnable, strings};
 use crate::support::real::{free_port, program};
 use crate::support::run::run;
 use crate::support::workspace::{TWO_CARDS, Workspace};
@@ -18,7 +18,7 @@ fn text(value: &Value) -> &str {
 fn start(workspace: &Workspace, endpoint: &Value) -> Daemon {
     let argv = strings(&workspace.fleet(&format!("command {} --format json", endpoint["name"])).json()["argv"]);
     let client = Client::new(text(&endpoint["url"]), Some(KEY));
-    Daemon::start(Command::new(&argv[0]).args(&argv[1..])).wait_until(|| client.get("/health", PATIENCE).is_ok())
+    Daemon::start(Command::new(&argv[0]).args(&argv[1..])).wait_until(|| client.get("/health", TIMEOUT).is_ok())
 }
 
 /// The labels of each target, as Prometheus would scrape it.
@@ -52,10 +52,10 @@ fn each_endpoint_answers_as_described_and_each_target_has_metrics() {
         let (api, alias) = (client("openai_url"), &endpoint["alias"]);
         let reply = match text(&endpoint["service"]) {
             "completion" => complete(&api, "/chat/completions", text(alias)),
-            _ => api.post("/embeddings", &json!({"model": alias, "input": "Hello"}), PATIENCE).unwrap(),
+            _ => api.post("/embeddings", &json!({"model": alias, "input": "Hello"}), TIMEOUT).unwrap(),
         };
-        assert_eq!([&reply["model"], &api.get("/models", PATIENCE).unwrap()["data"][0]["id"]], [alias, alias]);
-        let props = client("url").get("/props", PATIENCE).unwrap();
+        assert_eq!([&reply["model"], &api.get("/models", TIMEOUT).unwrap()["data"][0]["id"]], [alias, alias]);
+        let props = client("url").get("/props", TIMEOUT).unwrap();
         assert_eq!(props["default_generation_settings"]["n_ctx"], endpoint["ctx_per_slot"]);
         assert_eq!(props["total_slots"], endpoint["slots"]);
     }
@@ -64,7 +64,7 @@ fn each_endpoint_answers_as_described_and_each_target_has_metrics() {
     let [target] = &discovered(&workspace)[..] else { panic!("there should be one target") };
     assert_eq!([&target["name"], &target["alias"]], ["chat", "my \"chat\""]);
     let url = format!("{}://{}", text(&target["__scheme__"]), text(&target["__address__"]));
-    let scrape = |key| Client::new(&url, key).get(text(&target["__metrics_path__"]), PATIENCE);
+    let scrape = |key| Client::new(&url, key).get(text(&target["__metrics_path__"]), TIMEOUT);
     assert!(scrape(Some(KEY)).is_ok());
     assert_eq!(scrape(None).unwrap_err().status(), Some(401));
 }
@@ -101,4 +101,7 @@ fn llama_swap_spreads_replicas_and_gives_each_key_its_own_variable() {
     assert_eq!(config["selectors"], json!({"chat": selector}));
     assert_ne!(config["peers"]["a-b"]["apiKey"], config["peers"]["a_b"]["apiKey"]);
     assert_eq!(config["peers"]["macro"]["models"], json!(["macro"]));
+    // Unquoted, a key such as `0123` or `a #b` would change once llama-swap had put it in.
+    let text = workspace.fleet("export llama-swap").exits(0).stdout;
+    assert_eq!([text.matches("${env.").count(), text.matches("\"${env.").count()], [3, 3], "{text}");
 }

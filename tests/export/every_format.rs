@@ -44,7 +44,7 @@ fn no_secret_is_written_even_where_the_profile_allows_one() {
         let export = workspace.fleet(&format!("export {format}")).exits(0);
         assert!(export.stdout.contains("chat") && !format!("{export:?}").contains("s3cret"), "{export:?}");
     }
-    workspace.fleet("export kubernetes").says("\"$(FLEET_FORK_PASSWORD)\"").says("key: FLEET_FORK_PASSWORD");
+    workspace.fleet("export kubernetes").says("- $(FLEET_FORK_PASSWORD)\n").says("key: FLEET_FORK_PASSWORD");
 }
 
 #[test]
@@ -115,4 +115,27 @@ fn mistakes_are_refused_with_the_cure() {
     ] {
         assert_eq!(export_sample(args).exits(2).says(cure).stdout, "");
     }
+}
+
+/// Both systems read YAML 1.1, which takes each of these for something else unless it is quoted or escaped.
+#[test]
+fn text_that_looks_like_another_type_stays_text() {
+    let words =
+        ["on", "no", "y", "Off", "null", "~", "1e3", "0123", "0x1F", "1_000", "1:30", ".inf", "2026-01-02", "="];
+    let prose = ["a: b", "a #b", "*a", "- a", "[a]", "{a}", "!a", "a\u{85}b", "a\u{2028}b"];
+    let texts = [&words[..], &prose[..]].concat();
+    let env = Value::from_iter(texts.iter().enumerate().map(|(index, text)| (format!("GGML_{index}"), *text)));
+    let profile = format!("{CHAT}alias: {}\nenv: {env}\n", json!(texts.join(",")));
+    let workspace = on_paper(&[("on", &profile.replace('\u{85}', "\\N").replace('\u{2028}', "\\L"))]);
+
+    for (format, before) in [("kubernetes", "value: "), ("llama-swap", "- ")] {
+        let written = workspace.fleet(&format!("export {format}")).exits(0).stdout;
+        assert!(!written.contains(['\u{85}', '\u{2028}']), "{written}");
+        let values = Vec::from_iter(written.lines().filter_map(|line| line.trim_start().strip_prefix(before)));
+        for text in texts.iter().filter(|text| text.is_ascii()) {
+            let is_quoted = |value: &&str| [format!("\"{text}\""), format!("'{text}'")].contains(&value.to_string());
+            assert!(values.iter().any(is_quoted), "{text} in\n{written}");
+        }
+    }
+    workspace.fleet("export llama-swap").says("\"on\":");
 }

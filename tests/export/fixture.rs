@@ -13,7 +13,7 @@ use crate::support::real::{llama_server, small_model};
 use crate::support::workspace::{TWO_CARDS, Workspace};
 use crate::support::{repository, run};
 
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const TIMEOUT: Duration = Duration::from_secs(180);
 pub const KEY: &str = "key-of-the-test";
 pub const CHAT: &str = "model: qwen3-0.6b-q8_0.gguf\nctx_size: 4k\n";
 
@@ -54,7 +54,7 @@ pub fn strings(list: &Value) -> Vec<String> {
 /// Some tokens from the model of this name.
 pub fn complete(client: &Client, route: &str, model: &str) -> Value {
     let request = json!({"model": model, "max_tokens": 2, "messages": [{"role": "user", "content": "Hello"}]});
-    let reply = client.post(route, &request, PATIENCE).unwrap();
+    let reply = client.post(route, &request, TIMEOUT).unwrap();
     assert!(reply["usage"]["completion_tokens"].as_u64().unwrap() > 0, "{reply}");
     reply
 }
@@ -77,7 +77,7 @@ impl Daemon {
     pub fn wait_until(mut self, is_ready: impl Fn() -> bool) -> Daemon {
         let start = Instant::now();
         while !is_ready() {
-            let is_hopeless = self.child.try_wait().unwrap().is_some() || start.elapsed() > PATIENCE;
+            let is_hopeless = self.child.try_wait().unwrap().is_some() || start.elapsed() > TIMEOUT;
             assert!(!is_hopeless, "it did not start:\n{}", std::fs::read_to_string(self.log.path()).unwrap());
             std::thread::sleep(Duration::from_millis(100));
         }

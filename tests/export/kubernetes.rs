@@ -6,7 +6,7 @@ use llama_fleet::host::client::Client;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::fixture::{CHAT, Daemon, KEY, PATIENCE, complete, export_sample, in_sample, on_paper, runnable, strings};
+use crate::fixture::{CHAT, Daemon, KEY, TIMEOUT, complete, export_sample, in_sample, on_paper, runnable, strings};
 use crate::support::real::{free_port, llama_server};
 use crate::support::workspace::TWO_CARDS;
 
@@ -153,9 +153,9 @@ fn a_stored_pod_starts_a_real_server(cluster: &Cluster) {
     let url = format!("http://127.0.0.1:{}", container["ports"][0]["containerPort"]);
     let (kubelet, probe) = (Client::new(&url, None), container["startupProbe"]["httpGet"]["path"].as_str().unwrap());
     let _server =
-        Daemon::start(Command::new(llama_server()).args(args)).wait_until(|| kubelet.get(probe, PATIENCE).is_ok());
+        Daemon::start(Command::new(llama_server()).args(args)).wait_until(|| kubelet.get(probe, TIMEOUT).is_ok());
     assert_eq!(complete(&Client::new(&url, Some(KEY)), "/v1/chat/completions", "")["model"], "$(HOME)");
-    assert_eq!(kubelet.get("/props", PATIENCE).unwrap_err().status(), Some(401));
+    assert_eq!(kubelet.get("/props", TIMEOUT).unwrap_err().status(), Some(401));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use llama_fleet::host::client::Client;
 use serde_json::{Value, json};
 
-use crate::fixture::{CHAT, Daemon, KEY, PATIENCE, complete, export_sample, on_paper, runnable, strings};
+use crate::fixture::{CHAT, Daemon, KEY, TIMEOUT, complete, export_sample, on_paper, runnable, strings};
 use crate::support::real::free_port;
 use crate::support::workspace::{TWO_CARDS, Workspace};
 
@@ -33,7 +33,7 @@ fn a_real_router_serves_every_model_as_its_profile_says() {
     router.current_dir(workspace.root()).env_clear().env("HOME", workspace.root());
     let url = format!("http://127.0.0.1:{port}");
     let client = Client::new(&url, Some(KEY));
-    let listed = || client.get("/models", PATIENCE).ok()?["data"].as_array().cloned();
+    let listed = || client.get("/models", TIMEOUT).ok()?["data"].as_array().cloned();
     let are_loaded = || listed().is_some_and(|models| models.iter().all(|model| model["status"]["value"] == "loaded"));
     let _router = Daemon::start(router.args(["-c", &format!("{start} models.ini")])).wait_until(are_loaded);
 
@@ -49,14 +49,14 @@ fn a_real_router_serves_every_model_as_its_profile_says() {
         complete(&client, "/v1/chat/completions", name);
     }
     let shape = |name: &str| {
-        let props = client.get(&format!("/props?model={name}"), PATIENCE).unwrap();
+        let props = client.get(&format!("/props?model={name}"), TIMEOUT).unwrap();
         let defaults = &props["default_generation_settings"];
         json!([props["total_slots"], defaults["n_ctx"], defaults["params"]["top_k"]])
     };
     assert_eq!(["chat", "tagged"].map(shape), [json!([2, 256, 7]), json!([1, 512, 40])]);
     let chat = json!({"model": "chat", "messages": [{"role": "user", "content": "Hi"}]});
-    assert_eq!(client.post("/apply-template", &chat, PATIENCE).unwrap()["prompt"], "#1; [a] = b|Hi");
-    let without_key = Client::new(&url, None).post("/v1/chat/completions", &chat, PATIENCE);
+    assert_eq!(client.post("/apply-template", &chat, TIMEOUT).unwrap()["prompt"], "#1; [a] = b|Hi");
+    let without_key = Client::new(&url, None).post("/v1/chat/completions", &chat, TIMEOUT);
     assert_eq!(without_key.unwrap_err().status(), Some(401));
 }
 

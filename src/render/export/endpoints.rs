@@ -1,36 +1,54 @@
 //! Where clients find each server, and what it offers. Fields may be added; none may change its name or meaning.
 
-use serde_json::json;
+use serde::Serialize;
 
 use super::{Export, Remarks, Source};
 use crate::base::address;
 use crate::config::EnvValue;
 use crate::config::survey::Server;
+use crate::deploy::Service;
 use crate::llama::Key;
 use crate::render::server::{direct_url, service};
 
 pub(super) const KEY_VARIABLE: &str = "LLAMA_API_KEY";
 
+#[derive(Serialize)]
+struct Endpoints<'a> {
+    endpoints: Vec<Endpoint<'a>>,
+}
+
+#[derive(Serialize)]
+struct Endpoint<'a> {
+    name: &'a str,
+    host: &'a str,
+    alias: &'a str,
+    aliases: Vec<&'a str>,
+    url: String,
+    openai_url: String,
+    needs_key: bool,
+    service: Service,
+    slots: u64,
+    ctx_per_slot: Option<u64>,
+}
+
 pub fn endpoints(source: &Source) -> Export {
-    let mut remarks = Remarks::default();
-    let servers = deployed(source, &mut remarks);
-    let endpoint = |server: &Server| {
+    let (mut endpoints, mut remarks) = (Vec::new(), Remarks::default());
+    for server in deployed(source, &mut remarks) {
         let (url, aliases) = (url(server, &mut remarks), aliases(server));
-        json!({
-            "name": server.name(),
-            "host": server.profile.host.name,
-            "alias": aliases[0],
-            "aliases": aliases,
-            "url": url,
-            "openai_url": format!("{url}/v1"),
-            "needs_key": needs_key(server),
-            "service": service(server.settings()),
-            "slots": slots(server),
-            "ctx_per_slot": server.estimate.as_ref().ok().map(|estimate| estimate.ctx_per_slot),
-        })
-    };
-    let endpoints = Vec::from_iter(servers.into_iter().map(endpoint));
-    Export::of_json(json!({"endpoints": endpoints}), remarks)
+        endpoints.push(Endpoint {
+            name: server.name(),
+            host: &server.profile.host.name,
+            alias: aliases[0],
+            aliases,
+            openai_url: format!("{url}/v1"),
+            url,
+            needs_key: needs_key(server),
+            service: service(server.settings()),
+            slots: slots(server),
+            ctx_per_slot: server.estimate.as_ref().ok().map(|estimate| estimate.ctx_per_slot),
+        });
+    }
+    Export::of_json(Endpoints { endpoints }, remarks)
 }
 
 /// The servers that `fleet apply` would leave running.

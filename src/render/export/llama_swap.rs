@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value as Json, json};
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+use serde_saphyr::DoubleQuoted;
 
 use super::{Export, Remarks, Source, endpoints, names, yaml};
 use crate::config::survey::Server;
@@ -12,9 +14,31 @@ const FRONT_KEY: &str = "LLAMA_SWAP_API_KEY";
 /// llama-swap replaces this wherever it stands, and has no escape for it.
 const MACRO: &str = "${";
 
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Config<'a> {
+    /// Those that it starts itself: none.
+    models: BTreeMap<String, Json>,
+    peers: BTreeMap<&'a str, Peer<'a>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    selectors: BTreeMap<&'a str, Json>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    api_keys: Vec<DoubleQuoted<String>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Peer<'a> {
+    proxy: String,
+    models: Vec<&'a str>,
+    timeouts: Json,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    api_key: Option<DoubleQuoted<String>>,
+}
+
 pub fn llama_swap(source: &Source) -> Export {
     let mut remarks = Remarks::default();
-    let (mut peers, mut has_keys) = (Map::new(), false);
+    let mut config = Config::default();
     let mut serving: BTreeMap<&str, Vec<&Server>> = BTreeMap::new();
     for server in endpoints::deployed(source, &mut remarks) {
         let url = endpoints::url(server, &mut remarks);
@@ -25,26 +49,19 @@ pub fn llama_swap(source: &Source) -> Export {
         let models = models(server, &mut remarks);
         models.iter().for_each(|model| serving.entry(model).or_default().push(server));
         // A reply that is not streamed sends no header until it is whole, and llama-swap would wait only a minute.
-        let mut peer = json!({"proxy": url, "models": models, "timeouts": {"responseHeader": 0}});
-        if endpoints::needs_key(server) {
-            peer["apiKey"] = key_of(server, &mut remarks);
-            has_keys = true;
-        }
-        peers.insert(server.name().into(), peer);
+        let timeouts = json!({"responseHeader": 0});
+        let api_key = endpoints::needs_key(server).then(|| key_of(server, &mut remarks));
+        config.peers.insert(server.name(), Peer { proxy: url, models, timeouts, api_key });
     }
-
-    let mut json = json!({"models": {}, "peers": peers});
-    let selectors = serving.iter().filter(|(_, replicas)| replicas.len() > 1);
-    let selectors = Map::from_iter(selectors.map(|(&alias, replicas)| (alias.into(), selector(alias, replicas))));
-    if !selectors.is_empty() {
-        json["selectors"] = selectors.into();
+    for (alias, replicas) in serving.iter().filter(|(_, replicas)| replicas.len() > 1) {
+        config.selectors.insert(alias, selector(alias, replicas));
     }
     // It adds each peer's key to whatever it is sent, so without one of its own it would open them all.
-    if has_keys {
-        json["apiKeys"] = json!([from_environment(FRONT_KEY)]);
+    if config.peers.values().any(|peer| peer.api_key.is_some()) {
+        config.api_keys.push(from_environment(FRONT_KEY));
         remarks.general_note(format!("set {FRONT_KEY} for llama-swap, to the key that its own clients will give"));
     }
-    Export { text: source.heading("llama-swap") + &yaml::write(&json), json, remarks }
+    Export { text: source.heading("llama-swap") + &yaml(&config), json: json!(config), remarks }
 }
 
 /// A server with one model answers to any name.
@@ -58,7 +75,7 @@ fn models<'a>(server: &'a Server, remarks: &mut Remarks) -> Vec<&'a str> {
     models
 }
 
-fn key_of(server: &Server, remarks: &mut Remarks) -> Json {
+fn key_of(server: &Server, remarks: &mut Remarks) -> DoubleQuoted<String> {
     let variable = format!("FLEET_{}_API_KEY", names::variable(server.name()));
     let key = endpoints::key_file(server)
         .map_or("its key".into(), |path| format!("a key from {path} on {}", server.profile.host.name));
@@ -66,8 +83,9 @@ fn key_of(server: &Server, remarks: &mut Remarks) -> Json {
     from_environment(&variable)
 }
 
-fn from_environment(variable: &str) -> Json {
-    json!(format!("{MACRO}env.{variable}}}"))
+/// llama-swap puts the value into the file's text before it parses it, escaped for double quotes.
+fn from_environment(variable: &str) -> DoubleQuoted<String> {
+    DoubleQuoted(format!("{MACRO}env.{variable}}}"))
 }
 
 /// llama-swap has no route for a name that several peers share, unless a selector takes it.

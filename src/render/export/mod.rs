@@ -8,8 +8,8 @@ mod names;
 mod preset;
 mod prometheus;
 mod remarks;
-mod yaml;
 
+use serde::Serialize;
 use serde_json::Value as Json;
 
 pub use self::endpoints::endpoints;
@@ -44,9 +44,17 @@ pub struct Export {
 }
 
 impl Export {
-    fn of_json(json: Json, remarks: Remarks) -> Export {
+    fn of_json(content: impl Serialize, remarks: Remarks) -> Export {
+        let json = serde_json::json!(content);
         Export { text: format!("{json:#}\n"), json, remarks }
     }
+}
+
+/// Kubernetes reads YAML 1.1, where a bare `on` is true, and the library quotes for that version too. Text is never
+/// folded, so that a search of the file finds it.
+fn yaml(document: &impl Serialize) -> String {
+    let options = serde_saphyr::ser_options! { compact_list_indent: false, prefer_block_scalars: false };
+    serde_saphyr::to_string_with_options(document, options).expect("JSON is a subset of YAML")
 }
 
 impl<'a> Source<'a> {
@@ -72,6 +80,26 @@ impl<'a> Source<'a> {
                 let message = format!("`{path}` starts at a home folder on {}, which is not known here", host.name);
                 Err(Gap::fault(place, message, "name that folder with `--home DIR`"))
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use serde_json::json;
+
+    use crate::config::{Source, yaml};
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+        #[test]
+        fn keys_and_items_read_back_as_the_same_text(text in r#"(?s)[-:#'"\\ \n\[{&*a0./\u{85}\u{2028}]{0,5}|.{0,6}|Null|1e3"#) {
+            let value = json!({"a": [text, [text], {"b": {}, "c": [1, true]}], "d": {&text: []}});
+            let written = super::yaml(&value);
+            let read = yaml::parse(&Source::new("f", &written)).map(|node| node.to_json()).ok();
+            prop_assert_eq!(read, Some(value), "{}", written);
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::llama::{Key, ReleaseTrait};
 pub fn prometheus(source: &Source) -> Export {
     let mut remarks = Remarks::default();
     let servers = endpoints::deployed(source, &mut remarks);
-    let groups = servers.into_iter().filter_map(|server| group(source, server, &mut remarks)).collect();
+    let groups: Vec<Json> = servers.into_iter().filter_map(|server| group(source, server, &mut remarks)).collect();
     Export::of_json(groups, remarks)
 }
 

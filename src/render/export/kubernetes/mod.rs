@@ -47,7 +47,7 @@ pub fn kubernetes(source: &Source, cluster: &Cluster) -> Result<Export, Gap> {
         objects.extend(workload.objects(&mut remarks)?);
     }
     remarks.general_note("a probe sees a dead server but not a stalled or wrong one, and a bad change is not undone");
-    let text = source.heading("kubernetes") + &Vec::from_iter(objects.iter().map(yaml::write)).join("---\n");
+    let text = source.heading("kubernetes") + &Vec::from_iter(objects.iter().map(yaml)).join("---\n");
     Ok(Export { text, json: json!({"apiVersion": "v1", "kind": "List", "items": objects}), remarks })
 }
 
