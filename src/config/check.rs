@@ -134,11 +134,8 @@ impl Checker {
     fn add(&mut self, map: &mut BTreeMap<String, Item>, name: &str, pair: &Pair, shape: &Shape) {
         if let Some(first) = map.get(name) {
             if !pair.is_merged {
-                self.problems.push(Problem::duplicate(
-                    &pair.key_span,
-                    &first.key_span,
-                    format!("`{name}` is set twice"),
-                ));
+                let message = format!("`{name}` is set twice");
+                self.problems.push(Problem::duplicate(&pair.key_span, &first.key_span, message));
             }
             return;
         }
@@ -171,12 +168,8 @@ impl Checker {
             _ if has_settings && near.is_none() => "a flag that has no key goes in `extra_args`".into(),
             _ => suggest(&key, names()),
         };
-        self.problems.push(Problem::new(
-            Fault::UnknownKey,
-            &pair.key_span,
-            format!("unknown key `{}`", pair.key),
-            help,
-        ));
+        let message = format!("unknown key `{}`", pair.key);
+        self.problems.push(Problem::new(Fault::UnknownKey, &pair.key_span, message, help));
         near.map_or(key, str::to_owned)
     }
 }

@@ -136,11 +136,8 @@ fn read_profile_files(files: &FleetFiles, problems: &mut Vec<Problem>) -> BTreeM
                 (format!("`{name}` cannot be a profile's name"), format!("rename the file: use {expected}"));
             problems.push(Problem::new(Fault::InvalidValue, &item.span, message, help));
         } else if let Some(first) = written.get(name) {
-            problems.push(Problem::duplicate(
-                &item.span,
-                &first.span,
-                format!("two files define the profile `{name}`"),
-            ));
+            let message = format!("two files define the profile `{name}`");
+            problems.push(Problem::duplicate(&item.span, &first.span, message));
         } else {
             written.insert(name.clone(), item);
         }

@@ -63,12 +63,8 @@ fn read_profile(path: &Path, unreadable: &mut Vec<Problem>) -> Result<Arc<Source
         Err(error) if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::FileTooLarge) => {
             let source = Source::new(shown(path), "");
             let help = "a profile is a small YAML file in UTF-8; move anything else out of `profiles/`";
-            unreadable.push(Problem::new(
-                Fault::Syntax,
-                &Span::start_of(&source),
-                format!("cannot read this file: {error}"),
-                help,
-            ));
+            let message = format!("cannot read this file: {error}");
+            unreadable.push(Problem::new(Fault::Syntax, &Span::start_of(&source), message, help));
             Ok(source)
         }
         Err(error) => Err(error).with_context(|| format!("cannot read {}", shown(path))),

@@ -84,12 +84,8 @@ impl LayerStack {
                 None => {
                     let keys = profile_shape().fields().iter().map(|field| field.name);
                     let help = suggest(written, keys.chain(crate::llama::Key::all().map(|key| key.name())));
-                    problems.push(Problem::new(
-                        Fault::UnknownKey,
-                        &item.span,
-                        format!("unknown key `{written}`"),
-                        help,
-                    ));
+                    let message = format!("unknown key `{written}`");
+                    problems.push(Problem::new(Fault::UnknownKey, &item.span, message, help));
                 }
             }
         }

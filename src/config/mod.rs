@@ -32,7 +32,7 @@ pub use host::{DeclaredGpu, Host, is_host_path};
 pub use inherit::LockedKey;
 pub use problem::{Fault, Problem, TODO};
 pub use profile::{Allowance, EnvValue, ExtraMemory, Profile};
-pub use profile_shape::profile_shape;
+pub use profile_shape::{group_and_name, profile_shape};
 pub use resolve::{Origin, Resolved};
 pub use runtime::Runtime;
 pub use service::{Directive, Service};

@@ -141,12 +141,8 @@ fn require_context(name: &str, tree: &Item, problems: &mut Vec<Problem>) {
     }
     if tree.get("ctx_size").or(tree.get("ctx_per_slot")).is_none() {
         let help = "add `ctx_size`, the total for all slots, or `ctx_per_slot`, such as `ctx_per_slot: 32k`";
-        problems.push(Problem::new(
-            Fault::MissingKey,
-            &tree.span,
-            format!("profile `{name}` has no context size"),
-            help,
-        ));
+        let message = format!("profile `{name}` has no context size");
+        problems.push(Problem::new(Fault::MissingKey, &tree.span, message, help));
     }
 }
 
@@ -167,12 +163,8 @@ fn read_gpus(items: &[Item], problems: &mut Vec<Problem>) -> Vec<usize> {
     for item in items {
         let Some(index) = item.as_count().map(|index| index as usize) else { continue };
         if indices.contains(&index) {
-            problems.push(Problem::new(
-                Fault::InvalidValue,
-                &item.span,
-                format!("card {index} is listed twice"),
-                "list it once",
-            ));
+            let message = format!("card {index} is listed twice");
+            problems.push(Problem::new(Fault::InvalidValue, &item.span, message, "list it once"));
         } else {
             indices.push(index);
         }

@@ -122,6 +122,11 @@ pub fn advice_for(name: &str) -> Option<String> {
     })
 }
 
+/// `sampling.top_k` as its two parts.
+pub fn group_and_name(dotted: &str) -> (Option<&str>, &str) {
+    dotted.split_once('.').map_or((None, dotted), |(group, name)| (Some(group), name))
+}
+
 /// The dotted key in its long form, if a profile can have it.
 pub fn canonical_key(dotted: &str) -> Option<String> {
     let mut shape = profile_shape();

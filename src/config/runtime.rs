@@ -56,12 +56,8 @@ fn cache_type(name: &str, item: &Item, problems: &mut Vec<Problem>) -> Option<Ca
         && CacheType::find(fallback, &[]).is_none()
     {
         let message = format!("`{fallback}` is not one of llama.cpp's own cache types");
-        problems.push(Problem::new(
-            Fault::UnknownName,
-            &place.span,
-            message,
-            suggest(fallback, CacheType::stock_names()),
-        ));
+        let help = suggest(fallback, CacheType::stock_names());
+        problems.push(Problem::new(Fault::UnknownName, &place.span, message, help));
         return None;
     }
     Some(CacheType {

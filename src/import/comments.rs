@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::secrets::{Secrets, starred};
+use super::secrets::{KnownSecrets, starred};
 use super::split::comment_start;
-use super::word::Place;
-use super::{Input, formats};
+use super::word::InputPlace;
+use super::{InputFile, formats};
 
 /// They speak to a program.
 const PRAGMAS: [&str; 7] =
@@ -16,7 +16,7 @@ const PRAGMAS: [&str; 7] =
 #[derive(Clone, Debug)]
 pub struct Comment {
     /// Where it is itself.
-    pub place: Place,
+    pub place: InputPlace,
     pub text: String,
     pub is_beside: bool,
 }
@@ -24,21 +24,21 @@ pub struct Comment {
 #[derive(Debug, Default)]
 pub struct Comments {
     /// A file's first comments are under its line 0, and its last under the line after its end.
-    by_subject: BTreeMap<Place, Vec<Comment>>,
+    by_subject: BTreeMap<InputPlace, Vec<Comment>>,
     /// The indentation of each line of each file, unless the line is blank or a comment.
     margins: BTreeMap<Rc<str>, Vec<Option<usize>>>,
 }
 
 impl Comments {
-    pub fn of<'a>(inputs: impl Iterator<Item = &'a Input>, secrets: &Secrets) -> Comments {
+    pub fn of<'a>(inputs: impl Iterator<Item = &'a InputFile>, secrets: &KnownSecrets) -> Comments {
         let mut comments = Comments::default();
         inputs.for_each(|input| comments.add(input, secrets));
         comments
     }
 
-    fn add(&mut self, input: &Input, secrets: &Secrets) {
-        let is_ini = [formats::Format::Preset, formats::Format::Unit].contains(&formats::detect(input));
-        let (file, mut waiting, mut margins) = (Place::whole(&input.name), Vec::new(), Vec::new());
+    fn add(&mut self, input: &InputFile, secrets: &KnownSecrets) {
+        let is_ini = [formats::InputFormat::Preset, formats::InputFormat::Unit].contains(&formats::detect(input));
+        let (file, mut waiting, mut margins) = (InputPlace::whole(&input.name), Vec::new(), Vec::new());
         let mut is_top = true;
         for (line, number) in input.text.lines().zip(1..) {
             let marks = if is_ini && (line.starts_with(';') || !line.starts_with("Exec")) { "#;" } else { "#" };
@@ -74,19 +74,23 @@ impl Comments {
     }
 
     /// The comments on some lines, but none that is already in `taken`.
-    pub fn take<'a>(&self, subjects: impl IntoIterator<Item = &'a Place>, taken: &mut BTreeSet<Place>) -> Vec<Comment> {
-        let subjects: BTreeSet<&Place> = subjects.into_iter().collect();
+    pub fn take<'a>(
+        &self,
+        subjects: impl IntoIterator<Item = &'a InputPlace>,
+        taken: &mut BTreeSet<InputPlace>,
+    ) -> Vec<Comment> {
+        let subjects: BTreeSet<&InputPlace> = subjects.into_iter().collect();
         let comments = subjects.into_iter().filter_map(|subject| self.by_subject.get(subject)).flatten();
         comments.filter(|comment| taken.insert(comment.place.clone())).cloned().collect()
     }
 
     /// Every line that has comments.
-    pub fn subjects(&self) -> impl Iterator<Item = &Place> {
+    pub fn subjects(&self) -> impl Iterator<Item = &InputPlace> {
         self.by_subject.keys()
     }
 
     /// The lines that belong to a YAML key or an INI section.
-    pub fn block(&self, title: &Place) -> Range<Place> {
+    pub fn block(&self, title: &InputPlace) -> Range<InputPlace> {
         let margins = self.margins.get(&title.file).and_then(|margins| margins.get(title.line.checked_sub(1)?..));
         let length = margins.and_then(|margins| {
             let (own, below) = margins.split_first()?;

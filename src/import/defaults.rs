@@ -1,23 +1,23 @@
 //! What the original left to llama-server, wherever a profile's silence would mean something else.
 
-use super::note::Kind;
-use super::server::{Server, Stated};
+use super::note::Assumed;
+use super::server::{ImportedServer, Stated};
 use crate::llama::{Backend, Build, Key, Release, ReleaseTrait, Value};
 
 /// What a server with no `--parallel` opens, on one pool of context (`tools/server/server.cpp`).
 const AUTOMATIC_SLOTS: i64 = 4;
-const USUAL_PORT: i64 = 8080;
+pub const USUAL_PORT: i64 = 8080;
 
-impl Server {
+impl ImportedServer {
     /// Returns the keys that it set, each with the reason. With no build, a recent one is assumed.
     pub fn add_hidden_defaults(&mut self, build: Option<&Build>, backend: Backend) -> Vec<(Key, &'static str)> {
         let (place, mut reasons) = (self.origin.place.clone(), Vec::new());
         let default = |key| build.and_then(|build| build.default_of(key));
-        let mut add = |server: &mut Server, key, value, reason| {
+        let mut add = |server: &mut ImportedServer, key, value, reason| {
             server.settings.insert(key, Stated { value, places: vec![place.clone()] });
             reasons.push((key, reason));
         };
-        let lacks = |server: &Server, key| !server.settings.contains_key(&key);
+        let lacks = |server: &ImportedServer, key| !server.settings.contains_key(&key);
 
         if lacks(self, Key::Model) {
             add(self, Key::Model, Err("the original names no model".into()), "");
@@ -35,12 +35,8 @@ impl Server {
             }
         }
         if lacks(self, Key::Parallel) && Release::of(build).has(ReleaseTrait::PicksSlots) {
-            add(
-                self,
-                Key::Parallel,
-                Ok(Value::Int(AUTOMATIC_SLOTS)),
-                "with no `-np`, 4 slots shared one pool of context",
-            );
+            let reason = "with no `-np`, 4 slots shared one pool of context";
+            add(self, Key::Parallel, Ok(Value::Int(AUTOMATIC_SLOTS)), reason);
             add(self, Key::KvUnified, Ok(Value::Bool(true)), "");
         }
         if lacks(self, Key::FlashAttn) {
@@ -64,7 +60,7 @@ impl Server {
             add(self, Key::NGpuLayers, Ok(Value::text("all")), "llama-server took as many as would fit");
         }
         if lacks(self, Key::Alias) && !self.origin.is_loose {
-            self.note(Kind::Assumed, &place, "no `alias`: the model is listed by the profile's name, not the file's");
+            self.note(Assumed, &place, "no `alias`: the model is listed by the profile's name, not the file's");
         }
         reasons.retain(|(_, reason)| !reason.is_empty());
         reasons

@@ -1,10 +1,11 @@
 //! What people call a setting in an env file.
 
 use super::unknown::is_known;
+use super::word::is_among;
 use crate::llama::{Key, Kind, argv, parse_bool};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Meaning {
+pub enum NameMeaning {
     /// With whether it is the positive form.
     Setting(Key, bool),
     Program,
@@ -68,31 +69,30 @@ const SYNONYMS: &[(Key, &str)] = &[
     (Key::HfToken, "hugging-face-hub-token huggingface-token"),
 ];
 
-const OTHERS: [(Meaning, &str); 4] = [
-    (Meaning::Program, "bin binary bin-path exe exec executable server llama-server"),
-    (Meaning::ModelFolder, "model-dir models-dir models models-path model-root model-folder gguf-dir"),
+const OTHERS: [(NameMeaning, &str); 4] = [
+    (NameMeaning::Program, "bin binary bin-path exe exec executable server llama-server"),
+    (NameMeaning::ModelFolder, "model-dir models-dir models models-path model-root model-folder gguf-dir"),
     (
-        Meaning::Arguments,
+        NameMeaning::Arguments,
         "args extra-args additional-args opts extra-opts options extra-options flags extra-flags params extra-params extra",
     ),
-    (Meaning::Cards, "gpu gpus gpu-id gpu-ids gpu-index gpu-device gpu-devices cuda-device cuda-devices"),
+    (NameMeaning::Cards, "gpu gpus gpu-id gpu-ids gpu-index gpu-device gpu-devices cuda-device cuda-devices"),
 ];
 
 /// One name for the types of both caches.
 const BOTH_CACHES: &str = "cache-type kv-type kv-cache-type kv-cache kv-quant cache-type-kv";
 
-fn is_among(name: &str, names: &str) -> bool {
-    names.split(' ').any(|known| known == name)
-}
-
 /// Everything that a variable sets. Its value settles a name that has two uses.
-pub fn meanings(name: &str, value: &str) -> Vec<Meaning> {
+pub fn meanings(name: &str, value: &str) -> Vec<NameMeaning> {
     let name = name.to_ascii_lowercase().replace(['_', '.'], "-");
     let shorter = |name: &&str| PREFIXES.split(' ').find_map(|prefix| name.strip_prefix(prefix)).map(str::len);
     let forms = std::iter::successors(Some(name.as_str()), |form| Some(&name[name.len() - shorter(form)?..]));
     let read = |form: &str| {
         if is_among(form, BOTH_CACHES) {
-            return Some(vec![Meaning::Setting(Key::CacheTypeK, true), Meaning::Setting(Key::CacheTypeV, true)]);
+            return Some(vec![
+                NameMeaning::Setting(Key::CacheTypeK, true),
+                NameMeaning::Setting(Key::CacheTypeV, true),
+            ]);
         }
         let other = OTHERS.iter().find(|(_, names)| is_among(form, names)).map(|(meaning, _)| *meaning);
         other
@@ -133,13 +133,13 @@ pub fn is_gguf(value: &str) -> bool {
     value.to_ascii_lowercase().ends_with(".gguf")
 }
 
-fn settle(name: &str, key: Key, is_positive: bool, value: &str) -> Option<Meaning> {
+fn settle(name: &str, key: Key, is_positive: bool, value: &str) -> Option<NameMeaning> {
     let is_repository = value.matches('/').count() == 1 && value.starts_with(char::is_alphanumeric);
     let key = match key {
         Key::Alias if is_gguf(value) && !name.contains("alias") => Key::Model,
         Key::Model if !is_gguf(value) && is_repository && !value.starts_with("hf:") => Key::HfRepo,
         Key::Model if !is_gguf(value) && is_known(value) && name.ends_with("path") => {
-            return Some(Meaning::ModelFolder);
+            return Some(NameMeaning::ModelFolder);
         }
         Key::DraftNMax if is_gguf(value) => Key::DraftModel,
         Key::Slots if value.parse().is_ok_and(|count: u32| count > 1) => Key::Parallel,
@@ -152,7 +152,7 @@ fn settle(name: &str, key: Key, is_positive: bool, value: &str) -> Option<Meanin
         }
         key => key,
     };
-    Some(Meaning::Setting(key, is_positive))
+    Some(NameMeaning::Setting(key, is_positive))
 }
 
 #[cfg(test)]
@@ -173,9 +173,9 @@ mod tests {
             ("SLOTS", "4", Key::Parallel),
             ("ENABLE_METRICS", "1", Key::Metrics),
         ] {
-            assert_eq!(meanings(name, value), [Meaning::Setting(key, true)], "{name}");
+            assert_eq!(meanings(name, value), [NameMeaning::Setting(key, true)], "{name}");
         }
-        assert_eq!(meanings("DISABLE_MMAP", "1"), [Meaning::Setting(Key::Mmap, false)]);
+        assert_eq!(meanings("DISABLE_MMAP", "1"), [NameMeaning::Setting(Key::Mmap, false)]);
         assert_eq!(meanings("TEMP", "/tmp"), []);
     }
 }

@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
-use super::word::Place;
+pub use self::NoteKind::{Assumed, Dropped, Review, Todo};
+use super::word::InputPlace;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum NoteKind {
     /// A value that the profile has as `TODO`.
     #[serde(rename = "gap")]
     Todo,
@@ -19,31 +20,31 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Note {
-    pub place: Place,
-    pub kind: Kind,
+pub struct ImportNote {
+    pub place: InputPlace,
+    pub kind: NoteKind,
     pub message: String,
 }
 
-impl Note {
-    pub fn new(kind: Kind, place: &Place, message: impl AsRef<str>) -> Note {
+impl ImportNote {
+    pub fn new(kind: NoteKind, place: &InputPlace, message: impl AsRef<str>) -> ImportNote {
         let message = super::secrets::starred(&super::unknown::shown(message.as_ref()));
-        Note { place: place.clone(), kind, message: message.split_whitespace().collect::<Vec<_>>().join(" ") }
+        ImportNote { place: place.clone(), kind, message: message.split_whitespace().collect::<Vec<_>>().join(" ") }
     }
 }
 
 /// Why a file cannot be read at all.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{place}: {message}")]
-pub struct Error {
+pub struct InputError {
     pub place: String,
     pub message: String,
 }
 
-impl Error {
-    pub fn new(place: &Place, message: impl Into<String>) -> Error {
-        Error { place: place.to_string(), message: message.into() }
+impl InputError {
+    pub fn new(place: &InputPlace, message: impl Into<String>) -> InputError {
+        InputError { place: place.to_string(), message: message.into() }
     }
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, InputError>;

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::formats::{self, Format, env};
-use super::note::{Kind, Result};
-use super::reader::Reader;
-use super::reading::Reading;
-use super::word::{Place, Word};
-use super::{Files, Input, path};
+use super::formats::{self, InputFormat, env};
+use super::note::{Result, Review};
+use super::reader::InputReader;
+use super::reading::ImportedInput;
+use super::word::{InputPlace, Word};
+use super::{InputFile, InputFiles, path};
 
-pub fn read_files(files: &dyn Files, inputs: &[Input]) -> Result<Vec<Reading>> {
-    let read = |input| Attempt::new(Reader::new(files, inputs), input, None);
+pub fn read_files(files: &dyn InputFiles, inputs: &[InputFile]) -> Result<Vec<ImportedInput>> {
+    let read = |input| Attempt::new(InputReader::new(files, inputs), input, None);
     let mut attempts: Vec<Attempt> = inputs.iter().map(read).collect();
     let mut index = 0;
     while let Some(attempt) = attempts.get(index) {
@@ -19,18 +19,18 @@ pub fn read_files(files: &dyn Files, inputs: &[Input]) -> Result<Vec<Reading>> {
     }
 
     // One launch script often serves for many env files, which it is given or finds by itself.
-    let spare: Vec<&Input> =
-        attempts.iter().filter(|attempt| attempt.format == Format::Env).map(|attempt| attempt.input).collect();
+    let spare: Vec<&InputFile> =
+        attempts.iter().filter(|attempt| attempt.format == InputFormat::Env).map(|attempt| attempt.input).collect();
     let (mut results, mut paired) = (Vec::new(), BTreeSet::new());
     for attempt in attempts {
-        let is_launcher = [Format::Script, Format::Unit].contains(&attempt.format) && attempt.outcome.is_ok();
+        let is_launcher = [InputFormat::Script, InputFormat::Unit].contains(&attempt.format) && attempt.outcome.is_ok();
         let pairs: Vec<Attempt> = spare
             .iter()
             .filter(|_| is_launcher)
             .filter_map(|settings| pair(files, inputs, &attempt, settings))
             .collect();
         paired.extend(pairs.iter().filter_map(|pair| pair.reader.companion).map(|settings| &settings.path));
-        let has_own_settings = attempt.reader.opened.values().any(|file| formats::detect(file) == Format::Env);
+        let has_own_settings = attempt.reader.opened.values().any(|file| formats::detect(file) == InputFormat::Env);
         if pairs.is_empty() && is_launcher && attempt.reader.starts == 0 {
             results.push(past_exits(files, inputs, attempt.input).unwrap_or(attempt));
         } else if pairs.is_empty() || (has_own_settings && attempt.reader.starts > 0) {
@@ -42,33 +42,30 @@ pub fn read_files(files: &dyn Files, inputs: &[Input]) -> Result<Vec<Reading>> {
 }
 
 /// A launcher that stops unless it is given something still has most of a profile. What it lacks becomes `TODO`.
-fn past_exits<'f>(files: &'f dyn Files, inputs: &'f [Input], launcher: &'f Input) -> Option<Attempt<'f>> {
-    let mut reader = Reader::new(files, inputs);
+fn past_exits<'f>(files: &'f dyn InputFiles, inputs: &'f [InputFile], launcher: &'f InputFile) -> Option<Attempt<'f>> {
+    let mut reader = InputReader::new(files, inputs);
     reader.reads_past_exits = true;
     let mut attempt = Attempt::new(reader, launcher, None);
     let exit = attempt.reader.first_exit.clone().filter(|_| attempt.reader.starts > 0)?;
-    attempt.reader.note(
-        Kind::Review,
-        &exit,
-        "with no arguments or variables the script ends here, and was read on past it",
-    );
+    let message = "with no arguments or variables the script ends here, and was read on past it";
+    attempt.reader.note(Review, &exit, message);
     Some(attempt)
 }
 
 /// The launcher as it runs with this env file, if it takes most of its variables.
 fn pair<'f>(
-    files: &'f dyn Files,
-    inputs: &'f [Input],
+    files: &'f dyn InputFiles,
+    inputs: &'f [InputFile],
     launcher: &Attempt<'f>,
-    settings: &'f Input,
+    settings: &'f InputFile,
 ) -> Option<Attempt<'f>> {
     let arguments = [settings.path.as_str(), path::stem(&settings.path), ""];
     let attempt = |argument| {
-        let mut reader = Reader::new(files, inputs);
+        let mut reader = InputReader::new(files, inputs);
         reader.companion = Some(settings);
         Attempt::new(reader, launcher.input, Some(argument))
     };
-    arguments.into_iter().skip(if launcher.format == Format::Unit { 2 } else { 0 }).map(attempt).find(|attempt| {
+    arguments.into_iter().skip(if launcher.format == InputFormat::Unit { 2 } else { 0 }).map(attempt).find(|attempt| {
         let usage = &attempt.reader.usage;
         let own: Vec<&String> =
             usage.defined.iter().filter(|(_, place)| *place.file == settings.name).map(|(name, _)| name).collect();
@@ -80,24 +77,24 @@ fn pair<'f>(
 }
 
 struct Attempt<'f> {
-    input: &'f Input,
-    format: Format,
-    reader: Reader<'f>,
+    input: &'f InputFile,
+    format: InputFormat,
+    reader: InputReader<'f>,
     outcome: Result<()>,
 }
 
 impl<'f> Attempt<'f> {
     /// With an empty argument, the reader's companion is in the environment instead, as if it had been sourced.
-    fn new(mut reader: Reader<'f>, input: &'f Input, argument: Option<&str>) -> Attempt<'f> {
+    fn new(mut reader: InputReader<'f>, input: &'f InputFile, argument: Option<&str>) -> Attempt<'f> {
         let format = formats::detect(input);
         let outcome = reader.take(input).and_then(|text| {
             let mut caller = formats::caller(input, &text);
             match (argument, reader.companion) {
-                (Some(""), Some(settings)) if format == Format::Script => {
+                (Some(""), Some(settings)) if format == InputFormat::Script => {
                     let text = reader.take(settings)?;
                     caller.env = env::variables(&mut reader, &text, &caller);
                 }
-                (Some(argument), _) if format == Format::Script => {
+                (Some(argument), _) if format == InputFormat::Script => {
                     caller.words.push(Word::new(argument, &caller.place))
                 }
                 _ => {}
@@ -107,15 +104,15 @@ impl<'f> Attempt<'f> {
         Attempt { input, format, reader, outcome }
     }
 
-    fn uses(&self, input: &Input) -> bool {
+    fn uses(&self, input: &InputFile) -> bool {
         self.reader.opened.values().any(|opened| opened.path == input.path)
     }
 
-    fn finish(self) -> Result<Reading> {
-        let file = Place::whole(&self.input.name);
+    fn finish(self) -> Result<ImportedInput> {
+        let file = InputPlace::whole(&self.input.name);
         self.reader.check_limits(&file)?;
         self.outcome?;
         let named_after = self.reader.companion.unwrap_or(self.input);
-        Reading::finish(self.reader, &file, Some(path::file_name(&named_after.path)))
+        ImportedInput::finish(self.reader, &file, Some(path::file_name(&named_after.path)))
     }
 }

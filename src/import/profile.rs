@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::Found;
+use super::FoundServer;
 use super::comments::{Comment, Comments};
-use super::note::{Kind, Note};
-use super::server::{Server, Stated};
-use super::word::Place;
+use super::note::{Assumed, Dropped, ImportNote, Review, Todo};
+use super::server::{ImportedServer, Stated};
+use super::word::InputPlace;
 use crate::config::write::{Entry, Yaml, YamlFile};
-use crate::config::{EnvValue, Manager, Profile};
+use crate::config::{EnvValue, Manager, Profile, group_and_name};
 use crate::llama::{Backend, Build, Key, Role, Value};
 
 /// What a profile has around it.
@@ -24,12 +24,12 @@ pub struct Surroundings<'a> {
 
 pub struct Written {
     pub document: YamlFile,
-    pub notes: Vec<Note>,
+    pub notes: Vec<ImportNote>,
     /// The keys that are `TODO`.
     pub todos: Vec<String>,
 }
 
-pub fn write(found: &Found, around: Surroundings) -> Written {
+pub fn write(found: &FoundServer, around: Surroundings) -> Written {
     let mut server = found.server.clone();
     let reasons = server.add_hidden_defaults(around.build, around.backend);
     let mut writer = Writer {
@@ -41,12 +41,12 @@ pub fn write(found: &Found, around: Surroundings) -> Written {
     };
     let heading = writer.heading(found);
     for (key, stated) in &server.settings {
-        let (group, name) = key.name().split_once('.').map_or((None, key.name()), |(group, name)| (Some(group), name));
+        let (group, name) = group_and_name(key.name());
         let mut entry = writer.entry(key.name(), name, stated, |value| Yaml::from(value));
         if let Some(((_, reason), value)) =
             reasons.iter().find(|(assumed, _)| assumed == key).zip(stated.value.as_ref().ok())
         {
-            writer.notes.push(Note::new(Kind::Assumed, &stated.place(), format!("`{name}: {value}`: {reason}")));
+            writer.notes.push(ImportNote::new(Assumed, &stated.place(), format!("`{name}: {value}`: {reason}")));
             entry = entry.remark(*reason);
         }
         entry.under(group.as_slice()).merge_into(&mut writer.entries);
@@ -57,7 +57,7 @@ pub fn write(found: &Found, around: Surroundings) -> Written {
     }
     if around.backend == Backend::Cpu && server.asks_for_cards() {
         let message = "the original asked for cards, but its runtime has `backend: cpu`; correct that in fleet.yaml, and import it again";
-        writer.notes.push(Note::new(Kind::Review, &server.origin.place, message));
+        writer.notes.push(ImportNote::new(Review, &server.origin.place, message));
     }
     writer.variables(&server, around.inherited);
     writer.extra_args(&server);
@@ -65,32 +65,31 @@ pub fn write(found: &Found, around: Surroundings) -> Written {
     around.inherited.into_iter().for_each(|inherited| writer.undo_defaults(&server, inherited));
 
     let Writer { entries, notes, todos, mut taken, .. } = writer;
+    let reviews = notes.iter().filter(|note| note.kind == Review);
+    let mut ending = section("To review:", reviews.map(|note| (&note.place, &note.message)));
     let others = found.comments.take(&found.other_comments, &mut taken);
-    let reviews = notes
-        .iter()
-        .filter(|note| note.kind == Kind::Review)
-        .map(|note| format!("{}: {}", note.place.short(), note.message));
-    let others = others.iter().map(|comment| format!("{}: {}", comment.place.short(), comment.text));
-    let sections = [("To review:", reviews.collect::<Vec<_>>()), ("Other comments of the original:", others.collect())];
-    let section = |(title, lines): (&str, Vec<String>)| {
-        std::iter::once(title.to_owned()).chain(lines.into_iter().map(|line| format!("  {line}")))
-    };
-    let ending = sections.into_iter().filter(|(_, lines)| !lines.is_empty()).flat_map(section).collect();
+    ending.extend(section("Other comments of the original:", others.iter().map(|other| (&other.place, &other.text))));
     Written { document: YamlFile { heading, entries, ending }, notes, todos }
+}
+
+/// Comments for the end of the file: a title and its lines, or nothing if there are none.
+fn section<'a>(title: &str, lines: impl Iterator<Item = (&'a InputPlace, &'a String)>) -> Vec<String> {
+    let lines = Vec::from_iter(lines.map(|(place, text)| format!("  {}: {text}", place.short())));
+    if lines.is_empty() { lines } else { [vec![title.into()], lines].concat() }
 }
 
 struct Writer<'a> {
     comments: &'a Comments,
-    taken: BTreeSet<Place>,
+    taken: BTreeSet<InputPlace>,
     entries: Vec<Entry>,
-    notes: Vec<Note>,
+    notes: Vec<ImportNote>,
     todos: Vec<String>,
 }
 
 impl Writer<'_> {
-    fn heading(&mut self, found: &Found) -> Vec<String> {
+    fn heading(&mut self, found: &FoundServer) -> Vec<String> {
         let server = &found.server;
-        let files: BTreeSet<Place> = server.places().into_iter().map(|place| place.at(0)).collect();
+        let files: BTreeSet<InputPlace> = server.places().into_iter().map(|place| place.at(0)).collect();
         let comments = self.comments.take(files.iter().chain(server.own_places()), &mut self.taken);
         let said = server.origin.about.iter().cloned().chain(comments.into_iter().map(|comment| comment.text));
         std::iter::once(format!("Imported from {}.", found.source)).chain(said).collect()
@@ -106,35 +105,34 @@ impl Writer<'_> {
     }
 
     /// Returns the cause as it may be shown.
-    fn todo(&mut self, path: &str, place: &Place, cause: &str) -> String {
-        let Note { message, place, kind } = Note::new(Kind::Todo, place, cause);
-        self.notes.push(Note { message: format!("`{path}`: {message}"), place, kind });
+    fn todo(&mut self, path: &str, place: &InputPlace, cause: &str) -> String {
+        let ImportNote { message, place, kind } = ImportNote::new(Todo, place, cause);
+        self.notes.push(ImportNote { message: format!("`{path}`: {message}"), place, kind });
         self.todos.push(path.into());
         message
     }
 
-    fn commented(&mut self, mut entry: Entry, places: &[Place]) -> Entry {
+    fn commented(&mut self, mut entry: Entry, places: &[InputPlace]) -> Entry {
         for Comment { text, is_beside, .. } in self.comments.take(places, &mut self.taken) {
             if is_beside && entry.remark.is_none() { entry.remark = Some(text) } else { entry.comments.push(text) }
         }
         entry
     }
 
-    fn variables(&mut self, server: &Server, inherited: Option<&Profile>) {
+    fn variables(&mut self, server: &ImportedServer, inherited: Option<&Profile>) {
         for (name, stated) in &server.env {
             let is_inherited = match inherited.and_then(|profile| profile.env.get(name)) {
                 Some(EnvValue::Text(text)) => stated.value == Ok(Yaml::text(text)),
                 _ => false,
             };
             if !is_inherited {
-                self.entry(&format!("env.{name}"), name, stated, Yaml::clone)
-                    .under(&["env"])
-                    .merge_into(&mut self.entries);
+                let entry = self.entry(&format!("env.{name}"), name, stated, Yaml::clone);
+                entry.under(&["env"]).merge_into(&mut self.entries);
             }
         }
     }
 
-    fn extra_args(&mut self, server: &Server) {
+    fn extra_args(&mut self, server: &ImportedServer) {
         let (mut words, mut causes) = (Vec::new(), Vec::new());
         for stated in &server.extra_args {
             match &stated.value {
@@ -147,54 +145,46 @@ impl Writer<'_> {
         }
         if !words.is_empty() {
             let remark = (!causes.is_empty()).then(|| causes.join("; "));
-            let places: Vec<Place> = server.extra_args.iter().flat_map(|stated| stated.places.clone()).collect();
+            let places: Vec<InputPlace> = server.extra_args.iter().flat_map(|stated| stated.places.clone()).collect();
             let entry = self.commented(Entry { remark, ..Entry::new("extra_args", Yaml::List(words)) }, &places);
             self.entries.push(entry);
         }
     }
 
-    fn unit(&mut self, server: &Server, systemd: Manager) {
-        let mode = if systemd == Manager::None {
-            "none"
-        } else if systemd == Manager::User {
-            "user"
-        } else {
-            "system"
-        };
+    fn unit(&mut self, server: &ImportedServer, systemd: Manager) {
+        let mode = systemd.name();
         if let Some(unit) = &server.origin.unit {
             if systemd != Manager::None {
-                self.entries.push(
-                    Entry::new("replaces", Yaml::text(&unit.name)).remark("the first apply stops and disables it"),
-                );
+                let replaces = Entry::new("replaces", Yaml::text(&unit.name));
+                self.entries.push(replaces.remark("the first apply stops and disables it"));
             }
             if systemd == Manager::None || unit.manager.is_some_and(|manager| manager != systemd) {
                 let message = format!(
                     "a host with `systemd: {mode}` cannot replace {}; change that key, or stop the unit yourself",
                     unit.name
                 );
-                self.notes.push(Note::new(Kind::Review, &server.origin.place, message));
+                self.notes.push(ImportNote::new(Review, &server.origin.place, message));
             }
         }
         for key in &server.origin.keys {
             let is_user = key.entry.key == "user";
             if (is_user && systemd != Manager::System) || (key.path.len() > 1 && systemd == Manager::None) {
                 let message = format!("`{}`: a host with `systemd: {mode}` has no use for it", key.entry.key);
-                self.notes.push(Note::new(Kind::Dropped, &key.place, message));
+                self.notes.push(ImportNote::new(Dropped, &key.place, message));
             } else {
-                self.commented(key.entry.clone(), std::slice::from_ref(&key.place))
-                    .under(key.path)
-                    .merge_into(&mut self.entries);
+                let entry = self.commented(key.entry.clone(), std::slice::from_ref(&key.place));
+                entry.under(key.path).merge_into(&mut self.entries);
             }
         }
         let was_root = server.origin.unit.is_some() && !server.origin.keys.iter().any(|key| key.entry.key == "user");
         if was_root && systemd == Manager::System {
             let message = "an account of its own, where the unit had root's; `service.user` names another";
-            self.notes.push(Note::new(Kind::Assumed, &server.origin.place, message));
+            self.notes.push(ImportNote::new(Assumed, &server.origin.place, message));
         }
     }
 
     /// The fleet's `defaults` would otherwise change what the original meant.
-    fn undo_defaults(&mut self, server: &Server, inherited: &Profile) {
+    fn undo_defaults(&mut self, server: &ImportedServer, inherited: &Profile) {
         let is_changed = |key: Key, value: &Value| match key.setting().role {
             Role::Pinned(usual) => value.to_string() != usual,
             _ => true,
@@ -207,10 +197,10 @@ impl Writer<'_> {
         keys.extend((inherited.gpus.is_some() && server.gpus.is_none() && server.asks_for_cards()).then_some("gpus"));
         keys.extend((!inherited.extra_args.is_empty() && server.extra_args.is_empty()).then_some("extra_args"));
         for key in keys {
-            let (group, name) = key.split_once('.').map_or((None, key), |(group, name)| (Some(group), name));
+            let (group, name) = group_and_name(key);
             let reason = "the fleet has a default, which the original did not";
             Entry::new(name, Yaml::bare("null")).remark(reason).under(group.as_slice()).merge_into(&mut self.entries);
-            self.notes.push(Note::new(Kind::Assumed, &server.origin.place, format!("`{key}: null`: {reason}")));
+            self.notes.push(ImportNote::new(Assumed, &server.origin.place, format!("`{key}: null`: {reason}")));
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::invocation::{Invocation, MAX_VARIABLES};
-use super::note::{Error, Kind, Note, Result};
+use super::command::{MAX_VARIABLES, StartCommand};
+use super::note::{Assumed, ImportNote, InputError, NoteKind, Result, Review};
+use super::path;
 use super::unknown::is_known;
-use super::word::{Place, Word};
-use super::{Files, Input, path};
+use super::word::{InputPlace, Word};
 use crate::base::secret::is_secret_name;
 
 /// Bytes that may be copied. Real scripts take less than a hundredth of it.
@@ -15,23 +15,41 @@ const BUDGET: usize = 64 << 20;
 const MAX_DEPTH: usize = 100;
 const MAX_SERVERS: usize = 256;
 
-pub struct Reader<'f> {
-    files: &'f dyn Files,
+/// The files of this machine, for those that an input names.
+pub trait InputFiles {
+    fn is_file(&self, path: &str) -> bool;
+    /// The error is the cause.
+    fn read(&self, path: &str) -> std::result::Result<InputFile, String>;
+    /// The paths of a folder's files, in order.
+    fn list(&self, folder: &str) -> Vec<String>;
+}
+
+#[derive(Clone, Debug)]
+pub struct InputFile {
+    /// Absolute.
+    pub path: String,
+    /// As the user would type it.
+    pub name: String,
+    pub text: String,
+}
+
+pub struct InputReader<'f> {
+    files: &'f dyn InputFiles,
     /// Every file that the user named.
-    given: &'f [Input],
+    given: &'f [InputFile],
     /// Stands for any settings file that cannot be found.
-    pub companion: Option<&'f Input>,
+    pub companion: Option<&'f InputFile>,
     /// For a script that gives up early, for want of an argument or a variable.
     pub reads_past_exits: bool,
     /// The first `exit` that was read past.
-    pub first_exit: Option<Place>,
-    pub found: Vec<Invocation>,
+    pub first_exit: Option<InputPlace>,
+    pub found: Vec<StartCommand>,
     /// Counts every start of a server, even of one that was already found.
     pub starts: usize,
-    pub notes: Vec<Note>,
+    pub notes: Vec<ImportNote>,
     pub usage: Usage,
     /// The files that were read, by the name that places give them.
-    pub opened: BTreeMap<Rc<str>, Input>,
+    pub opened: BTreeMap<Rc<str>, InputFile>,
     /// The scripts that are being followed.
     pub scripts: Vec<String>,
     /// What a script wrote with a here-document, by its path.
@@ -44,7 +62,7 @@ pub struct Reader<'f> {
 /// The variables that were set, and those that anything read.
 #[derive(Debug, Default)]
 pub struct Usage {
-    pub defined: BTreeMap<String, Place>,
+    pub defined: BTreeMap<String, InputPlace>,
     pub read: BTreeSet<String>,
     /// Those that went into a profile as they are.
     pub kept: BTreeSet<String>,
@@ -53,7 +71,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn define(&mut self, name: &str, place: &Place) {
+    pub fn define(&mut self, name: &str, place: &InputPlace) {
         self.defined.insert(name.into(), place.clone());
     }
 
@@ -68,16 +86,16 @@ impl Usage {
         }
     }
 
-    pub fn unused(&self) -> impl Iterator<Item = (&String, &Place)> {
+    pub fn unused(&self) -> impl Iterator<Item = (&String, &InputPlace)> {
         self.defined
             .iter()
             .filter(|(name, _)| !self.read.contains(*name) && !self.kept.contains(*name) && *name != "IFS")
     }
 }
 
-impl<'f> Reader<'f> {
-    pub fn new(files: &'f dyn Files, given: &'f [Input]) -> Reader<'f> {
-        Reader {
+impl<'f> InputReader<'f> {
+    pub fn new(files: &'f dyn InputFiles, given: &'f [InputFile]) -> InputReader<'f> {
+        InputReader {
             files,
             given,
             companion: None,
@@ -120,24 +138,24 @@ impl<'f> Reader<'f> {
         self.exceeded.is_none()
     }
 
-    pub fn check_limits(&self, file: &Place) -> Result<()> {
+    pub fn check_limits(&self, file: &InputPlace) -> Result<()> {
         let cure = "start its server, and run `fleet import --running`";
-        self.exceeded.as_ref().map_or(Ok(()), |cause| Err(Error::new(file, format!("{cause}; {cure}"))))
+        self.exceeded.as_ref().map_or(Ok(()), |cause| Err(InputError::new(file, format!("{cause}; {cure}"))))
     }
 
-    pub fn note(&mut self, kind: Kind, place: &Place, message: impl AsRef<str>) {
+    pub fn note(&mut self, kind: NoteKind, place: &InputPlace, message: impl AsRef<str>) {
         if self.spend(message.as_ref().len() * 8) {
-            self.notes.push(Note::new(kind, place, message));
+            self.notes.push(ImportNote::new(kind, place, message));
         }
     }
 
     /// Whether a command is within the limits.
-    pub fn admits(&mut self, command: &Invocation) -> bool {
+    pub fn admits(&mut self, command: &StartCommand) -> bool {
         let cause = || format!("it gives a command more than {MAX_VARIABLES} variables");
         self.is_within(command.env.len() <= MAX_VARIABLES, cause) && self.spend(command.weight() * 4)
     }
 
-    pub fn add(&mut self, server: Invocation) {
+    pub fn add(&mut self, server: StartCommand) {
         self.starts += 1;
         if self.admits(&server)
             && !self.found.iter().any(|earlier| earlier.is_same_as(&server))
@@ -152,16 +170,16 @@ impl<'f> Reader<'f> {
     }
 
     /// The folder of the file that a place is in.
-    pub fn folder_of(&self, place: &Place) -> &str {
+    pub fn folder_of(&self, place: &InputPlace) -> &str {
         self.opened.get(&place.file).map_or(".", |input| path::parent(&input.path))
     }
 
     /// The file that a path means. Files are often copied off their host, so one of the same name will do.
-    pub fn locate(&self, wanted: &str, from: &Place) -> Option<String> {
+    pub fn locate(&self, wanted: &str, from: &InputPlace) -> Option<String> {
         let (name, folder) = (path::file_name(wanted), self.folder_of(from));
         let exists = |path: &String| is_known(path) && (self.written.contains_key(path) || self.files.is_file(path));
         let shared_end =
-            |input: &&Input| input.path.rsplit('/').zip(wanted.rsplit('/')).take_while(|(a, b)| a == b).count();
+            |input: &&InputFile| input.path.rsplit('/').zip(wanted.rsplit('/')).take_while(|(a, b)| a == b).count();
         let given = self.given.iter().filter(|input| path::file_name(&input.path) == name).max_by_key(shared_end);
         let nearby = path::inside(wanted, folder).map(|_| wanted.to_owned());
         let candidates =
@@ -170,12 +188,12 @@ impl<'f> Reader<'f> {
     }
 
     /// Where to look for a folder's files, best first: among those that were named, in it, and beside the place.
-    pub fn candidates_in(&self, folder: &str, from: &Place) -> [Vec<String>; 3] {
+    pub fn candidates_in(&self, folder: &str, from: &InputPlace) -> [Vec<String>; 3] {
         let others = self.given.iter().filter(|input| *input.name != *from.file);
         [others.map(|input| input.path.clone()).collect(), self.list(folder), self.list(self.folder_of(from))]
     }
 
-    pub fn first_line(&self, wanted: &str, from: &Place) -> Option<String> {
+    pub fn first_line(&self, wanted: &str, from: &InputPlace) -> Option<String> {
         let found = self.locate(wanted, from)?;
         let text = self.written.get(&found).map(|text| text.to_string());
         text.or_else(|| Some(self.files.read(&found).ok()?.text))?.lines().next().map(str::to_owned)
@@ -186,39 +204,39 @@ impl<'f> Reader<'f> {
     }
 
     /// The error is the cause.
-    pub fn open(&mut self, wanted: &str, from: &Place) -> std::result::Result<Word, String> {
+    pub fn open(&mut self, wanted: &str, from: &InputPlace) -> std::result::Result<Word, String> {
         let found = self.locate(wanted, from).ok_or("it is not here; name a copy of it too")?;
         if let Some(text) = self.written.get(&found) {
             return Ok(text.clone());
         }
         let input = self.files.read(&found)?;
         if found != wanted && is_known(wanted) {
-            self.note(Kind::Assumed, from, format!("`{wanted}` was read from {}", input.name));
+            self.note(Assumed, from, format!("`{wanted}` was read from {}", input.name));
         }
         self.take(&input).map_err(|error| error.message)
     }
 
     /// The text of a file, which is kept for its comments.
-    pub fn take(&mut self, input: &Input) -> Result<Word> {
-        let file = Place::whole(&input.name);
+    pub fn take(&mut self, input: &InputFile) -> Result<Word> {
+        let file = InputPlace::whole(&input.name);
         if input.text.contains('\0') {
-            return Err(Error::new(&file, "it is not a text file; name a script, a unit or a file of settings"));
+            return Err(InputError::new(&file, "it is not a text file; name a script, a unit or a file of settings"));
         }
         // What copying from a web page leaves behind.
         let lines = input.text.split('\n').map(|line| if line.starts_with("```") { "" } else { line });
         let text = lines.collect::<Vec<_>>().join("\n");
         self.spend(text.len());
         let word = Word::of_lines(&text, &file);
-        self.opened.insert(file.file, Input { text, ..input.clone() });
+        self.opened.insert(file.file, InputFile { text, ..input.clone() });
         Ok(word)
     }
 
     /// A file of variables, whose absence is reported.
-    pub fn open_settings(&mut self, wanted: &str, from: &Place) -> Option<Word> {
+    pub fn open_settings(&mut self, wanted: &str, from: &InputPlace) -> Option<Word> {
         if let Some(companion) = self.companion.filter(|_| self.locate(wanted, from).is_none()) {
             return self.take(companion).ok();
         }
         let opened = self.open(wanted, from);
-        opened.map_err(|cause| self.note(Kind::Review, from, format!("`{wanted}` was not read: {cause}"))).ok()
+        opened.map_err(|cause| self.note(Review, from, format!("`{wanted}` was not read: {cause}"))).ok()
     }
 }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::comments::Comments;
-use super::note::{Kind, Note, Result};
-use super::reader::Reader;
-use super::secrets::Secrets;
-use super::server::Server;
-use super::word::Place;
+use super::note::{Dropped, ImportNote, Result};
+use super::reader::InputReader;
+use super::secrets::KnownSecrets;
+use super::server::ImportedServer;
+use super::word::InputPlace;
 use crate::config::name_from;
 use crate::llama::Key;
 
@@ -18,33 +18,33 @@ const COMMON_WORDS: &str = "start run launch serve server llama-server llama-cpp
 /// A script with more comments that belong to no setting is mostly about itself.
 const MOST_OTHER_COMMENTS: usize = 12;
 
-pub struct Reading {
+pub struct ImportedInput {
     pub source: String,
-    pub servers: Vec<Found>,
+    pub servers: Vec<FoundServer>,
     /// Those that concern no one server.
-    pub notes: Vec<Note>,
+    pub notes: Vec<ImportNote>,
 }
 
-pub struct Found {
+pub struct FoundServer {
     /// A valid name for a profile, which another may have too.
     pub name: String,
     pub source: String,
-    pub server: Server,
+    pub server: ImportedServer,
     /// Where its file lies on this machine.
     pub folder: String,
     pub(super) comments: Rc<Comments>,
     /// Lines of its own whose comments belong to no setting.
-    pub(super) other_comments: Vec<Place>,
+    pub(super) other_comments: Vec<InputPlace>,
 }
 
-impl Reading {
+impl ImportedInput {
     /// `label` is the name of the file or the unit.
-    pub(super) fn finish(mut reader: Reader, source: &Place, label: Option<&str>) -> Result<Reading> {
+    pub(super) fn finish(mut reader: InputReader, source: &InputPlace, label: Option<&str>) -> Result<ImportedInput> {
         reader.check_limits(source)?;
-        let mut secrets = Secrets::default();
+        let mut secrets = KnownSecrets::default();
         reader.usage.secrets.iter().for_each(|value| secrets.add(value));
-        let read = |origin| Server::read(origin, &mut reader.usage, &mut secrets);
-        let mut servers: Vec<Server> = std::mem::take(&mut reader.found).into_iter().map(read).collect();
+        let read = |origin| ImportedServer::read(origin, &mut reader.usage, &mut secrets);
+        let mut servers: Vec<ImportedServer> = std::mem::take(&mut reader.found).into_iter().map(read).collect();
         servers.iter_mut().for_each(|server| server.hide(&secrets));
 
         let mut notes = std::mem::take(&mut reader.notes);
@@ -53,15 +53,12 @@ impl Reading {
         if !servers.is_empty() {
             let is_loose = servers.iter().all(|server| server.origin.is_loose);
             let reason = if is_loose { "no setting is known by this name" } else { "unused" };
-            notes.extend(
-                reader
-                    .usage
-                    .unused()
-                    .map(|(name, place)| Note::new(Kind::Dropped, place, format!("`{name}`: {reason}"))),
-            );
+            for (name, place) in reader.usage.unused() {
+                notes.push(ImportNote::new(Dropped, place, format!("`{name}`: {reason}")));
+            }
         }
         notes.iter_mut().for_each(|note| note.message = secrets.hide(&note.message));
-        let mut notes: Vec<Note> = notes.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
+        let mut notes: Vec<ImportNote> = notes.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
 
         let folder = reader.folder_of(source).to_owned();
         let source = reader.companion.map_or(source.to_string(), |settings| format!("{} and {source}", settings.name));
@@ -71,22 +68,16 @@ impl Reading {
         {
             only.notes.append(&mut notes);
         }
-        let found = |(mut server, other_comments): (Server, Vec<Place>)| {
+        let found = |(mut server, other_comments): (ImportedServer, Vec<InputPlace>)| {
             if let Some(title) = &server.origin.title {
                 let block = comments.block(title);
                 server.notes.extend(notes.extract_if(.., |note| block.contains(&note.place)));
             }
             let name = name_of(&server, label.as_deref());
-            Found {
-                name,
-                folder: folder.clone(),
-                source: source.clone(),
-                server,
-                comments: comments.clone(),
-                other_comments,
-            }
+            let (folder, source) = (folder.clone(), source.clone());
+            FoundServer { name, folder, source, server, comments: comments.clone(), other_comments }
         };
-        Ok(Reading { servers: servers.into_iter().zip(owned).map(found).collect(), source, notes })
+        Ok(ImportedInput { servers: servers.into_iter().zip(owned).map(found).collect(), source, notes })
     }
 }
 
@@ -104,7 +95,7 @@ fn particular_part(file: &str) -> Option<String> {
     (!is_common(&name)).then(|| name.into())
 }
 
-fn name_of(server: &Server, label: Option<&str>) -> String {
+fn name_of(server: &ImportedServer, label: Option<&str>) -> String {
     let given = server.origin.variant.clone().or(label.map(str::to_owned));
     let by_value =
         || [Key::Alias, Key::Model].into_iter().find_map(|key| server.value(key)).map(|value| value.to_string());
@@ -112,38 +103,39 @@ fn name_of(server: &Server, label: Option<&str>) -> String {
 }
 
 /// For each server, the lines whose comments go at its end. Those that go nowhere are reported.
-fn share_out_comments(comments: &Comments, servers: &[Server], notes: &mut Vec<Note>) -> Vec<Vec<Place>> {
-    let used: BTreeSet<&Place> = servers.iter().flat_map(Server::places).collect();
-    let is_used = |subject: &&Place| match subject.line {
-        0 => used.range::<&Place, _>(subject..).next().is_some_and(|place| place.file == subject.file),
+fn share_out_comments(
+    comments: &Comments,
+    servers: &[ImportedServer],
+    notes: &mut Vec<ImportNote>,
+) -> Vec<Vec<InputPlace>> {
+    let used: BTreeSet<&InputPlace> = servers.iter().flat_map(ImportedServer::places).collect();
+    let is_used = |subject: &&InputPlace| match subject.line {
+        0 => used.range::<&InputPlace, _>(subject..).next().is_some_and(|place| place.file == subject.file),
         _ => used.contains(subject),
     };
-    let mut spare: Vec<Place> = comments.subjects().filter(|subject| !is_used(subject)).cloned().collect();
+    let mut spare: Vec<InputPlace> = comments.subjects().filter(|subject| !is_used(subject)).cloned().collect();
     let are_few = comments.take(&spare, &mut BTreeSet::new()).len() <= MOST_OTHER_COMMENTS;
-    let own = |server: &Server| match server.origin.title.as_ref().map(|title| comments.block(title)) {
+    let own = |server: &ImportedServer| match server.origin.title.as_ref().map(|title| comments.block(title)) {
         Some(block) => spare.extract_if(.., |subject| block.contains(subject)).collect(),
         None if servers.len() == 1 && are_few => std::mem::take(&mut spare),
         None => Vec::new(),
     };
     let owned = servers.iter().map(own).collect();
 
-    let mut by_file: BTreeMap<Rc<str>, Vec<Place>> = BTreeMap::new();
+    let mut by_file: BTreeMap<Rc<str>, Vec<InputPlace>> = BTreeMap::new();
     for comment in comments.take(spare.iter().filter(|_| !servers.is_empty()), &mut BTreeSet::new()) {
         by_file.entry(comment.place.file.clone()).or_default().push(comment.place);
     }
     for places in by_file.into_values() {
-        notes.push(Note::new(
-            Kind::Dropped,
-            &places[0],
-            format!("comments that are about no setting, at {}", line_ranges(&places)),
-        ));
+        let message = format!("comments that are about no setting, at {}", line_ranges(&places));
+        notes.push(ImportNote::new(Dropped, &places[0], message));
     }
     owned
 }
 
 /// `lines 3-5, 9`.
-fn line_ranges(places: &[Place]) -> String {
-    let range = |run: &[Place]| match run {
+fn line_ranges(places: &[InputPlace]) -> String {
+    let range = |run: &[InputPlace]| match run {
         [first, .., last] => format!("{}-{}", first.line, last.line),
         _ => run[0].line.to_string(),
     };

@@ -36,15 +36,15 @@ pub fn starred(text: &str) -> String {
 
 /// The values that are known to be secrets, wherever else they turn up.
 #[derive(Clone, Debug, Default)]
-pub struct Secrets(Vec<String>);
+pub struct KnownSecrets(Vec<String>);
 
-impl Secrets {
+impl KnownSecrets {
     const MOST: usize = 256;
 
     /// llama-server takes several keys with commas between them.
     pub fn add(&mut self, value: &str) {
         let keys = value.split(',').map(str::trim).filter(|key| key.len() >= SHORTEST_IN_PROSE && is_known(key));
-        for key in keys.filter(|key| !key.starts_with(['/', '~', '*'])).take(Secrets::MOST) {
+        for key in keys.filter(|key| !key.starts_with(['/', '~', '*'])).take(KnownSecrets::MOST) {
             if !self.0.iter().any(|known| known == key) {
                 self.0.push(key.into());
             }

@@ -1,7 +1,6 @@
 //! Splits a line into arguments where there is no shell: quotes count, and nothing is expanded.
 
-use super::note::{Error, Result};
-use super::shell::unescape;
+use super::note::{InputError, Result};
 use super::word::Word;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,12 +40,33 @@ pub fn split(line: &Word, escapes: Escapes) -> Result<Vec<Word>> {
         open.get_or_insert_default().push(&line.slice(range));
     }
     if let Some((mark, at)) = quote {
-        return Err(Error::new(&line.slice(at..at).place(), format!("this `{mark}` is never closed")));
+        return Err(InputError::new(&line.slice(at..at).place(), format!("this `{mark}` is never closed")));
     }
     let decoded = |word: Word| {
         if escapes == Escapes::Systemd && word.contains('\\') { word.with_text(unescape(&word)) } else { word }
     };
     Ok(words.into_iter().chain(open).map(decoded).collect())
+}
+
+/// C's escapes, as in `$'...'` and in systemd's words. One that is not known is left as it is.
+pub fn unescape(text: &str) -> String {
+    let (mut bytes, mut rest) = (Vec::new(), text);
+    while let Some((before, after)) = rest.split_once('\\') {
+        bytes.extend(before.bytes());
+        let coded = after.strip_prefix('x').and_then(|digits| u8::from_str_radix(digits.get(..2)?, 16).ok());
+        let (byte, length) = match (coded.filter(|byte| *byte != 0), after.bytes().next()) {
+            (Some(byte), _) => (byte, 3),
+            (_, Some(b'n')) => (b'\n', 1),
+            (_, Some(b't')) => (b'\t', 1),
+            (_, Some(b'r')) => (b'\r', 1),
+            (_, Some(b's')) => (b' ', 1),
+            (_, Some(same @ (b'\\' | b'\'' | b'"'))) => (same, 1),
+            _ => (b'\\', 0),
+        };
+        bytes.push(byte);
+        rest = &after[length..];
+    }
+    String::from_utf8_lossy(&bytes).into_owned() + rest
 }
 
 /// Where a comment starts on a line, outside quotes. `marks` are the characters that start one.
@@ -73,10 +93,10 @@ pub fn before_comment<'a>(line: &'a str, marks: &str) -> &'a str {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::import::word::Place;
+    use crate::import::word::InputPlace;
 
     fn words(line: &str, escapes: Escapes) -> Vec<String> {
-        split(&Word::new(line, &Place::whole("f")), escapes).unwrap().iter().map(|word| word.to_string()).collect()
+        split(&Word::new(line, &InputPlace::whole("f")), escapes).unwrap().iter().map(|word| word.to_string()).collect()
     }
 
     #[test]

@@ -5,28 +5,28 @@ use std::ops::{Deref, Range};
 use std::rc::Rc;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place {
+pub struct InputPlace {
     pub file: Rc<str>,
     /// From 1. It is 0 for a whole file, and for what has no lines.
     pub line: usize,
 }
 
-impl Place {
-    pub fn whole(file: &str) -> Place {
-        Place { file: file.into(), line: 0 }
+impl InputPlace {
+    pub fn whole(file: &str) -> InputPlace {
+        InputPlace { file: file.into(), line: 0 }
     }
 
     /// Without the file's folders.
-    pub fn short(&self) -> Place {
-        Place { file: super::path::file_name(&self.file).into(), line: self.line }
+    pub fn short(&self) -> InputPlace {
+        InputPlace { file: super::path::file_name(&self.file).into(), line: self.line }
     }
 
-    pub fn at(&self, line: usize) -> Place {
-        Place { file: self.file.clone(), line }
+    pub fn at(&self, line: usize) -> InputPlace {
+        InputPlace { file: self.file.clone(), line }
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for InputPlace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.line == 0 { self.file.fmt(f) } else { write!(f, "{}:{}", self.file, self.line) }
     }
@@ -37,11 +37,11 @@ impl fmt::Display for Place {
 pub struct Word {
     text: String,
     /// Where in the text each place's part starts, in order.
-    marks: Vec<(usize, Place)>,
+    marks: Vec<(usize, InputPlace)>,
 }
 
 impl Word {
-    pub fn new(text: impl Into<String>, place: &Place) -> Word {
+    pub fn new(text: impl Into<String>, place: &InputPlace) -> Word {
         Word { text: text.into(), marks: vec![(0, place.clone())] }
     }
 
@@ -51,7 +51,7 @@ impl Word {
     }
 
     /// Text whose first line is the one after `before`.
-    pub fn of_lines(text: &str, before: &Place) -> Word {
+    pub fn of_lines(text: &str, before: &InputPlace) -> Word {
         let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(end, _)| end + 1));
         let marks = starts.zip(before.line + 1..).map(|(start, line)| (start, before.at(line)));
         Word { text: text.into(), marks: marks.collect() }
@@ -71,21 +71,21 @@ impl Word {
     }
 
     /// Where its end was written, which is the most particular part of a path.
-    pub fn place(&self) -> Place {
+    pub fn place(&self) -> InputPlace {
         self.marks.last().map(|(_, place)| place.clone()).unwrap_or_default()
     }
 
-    pub fn first_place(&self) -> Place {
+    pub fn first_place(&self) -> InputPlace {
         self.marks.first().map(|(_, place)| place.clone()).unwrap_or_default()
     }
 
-    pub fn places(&self) -> impl Iterator<Item = &Place> {
+    pub fn places(&self) -> impl Iterator<Item = &InputPlace> {
         self.marks.iter().map(|(_, place)| place)
     }
 
     /// What it costs to copy.
     pub fn weight(&self) -> usize {
-        1 + self.text.len() + self.marks.len() * size_of::<(usize, Place)>()
+        1 + self.text.len() + self.marks.len() * size_of::<(usize, InputPlace)>()
     }
 
     pub fn push(&mut self, other: &Word) {
@@ -159,6 +159,12 @@ impl Deref for Word {
     }
 }
 
+impl fmt::Display for Word {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}
+
 /// The same text is the same word, wherever it was written.
 impl PartialEq for Word {
     fn eq(&self, other: &Word) -> bool {
@@ -174,4 +180,9 @@ pub fn name_length(text: &str) -> usize {
 
 pub fn is_name(text: &str) -> bool {
     !text.is_empty() && name_length(text) == text.len()
+}
+
+/// `names` has spaces between them.
+pub fn is_among(name: &str, names: &str) -> bool {
+    names.split_whitespace().any(|known| known == name)
 }

@@ -6,14 +6,14 @@ use crate::base::text::{count, printable};
 use crate::cli::init::next_steps;
 use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, text_width};
 use crate::import::placing::{PlacedInput, PlacedProfile, ProfileFile};
-use crate::import::{Kind, Note};
+use crate::import::{ImportNote, NoteKind};
 use crate::ops::import::ImportReport;
 
-const KINDS: [(Kind, &str, Style); 4] = [
-    (Kind::Todo, "To fill in", BAD),
-    (Kind::Review, "To review", WARN),
-    (Kind::Dropped, "Not carried over", NOTE),
-    (Kind::Assumed, "Assumed", NOTE),
+const KINDS: [(NoteKind, &str, Style); 4] = [
+    (NoteKind::Todo, "To fill in", BAD),
+    (NoteKind::Review, "To review", WARN),
+    (NoteKind::Dropped, "Not carried over", NOTE),
+    (NoteKind::Assumed, "Assumed", NOTE),
 ];
 
 pub fn report(report: &ImportReport) -> String {
@@ -56,7 +56,7 @@ fn profile(PlacedProfile { name, source, file, yaml, status, notes, .. }: &Place
     if is_dry_run || *status == ProfileFile::Created { text + &sections(notes, source) } else { text }
 }
 
-fn sections(notes: &[Note], source: &str) -> String {
+fn sections(notes: &[ImportNote], source: &str) -> String {
     // Where no note has a line, the input's own name would only be repeated.
     let obvious = notes.iter().all(|note| note.place.line == 0).then_some(source);
     let rows = Vec::from_iter(rows_of(notes).into_iter().map(|row| (places(&row, obvious), row)));
@@ -80,13 +80,13 @@ fn sections(notes: &[Note], source: &str) -> String {
 }
 
 /// The parts of a note of the form "`NAME`: REASON", about something that was dropped.
-fn name_and_reason(note: &Note) -> Option<(&str, &str)> {
-    note.message.strip_prefix('`').filter(|_| note.kind == Kind::Dropped)?.split_once("`: ")
+fn name_and_reason(note: &ImportNote) -> Option<(&str, &str)> {
+    note.message.strip_prefix('`').filter(|_| note.kind == NoteKind::Dropped)?.split_once("`: ")
 }
 
 /// Such notes share a row when they share a file and a reason.
-fn rows_of(notes: &[Note]) -> Vec<Vec<&Note>> {
-    let mut rows: Vec<Vec<&Note>> = Vec::new();
+fn rows_of(notes: &[ImportNote]) -> Vec<Vec<&ImportNote>> {
+    let mut rows: Vec<Vec<&ImportNote>> = Vec::new();
     let shared = |note| name_and_reason(note).map(|(_, reason)| (&note.place.file, reason));
     for note in notes {
         match rows.iter_mut().rev().take(32).find(|row| shared(note).is_some() && shared(row[0]) == shared(note)) {
@@ -97,14 +97,14 @@ fn rows_of(notes: &[Note]) -> Vec<Vec<&Note>> {
     rows
 }
 
-fn message(row: &[&Note]) -> String {
+fn message(row: &[&ImportNote]) -> String {
     let Some((_, reason)) = name_and_reason(row[0]) else { return row[0].message.clone() };
     let mut names = Vec::from_iter(row.iter().filter_map(|note| Some(name_and_reason(note)?.0)));
     names.dedup();
     format!("`{}`: {reason}", names.join("`, `"))
 }
 
-fn places(notes: &[&Note], obvious: Option<&str>) -> String {
+fn places(notes: &[&ImportNote], obvious: Option<&str>) -> String {
     let mut lines: Vec<String> =
         notes.iter().filter(|note| note.place.line > 0).map(|note| note.place.line.to_string()).collect();
     lines.dedup();

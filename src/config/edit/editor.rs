@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::CTX_PER_SLOT;
 use crate::base::text::line_ending;
-use crate::config::profile_shape::canonical_key;
+use crate::config::profile_shape::{canonical_key, group_and_name};
 use crate::config::write::Entry;
 use crate::config::yaml::{Content, Node, Pair};
 use crate::config::{Source, yaml};
@@ -31,7 +31,7 @@ impl YamlEditor {
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         self.displace_context_key(key)?;
         let root = self.parse()?;
-        let (group, name) = key.split_once('.').map_or((None, key), |(group, name)| (Some(group), name));
+        let (group, name) = group_and_name(key);
         let entry = format!("{name}: {value}");
         match (find(&root, key), group.map(|group| (group, find(&root, group)))) {
             (Some(pair), _) if !self.is_through_alias(&root, key) => self.replace_value(&root, pair, value),

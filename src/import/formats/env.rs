@@ -1,12 +1,12 @@
 //! `NAME=VALUE` lines, as a shell, systemd, Docker or a dotenv library would take them.
 
-use crate::import::invocation::{Invocation, Variable};
-use crate::import::note::Kind;
-use crate::import::reader::Reader;
+use crate::import::command::{EnvVar, StartCommand};
+use crate::import::note::Review;
+use crate::import::reader::InputReader;
 use crate::import::shell::{Dialect, Shell, word_length};
 use crate::import::split::{Escapes, before_comment, split};
-use crate::import::word::{Place, Word, name_length};
-use crate::import::{launch, path};
+use crate::import::word::{InputPlace, Word, name_length};
+use crate::import::{path, programs};
 
 /// Each costs a search to the end of the file. After so many, a value ends with its line.
 const MOST_UNCLOSED: usize = 16;
@@ -66,11 +66,11 @@ fn is_command(value: &Word, is_quoted: bool) -> bool {
     !is_quoted
         && (has_operator
             || (goes_on && !value.starts_with('-'))
-            || launch::names_server(words.get(1..).unwrap_or_default()))
+            || programs::names_server(words.get(1..).unwrap_or_default()))
 }
 
 fn lines_of(text: &str) -> Vec<Line> {
-    lines(&Word::new(text, &Place::default()))
+    lines(&Word::new(text, &InputPlace::default()))
 }
 
 /// Whether it has nothing but variables.
@@ -101,17 +101,16 @@ pub fn load(shell: &mut Shell, text: &Word) {
                 let value = shell.interpolate(&written, if is_quoted { Dialect::Shell } else { Dialect::Plain });
                 match value {
                     Ok(value) if is_quoted || !is_unclosed(&written) => shell.define(&name, value),
-                    _ => shell.note(
-                        Kind::Review,
-                        &written,
-                        format!("`{name}` was skipped: a quote or a bracket is never closed"),
-                    ),
+                    _ => {
+                        let message = format!("`{name}` was skipped: a quote or a bracket is never closed");
+                        shell.reader.note(Review, &written.first_place(), message);
+                    }
                 }
                 if is_exported {
                     shell.export(&name);
                 }
             }
-            Line::Other(line) => shell.note(Kind::Review, &line, NOT_AN_ASSIGNMENT.into()),
+            Line::Other(line) => shell.reader.note(Review, &line.first_place(), NOT_AN_ASSIGNMENT),
         }
     }
 }
@@ -121,7 +120,7 @@ fn is_unclosed(value: &Word) -> bool {
 }
 
 /// In the order of the file.
-pub fn variables(reader: &mut Reader, text: &Word, caller: &Invocation) -> Vec<Variable> {
+pub fn variables(reader: &mut InputReader, text: &Word, caller: &StartCommand) -> Vec<EnvVar> {
     let mut shell = Shell::new(reader, caller);
     load(&mut shell, text);
     let mut variables = shell.environment(false);
@@ -130,7 +129,7 @@ pub fn variables(reader: &mut Reader, text: &Word, caller: &Invocation) -> Vec<V
 }
 
 /// For systemd and Docker, which expand nothing in such a file.
-pub fn literal_variables(reader: &mut Reader, text: &Word) -> Vec<Variable> {
+pub fn literal_variables(reader: &mut InputReader, text: &Word) -> Vec<EnvVar> {
     let mut variables = Vec::new();
     for line in lines(text) {
         match line {
@@ -138,9 +137,9 @@ pub fn literal_variables(reader: &mut Reader, text: &Word) -> Vec<Variable> {
                 let unquoted =
                     split(&written, Escapes::Posix).ok().filter(|_| is_quoted).and_then(|mut words| words.pop());
                 reader.usage.define(&name, &written.first_place());
-                variables.push(Variable { name, value: unquoted.unwrap_or(written), is_explicit: false });
+                variables.push(EnvVar { name, value: unquoted.unwrap_or(written), is_explicit: false });
             }
-            Line::Other(line) => reader.note(Kind::Review, &line.place(), NOT_AN_ASSIGNMENT),
+            Line::Other(line) => reader.note(Review, &line.place(), NOT_AN_ASSIGNMENT),
         }
     }
     variables

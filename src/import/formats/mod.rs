@@ -9,14 +9,14 @@ mod swap;
 mod unit;
 mod yaml;
 
-use super::invocation::{Folder, Invocation};
-use super::note::{Kind, Result};
-use super::reader::Reader;
+use super::command::{Folder, StartCommand};
+use super::note::{Dropped, Result};
+use super::reader::InputReader;
 use super::word::Word;
-use super::{Input, path, shell};
+use super::{InputFile, path, shell};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Format {
+pub enum InputFormat {
     Unit,
     Yaml,
     Preset,
@@ -24,7 +24,7 @@ pub enum Format {
     Env,
 }
 
-pub fn detect(input: &Input) -> Format {
+pub fn detect(input: &InputFile) -> InputFormat {
     let (name, text) = (path::file_name(&input.path).to_ascii_lowercase(), &input.text);
     let has_line = |test: &dyn Fn(&str) -> bool| text.lines().any(|line| test(line.trim_end()));
     let is_unit_section =
@@ -32,47 +32,46 @@ pub fn detect(input: &Input) -> Format {
     let is_section =
         |line: &str| line.starts_with('[') && !line.starts_with("[ ") && !line.starts_with("[[") && line.contains(']');
     match path::extension(&name).as_str() {
-        _ if text.starts_with("#!") => Format::Script,
-        "service" | "container" => Format::Unit,
-        "yaml" | "yml" | "json" => Format::Yaml,
-        "ini" if has_line(&is_section) => Format::Preset,
-        "sh" | "bash" => Format::Script,
-        _ if has_line(&is_unit_section) => Format::Unit,
-        _ if has_line(&|line| ["services:", "models:"].contains(&line)) => Format::Yaml,
-        _ if has_line(&is_section) => Format::Preset,
-        _ if env::is_plain(text) || (name.split('.').any(|part| part == "env") && !env::is_shell(text)) => Format::Env,
-        _ => Format::Script,
+        _ if text.starts_with("#!") => InputFormat::Script,
+        "service" | "container" => InputFormat::Unit,
+        "yaml" | "yml" | "json" => InputFormat::Yaml,
+        "ini" if has_line(&is_section) => InputFormat::Preset,
+        "sh" | "bash" => InputFormat::Script,
+        _ if has_line(&is_unit_section) => InputFormat::Unit,
+        _ if has_line(&|line| ["services:", "models:"].contains(&line)) => InputFormat::Yaml,
+        _ if has_line(&is_section) => InputFormat::Preset,
+        _ if env::is_plain(text) || (name.split('.').any(|part| part == "env") && !env::is_shell(text)) => {
+            InputFormat::Env
+        }
+        _ => InputFormat::Script,
     }
 }
 
 /// What the file is started with: in its own folder, with no arguments.
-pub fn caller(input: &Input, text: &Word) -> Invocation {
+pub fn caller(input: &InputFile, text: &Word) -> StartCommand {
     let place = text.first_place().at(0);
     let folder = Folder { path: path::parent(&input.path).into(), is_assumed: true };
-    Invocation { words: vec![Word::new(&input.path, &place)], folder, place, ..Invocation::default() }
+    StartCommand { words: vec![Word::new(&input.path, &place)], folder, place, ..StartCommand::default() }
 }
 
-pub fn read(reader: &mut Reader, format: Format, text: &Word, caller: &Invocation) -> Result<()> {
+pub fn read(reader: &mut InputReader, format: InputFormat, text: &Word, caller: &StartCommand) -> Result<()> {
     match format {
-        Format::Unit => unit::read(reader, text, caller),
-        Format::Preset => preset::read(reader, text, &caller.running(&[Word::default()])),
-        Format::Yaml => match yaml::Document::parse(text)? {
+        InputFormat::Unit => unit::read(reader, text, caller),
+        InputFormat::Preset => preset::read(reader, text, &caller.running(&[Word::default()])),
+        InputFormat::Yaml => match yaml::ForeignYaml::parse(text)? {
             document if document.root().get("services").is_some() => compose::read(reader, &document, caller),
             document if document.root().get("models").is_some() => swap::read(reader, &document, caller),
             _ => {
-                reader.note(
-                    Kind::Dropped,
-                    &caller.place,
-                    "it has neither Compose's `services` nor llama-swap's `models`",
-                );
+                let message = "it has neither Compose's `services` nor llama-swap's `models`";
+                reader.note(Dropped, &caller.place, message);
                 Ok(())
             }
         },
-        Format::Env => {
+        InputFormat::Env => {
             let variables = env::variables(reader, text, caller);
             loose::read(reader, &variables, caller)
         }
-        Format::Script => {
+        InputFormat::Script => {
             reader.scripts.push(caller.words[0].to_string());
             let variables = shell::explore(reader, text, caller)?;
             // It may hold only settings, for another script to read.

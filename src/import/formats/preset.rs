@@ -1,8 +1,8 @@
 //! The presets of llama-server's router mode: a section for each model, over `[*]`. See `common/preset.cpp`.
 
-use crate::import::invocation::{Invocation, Named, Variable};
-use crate::import::note::{Error, Kind, Result};
-use crate::import::reader::Reader;
+use crate::import::command::{EnvVar, Named, StartCommand};
+use crate::import::note::{Dropped, InputError, Result, Review};
+use crate::import::reader::InputReader;
 use crate::import::split::before_comment;
 use crate::import::unknown::Unknown;
 use crate::import::word::Word;
@@ -27,10 +27,8 @@ fn sections(text: &Word) -> Result<Vec<Section>> {
             let unquoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
             section.pairs.push((text.part(key.trim().trim_start_matches('-')), text.part(unquoted.unwrap_or(value))));
         } else {
-            return Err(Error::new(
-                &text.part(line).place(),
-                "this line is neither `[NAME]` nor `KEY = VALUE`; correct it",
-            ));
+            let message = "this line is neither `[NAME]` nor `KEY = VALUE`; correct it";
+            return Err(InputError::new(&text.part(line).place(), message));
         }
     }
     sections.iter_mut().for_each(|section| section.pairs.retain(|(key, _)| !key.eq_ignore_ascii_case("version")));
@@ -39,11 +37,10 @@ fn sections(text: &Word) -> Result<Vec<Section>> {
 }
 
 /// `router` has the flags that every model gets, over its own keys.
-pub fn read(reader: &mut Reader, text: &Word, router: &Invocation) -> Result<()> {
+pub fn read(reader: &mut InputReader, text: &Word, router: &StartCommand) -> Result<()> {
     let (shared, own): (Vec<_>, Vec<_>) = sections(text)?.into_iter().partition(|section| section.name.as_str() == "*");
     for Section { name, pairs } in &own {
-        let (variant, title) = (Some(name.to_string()), Some(name.place()));
-        let mut server = Invocation { variant, title, place: name.place(), has_any_port: true, ..router.clone() };
+        let mut server = StartCommand { has_any_port: true, ..router.titled(name) };
         server.named.push(Named::new(Key::Alias, name.clone()));
         for (key, value) in shared.iter().flat_map(|section| &section.pairs).chain(pairs) {
             if !reader.spend(value.weight() + 4096) {
@@ -54,9 +51,8 @@ pub fn read(reader: &mut Reader, text: &Word, router: &Invocation) -> Result<()>
         if !server.named.iter().any(|named| MODEL_KEYS.contains(&named.key)) {
             // The router knows a model in its cache by the name that `-hf` takes.
             if name.matches('/').count() != 1 {
-                let message =
-                    format!("`[{}]` has no model, so it has no profile; give it `model = FILE`", name.as_str());
-                reader.note(Kind::Review, &name.place(), message);
+                let message = format!("`[{name}]` has no model, so it has no profile; give it `model = FILE`");
+                reader.note(Review, &name.place(), message);
                 continue;
             }
             server.named.push(Named::new(Key::HfRepo, name.clone()));
@@ -66,12 +62,12 @@ pub fn read(reader: &mut Reader, text: &Word, router: &Invocation) -> Result<()>
     if reader.found.len() > 1 {
         let message = "the router loaded models on demand, and fleet runs them all at once, each on its own port; \
                        give `state: stopped` to any that `fleet fit` has no room for";
-        reader.note(Kind::Review, &text.first_place().at(0), message);
+        reader.note(Review, &text.first_place().at(0), message);
     }
     Ok(())
 }
 
-fn set(reader: &mut Reader, server: &mut Invocation, key: &Word, value: &Word) {
+fn set(reader: &mut InputReader, server: &mut StartCommand, key: &Word, value: &Word) {
     let lower = key.to_ascii_lowercase().replace('_', "-");
     // `-C` is a mask of CPUs, but a plain number there is a context.
     let is_context = lower == "c" && value.parse::<u32>().is_ok();
@@ -79,9 +75,9 @@ fn set(reader: &mut Reader, server: &mut Invocation, key: &Word, value: &Word) {
         server.named.retain(|earlier| earlier.key != setting);
         server.named.push(Named { name: key.to_string(), key: setting, is_positive, value: value.clone() });
     } else if ROUTER_KEYS.contains(&lower.as_str()) {
-        reader.note(Kind::Dropped, &key.place(), format!("`{}`: it is for the router", key.as_str()));
+        reader.note(Dropped, &key.place(), format!("`{key}`: it is for the router"));
     } else if key.starts_with("LLAMA_") {
-        server.set(Variable::explicit(key, value.clone()));
+        server.set(EnvVar::explicit(key, value.clone()));
     } else {
         let switch = parse_bool(value).filter(|_| value.parse::<i64>().is_err());
         let flag = if switch == Some(false) { format!("--no-{lower}") } else { format!("--{lower}") };
@@ -90,18 +86,18 @@ fn set(reader: &mut Reader, server: &mut Invocation, key: &Word, value: &Word) {
     }
 }
 
-fn router_option(server: &Invocation, name: &str) -> Option<Word> {
+fn router_option(server: &StartCommand, name: &str) -> Option<Word> {
     let by_flag = server.words.windows(2).rfind(|pair| pair[0].strip_prefix("--") == Some(name)).map(|pair| &pair[1]);
     by_flag.or(server.variable(&format!("LLAMA_ARG_{}", name.to_ascii_uppercase().replace('-', "_")))).cloned()
 }
 
-pub fn is_router(server: &Invocation) -> bool {
+pub fn is_router(server: &StartCommand) -> bool {
     let has_model =
         server.words.iter().any(|word| argv::lookup(word).is_some_and(|(key, _)| MODEL_KEYS.contains(&key)));
     !has_model && router_option(server, "models-preset").or(router_option(server, "models-dir")).is_some()
 }
 
-pub fn follow_router(reader: &mut Reader, mut router: Invocation) {
+pub fn follow_router(reader: &mut InputReader, mut router: StartCommand) {
     let [preset, folder] = ["models-preset", "models-dir"].map(|name| router_option(&router, name));
     let mut is_value = false;
     router.words.retain(|word| {
@@ -110,24 +106,23 @@ pub fn follow_router(reader: &mut Reader, mut router: Invocation) {
         is_value = word.starts_with("--models-") && !word.ends_with("autoload");
         !is_routers
     });
-    router.env.retain(|variable| {
-        let is_routers = variable.name.starts_with("LLAMA_ARG_MODELS_");
-        is_routers.then(|| reader.usage.read(&variable.name)).is_none()
-    });
+    for variable in router.env.extract_if(.., |variable| variable.name.starts_with("LLAMA_ARG_MODELS_")) {
+        reader.usage.read(&variable.name);
+    }
     let place = router.place.clone();
     let file = preset.as_ref().map(|file| router.host_path(&path::join(&router.folder.path, file)));
     if let Some(text) = file.and_then(|file| reader.open_settings(&file, &place))
         && let Err(error) = read(reader, &text, &router)
     {
-        reader.note(Kind::Review, &place, format!("its presets were not read: {error}"));
+        reader.note(Review, &place, format!("its presets were not read: {error}"));
     }
     match folder {
         Some(folder) if preset.is_some() => {
-            let message = format!("the router also served the files in `{}`; each needs a profile", folder.as_str());
-            reader.note(Kind::Review, &folder.place(), message);
+            let message = format!("the router also served the files in `{folder}`; each needs a profile");
+            reader.note(Review, &folder.place(), message);
         }
         Some(folder) => {
-            let some_file = Unknown::Other(format!("any file in {}, as this was a router", folder.as_str()));
+            let some_file = Unknown::Other(format!("any file in {folder}, as this was a router"));
             router.named.push(Named::new(Key::Model, folder.with_text(some_file.to_text())));
             reader.add(router);
         }

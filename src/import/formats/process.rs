@@ -3,58 +3,51 @@
 use crate::config::Manager;
 use crate::config::write::{Entry, Yaml};
 use crate::deploy::RunningServer;
-use crate::import::invocation::{Folder, Invocation, Named, Unit, Variable};
+use crate::import::command::{EnvVar, Folder, Named, OriginalUnit, StartCommand};
 use crate::import::launch;
-use crate::import::note::Kind;
-use crate::import::reader::Reader;
+use crate::import::note::{Dropped, Review};
+use crate::import::reader::InputReader;
 use crate::import::unknown::Unknown;
-use crate::import::word::{Place, Word};
+use crate::import::word::{InputPlace, Word};
 use crate::llama::{Backend, Key};
 
-pub fn read(reader: &mut Reader, process: &RunningServer, place: &Place) {
+pub fn read(reader: &mut InputReader, process: &RunningServer, place: &InputPlace) {
     if process.is_in_container {
         let message = "it runs in a container, whose paths and ports are not the host's; import its Compose file or `docker run` line";
-        return reader.note(Kind::Review, place, message);
+        return reader.note(Review, place, message);
     } else if process.argv.iter().any(|word| ["--models-preset", "--models-dir"].contains(&word.as_str())) {
-        return reader.note(
-            Kind::Review,
-            place,
-            "it is a router, and only the models that it has loaded are seen; import its presets",
-        );
+        let message = "it is a router, and only the models that it has loaded are seen; import its presets";
+        return reader.note(Review, place, message);
     }
     let word = |text: &String| Word::new(text, place);
     let elsewhere = || Unknown::Other("relative to a folder that only the server's account can see".into()).to_text();
-    let mut server = Invocation {
+    let mut server = StartCommand {
         words: process.argv.iter().map(word).collect(),
-        env: process.env.iter().flatten().map(|(name, value)| Variable::explicit(name, word(value))).collect(),
+        env: process.env.iter().flatten().map(|(name, value)| EnvVar::explicit(name, word(value))).collect(),
         folder: Folder::known(process.folder.clone().unwrap_or_else(elsewhere)),
         place: place.clone(),
         backend: process.backend.as_deref().and_then(Backend::named),
-        ..Invocation::default()
+        ..StartCommand::default()
     };
     server.named.extend(process.default_port.map(|port| Named::new(Key::Port, word(&port.to_string()))));
     if process.env.is_none() {
-        reader.note(
-            Kind::Review,
-            place,
-            "its variables could not be read, as it is another account's; `sudo` would see them",
-        );
+        let message = "its variables could not be read, as it is another account's; `sudo` would see them";
+        reader.note(Review, place, message);
     }
     if let Some(name) = process.unit.clone() {
         if let Some(user) = process.user.as_ref().filter(|_| !process.is_user_unit) {
             server.add_key(&["service"], Entry::new("user", Yaml::text(user)), place);
         }
-        reader.note(
-            Kind::Dropped,
-            place,
-            format!("the comments and directives of {name}; importing its file brings them"),
-        );
-        server.unit =
-            Some(Unit { name, manager: Some(if process.is_user_unit { Manager::User } else { Manager::System }) });
+        let message = format!("the comments and directives of {name}; importing its file brings them");
+        reader.note(Dropped, place, message);
+        server.unit = Some(OriginalUnit {
+            name,
+            manager: Some(if process.is_user_unit { Manager::User } else { Manager::System }),
+        });
     } else {
         let message =
             "it has no unit of its own that `fleet apply` could stop; stop it first, and whatever would start it again";
-        reader.note(Kind::Review, place, message);
+        reader.note(Review, place, message);
     }
     launch::server(reader, server);
 }

@@ -2,50 +2,55 @@
 
 use crate::config::yaml::{Content, Node};
 use crate::config::{Source, yaml};
-use crate::import::note::{Error, Result};
-use crate::import::word::{Place, Word};
+use crate::import::note::{InputError, Result};
+use crate::import::word::{InputPlace, Word};
 
-pub struct Document {
+pub struct ForeignYaml {
     root: Node,
-    file: Place,
+    file: InputPlace,
 }
 
 #[derive(Clone, Copy)]
-pub struct Item<'a> {
+pub struct ForeignNode<'a> {
     node: &'a Node,
-    file: &'a Place,
+    file: &'a InputPlace,
 }
 
-impl Document {
-    pub fn parse(text: &Word) -> Result<Document> {
+impl ForeignYaml {
+    pub fn parse(text: &Word) -> Result<ForeignYaml> {
         let file = text.first_place().at(0);
         match yaml::parse(&Source::new(&*file.file, text.as_str())) {
-            Ok(root) => Ok(Document { root, file }),
+            Ok(root) => Ok(ForeignYaml { root, file }),
             Err(problem) => {
-                Err(Error::new(&file.at(problem.span.line()), format!("{}; {}", problem.message, problem.help)))
+                Err(InputError::new(&file.at(problem.span.line()), format!("{}; {}", problem.message, problem.help)))
             }
         }
     }
 
-    pub fn root(&self) -> Item<'_> {
-        Item { node: &self.root, file: &self.file }
+    pub fn root(&self) -> ForeignNode<'_> {
+        ForeignNode { node: &self.root, file: &self.file }
     }
 }
 
-impl<'a> Item<'a> {
+impl<'a> ForeignNode<'a> {
     /// Each key with its value. One that `<<` brought in gives way to one that is written.
-    pub fn pairs(self) -> Vec<(Word, Item<'a>)> {
+    pub fn pairs(self) -> Vec<(Word, ForeignNode<'a>)> {
         let Content::Map(pairs) = &self.node.content else { return Vec::new() };
         let mut seen = std::collections::HashSet::new();
         let first = pairs.iter().filter(|pair| seen.insert(&pair.key));
         first
-            .map(|pair| (Word::new(&pair.key, &self.file.at(pair.key_span.line())), Item { node: &pair.value, ..self }))
+            .map(|pair| {
+                (Word::new(&pair.key, &self.file.at(pair.key_span.line())), ForeignNode { node: &pair.value, ..self })
+            })
             .collect()
     }
 
-    pub fn get(self, key: &str) -> Option<Item<'a>> {
+    pub fn get(self, key: &str) -> Option<ForeignNode<'a>> {
         let Content::Map(pairs) = &self.node.content else { return None };
-        pairs.iter().find(|pair| pair.key.eq_ignore_ascii_case(key)).map(|pair| Item { node: &pair.value, ..self })
+        pairs
+            .iter()
+            .find(|pair| pair.key.eq_ignore_ascii_case(key))
+            .map(|pair| ForeignNode { node: &pair.value, ..self })
     }
 
     pub fn is_list(self) -> bool {
@@ -53,16 +58,16 @@ impl<'a> Item<'a> {
     }
 
     /// A list's items, or a single value as a list of one.
-    pub fn items(self) -> Vec<Item<'a>> {
+    pub fn items(self) -> Vec<ForeignNode<'a>> {
         match &self.node.content {
-            Content::List(nodes) => nodes.iter().map(|node| Item { node, ..self }).collect(),
+            Content::List(nodes) => nodes.iter().map(|node| ForeignNode { node, ..self }).collect(),
             Content::Null => Vec::new(),
             _ => vec![self],
         }
     }
 
     pub fn words(self) -> Vec<Word> {
-        self.items().into_iter().filter_map(Item::word).collect()
+        self.items().into_iter().filter_map(ForeignNode::word).collect()
     }
 
     /// A scalar. Folding loses its lines, so each piece is looked for in what was written.

@@ -1,13 +1,14 @@
 //! A server in a container: `docker run`, and the parts that Compose files share with it.
 
-use super::{acts_as_server, follow, is_among, server};
+use super::{follow, server};
+use crate::import::command::{Container, EnvVar, Folder, Named, Published, StartCommand};
 use crate::import::formats::env;
-use crate::import::invocation::{Container, Folder, Invocation, Named, Published, Variable};
-use crate::import::note::Kind;
+use crate::import::note::Dropped;
 use crate::import::path;
-use crate::import::reader::Reader;
+use crate::import::programs::acts_as_server;
+use crate::import::reader::InputReader;
 use crate::import::unknown::{Unknown, is_known};
-use crate::import::word::{Place, Word};
+use crate::import::word::{InputPlace, Word, is_among};
 use crate::llama::Key;
 
 /// The options of `docker run` that take no value.
@@ -19,23 +20,29 @@ const NEEDLESS: &str = "name container_name restart pull pull_policy tty stdin_o
                         healthcheck logging log_driver log_opt labels label ulimit ulimits build platform extra_hosts";
 
 /// A container as its options describe it.
-pub struct Run {
+pub struct ContainerRun {
     /// Its words are the command, and its variables those inside.
-    pub inner: Invocation,
+    pub inner: StartCommand,
     pub container: Container,
     pub entrypoint: Vec<Word>,
     /// Where relative paths on the host start.
     host_folder: String,
     /// Reported only if it turns out to be a server.
-    ignored: Vec<(String, Place)>,
+    ignored: Vec<(String, InputPlace)>,
 }
 
-impl Run {
-    pub fn new(outer: &Invocation) -> Run {
+impl ContainerRun {
+    pub fn new(outer: &StartCommand) -> ContainerRun {
         // The working folder of llama.cpp's own images.
-        let inner = Invocation { words: Vec::new(), env: Vec::new(), folder: Folder::known("/app"), ..outer.clone() };
+        let inner = StartCommand { words: Vec::new(), env: Vec::new(), folder: Folder::known("/app"), ..outer.clone() };
         let host_folder = outer.folder.path.clone();
-        Run { inner, container: Container::default(), entrypoint: Vec::new(), host_folder, ignored: Vec::new() }
+        ContainerRun {
+            inner,
+            container: Container::default(),
+            entrypoint: Vec::new(),
+            host_folder,
+            ignored: Vec::new(),
+        }
     }
 
     /// `SOURCE:TARGET[:MODE]`.
@@ -48,7 +55,7 @@ impl Run {
     pub fn mount(&mut self, source: &Word, target: &str) {
         let is_volume = is_known(source) && !source.starts_with(['/', '.', '~']);
         let path = match is_volume {
-            true => Unknown::Other(format!("in the volume `{}`", source.as_str())).to_text(),
+            true => Unknown::Other(format!("in the volume `{source}`")).to_text(),
             false => path::join(&self.host_folder, source),
         };
         self.container.mounts.push((target.into(), source.with_text(path)));
@@ -75,19 +82,19 @@ impl Run {
         self.inner.backend = Some(crate::llama::Backend::Cuda);
     }
 
-    pub fn env_file(&mut self, reader: &mut Reader, file: &Word) {
+    pub fn env_file(&mut self, reader: &mut InputReader, file: &Word) {
         if let Some(text) = reader.open_settings(&path::join(&self.host_folder, file), &file.place()) {
             env::literal_variables(reader, &text).into_iter().for_each(|variable| self.inner.set(variable));
         }
     }
 
-    pub fn ignore(&mut self, option: &str, place: &Place) {
+    pub fn ignore(&mut self, option: &str, place: &InputPlace) {
         self.ignored.push((option.into(), place.clone()));
     }
 
     /// Returns whether it is a server.
-    pub fn start(self, reader: &mut Reader) -> bool {
-        let Run { mut inner, container, entrypoint, ignored, .. } = self;
+    pub fn start(self, reader: &mut InputReader) -> bool {
+        let ContainerRun { mut inner, container, entrypoint, ignored, .. } = self;
         let (image, place, starts) = (container.image.clone(), inner.place.clone(), reader.starts);
         inner.container = Some(container);
         // The `full` image chooses its tool by the first argument.
@@ -107,30 +114,26 @@ impl Run {
             inner.words.insert(0, Word::new("server", &place));
             let is_named =
                 ["llama.cpp", "llama-cpp", "llamacpp", "llama-server"].iter().any(|name| image.contains(name));
-            let has_settings = inner.env.iter().any(|variable| variable.name.starts_with("LLAMA_ARG_"));
-            if (is_named && !image.contains("python")) || has_settings || acts_as_server(&inner.words) {
+            if (is_named && !image.contains("python")) || inner.has_server_variables() || acts_as_server(&inner.words) {
                 server(reader, inner);
             }
         }
-        for (option, place) in ignored.iter().filter(|_| reader.starts > starts).collect::<Vec<_>>() {
+        if reader.starts == starts {
+            return false;
+        }
+        for (option, place) in &ignored {
             let reason = match is_among(&option.trim_start_matches('-').replace('-', "_"), NEEDLESS) {
                 true => "not needed outside a container",
                 false => "a profile has no such key",
             };
-            reader.note(Kind::Dropped, place, format!("`{option}`: {reason}"));
+            reader.note(Dropped, place, format!("`{option}`: {reason}"));
         }
-        reader.starts > starts
+        true
     }
 }
 
-pub fn is_run(words: &[Word]) -> bool {
-    is_among(path::file_name(&words[0]), "docker podman nerdctl")
-        && words.iter().take(3).any(|word| word.as_str() == "run")
-        && words[1].as_str() != "compose"
-}
-
-pub fn run_command(reader: &mut Reader, outer: Invocation) {
-    let mut run = Run::new(&outer);
+pub fn run_command(reader: &mut InputReader, outer: StartCommand) {
+    let mut run = ContainerRun::new(&outer);
     let mut words = outer.words.iter().skip_while(|word| word.as_str() != "run").skip(1).peekable();
     while let Some(word) = words.next_if(|word| word.starts_with('-')) {
         let is_switches = word[1..].chars().all(|letter| "ditPq".contains(letter));
@@ -153,16 +156,16 @@ pub fn run_command(reader: &mut Reader, outer: Invocation) {
             "-e" | "--env" => {
                 let passed_on = || {
                     reader.usage.read(&value);
-                    let unset = value.with_text(Unknown::Unset(format!("${}", value.as_str())).to_text());
+                    let unset = value.with_text(Unknown::Unset(format!("${value}")).to_text());
                     (value.to_string(), outer.variable(&value).cloned().unwrap_or(unset))
                 };
                 let (name, value) = value.assignment().unwrap_or_else(passed_on);
-                run.inner.set(Variable::explicit(&name, value));
+                run.inner.set(EnvVar::explicit(&name, value));
             }
             "--env-file" => run.env_file(reader, &value),
             "--gpus" => run.gpus(&value),
             "--device" if let Some(cards) = value.strip_prefix("nvidia.com/gpu=") => {
-                let earlier = run.container.gpus.as_ref().map_or(String::new(), |cards| format!("{},", cards.as_str()));
+                let earlier = run.container.gpus.as_ref().map_or(String::new(), |cards| format!("{cards},"));
                 run.gpus(&value.with_text(format!("device={earlier}{cards}")));
             }
             "--network" | "--net" => run.container.has_host_network = value.as_str() == "host",
@@ -174,6 +177,6 @@ pub fn run_command(reader: &mut Reader, outer: Invocation) {
     run.container.image = words.next().cloned().unwrap_or_default();
     run.inner.words = words.cloned().collect();
     if !run.start(reader) {
-        reader.note(Kind::Dropped, &outer.place, "this container does not run llama-server");
+        reader.note(Dropped, &outer.place, "this container does not run llama-server");
     }
 }

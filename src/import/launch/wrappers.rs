@@ -1,14 +1,17 @@
 //! Programs that start another: what each means for a profile, and where its own arguments end.
 
-use super::{SHELLS, acts_as_server, follow, has_model, is_among, is_script, is_server_name, is_setting, shell_text};
+use super::{follow, shell_text};
 use crate::config::profile_shape;
 use crate::config::write::{Entry, Yaml};
-use crate::import::invocation::{Invocation, Variable};
-use crate::import::note::Kind;
+use crate::import::command::{EnvVar, StartCommand};
+use crate::import::note::Review;
 use crate::import::path;
-use crate::import::reader::Reader;
+use crate::import::programs::{
+    self, SHELLS, acts_as_server, has_model, is_script, is_serve, is_server_name, is_setting,
+};
+use crate::import::reader::InputReader;
 use crate::import::unknown::{Unknown, is_known};
-use crate::import::word::Word;
+use crate::import::word::{Word, is_among};
 use crate::llama::Backend;
 
 /// They only keep a server alive, or its output flowing, as a unit does.
@@ -37,7 +40,7 @@ pub fn inner_command(words: &[Word]) -> Option<usize> {
         let name = path::file_name(&rest[0]);
         let has_flags = rest.get(1).is_none_or(|next| is_setting(next) || next.starts_with("--") || !is_known(next));
         let is_program =
-            is_wrapper(name) || is_among(name, SHELLS) || super::container::is_run(rest) || super::is_serve(rest);
+            is_wrapper(name) || is_among(name, SHELLS) || programs::is_container_run(rest) || is_serve(rest);
         is_line(&rest[0], wrapper)
             || (is_operand(&rest[0]) && (is_program || is_script(name) || (is_server_name(name) && has_flags)))
     };
@@ -52,13 +55,13 @@ fn is_line(word: &Word, wrapper: &str) -> bool {
     is_among(wrapper, "tmux su runuser ssh flock") && word.trim().contains(' ')
 }
 
-pub fn unwrap(reader: &mut Reader, outer: Invocation, start: usize) {
+pub fn unwrap(reader: &mut InputReader, outer: StartCommand, start: usize) {
     let (name, options) = (path::file_name(&outer.words[0]), &outer.words[1..start]);
     let (mut inner, place) = (outer.running(&outer.words[start..]), outer.words[0].place());
     if is_among(name, "env sudo systemd-run") {
         let assignments =
             options.iter().filter_map(|word| word.part(word.trim_start_matches("--setenv=")).assignment());
-        assignments.for_each(|(name, value)| inner.set(Variable::explicit(&name, value)));
+        assignments.for_each(|(name, value)| inner.set(EnvVar::explicit(&name, value)));
     }
     if let Some(folder) = option(options, "-C --chdir").filter(|_| name == "env") {
         inner.folder.path = path::join(&inner.folder.path, &folder);
@@ -80,10 +83,10 @@ pub fn unwrap(reader: &mut Reader, outer: Invocation, start: usize) {
         follow(reader, inner)
     };
     if has_started && name == "ssh" {
-        reader.note(Kind::Review, &place, "`ssh` ran the server on another machine; check the profile's `host`");
+        reader.note(Review, &place, "`ssh` ran the server on another machine; check the profile's `host`");
     } else if has_started && directives.is_none() && !is_among(name, KEEPERS) && !is_among(name, "env sudo doas") {
         let message = format!("`{name}` wrapped the server; a directive under `service.unit` may do the same");
-        reader.note(Kind::Review, &place, message);
+        reader.note(Review, &place, message);
     }
 }
 
@@ -124,7 +127,7 @@ fn directives(wrapper: &str, options: &[Word]) -> Option<Vec<(&'static str, Stri
 }
 
 /// `fleet supervise`, in a unit that `fleet render` wrote.
-pub fn supervisor(reader: &mut Reader, outer: Invocation) {
+pub fn supervisor(reader: &mut InputReader, outer: StartCommand) {
     let options: Vec<&[Word]> = outer.words[2..].chunks_exact(2).take_while(|pair| pair[0].as_str() != "--").collect();
     let mut inner = outer.running(outer.words.get(options.len() * 2 + 3..).unwrap_or_default());
     let service = profile_shape().fields().iter().filter(|field| field.name == "service");
@@ -134,10 +137,10 @@ pub fn supervisor(reader: &mut Reader, outer: Invocation) {
         match (name.as_str(), value.assignment()) {
             ("name", _) => inner.variant = Some(value.to_string()),
             ("backend", _) => inner.backend = Backend::named(value),
-            ("gpus", _) => inner.set(Variable::explicit("GPU_DEVICE_ORDINAL", value.clone())),
-            ("env", Some((name, value))) => inner.set(Variable::explicit(&name, value)),
+            ("gpus", _) => inner.set(EnvVar::explicit("GPU_DEVICE_ORDINAL", value.clone())),
+            ("env", Some((name, value))) => inner.set(EnvVar::explicit(&name, value)),
             ("env_file", Some((name, file))) => {
-                inner.set(Variable::explicit(&name, file.with_text(Unknown::Contents(file.to_string()).to_text())));
+                inner.set(EnvVar::explicit(&name, file.with_text(Unknown::Contents(file.to_string()).to_text())));
             }
             _ if service.iter().any(|field| field.name == name && field.default != Some(value)) && is_known(value) => {
                 inner.add_key(&["service"], Entry::new(name, Yaml::text(value.as_str())), &value.place());

@@ -11,15 +11,15 @@ use serde::Serialize;
 
 pub use self::destination::{Controller, Destination};
 use self::runtimes::RuntimeChoice;
+use super::defaults::USUAL_PORT;
 use super::layout::{self, unused_name};
+use super::note::{Assumed, ImportNote, Review, Todo};
 use super::profile::Surroundings;
-use super::{Found, Kind, Note, Place, Reading, Stated, profile};
+use super::{FoundServer, ImportedInput, InputPlace, Stated, profile};
 use crate::config::folder::shown;
 use crate::config::write::{Entry, Yaml};
 use crate::config::{Manager, Profile};
 use crate::llama::{Backend, Key, Value};
-
-const USUAL_PORT: i64 = 8080;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,23 +45,23 @@ pub struct PlacedProfile {
     #[serde(skip)]
     pub path: PathBuf,
     #[serde(skip)]
-    pub notes: Vec<Note>,
+    pub notes: Vec<ImportNote>,
 }
 
 /// One input's profiles, and the notes that concern none in particular.
 pub struct PlacedInput {
     pub source: String,
     pub profiles: Vec<PlacedProfile>,
-    pub notes: Vec<Note>,
+    pub notes: Vec<ImportNote>,
 }
 
 /// `name` is the operator's choice for the only server.
 pub fn place(
-    mut readings: Vec<Reading>,
+    mut readings: Vec<ImportedInput>,
     name: Option<&str>,
     destination: &mut Destination,
 ) -> Result<Vec<PlacedInput>> {
-    let mut servers: Vec<&mut Found> = readings.iter_mut().flat_map(|reading| &mut reading.servers).collect();
+    let mut servers: Vec<&mut FoundServer> = readings.iter_mut().flat_map(|reading| &mut reading.servers).collect();
     if name.is_some() && servers.len() > 1 {
         let names = Vec::from_iter(servers.iter().map(|found| found.name.as_str())).join(", ");
         bail!(
@@ -82,7 +82,7 @@ pub fn place(
     }
 
     // Those that say most about a runtime go first, and the others share it.
-    servers.sort_by_key(|Found { server, .. }| {
+    servers.sort_by_key(|FoundServer { server, .. }| {
         (server.program.is_none(), server.backend.is_none(), !server.asks_for_cards())
     });
     let mut runtimes = BTreeMap::new();
@@ -99,7 +99,7 @@ pub fn place(
     let port_of = |other: &Profile| (other.settings.int(Key::Port).unwrap_or(USUAL_PORT), (other.name.clone(), false));
     let mut placer = Placer { destination, runtimes, ports: others.map(port_of).collect() };
     let mut inputs = Vec::new();
-    for Reading { source, servers, notes } in readings {
+    for ImportedInput { source, servers, notes } in readings {
         let profiles = servers.into_iter().map(|found| placer.place(found)).collect::<Result<_>>()?;
         inputs.push(PlacedInput { source, profiles, notes });
     }
@@ -109,13 +109,13 @@ pub fn place(
 struct Placer<'a> {
     destination: &'a Destination<'a>,
     /// With the notes about `fleet.yaml`, which stay out of the profile.
-    runtimes: BTreeMap<String, (RuntimeChoice, Vec<Note>)>,
+    runtimes: BTreeMap<String, (RuntimeChoice, Vec<ImportNote>)>,
     /// Who has each port, and whether that is a profile of this import.
     ports: BTreeMap<i64, (String, bool)>,
 }
 
 impl Placer<'_> {
-    fn place(&mut self, mut found: Found) -> Result<PlacedProfile> {
+    fn place(&mut self, mut found: FoundServer) -> Result<PlacedProfile> {
         let (destination, place) = (self.destination, found.server.origin.place.clone());
         let (runtime, runtime_notes) = self.runtimes.remove(&found.name).context("two profiles have one name")?;
         let inherited = runtime.as_deref().ok().and_then(|name| destination.inherited(Some(name)));
@@ -125,7 +125,7 @@ impl Placer<'_> {
             Ok(name) if destination.inherited(None).is_some_and(|default| default.runtime.name == *name) => {}
             Ok(name) => leading.push(Entry::new("runtime", Yaml::text(name))),
             Err(cure) => {
-                found.server.note(Kind::Todo, &place, format!("`runtime`: {cure}"));
+                found.server.note(Todo, &place, format!("`runtime`: {cure}"));
                 leading.push(Entry::new("runtime", Yaml::Todo).remark(cure));
             }
         }
@@ -137,7 +137,7 @@ impl Placer<'_> {
         if !destination.is_this_machine(&host) && paths.any(|path| path.starts_with(&format!("{}/", found.folder))) {
             let message =
                 format!("paths that start with {} are this machine's; check them on {}", found.folder, host.name);
-            found.server.note(Kind::Review, &place, message);
+            found.server.note(Review, &place, message);
         }
 
         let build = inherited.as_ref().and_then(|profile| destination.build(profile));
@@ -165,25 +165,25 @@ impl Placer<'_> {
     }
 
     /// Two of the originals on one port took turns, so the second is stopped.
-    fn claim_port(&mut self, Found { name, server, .. }: &mut Found, place: &Place) -> Option<Entry> {
+    fn claim_port(&mut self, FoundServer { name, server, .. }: &mut FoundServer, place: &InputPlace) -> Option<Entry> {
         let given = server.settings.get(&Key::Port).map(|stated| stated.value.as_ref().ok().and_then(Value::as_int));
         let mut port = given.unwrap_or(Some(USUAL_PORT))?;
         if server.origin.has_any_port && self.ports.contains_key(&port) {
             port = (port..).find(|port| !self.ports.contains_key(port))?;
             let places = server.settings.remove(&Key::Port).map_or(vec![place.clone()], |stated| stated.places);
             server.settings.insert(Key::Port, Stated { value: Ok(Value::Int(port)), places });
-            server.note(Kind::Assumed, place, format!("`port: {port}`: the next that is free"));
+            server.note(Assumed, place, format!("`port: {port}`: the next that is free"));
         }
         match self.ports.entry(port).or_insert((name.clone(), true)) {
             (owner, _) if owner == name => None,
             (owner, true) => {
                 let reason = format!("`{owner}` has port {port} too");
-                server.note(Kind::Review, place, format!("it has `state: stopped`, as {reason}"));
+                server.note(Review, place, format!("it has `state: stopped`, as {reason}"));
                 Some(Entry::new("state", Yaml::text("stopped")).remark(reason))
             }
             (owner, false) => {
                 let message = format!("the profile `{owner}` has port {port} too; move or stop one of them");
-                server.note(Kind::Review, place, message);
+                server.note(Review, place, message);
                 None
             }
         }

@@ -9,7 +9,8 @@ use crate::base::machine::expand_home;
 use crate::config::write::{Entry, Yaml};
 use crate::config::{Host, TODO, is_host_path, name_from};
 use crate::import::layout::{self, unused_name};
-use crate::import::{Kind, Note, Server};
+use crate::import::note::{Assumed, ImportNote, Review, Todo};
+use crate::import::server::ImportedServer;
 use crate::llama::Backend;
 
 /// The runtime needs it to answer `--help`, so it is not left to each profile.
@@ -20,14 +21,14 @@ const NO_BINARY: &str = "write the path of llama-server on the host";
 pub type RuntimeChoice = Result<String, String>;
 
 pub fn choose(
-    server: &Server,
+    server: &ImportedServer,
     destination: &mut Destination,
     may_add: bool,
-    notes: &mut Vec<Note>,
+    notes: &mut Vec<ImportNote>,
 ) -> Result<RuntimeChoice> {
     let (host, controller) = (destination.host()?, destination.controller);
     let is_here = destination.is_this_machine(&host);
-    let mut note = |kind, message: String| notes.push(Note::new(kind, &server.origin.place, message));
+    let mut note = |kind, message: String| notes.push(ImportNote::new(kind, &server.origin.place, message));
     let bin = server.program.clone().and_then(|program| {
         if is_host_path(&program) { Some(program) } else { controller.which(&program).filter(|_| is_here) }
     });
@@ -44,11 +45,8 @@ pub fn choose(
         .find(|runtime| server.backend.is_none_or(|backend| backend == runtime.backend));
     if let Some(runtime) = suitable.filter(|_| bin.is_none()) {
         match runtime.bin.as_str() {
-            TODO => note(Kind::Todo, format!("`runtimes.{}.bin` in fleet.yaml: {NO_BINARY}", runtime.name)),
-            bin => note(
-                Kind::Assumed,
-                format!("the runtime `{}`, {bin}, as the original has no path to one", runtime.name),
-            ),
+            TODO => note(Todo, format!("`runtimes.{}.bin` in fleet.yaml: {NO_BINARY}", runtime.name)),
+            bin => note(Assumed, format!("the runtime `{}`, {bin}, as the original has no path to one", runtime.name)),
         }
         return Ok(Ok(runtime.name.clone()));
     }
@@ -67,17 +65,13 @@ pub fn choose(
         return Ok(Err(format!("add a runtime for {bin} to fleet.yaml, and name it here")));
     }
     if bin.is_none() {
-        note(Kind::Todo, format!("`runtimes.{name}.bin` in fleet.yaml: {NO_BINARY}"));
+        note(Todo, format!("`runtimes.{name}.bin` in fleet.yaml: {NO_BINARY}"));
     }
     if known.is_none() {
         // A wrong `cuda` stops the server, but a wrong `cpu` only makes it slow.
-        note(
-            if backend == Backend::Cpu { Kind::Review } else { Kind::Assumed },
-            format!(
-                "`backend: {}` in fleet.yaml is a guess: nothing says what the binary was built for",
-                backend.name()
-            ),
-        );
+        let kind = if backend == Backend::Cpu { Review } else { Assumed };
+        let guess = backend.name();
+        note(kind, format!("`backend: {guess}` in fleet.yaml is a guess: nothing says what the binary was built for"));
     }
     Ok(Ok(name))
 }

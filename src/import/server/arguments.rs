@@ -1,9 +1,9 @@
 //! A command's arguments. Unlike llama-server, this reads on past a word that is wrong or unknown.
 
-use super::{Server, Stated, known};
+use super::{ImportedServer, Stated, known};
 use crate::base::secret;
-use crate::import::note::Kind;
-use crate::import::secrets::{Secrets, is_secret_name};
+use crate::import::note::{Assumed, Dropped, Review};
+use crate::import::secrets::{KnownSecrets, is_secret_name};
 use crate::import::unknown;
 use crate::import::unknown::{Unknown, is_known, without_unset};
 use crate::import::word::Word;
@@ -14,16 +14,14 @@ use crate::llama::argv::{looks_like_flag, lookup};
 /// They tune `--fit`, which stays off.
 const FIT_FLAGS: [&str; 4] = ["--fit-target", "-fitt", "--fit-ctx", "-fitc"];
 
-impl Server {
-    pub(super) fn read_arguments(&mut self, words: &[Word], secrets: &mut Secrets) {
+impl ImportedServer {
+    pub(super) fn read_arguments(&mut self, words: &[Word], secrets: &mut KnownSecrets) {
         let words: Vec<Word> = words.iter().flat_map(parted).collect();
         let mut rest = words.as_slice();
         while let Some((word, after)) = rest.split_first() {
-            let flag = word.with_text(if word.starts_with("--") {
-                word.to_ascii_lowercase().replace('_', "-")
-            } else {
-                word.to_string()
-            });
+            let is_long = word.starts_with("--");
+            let flag = if is_long { word.to_ascii_lowercase().replace('_', "-") } else { word.to_string() };
+            let flag = word.with_text(flag);
             let taken = match lookup(&flag) {
                 Some((key, is_positive)) => self.read_flag(key, is_positive, &flag, after, secrets),
                 None if looks_like_flag(word) && is_known(word) && !word.contains(' ') => {
@@ -39,7 +37,14 @@ impl Server {
     }
 
     /// Returns how many of the following words it took.
-    fn read_flag(&mut self, key: Key, is_positive: bool, flag: &Word, after: &[Word], secrets: &mut Secrets) -> usize {
+    fn read_flag(
+        &mut self,
+        key: Key,
+        is_positive: bool,
+        flag: &Word,
+        after: &[Word],
+        secrets: &mut KnownSecrets,
+    ) -> usize {
         let kind = key.setting().kind;
         let next = after.first().filter(|next| kind == llama::Kind::Text || !looks_like_flag(next));
         let is_choice = |word: &&Word| kind.parse(word).is_ok() || (!is_known(word) && !is_arguments(word));
@@ -51,36 +56,33 @@ impl Server {
                 (Word::join(&after[..2], ":"), 2)
             }
             (.., Some(value)) => (value.clone(), 1),
-            (.., None) => (flag.with_text(Unknown::Other(format!("missing after `{}`", flag.as_str())).to_text()), 0),
+            (.., None) => (flag.with_text(Unknown::Other(format!("missing after `{flag}`")).to_text()), 0),
         };
         if kind.parse(&text).is_ok()
             && let Err(cause) = kind.parse_argument(&text)
         {
-            self.note(
-                Kind::Review,
-                &text.place(),
-                format!("the profile has what was meant, but `{}` {cause}", flag.as_str()),
-            );
+            let message = format!("the profile has what was meant, but `{flag}` {cause}");
+            self.note(Review, &text.place(), message);
         }
         self.set(key, is_positive, flag, &text, secrets);
         taken
     }
 
     /// A flag that has no key goes under `extra_args`, where lint asks the runtime about it.
-    fn keep_flag(&mut self, flag: &Word, after: &[Word], secrets: &mut Secrets) -> usize {
+    fn keep_flag(&mut self, flag: &Word, after: &[Word], secrets: &mut KnownSecrets) -> usize {
         let count = after.iter().take_while(|word| !looks_like_flag(word) && !is_arguments(word)).count();
         let values = &after[..count];
         let line = Word::join(values, " ");
         if FIT_FLAGS.contains(&flag.as_str()) {
-            self.note(Kind::Dropped, &flag.place(), format!("`{}`: it is for `--fit`, which stays off", flag.as_str()));
+            self.note(Dropped, &flag.place(), format!("`{flag}`: it is for `--fit`, which stays off"));
         } else if (count > 0 && is_secret_name(flag)) || !secret::places(&line, secret::is_secret_name).is_empty() {
             values.iter().for_each(|value| secrets.add(value));
-            let cause = format!("`{}` holds a secret, and was left out; give it by a file or by `env`", flag.as_str());
+            let cause = format!("`{flag}` holds a secret, and was left out; give it by a file or by `env`");
             self.extra_args.push(Stated::new(Err(cause), [flag]));
         } else {
             let words = || std::iter::once(flag).chain(values);
             let texts: Result<Vec<String>, String> = words().map(|word| known(word).map(str::to_owned)).collect();
-            let texts = texts.map_err(|cause| format!("the value of `{}` is not known: {cause}", flag.as_str()));
+            let texts = texts.map_err(|cause| format!("the value of `{flag}` is not known: {cause}"));
             self.extra_args.push(Stated::new(texts, words()));
         }
         count
@@ -88,18 +90,13 @@ impl Server {
 
     /// A known word is not shown, since it may be the rest of a secret.
     fn report_stray(&mut self, word: &Word) {
-        match unknown::cause(word) {
-            _ if word.trim().is_empty() => {}
-            Some(cause) if without_unset(word).is_empty() => {
-                self.note(Kind::Assumed, &word.place(), format!("no more arguments: {cause}"))
-            }
-            Some(cause) => self.note(Kind::Review, &word.place(), format!("an argument was left out: {cause}")),
-            None => self.note(
-                Kind::Review,
-                &word.place(),
-                "an argument was left out: it is no flag, and follows none that takes it",
-            ),
-        }
+        let (kind, message) = match unknown::cause(word) {
+            _ if word.trim().is_empty() => return,
+            Some(cause) if without_unset(word).is_empty() => (Assumed, format!("no more arguments: {cause}")),
+            Some(cause) => (Review, format!("an argument was left out: {cause}")),
+            None => (Review, "an argument was left out: it is no flag, and follows none that takes it".into()),
+        };
+        self.note(kind, &word.place(), message);
     }
 }
 

@@ -1,8 +1,8 @@
 //! Which of the host's cards a server had: a container, a variable and `--device` each narrow the choice.
 
-use super::{Server, Stated, known};
-use crate::import::invocation::Invocation;
-use crate::import::note::Kind;
+use super::{ImportedServer, Stated, known};
+use crate::import::command::StartCommand;
+use crate::import::note::Assumed;
 use crate::import::word::Word;
 use crate::llama::variables::CARD_CHOOSERS;
 use crate::llama::{Backend, Key, Value};
@@ -17,8 +17,8 @@ const MARKS: [(Backend, &[&str]); 3] = [
 /// Their values name devices, which are numbered by their place in `gpus`.
 const NAMING_DEVICES: [Key; 4] = [Key::OverrideTensor, Key::DraftOverrideTensor, Key::DraftDevice, Key::MmprojDevice];
 
-impl Server {
-    pub(super) fn choose_cards(&mut self, origin: &Invocation) {
+impl ImportedServer {
+    pub(super) fn choose_cards(&mut self, origin: &StartCommand) {
         let devices = self.settings.remove(&Key::Device);
         self.backend = self.backend.or_else(|| backend(origin, devices.as_ref()));
 
@@ -33,11 +33,8 @@ impl Server {
             origin.variable("CUDA_VISIBLE_DEVICES").filter(|list| indices(list).is_ok_and(|cards| !cards.is_empty()))
             && origin.variable("CUDA_DEVICE_ORDER").is_none_or(|order| order.as_str() != "PCI_BUS_ID")
         {
-            self.note(
-                Kind::Assumed,
-                &list.place(),
-                "`gpus` in `nvidia-smi`'s order; among unlike cards, CUDA's may differ",
-            );
+            let message = "`gpus` in `nvidia-smi`'s order; among unlike cards, CUDA's may differ";
+            self.note(Assumed, &list.place(), message);
         }
         if let Some(Stated { value, places }) = devices {
             let positions = value.and_then(|names| positions(&names));
@@ -104,7 +101,7 @@ fn positions(names: &Value) -> Result<Vec<usize>, String> {
         .collect()
 }
 
-fn backend(origin: &Invocation, devices: Option<&Stated<Value>>) -> Option<Backend> {
+fn backend(origin: &StartCommand, devices: Option<&Stated<Value>>) -> Option<Backend> {
     let devices = devices.and_then(|stated| stated.value.as_ref().ok()).map(Value::to_string);
     let image = origin.container.as_ref().map(|container| container.image.to_string());
     let program = origin.words.first().map(|word| word.to_string());

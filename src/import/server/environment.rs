@@ -1,49 +1,35 @@
 //! A server's variables: those that are settings, those that it needs, and those that were only a script's.
 
-use super::{Server, Stated, known};
+use super::{ImportedServer, Stated, known};
 use crate::base::secret;
 use crate::config::write::{Entry, Yaml};
-use crate::import::invocation::Variable;
+use crate::import::command::EnvVar;
 use crate::import::names;
-use crate::import::note::Kind;
+use crate::import::note::{Dropped, Review};
 use crate::import::reader::Usage;
-use crate::import::secrets::{Secrets, is_secret_name};
+use crate::import::secrets::{KnownSecrets, is_secret_name};
 use crate::import::unknown::{Unknown, is_known, with_home, without_unset};
-use crate::import::word::Word;
+use crate::import::word::{Word, is_among};
 use crate::llama;
 use crate::llama::Key;
 use crate::llama::variables::{CARD_CHOOSERS, is_for_server};
 
 /// The system's, systemd's or a container runtime's.
-const NOT_A_PROFILES: [&str; 12] = [
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "SHELL",
-    "PWD",
-    "HOSTNAME",
-    "TEMP",
-    "TMP",
-    "TZ",
-    "NVIDIA_DRIVER_CAPABILITIES",
-    "XDG_CONFIG_HOME",
-];
+const NOT_A_PROFILES: &str =
+    "PATH HOME USER LOGNAME SHELL PWD HOSTNAME TEMP TMP TZ NVIDIA_DRIVER_CAPABILITIES XDG_CONFIG_HOME";
 
-impl Server {
-    pub(super) fn read_variables(&mut self, variables: &[Variable], usage: &mut Usage, secrets: &mut Secrets) {
-        for Variable { name, value, is_explicit } in variables {
+impl ImportedServer {
+    pub(super) fn read_variables(&mut self, variables: &[EnvVar], usage: &mut Usage, secrets: &mut KnownSecrets) {
+        for EnvVar { name, value, is_explicit } in variables {
             if secret::is_secret_name(name) {
                 secrets.add(value);
             }
             // One that a script read was the script's own.
             let is_meant = (*is_explicit || (name.starts_with("LLAMA_") && !value.starts_with(['/', '~'])))
                 && !usage.read.contains(name)
-                && !NOT_A_PROFILES.contains(&name.as_str())
+                && !is_among(name, NOT_A_PROFILES)
                 && (self.origin.is_ours || names::meanings(name, value).is_empty());
-            if CARD_CHOOSERS.contains(&name.as_str())
-                || ["CUDA_DEVICE_ORDER", "NVIDIA_VISIBLE_DEVICES"].contains(&name.as_str())
-            {
+            if CARD_CHOOSERS.contains(&name.as_str()) || is_among(name, "CUDA_DEVICE_ORDER NVIDIA_VISIBLE_DEVICES") {
                 usage.kept.insert(name.clone());
             } else if is_for_server(name) || is_meant {
                 usage.kept.insert(name.clone());
@@ -54,7 +40,7 @@ impl Server {
         }
     }
 
-    fn read_variable(&mut self, name: &Word, value: &Word, secrets: &mut Secrets) {
+    fn read_variable(&mut self, name: &Word, value: &Word, secrets: &mut KnownSecrets) {
         let setting = match name.as_str() {
             "HF_TOKEN" => Some((Key::HfToken, true)),
             "LLAMA_API_KEY" | "LLAMA_CHAT_TEMPLATE_KWARGS" | "LLAMA_LOG_VERBOSITY" => names::of_server(name),
@@ -72,11 +58,8 @@ impl Server {
             (Some(_), _) if value.is_empty() => return,
             (Some((key, is_positive)), _) => return self.set(key, is_positive, name, value, secrets),
             _ if is_in_image => {
-                return self.note(
-                    Kind::Dropped,
-                    &value.place(),
-                    format!("`{}`: its path is inside the container", name.as_str()),
-                );
+                let message = format!("`{name}`: its path is inside the container");
+                return self.note(Dropped, &value.place(), message);
             }
             _ if is_secret_name(name)
                 && !value.is_empty()
@@ -91,18 +74,15 @@ impl Server {
     }
 
     /// llama-server never reads `TEMP`, but a number there can have meant only one thing. ROCm takes it for a folder.
-    pub(super) fn keep_temperature(&mut self, variables: &[Variable], usage: &mut Usage, secrets: &mut Secrets) {
-        let is_temperature = |variable: &&Variable| variable.name == "TEMP" && variable.value.parse::<f64>().is_ok();
-        if let Some(Variable { name, value, .. }) = variables.iter().find(is_temperature)
+    pub(super) fn keep_temperature(&mut self, variables: &[EnvVar], usage: &mut Usage, secrets: &mut KnownSecrets) {
+        let is_temperature = |variable: &&EnvVar| variable.name == "TEMP" && variable.value.parse::<f64>().is_ok();
+        if let Some(EnvVar { name, value, .. }) = variables.iter().find(is_temperature)
             && !self.settings.contains_key(&Key::Temperature)
         {
             usage.kept.insert(name.clone());
             self.set(Key::Temperature, true, &value.with_text(name), value, secrets);
-            self.note(
-                Kind::Review,
-                &value.place(),
-                "`TEMP` became `sampling.temperature`, although llama-server never read it",
-            );
+            let message = "`TEMP` became `sampling.temperature`, although llama-server never read it";
+            self.note(Review, &value.place(), message);
         }
     }
 }

@@ -1,15 +1,15 @@
 //! Paths and ports as the host sees them, and not as a working folder or a container did.
 
-use super::{Server, Stated, known};
-use crate::import::invocation::{Container, Invocation};
-use crate::import::note::Kind;
+use super::{ImportedServer, Stated, known};
+use crate::import::command::{Container, StartCommand};
+use crate::import::note::{Assumed, Review};
 use crate::import::unknown::with_home;
 use crate::import::{path, unknown};
 use crate::llama::remote::is_remote;
 use crate::llama::{Key, Value};
 
-impl Server {
-    pub(super) fn see_from_host(&mut self, origin: &Invocation) {
+impl ImportedServer {
+    pub(super) fn see_from_host(&mut self, origin: &StartCommand) {
         let mut assumed = None;
         for (key, stated) in &mut self.settings {
             let Some((role, value)) = key.setting().kind.file_role().zip(stated.value.clone().ok()) else { continue };
@@ -30,33 +30,29 @@ impl Server {
         }
         self.locate_extra_args(origin);
 
-        let program = origin.words.first().filter(|program| !program.is_empty() && origin.container.is_none());
-        match program.map(|program| {
-            (program, if program.contains('/') { on_host(origin, program) } else { known(program).map(Into::into) })
-        }) {
-            Some((program, Ok(path))) => {
-                assumed = assumed.or((program.contains('/') && path::is_relative(program) && origin.folder.is_assumed)
-                    .then(|| program.place()));
-                self.program = Some(path);
+        if let Some(program) = origin.words.first().filter(|word| !word.is_empty() && origin.container.is_none()) {
+            let is_path = program.contains('/');
+            match if is_path { on_host(origin, program) } else { known(program).map(Into::into) } {
+                Ok(path) => self.program = Some(path),
+                Err(cause) => self.note(Review, &program.place(), format!("the binary is not known: {cause}")),
             }
-            Some((program, Err(cause))) => {
-                self.note(Kind::Review, &program.place(), format!("the binary is not known: {cause}"))
+            if self.program.is_some() && is_path && path::is_relative(program) && origin.folder.is_assumed {
+                assumed.get_or_insert(program.place());
             }
-            None => {}
         }
         if let Some(place) = assumed {
-            self.note(Kind::Assumed, &place, format!("relative paths start at {}", origin.folder.path));
+            self.note(Assumed, &place, format!("relative paths start at {}", origin.folder.path));
         }
         if let Some(container) = &origin.container {
             self.publish(container);
             if origin.unit.is_none() {
-                self.note(Kind::Review, &origin.place, "stop the container before `fleet apply`, which runs no image");
+                self.note(Review, &origin.place, "stop the container before `fleet apply`, which runs no image");
             }
         }
     }
 
     /// Nothing says which of these values are paths, but their look.
-    fn locate_extra_args(&mut self, origin: &Invocation) {
+    fn locate_extra_args(&mut self, origin: &StartCommand) {
         let is_path = |word: &str| {
             word.starts_with("./") || word.starts_with("../") || (word.starts_with('/') && origin.container.is_some())
         };
@@ -79,7 +75,7 @@ impl Server {
             }
             let message =
                 format!("port {inner} was not published, so the server is on 127.0.0.1, where no container reaches it");
-            return self.note(Kind::Review, &self.origin.place.clone(), message);
+            return self.note(Review, &self.origin.place.clone(), message);
         };
         for (key, word) in [(Key::Port, &published.outer), (Key::Bind, &published.bind)] {
             let parse =
@@ -91,7 +87,7 @@ impl Server {
     }
 }
 
-fn on_host(origin: &Invocation, file: &str) -> Result<String, String> {
+fn on_host(origin: &StartCommand, file: &str) -> Result<String, String> {
     let whole = path::join(&origin.folder.path, &with_home(file));
     let Some(container) = &origin.container else { return known(&with_home(&whole)).map(Into::into) };
     let mounted =

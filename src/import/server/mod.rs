@@ -7,12 +7,12 @@ mod host_side;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::invocation::{Invocation, Named};
-use super::note::{Kind, Note};
+use super::command::{Named, StartCommand};
+use super::note::{Assumed, Dropped, ImportNote, NoteKind};
 use super::reader::Usage;
-use super::secrets::Secrets;
+use super::secrets::KnownSecrets;
 use super::unknown::{self, Unknown};
-use super::word::{Place, Word};
+use super::word::{InputPlace, Word};
 use crate::config::write::Yaml;
 use crate::llama::{Backend, Key, Role, Settings, Value, remote};
 
@@ -21,12 +21,12 @@ use crate::llama::{Backend, Key, Role, Settings, Value, remote};
 pub struct Stated<T> {
     pub value: Result<T, String>,
     /// The last is the most particular.
-    pub places: Vec<Place>,
+    pub places: Vec<InputPlace>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Server {
-    pub origin: Invocation,
+pub struct ImportedServer {
+    pub origin: StartCommand,
     /// The binary's path, or its bare name if it was found on `PATH`.
     pub program: Option<String>,
     /// Where anything gives it away.
@@ -36,7 +36,7 @@ pub struct Server {
     pub env: BTreeMap<String, Stated<Yaml>>,
     /// Each flag with its values.
     pub extra_args: Vec<Stated<Vec<String>>>,
-    pub notes: Vec<Note>,
+    pub notes: Vec<ImportNote>,
 }
 
 impl<T> Stated<T> {
@@ -44,7 +44,7 @@ impl<T> Stated<T> {
         Stated { value, places: words.into_iter().flat_map(Word::places).cloned().collect() }
     }
 
-    pub fn place(&self) -> Place {
+    pub fn place(&self) -> InputPlace {
         self.places.last().cloned().unwrap_or_default()
     }
 }
@@ -54,10 +54,11 @@ fn known(text: &str) -> Result<&str, String> {
     unknown::cause(text).map_or(Ok(text), Err)
 }
 
-impl Server {
+impl ImportedServer {
     /// llama-server's own order: variables, then flags from left to right.
-    pub fn read(origin: Invocation, usage: &mut Usage, secrets: &mut Secrets) -> Server {
-        let mut server = Server { backend: origin.backend, origin: origin.clone(), ..Server::default() };
+    pub fn read(origin: StartCommand, usage: &mut Usage, secrets: &mut KnownSecrets) -> ImportedServer {
+        let mut server =
+            ImportedServer { backend: origin.backend, origin: origin.clone(), ..ImportedServer::default() };
         server.read_variables(&origin.env, usage, secrets);
         for Named { name, key, is_positive, value } in &origin.named {
             server.set(*key, *is_positive, &value.with_text(name), value, secrets);
@@ -74,19 +75,19 @@ impl Server {
         self.settings.get(&key)?.value.as_ref().ok()
     }
 
-    pub fn note(&mut self, kind: Kind, place: &Place, message: impl AsRef<str>) {
-        self.notes.push(Note::new(kind, place, message));
+    pub fn note(&mut self, kind: NoteKind, place: &InputPlace, message: impl AsRef<str>) {
+        self.notes.push(ImportNote::new(kind, place, message));
     }
 
     /// `name` is the flag or the variable that says so.
-    fn set(&mut self, key: Key, is_positive: bool, name: &Word, text: &Word, secrets: &mut Secrets) {
+    fn set(&mut self, key: Key, is_positive: bool, name: &Word, text: &Word, secrets: &mut KnownSecrets) {
         if [Key::ApiKey, Key::HfToken].contains(&key) {
             return self.set_secret(key, name, text, secrets);
         } else if key == Key::Parallel && ["-1", "auto"].contains(&text.as_str()) {
             return drop(self.settings.remove(&key));
         }
         let kind = key.setting().kind;
-        let parse = |text: &str| kind.parse(text).map_err(|cause| format!("`{}` {cause}", name.as_str()));
+        let parse = |text: &str| kind.parse(text).map_err(|cause| format!("`{name}` {cause}"));
         let value = match known(&unknown::with_home(text)).and_then(parse) {
             Ok(Value::Bool(on)) => Ok(Value::Bool(on == is_positive)),
             Ok(Value::Text(word)) if !is_positive => Ok(Value::text(if word == "on" { "off" } else { "on" })),
@@ -99,7 +100,7 @@ impl Server {
                 (Err(cause), later) if key.adds_up() => *later = Err(cause.clone()),
                 (first, later) if first != later && !self.is_preset(key, &earlier) => {
                     let message = format!("`{}`: overruled by a later `{}`", key.name(), name.as_str());
-                    self.note(Kind::Dropped, &earlier.place(), message);
+                    self.note(Dropped, &earlier.place(), message);
                 }
                 _ => {}
             }
@@ -115,25 +116,22 @@ impl Server {
         self.origin.named.iter().any(is_it)
     }
 
-    fn set_secret(&mut self, key: Key, name: &Word, text: &Word, secrets: &mut Secrets) {
+    fn set_secret(&mut self, key: Key, name: &Word, text: &Word, secrets: &mut KnownSecrets) {
         secrets.add(text);
         if text.is_empty() {
             return;
         } else if key == Key::HfToken {
-            let message =
-                format!("`{}`: a secret; set HF_TOKEN where fleet runs, if the model needs it", name.as_str());
-            return self.note(Kind::Dropped, &text.place(), message);
+            let message = format!("`{name}`: a secret; set HF_TOKEN where fleet runs, if the model needs it");
+            return self.note(Dropped, &text.place(), message);
         }
         // With nothing in its place, the server would be open to anyone.
         let file = match Unknown::whole(text) {
             Some(Unknown::Contents(file)) if unknown::is_known(&file) => Ok(Value::Text(file)),
-            _ => {
-                Err(format!("the key in `{}` was left out; put it in a file on the host, and name that", name.as_str()))
-            }
+            _ => Err(format!("the key in `{name}` was left out; put it in a file on the host, and name that")),
         };
         if self.value(Key::ApiKeyFile).is_some() {
-            let message = format!("`{}`: a secret; add it to the file that `api_key_file` names", name.as_str());
-            self.note(Kind::Dropped, &text.place(), message);
+            let message = format!("`{name}`: a secret; add it to the file that `api_key_file` names");
+            self.note(Dropped, &text.place(), message);
         } else {
             self.settings.insert(Key::ApiKeyFile, Stated::new(file, [name, text]));
         }
@@ -146,7 +144,7 @@ impl Server {
         if let Some(repo) = self.settings.get(&Key::HfRepo).filter(|_| !has_projector_choice) {
             let message =
                 "no projector; `-hf` loads one if the repository has it, and `mmproj: hf:OWNER/REPO` does so here";
-            self.note(Kind::Assumed, &repo.place(), message);
+            self.note(Assumed, &repo.place(), message);
         }
         self.fold(Key::LoadMode, &[Key::Mmap, Key::Mlock, Key::DirectIo], Settings::fold_load_mode);
         self.fold(Key::Model, &[Key::HfRepo, Key::HfFile, Key::ModelUrl], remote::fold);
@@ -157,11 +155,8 @@ impl Server {
         for (key, stated) in self.settings.extract_if(.., is_managed).collect::<Vec<_>>() {
             if ![Ok(Value::text("off")), Ok(Value::Bool(false))].contains(&stated.value) {
                 let advice = key.setting().doc.trim_start_matches("remove it: ").replace("`--fit`", "it");
-                self.note(
-                    Kind::Dropped,
-                    &stated.place(),
-                    format!("`{}`: {advice}", key.setting().flags().next().unwrap_or_default()),
-                );
+                let message = format!("`{}`: {advice}", key.setting().flags().next().unwrap_or_default());
+                self.note(Dropped, &stated.place(), message);
             }
         }
     }
@@ -183,8 +178,8 @@ impl Server {
     }
 
     /// Makes a `TODO` of any value that holds a secret, and takes secrets out of what is said.
-    pub fn hide(&mut self, secrets: &Secrets) {
-        fn clean<T>(stated: &mut Stated<T>, secrets: &Secrets, text: impl Fn(&T) -> String) {
+    pub fn hide(&mut self, secrets: &KnownSecrets) {
+        fn clean<T>(stated: &mut Stated<T>, secrets: &KnownSecrets, text: impl Fn(&T) -> String) {
             match &mut stated.value {
                 Ok(value) if secrets.are_in(&text(value)) => {
                     stated.value = Err("it holds a secret, and was left out".into())
@@ -201,7 +196,7 @@ impl Server {
     }
 
     /// Every line that went into it.
-    pub fn places(&self) -> BTreeSet<&Place> {
+    pub fn places(&self) -> BTreeSet<&InputPlace> {
         let settings = self.settings.values().map(|stated| &stated.places);
         let env = self.env.values().map(|stated| &stated.places);
         let others =
@@ -211,7 +206,7 @@ impl Server {
     }
 
     /// The lines that are about the server as a whole.
-    pub fn own_places(&self) -> impl Iterator<Item = &Place> {
+    pub fn own_places(&self) -> impl Iterator<Item = &InputPlace> {
         let program = self.origin.words.first().into_iter().flat_map(Word::places);
         program.chain([&self.origin.place]).chain(&self.origin.title)
     }

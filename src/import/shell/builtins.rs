@@ -7,12 +7,12 @@ use super::lexer::Lexer;
 use super::state::Flow;
 use super::syntax::{Assigned, DECLARATIONS, Redirection, Simple};
 use super::{Shell, Status, pattern};
+use crate::import::command::{EnvVar, Folder, StartCommand};
 use crate::import::formats::env;
-use crate::import::invocation::{Folder, Invocation, Variable};
-use crate::import::note::Kind;
+use crate::import::note::{Dropped, Review};
 use crate::import::unknown::{Unknown, is_known};
-use crate::import::word::{Word, is_name};
-use crate::import::{launch, path};
+use crate::import::word::{Word, is_among, is_name};
+use crate::import::{launch, path, programs};
 
 /// They change nothing that a server would notice.
 const HARMLESS: &str = "echo printf sleep wait trap shopt umask disown clear tput popd hash type which getopts jobs";
@@ -51,10 +51,10 @@ impl Shell<'_, '_> {
         }
         let written: Vec<Word> =
             self.outputs(command).into_iter().filter(|file| file.as_str() != "/dev/null").collect();
-        if self.printed.is_some() && !launch::names_server(&words) {
+        if self.printed.is_some() && !programs::names_server(&words) {
             return self.print(&words, input.as_ref(), !written.is_empty());
         }
-        if HARMLESS.split(' ').any(|harmless| harmless == name.as_str()) {
+        if is_among(name, HARMLESS) {
             return if name.as_str() == "getopts" { Some(false) } else { (name.as_str() == "echo").then_some(true) };
         }
         if let Some(text) = input.as_ref().filter(|text| Unknown::whole(text).is_none())
@@ -74,17 +74,17 @@ impl Shell<'_, '_> {
     fn start(&mut self, command: &Simple, words: Vec<Word>, input: Option<Word>, log: Option<&Word>) -> Status {
         let is_last = words.first().is_some_and(|name| name.as_str() == "exec") && words.len() > 1;
         let (env, folder, place) = (self.environment(true), self.state.folder.clone(), command.place.clone());
-        let mut invocation = Invocation { words, env, folder, place, input, ..self.caller.clone() };
+        let mut started = StartCommand { words, env, folder, place, input, ..self.caller.clone() };
         for assignment in &command.assignments {
             if let Assigned::Text(template) = &assignment.value {
-                invocation.set(Variable::explicit(&assignment.name, self.text(template)));
+                started.set(EnvVar::explicit(&assignment.name, self.text(template)));
             }
         }
-        if launch::follow(self.reader, invocation)
+        if launch::follow(self.reader, started)
             && let Some(log) = log
         {
-            let message = format!("output went to `{}`; `fleet logs` shows it now", log.as_str());
-            self.reader.note(Kind::Dropped, &log.place(), message);
+            let message = format!("output went to `{log}`; `fleet logs` shows it now");
+            self.reader.note(Dropped, &log.place(), message);
         }
         if is_last {
             self.state.flow = Flow::Exit;
@@ -204,10 +204,9 @@ impl Shell<'_, '_> {
     }
 
     pub(super) fn source(&mut self, file: &Word, exports: bool) -> Status {
-        if GENERAL.split(' ').any(|name| name == path::file_name(file)) {
-            let message =
-                format!("`{}` was not read; put any variable that the server needs from it in `env`", file.as_str());
-            self.reader.note(Kind::Review, &file.place(), message);
+        if is_among(path::file_name(file), GENERAL) {
+            let message = format!("`{file}` was not read; put any variable that the server needs from it in `env`");
+            self.reader.note(Review, &file.place(), message);
             return None;
         }
         let filtered = self.last_read.take().filter(|_| Unknown::whole(file).is_some());
@@ -226,7 +225,7 @@ impl Shell<'_, '_> {
 
     pub fn evaluate_text(&mut self, text: &Word) {
         if let Err(error) = self.run_text(text) {
-            self.reader.note(Kind::Review, &text.first_place(), format!("this was not followed: {error}"));
+            self.reader.note(Review, &text.first_place(), format!("this was not followed: {error}"));
         }
     }
 
@@ -262,9 +261,5 @@ impl Shell<'_, '_> {
             }
         }
         None
-    }
-
-    pub fn note(&mut self, kind: Kind, word: &Word, message: String) {
-        self.reader.note(kind, &word.first_place(), message);
     }
 }

@@ -2,10 +2,10 @@
 
 use super::condition::{Term, combine};
 use super::output::sequence;
-use super::state::{Flow, State};
-use super::syntax::{Command, Template};
+use super::state::{Flow, ShellState};
+use super::syntax::{Statement, Template};
 use super::{Shell, Status};
-use crate::import::word::{Place, Word};
+use crate::import::word::{InputPlace, Word};
 
 /// More rounds than this are a script waiting for something, not starting more servers.
 const MAX_ROUNDS: usize = 64;
@@ -13,38 +13,38 @@ const MAX_ROUNDS: usize = 64;
 const STEP: usize = 64;
 
 impl Shell<'_, '_> {
-    pub(super) fn run(&mut self, command: &Command) -> Status {
+    pub(super) fn run(&mut self, command: &Statement) -> Status {
         if self.state.flow != Flow::Onward || !self.reader.spend(STEP) || !self.reader.descend() {
             return None;
         }
         let status = match command {
-            Command::Simple(simple) => self.simple(simple, None),
-            Command::List(commands) => self.list(commands),
-            Command::Chain(first, later, place) => {
+            Statement::Simple(simple) => self.simple(simple, None),
+            Statement::List(commands) => self.list(commands),
+            Statement::Chain(first, later, place) => {
                 let first = self.run(first);
                 later.iter().fold(first, |so_far, (runs_after, command)| self.link(so_far, *runs_after, command, place))
             }
-            Command::Pipeline(stages) => self.pipeline(stages),
-            Command::Not(command) => self.run(command).map(|holds| !holds),
-            Command::Subshell(command) => self.subshell(command),
-            Command::If(arms, place) => self.first_that_holds(arms, place, |shell, condition| shell.run(condition)),
-            Command::Case(subject, arms, place) => self.case(subject, arms, place),
-            Command::For(name, items, body) => self.for_loop(name, items, body),
-            Command::While(condition, body, place) => self.while_loop(condition, body, place),
-            Command::Reading(command, file) => {
+            Statement::Pipeline(stages) => self.pipeline(stages),
+            Statement::Not(command) => self.run(command).map(|holds| !holds),
+            Statement::Subshell(command) => self.subshell(command),
+            Statement::If(arms, place) => self.first_that_holds(arms, place, |shell, condition| shell.run(condition)),
+            Statement::Case(subject, arms, place) => self.case(subject, arms, place),
+            Statement::For(name, items, body) => self.for_loop(name, items, body),
+            Statement::While(condition, body, place) => self.while_loop(condition, body, place),
+            Statement::Reading(command, file) => {
                 let file = self.text(file);
                 if file.contains("env") { self.source(&file, true) } else { self.run(command) }
             }
-            Command::Function(name, body) => {
+            Statement::Function(name, body) => {
                 self.functions.insert(name.clone(), body.clone());
                 Some(true)
             }
-            Command::Test(templates) => {
+            Statement::Test(templates) => {
                 let term = |template| Term { word: self.text(template), pattern: self.pattern(template) };
                 let terms: Vec<Term> = templates.iter().map(term).collect();
                 self.test(&terms)
             }
-            Command::Arithmetic(template) => {
+            Statement::Arithmetic(template) => {
                 let expression = self.text(template);
                 self.calculate(&expression).map(|number| number.as_str() != "0")
             }
@@ -53,7 +53,7 @@ impl Shell<'_, '_> {
         status
     }
 
-    fn list(&mut self, commands: &[Command]) -> Status {
+    fn list(&mut self, commands: &[Statement]) -> Status {
         let mut status = Some(true);
         for command in commands {
             if self.state.flow == Flow::Onward {
@@ -63,12 +63,12 @@ impl Shell<'_, '_> {
         status
     }
 
-    fn snapshot(&mut self) -> State {
+    fn snapshot(&mut self) -> ShellState {
         self.reader.spend(self.state.weight());
         self.state.clone()
     }
 
-    pub(super) fn subshell(&mut self, command: &Command) -> Status {
+    pub(super) fn subshell(&mut self, command: &Statement) -> Status {
         let before = self.snapshot();
         let status = self.run(command);
         self.state = before;
@@ -76,19 +76,19 @@ impl Shell<'_, '_> {
     }
 
     /// Follows a command that may or may not run, and returns the state that it leaves.
-    fn aside(&mut self, command: &Command) -> (State, Status) {
+    fn aside(&mut self, command: &Statement) -> (ShellState, Status) {
         let (before, was_undecided) = (self.snapshot(), std::mem::replace(&mut self.is_undecided, true));
         let status = self.run(command);
         self.is_undecided = was_undecided;
         (std::mem::replace(&mut self.state, before), status)
     }
 
-    fn rejoin(&mut self, branch: State, test: &Place) {
+    fn rejoin(&mut self, branch: ShellState, test: &InputPlace) {
         self.reader.spend(branch.variables.values().map(|variable| variable.weight()).sum::<usize>() / 8);
         self.state = branch.either(std::mem::take(&mut self.state), test);
     }
 
-    fn link(&mut self, so_far: Status, runs_after: bool, command: &Command, place: &Place) -> Status {
+    fn link(&mut self, so_far: Status, runs_after: bool, command: &Statement, place: &InputPlace) -> Status {
         match so_far {
             Some(status) if status == runs_after => self.run(command),
             Some(_) => so_far,
@@ -102,8 +102,8 @@ impl Shell<'_, '_> {
 
     fn first_that_holds<T>(
         &mut self,
-        arms: &[(T, Command)],
-        place: &Place,
+        arms: &[(T, Statement)],
+        place: &InputPlace,
         mut holds: impl FnMut(&mut Self, &T) -> Status,
     ) -> Status {
         let (mut branches, mut status) = (Vec::new(), Some(true));
@@ -122,7 +122,7 @@ impl Shell<'_, '_> {
         status
     }
 
-    fn case(&mut self, subject: &Template, arms: &[(Vec<Template>, Command)], place: &Place) -> Status {
+    fn case(&mut self, subject: &Template, arms: &[(Vec<Template>, Statement)], place: &InputPlace) -> Status {
         let subject = self.text(subject);
         for (patterns, _) in arms {
             let patterns: Vec<String> = patterns.iter().map(|pattern| self.pattern(pattern)).collect();
@@ -142,13 +142,13 @@ impl Shell<'_, '_> {
         })
     }
 
-    fn pipeline(&mut self, stages: &[Command]) -> Status {
+    fn pipeline(&mut self, stages: &[Statement]) -> Status {
         let (mut input, outer) = (None, self.printed.clone());
         for stage in stages {
             let before = self.snapshot();
             self.printed = outer.as_ref().map(|_| Word::default());
             match stage {
-                Command::Simple(simple) => {
+                Statement::Simple(simple) => {
                     self.simple(simple, input.as_ref());
                     input = self.printed.clone().or_else(|| self.document(simple));
                 }
@@ -170,7 +170,7 @@ impl Shell<'_, '_> {
         flow <= Flow::Continue
     }
 
-    fn for_loop(&mut self, name: &str, items: &[Template], body: &Command) -> Status {
+    fn for_loop(&mut self, name: &str, items: &[Template], body: &Statement) -> Status {
         let counted = |item: Word| {
             let bounds = item.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')?.split_once(".."));
             match bounds.and_then(|(first, last)| sequence(first, last)) {
@@ -188,7 +188,7 @@ impl Shell<'_, '_> {
         None
     }
 
-    fn while_loop(&mut self, condition: &Command, body: &Command, place: &Place) -> Status {
+    fn while_loop(&mut self, condition: &Statement, body: &Statement, place: &InputPlace) -> Status {
         for _ in 0..MAX_ROUNDS {
             let (before, holds) = (self.snapshot(), self.run(condition));
             match holds {
@@ -206,7 +206,7 @@ impl Shell<'_, '_> {
         None
     }
 
-    pub(super) fn call(&mut self, body: &Command, arguments: &[Word]) -> Status {
+    pub(super) fn call(&mut self, body: &Statement, arguments: &[Word]) -> Status {
         let outer = std::mem::replace(&mut self.state.arguments, arguments.into());
         self.hidden.push(Vec::new());
         let status = self.run(body);

@@ -1,7 +1,7 @@
 //! Turns a word as it was written into the arguments that it stands for.
 
 use super::arithmetic::uncalculated;
-use super::syntax::{Part, Template};
+use super::syntax::{Template, WordPart};
 use super::{Shell, pattern};
 use crate::import::unknown::{Unknown, shown};
 use crate::import::word::Word;
@@ -27,12 +27,12 @@ impl Shell<'_, '_> {
         let mut pieces = Vec::new();
         for part in template {
             let added = match part {
-                Part::Bare(word) if !is_quoted => vec![Piece::Bare(word.clone())],
-                Part::Bare(word) | Part::Quoted(word) => vec![Piece::Quoted(word.clone())],
-                Part::DoubleQuoted(inner) => self.pieces(inner, true),
-                Part::Parameter(parameter) => self.parameter(parameter, is_quoted),
-                Part::Output(command, written) => vec![Piece::value(self.output_of(command, written), is_quoted)],
-                Part::Arithmetic(inner) => {
+                WordPart::Bare(word) if !is_quoted => vec![Piece::Bare(word.clone())],
+                WordPart::Bare(word) | WordPart::Quoted(word) => vec![Piece::Quoted(word.clone())],
+                WordPart::DoubleQuoted(inner) => self.pieces(inner, true),
+                WordPart::Parameter(parameter) => self.parameter(parameter, is_quoted),
+                WordPart::Output(command, written) => vec![Piece::value(self.output_of(command, written), is_quoted)],
+                WordPart::Arithmetic(inner) => {
                     let expression = self.text(inner);
                     vec![Piece::Quoted(self.calculate(&expression).unwrap_or_else(|| uncalculated(&expression)))]
                 }

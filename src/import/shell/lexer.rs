@@ -3,9 +3,10 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::syntax::{Parameter, Part, Template};
-use crate::import::note::{Error, Result};
-use crate::import::word::{Place, Word, name_length};
+use super::syntax::{Parameter, Template, WordPart};
+use crate::import::note::{InputError, Result};
+use crate::import::split::unescape;
+use crate::import::word::{InputPlace, Word, name_length};
 
 const MAX_DEPTH: usize = 24;
 /// Longer ones first.
@@ -27,7 +28,7 @@ pub const IN_DOUBLE_QUOTES: Quoting = Quoting::Escaping("$`\"\\");
 pub const IN_DOCUMENT: Quoting = Quoting::Escaping("$`\\");
 
 /// A here-document whose text is still to come.
-pub struct Pending {
+pub struct HereDocument {
     pub end: String,
     pub is_quoted: bool,
     pub text: Rc<OnceCell<Template>>,
@@ -36,7 +37,7 @@ pub struct Pending {
 pub struct Lexer<'a> {
     pub source: &'a Word,
     pub at: usize,
-    pub pending: Vec<Pending>,
+    pub pending: Vec<HereDocument>,
     depth: usize,
 }
 
@@ -65,13 +66,13 @@ impl<'a> Lexer<'a> {
         self.source.slice(self.at - length..self.at)
     }
 
-    pub fn place(&self) -> Place {
+    pub fn place(&self) -> InputPlace {
         self.source.slice(self.at..self.at).place()
     }
 
     pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth >= MAX_DEPTH {
-            return Err(Error::new(&self.place(), format!("this is nested more than {MAX_DEPTH} deep")));
+            return Err(InputError::new(&self.place(), format!("this is nested more than {MAX_DEPTH} deep")));
         }
         self.depth += 1;
         let result = read(self);
@@ -107,21 +108,21 @@ impl<'a> Lexer<'a> {
                 ('`', _) => {
                     let start = self.at;
                     let inner = self.enclosed("`", '`', true)?;
-                    Part::Output(Box::new(self.within(&inner).script()?), self.source.slice(start..self.at))
+                    WordPart::Output(Box::new(self.within(&inner).script()?), self.source.slice(start..self.at))
                 }
-                ('\'', Quoting::None) => Part::Quoted(self.enclosed("'", '\'', false)?),
+                ('\'', Quoting::None) => WordPart::Quoted(self.enclosed("'", '\'', false)?),
                 ('"', Quoting::None | Quoting::Operand) => self.nested(Self::double_quoted)?,
                 _ => {
                     let after_first = &self.rest()[next.len_utf8()..];
                     let length = after_first.find(|c| stops(c) || "\\$`'\"".contains(c)).unwrap_or(after_first.len());
-                    Part::Bare(self.take(next.len_utf8() + length))
+                    WordPart::Bare(self.take(next.len_utf8() + length))
                 }
             });
         }
         Ok(parts)
     }
 
-    fn escape(&mut self, quoting: Quoting) -> Part {
+    fn escape(&mut self, quoting: Quoting) -> WordPart {
         let is_escaped = |c: &char| match quoting {
             Quoting::None => true,
             Quoting::Escaping(specials) => specials.contains(*c),
@@ -129,16 +130,16 @@ impl<'a> Lexer<'a> {
         };
         let escaped = self.rest()[1..].chars().next().filter(is_escaped);
         self.at += usize::from(escaped.is_some());
-        Part::Quoted(self.take(escaped.map_or(1, char::len_utf8)))
+        WordPart::Quoted(self.take(escaped.map_or(1, char::len_utf8)))
     }
 
-    fn double_quoted(&mut self) -> Result<Part> {
+    fn double_quoted(&mut self) -> Result<WordPart> {
         let opening = self.take(1);
         let mut parts = self.template(IN_DOUBLE_QUOTES, |c| c == '"')?;
         if parts.is_empty() {
-            parts.push(Part::Quoted(opening.with_text("")));
+            parts.push(WordPart::Quoted(opening.with_text("")));
         }
-        self.close("\"", &opening).map(|()| Part::DoubleQuoted(parts))
+        self.close("\"", &opening).map(|()| WordPart::DoubleQuoted(parts))
     }
 
     pub fn close(&mut self, closer: &str, opening: &Word) -> Result<()> {
@@ -158,14 +159,14 @@ impl<'a> Lexer<'a> {
         Ok(inner)
     }
 
-    fn dollar(&mut self, quoting: Quoting) -> Result<Part> {
+    fn dollar(&mut self, quoting: Quoting) -> Result<WordPart> {
         let (start, rest) = (self.at, &self.rest()[1..]);
         if quoting == Quoting::None && rest.starts_with('\'') {
             let inner = self.enclosed("$'", '\'', true)?;
-            return Ok(Part::Quoted(inner.with_text(unescape(&inner))));
+            return Ok(WordPart::Quoted(inner.with_text(unescape(&inner))));
         }
         if let Some(inner) = self.double_parentheses("$((") {
-            return Ok(Part::Arithmetic(self.within(&inner).template(Quoting::Operand, |_| false)?));
+            return Ok(WordPart::Arithmetic(self.within(&inner).template(Quoting::Operand, |_| false)?));
         }
         if rest.starts_with('(') {
             return self.output();
@@ -176,19 +177,19 @@ impl<'a> Lexer<'a> {
             let dollar = self.take(1);
             let length = parameter_length(rest, 1);
             if length == 0 {
-                return Ok(Part::Bare(dollar));
+                return Ok(WordPart::Bare(dollar));
             }
             Parameter { name: self.take(length).to_string(), ..Parameter::default() }
         };
-        Ok(Part::Parameter(Box::new(Parameter { written: self.source.slice(start..self.at), ..parameter })))
+        Ok(WordPart::Parameter(Box::new(Parameter { written: self.source.slice(start..self.at), ..parameter })))
     }
 
     /// `$(...)`, `<(...)` or `>(...)`.
-    pub fn output(&mut self) -> Result<Part> {
+    pub fn output(&mut self) -> Result<WordPart> {
         let (start, opening) = (self.at, self.take(2));
         let command = self.list()?;
         self.close(")", &opening)?;
-        Ok(Part::Output(Box::new(command), self.source.slice(start..self.at)))
+        Ok(WordPart::Output(Box::new(command), self.source.slice(start..self.at)))
     }
 
     /// The inside of `((...))`, if that is what comes next.
@@ -241,32 +242,11 @@ pub fn is_space(c: char) -> bool {
     c.is_ascii_whitespace() || c == '\u{a0}'
 }
 
-pub fn never_closed(opening: &Word) -> Error {
-    Error::new(&opening.first_place(), format!("this `{}` is never closed", opening.as_str()))
+pub fn never_closed(opening: &Word) -> InputError {
+    InputError::new(&opening.first_place(), format!("this `{opening}` is never closed"))
 }
 
 fn parameter_length(text: &str, most_digits: usize) -> usize {
     let digits = text.bytes().take(most_digits).take_while(u8::is_ascii_digit).count();
     name_length(text).max(digits).max(usize::from(text.starts_with(['@', '*', '#', '?', '$', '!', '-'])))
-}
-
-/// C's escapes, as in `$'...'` and in systemd's words. One that is not known is left as it is.
-pub fn unescape(text: &str) -> String {
-    let (mut bytes, mut rest) = (Vec::new(), text);
-    while let Some((before, after)) = rest.split_once('\\') {
-        bytes.extend(before.bytes());
-        let coded = after.strip_prefix('x').and_then(|digits| u8::from_str_radix(digits.get(..2)?, 16).ok());
-        let (byte, length) = match (coded.filter(|byte| *byte != 0), after.bytes().next()) {
-            (Some(byte), _) => (byte, 3),
-            (_, Some(b'n')) => (b'\n', 1),
-            (_, Some(b't')) => (b'\t', 1),
-            (_, Some(b'r')) => (b'\r', 1),
-            (_, Some(b's')) => (b' ', 1),
-            (_, Some(same @ (b'\\' | b'\'' | b'"'))) => (same, 1),
-            _ => (b'\\', 0),
-        };
-        bytes.push(byte);
-        rest = &after[length..];
-    }
-    String::from_utf8_lossy(&bytes).into_owned() + rest
 }

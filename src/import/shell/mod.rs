@@ -21,27 +21,26 @@ mod variables;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-pub use self::lexer::unescape;
 use self::lexer::{Lexer, Quoting};
 pub use self::runs::explore;
-use self::state::{State, Variable};
-use self::syntax::Command;
-use super::invocation::Invocation;
+use self::state::{ShellState, ShellVariable};
+use self::syntax::Statement;
+use super::command::StartCommand;
 use super::note::Result;
-use super::reader::Reader;
-use super::word::{Place, Word};
+use super::reader::InputReader;
+use super::word::{InputPlace, Word};
 
 /// Whether a command succeeded, if that can be known.
 type Status = Option<bool>;
 /// A name, and what it held before it was made local.
-type Hidden = (Rc<str>, Option<Rc<Variable>>);
+type Hidden = (Rc<str>, Option<Rc<ShellVariable>>);
 
 pub struct Shell<'r, 'f> {
-    reader: &'r mut Reader<'f>,
+    pub reader: &'r mut InputReader<'f>,
     /// How the shell itself was started. Its words are `$0` and the arguments.
-    caller: Invocation,
-    state: State,
-    functions: HashMap<String, Rc<Command>>,
+    caller: StartCommand,
+    state: ShellState,
+    functions: HashMap<String, Rc<Statement>>,
     /// For each function that is running, what its local variables hide.
     hidden: Vec<Vec<Hidden>>,
     /// Inside a branch that may or may not be taken.
@@ -61,7 +60,7 @@ struct Choices {
     /// What `read` is answered with.
     answer: Option<Word>,
     /// The lines that take the choice in.
-    sources: HashSet<Place>,
+    sources: HashSet<InputPlace>,
     /// The words that the choice was compared with.
     offered: Vec<Word>,
 }
@@ -76,12 +75,12 @@ pub enum Dialect {
 }
 
 impl<'r, 'f> Shell<'r, 'f> {
-    pub fn new(reader: &'r mut Reader<'f>, caller: &Invocation) -> Shell<'r, 'f> {
+    pub fn new(reader: &'r mut InputReader<'f>, caller: &StartCommand) -> Shell<'r, 'f> {
         let arguments = caller.words.iter().skip(1).cloned().collect();
         let mut shell = Shell {
             reader,
-            caller: Invocation { env: Vec::new(), ..caller.clone() },
-            state: State { arguments, folder: caller.folder.clone(), ..State::default() },
+            caller: StartCommand { env: Vec::new(), ..caller.clone() },
+            state: ShellState { arguments, folder: caller.folder.clone(), ..ShellState::default() },
             functions: HashMap::new(),
             hidden: Vec::new(),
             is_undecided: false,

@@ -1,6 +1,6 @@
 //! `$(...)`. Nothing is run: only the idioms by which a script finds its own files are worked out.
 
-use super::syntax::Command;
+use super::syntax::Statement;
 use super::{Shell, Status};
 use crate::import::path;
 use crate::import::unknown::{Unknown, is_known, without_unset};
@@ -10,7 +10,7 @@ use crate::import::word::Word;
 const LONGEST_SEQUENCE: i64 = 64;
 
 impl Shell<'_, '_> {
-    pub(super) fn output_of(&mut self, command: &Command, written: &Word) -> Word {
+    pub(super) fn output_of(&mut self, command: &Statement, written: &Word) -> Word {
         let outer = self.printed.replace(written.with_text(""));
         self.subshell(command);
         let printed = std::mem::replace(&mut self.printed, outer).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! `$NAME`, and `${NAME...}` with its operators.
 
 use super::expand::Piece;
-use super::syntax::{Parameter, Part};
+use super::syntax::{Parameter, WordPart};
 use super::{Shell, pattern};
 use crate::import::unknown::{Unknown, is_known, without_unset};
 use crate::import::word::Word;
@@ -12,7 +12,7 @@ impl Shell<'_, '_> {
         let index = parameter.index.as_deref();
         let spread = match (name.as_str(), index) {
             (all @ ("@" | "*"), _) => Some(all),
-            (_, Some([Part::Bare(all)])) => Some(all.as_str()).filter(|all| ["@", "*"].contains(all)),
+            (_, Some([WordPart::Bare(all)])) => Some(all.as_str()).filter(|all| ["@", "*"].contains(all)),
             _ => None,
         };
         let values = if spread.is_some() { Some(self.all_values(parameter)) } else { self.one_value(parameter) };
@@ -167,5 +167,5 @@ pub fn is_undecided(value: &str) -> bool {
 
 fn unknown(parameter: &Parameter) -> Word {
     let written = &parameter.written;
-    written.with_text(Unknown::Other(format!("whatever `{}` comes to", written.as_str())).to_text())
+    written.with_text(Unknown::Other(format!("whatever `{written}` comes to")).to_text())
 }

@@ -3,24 +3,24 @@
 use std::rc::Rc;
 
 use super::lexer::{IN_DOCUMENT, Lexer, Quoting, is_space, never_closed};
-use super::syntax::{Command, Part, Template};
-use crate::import::note::{Error, Result};
+use super::syntax::{Statement, Template, WordPart};
+use crate::import::note::{InputError, Result};
 use crate::import::word::{Word, name_length};
 
 const CLOSERS: [&str; 8] = ["then", "elif", "else", "fi", "do", "done", "esac", "}"];
 
 impl Lexer<'_> {
-    pub fn script(&mut self) -> Result<Command> {
+    pub fn script(&mut self) -> Result<Statement> {
         let script = self.list()?;
         if self.rest().is_empty() { Ok(script) } else { Err(self.unexpected()) }
     }
 
-    pub fn unexpected(&self) -> Error {
+    pub fn unexpected(&self) -> InputError {
         // No more is shown than the sign or the keyword, since what follows may be part of a secret.
         let keyword = CLOSERS.into_iter().find(|keyword| self.is_at(keyword));
         let found = keyword.unwrap_or(self.rest()[..self.rest().ceil_char_boundary(1)].trim());
         let found = if found.is_empty() { "end here".into() } else { format!("have `{found}` here") };
-        Error::new(&self.place(), format!("a shell script cannot {found}"))
+        InputError::new(&self.place(), format!("a shell script cannot {found}"))
     }
 
     /// Spaces, and a comment up to the end of its line.
@@ -46,10 +46,10 @@ impl Lexer<'_> {
             let body = self.take(lines.map(str::len).sum());
             self.at += self.rest().split_inclusive('\n').next().map_or(0, str::len);
             let text = match document.is_quoted {
-                true => vec![Part::Quoted(body)],
+                true => vec![WordPart::Quoted(body)],
                 false => self.within(&body).template(IN_DOCUMENT, |_| false)?,
             };
-            document.text.get_or_init(|| vec![Part::DoubleQuoted(text)]);
+            document.text.get_or_init(|| vec![WordPart::DoubleQuoted(text)]);
         }
         Ok(())
     }
@@ -65,51 +65,51 @@ impl Lexer<'_> {
 
     fn expect(&mut self, keyword: &str, opening: &Word) -> Result<()> {
         self.skip_lines()?;
-        let missing = || Error::new(&opening.place(), format!("this `{}` has no `{keyword}`", opening.as_str()));
+        let missing = || InputError::new(&opening.place(), format!("this `{opening}` has no `{keyword}`"));
         self.keyword(keyword).map(drop).ok_or_else(missing)
     }
 
     /// Commands, up to whatever closes the structure that they are in.
-    pub fn list(&mut self) -> Result<Command> {
+    pub fn list(&mut self) -> Result<Statement> {
         let mut commands = Vec::new();
         loop {
             self.skip_lines()?;
             let ends_arm = |rest: &str| rest.starts_with(";;") || rest.starts_with(";&");
             let rest = self.rest();
             if rest.is_empty() || rest.starts_with(')') || ends_arm(rest) || CLOSERS.iter().any(|end| self.is_at(end)) {
-                return Ok(Command::List(commands));
+                return Ok(Statement::List(commands));
             }
             let command = self.chain()?;
-            commands.push(if self.eat("&") { Command::Subshell(Box::new(command)) } else { command });
+            commands.push(if self.eat("&") { Statement::Subshell(Box::new(command)) } else { command });
             if !ends_arm(self.rest()) {
                 self.eat(";");
             }
         }
     }
 
-    fn chain(&mut self) -> Result<Command> {
+    fn chain(&mut self) -> Result<Statement> {
         let (place, first, mut later) = (self.place(), self.pipeline()?, Vec::new());
         while let Some(operator) = ["&&", "||"].into_iter().find(|operator| self.eat(operator)) {
             self.skip_lines()?;
             later.push((operator == "&&", self.pipeline()?));
         }
-        Ok(if later.is_empty() { first } else { Command::Chain(Box::new(first), later, place) })
+        Ok(if later.is_empty() { first } else { Statement::Chain(Box::new(first), later, place) })
     }
 
-    fn pipeline(&mut self) -> Result<Command> {
+    fn pipeline(&mut self) -> Result<Statement> {
         let is_negated = self.keyword("!").is_some();
         let mut stages = vec![self.nested(Self::command)?];
         while !self.rest().starts_with("||") && (self.eat("|&") || self.eat("|")) {
             self.skip_lines()?;
             stages.push(self.nested(Self::command)?);
         }
-        let command = if stages.len() == 1 { stages.remove(0) } else { Command::Pipeline(stages) };
-        Ok(if is_negated { Command::Not(Box::new(command)) } else { command })
+        let command = if stages.len() == 1 { stages.remove(0) } else { Statement::Pipeline(stages) };
+        Ok(if is_negated { Statement::Not(Box::new(command)) } else { command })
     }
 
-    fn command(&mut self) -> Result<Command> {
+    fn command(&mut self) -> Result<Statement> {
         self.skip_blanks();
-        let Some(mut command) = self.compound()? else { return self.simple().map(Command::Simple) };
+        let Some(mut command) = self.compound()? else { return self.simple().map(Statement::Simple) };
         self.skip_blanks();
         let mut input = None;
         while let Some(redirection) = self.redirection()? {
@@ -119,18 +119,18 @@ impl Lexer<'_> {
             self.skip_blanks();
         }
         if let Some(file) = input {
-            command = Command::Reading(Box::new(command), file);
+            command = Statement::Reading(Box::new(command), file);
         }
         Ok(command)
     }
 
-    fn compound(&mut self) -> Result<Option<Command>> {
+    fn compound(&mut self) -> Result<Option<Statement>> {
         Ok(Some(if let Some(inner) = self.double_parentheses("((") {
             self.arithmetic(&inner)?
         } else if self.rest().starts_with('(') {
             let (opening, body) = (self.take(1), self.list()?);
             self.close(")", &opening)?;
-            Command::Subshell(Box::new(body))
+            Statement::Subshell(Box::new(body))
         } else if let Some(opening) = self.keyword("{") {
             self.body_until("}", &opening)?
         } else if let Some(opening) = self.keyword("[[") {
@@ -143,21 +143,21 @@ impl Lexer<'_> {
             self.for_loop(&opening)?
         } else if let Some(opening) = self.keyword("while").or_else(|| self.keyword("until")) {
             let condition = Box::new(self.list()?);
-            let condition = if opening.as_str() == "until" { Box::new(Command::Not(condition)) } else { condition };
-            Command::While(condition, Box::new(self.loop_body(&opening)?), opening.place())
+            let condition = if opening.as_str() == "until" { Box::new(Statement::Not(condition)) } else { condition };
+            Statement::While(condition, Box::new(self.loop_body(&opening)?), opening.place())
         } else if let Some(name) = self.function_head() {
             self.skip_lines()?;
-            Command::Function(name, Rc::new(self.nested(Self::command)?))
+            Statement::Function(name, Rc::new(self.nested(Self::command)?))
         } else {
             return Ok(None);
         }))
     }
 
-    fn arithmetic(&self, text: &Word) -> Result<Command> {
-        self.within(text).template(Quoting::Operand, |_| false).map(Command::Arithmetic)
+    fn arithmetic(&self, text: &Word) -> Result<Statement> {
+        self.within(text).template(Quoting::Operand, |_| false).map(Statement::Arithmetic)
     }
 
-    fn body_until(&mut self, closer: &str, opening: &Word) -> Result<Command> {
+    fn body_until(&mut self, closer: &str, opening: &Word) -> Result<Statement> {
         let body = self.list()?;
         self.expect(closer, opening).map(|()| body)
     }
@@ -175,12 +175,12 @@ impl Lexer<'_> {
         Some(name.into())
     }
 
-    fn test(&mut self, opening: &Word) -> Result<Command> {
+    fn test(&mut self, opening: &Word) -> Result<Statement> {
         let mut words = Vec::new();
         loop {
             self.skip_lines()?;
             if self.keyword("]]").is_some() {
-                return Ok(Command::Test(words));
+                return Ok(Statement::Test(words));
             }
             let word = self.template(Quoting::None, is_space)?;
             if word.is_empty() {
@@ -190,18 +190,18 @@ impl Lexer<'_> {
         }
     }
 
-    fn conditional(&mut self, opening: &Word) -> Result<Command> {
+    fn conditional(&mut self, opening: &Word) -> Result<Statement> {
         let mut arms = Vec::new();
         while arms.is_empty() || self.keyword("elif").is_some() {
             arms.push((self.body_until("then", opening)?, self.list()?));
         }
         if self.keyword("else").is_some() {
-            arms.push((Command::List(Vec::new()), self.list()?));
+            arms.push((Statement::List(Vec::new()), self.list()?));
         }
-        self.expect("fi", opening).map(|()| Command::If(arms, opening.place()))
+        self.expect("fi", opening).map(|()| Statement::If(arms, opening.place()))
     }
 
-    fn case(&mut self, opening: &Word) -> Result<Command> {
+    fn case(&mut self, opening: &Word) -> Result<Statement> {
         self.skip_blanks();
         let (subject, mut arms) = (self.word()?, Vec::new());
         self.expect("in", opening)?;
@@ -219,7 +219,7 @@ impl Lexer<'_> {
             let _ = self.eat(";;&") || self.eat(";;") || self.eat(";&");
             self.skip_lines()?;
         }
-        self.expect("esac", opening).map(|()| Command::Case(subject, arms, opening.place()))
+        self.expect("esac", opening).map(|()| Statement::Case(subject, arms, opening.place()))
     }
 
     fn words(&mut self) -> Result<Vec<Template>> {
@@ -233,14 +233,14 @@ impl Lexer<'_> {
         }
     }
 
-    fn for_loop(&mut self, opening: &Word) -> Result<Command> {
+    fn for_loop(&mut self, opening: &Word) -> Result<Statement> {
         self.skip_blanks();
         if let Some(head) = self.double_parentheses("((") {
             let mut clauses = head.split(';').map(|clause| self.arithmetic(&head.part(clause)));
             let mut clause = || clauses.next().unwrap_or_else(|| Err(never_closed(opening)));
             let (start, condition, step) = (clause()?, Box::new(clause()?), clause()?);
-            let body = Box::new(Command::List(vec![self.loop_body(opening)?, step]));
-            return Ok(Command::List(vec![start, Command::While(condition, body, opening.place())]));
+            let body = Box::new(Statement::List(vec![self.loop_body(opening)?, step]));
+            return Ok(Statement::List(vec![start, Statement::While(condition, body, opening.place())]));
         }
         let name = self.take(name_length(self.rest())).to_string();
         self.skip_lines()?;
@@ -248,10 +248,10 @@ impl Lexer<'_> {
             Some(_) => self.words()?,
             None => self.within(&opening.with_text("\"$@\"")).words()?,
         };
-        Ok(Command::For(name, items, Box::new(self.loop_body(opening)?)))
+        Ok(Statement::For(name, items, Box::new(self.loop_body(opening)?)))
     }
 
-    fn loop_body(&mut self, opening: &Word) -> Result<Command> {
+    fn loop_body(&mut self, opening: &Word) -> Result<Statement> {
         self.skip_blanks();
         self.eat(";");
         self.expect("do", opening)?;

@@ -2,11 +2,11 @@
 
 use super::Shell;
 use super::lexer::Lexer;
-use super::syntax::Command;
-use crate::import::invocation::{Invocation, Variable};
-use crate::import::launch::has_model;
+use super::syntax::Statement;
+use crate::import::command::{EnvVar, StartCommand};
 use crate::import::note::Result;
-use crate::import::reader::Reader;
+use crate::import::programs::has_model;
+use crate::import::reader::InputReader;
 use crate::import::unknown::{Unknown, is_known};
 use crate::import::word::Word;
 
@@ -15,7 +15,7 @@ const MAX_CHOICES: usize = 64;
 const VERBS: [&str; 8] = ["start", "restart", "run", "up", "serve", "reload", "y", "yes"];
 
 /// Finds every server that a script can start. Returns the variables that it leaves when it is given no arguments.
-pub fn explore(reader: &mut Reader, script: &Word, caller: &Invocation) -> Result<Vec<Variable>> {
+pub fn explore(reader: &mut InputReader, script: &Word, caller: &StartCommand) -> Result<Vec<EnvVar>> {
     let command = Lexer::new(script).script()?;
     let start = reader.found.len();
     let mut shell = Shell::new(reader, caller);
@@ -42,7 +42,7 @@ pub fn explore(reader: &mut Reader, script: &Word, caller: &Invocation) -> Resul
     }
     // What runs with no choice made comes first, unless it is only a worse picture of one of the choices.
     let chosen = reader.found.split_off(start);
-    let unknowns = |server: &Invocation| server.words.iter().filter(|word| !is_known(word)).count();
+    let unknowns = |server: &StartCommand| server.words.iter().filter(|word| !is_known(word)).count();
     let fewest = chosen.iter().map(unknowns).min().unwrap_or(usize::MAX);
     for server in unchosen.into_iter().filter(|server| unknowns(server) <= fewest) {
         reader.add(chosen.iter().find(|other| other.is_same_as(&server)).cloned().unwrap_or(server));
@@ -52,7 +52,7 @@ pub fn explore(reader: &mut Reader, script: &Word, caller: &Invocation) -> Resul
 }
 
 /// Returns the choices that the script offered on the way.
-fn run_with(reader: &mut Reader, command: &Command, caller: &Invocation, choice: Word) -> Vec<Word> {
+fn run_with(reader: &mut InputReader, command: &Statement, caller: &StartCommand, choice: Word) -> Vec<Word> {
     let (servers, notes) = (reader.starts, reader.notes.len());
     let mut caller = caller.clone();
     if is_known(&choice) && !VERBS.contains(&choice.as_str()) && choice.parse::<u32>().is_err() {

@@ -3,8 +3,8 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::lexer::{Lexer, Pending, never_closed};
-use super::syntax::{Assigned, Assignment, DECLARATIONS, Part, Redirection, Simple, Template};
+use super::lexer::{HereDocument, Lexer, never_closed};
+use super::syntax::{Assigned, Assignment, DECLARATIONS, Redirection, Simple, Template, WordPart};
 use crate::import::note::Result;
 use crate::import::word::name_length;
 
@@ -17,7 +17,7 @@ impl Lexer<'_> {
         loop {
             self.skip_blanks();
             let takes_assignments = match command.words.first().map(Vec::as_slice) {
-                Some([Part::Bare(name)]) => DECLARATIONS.contains(&name.as_str()),
+                Some([WordPart::Bare(name)]) => DECLARATIONS.contains(&name.as_str()),
                 first => first.is_none(),
             };
             if let Some(redirection) = self.redirection()? {
@@ -58,7 +58,7 @@ impl Lexer<'_> {
             "<<" | "<<-" => {
                 let (written, text) = (&self.source[start..self.at], Rc::new(OnceCell::new()));
                 let end = written.replace(['\'', '"', '\\'], "");
-                self.pending.push(Pending { is_quoted: end != written, end, text: text.clone() });
+                self.pending.push(HereDocument { is_quoted: end != written, end, text: text.clone() });
                 Some(Redirection::Text(text))
             }
             ">&" | "<&" => None,

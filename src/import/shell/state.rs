@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::import::invocation::Folder;
+use crate::import::command::Folder;
 use crate::import::unknown::{Unknown, alternative};
-use crate::import::word::{Place, Word};
+use crate::import::word::{InputPlace, Word};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Variable {
+pub struct ShellVariable {
     /// Each value with its key. Plain text is an array of one, as in bash.
     pub items: Vec<(String, Word)>,
     pub is_array: bool,
@@ -29,14 +29,14 @@ pub enum Flow {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct State {
-    pub variables: BTreeMap<Rc<str>, Rc<Variable>>,
+pub struct ShellState {
+    pub variables: BTreeMap<Rc<str>, Rc<ShellVariable>>,
     pub arguments: Rc<[Word]>,
     pub folder: Folder,
     pub flow: Flow,
 }
 
-impl Variable {
+impl ShellVariable {
     pub fn get(&self, key: &str) -> Option<&Word> {
         self.items.iter().find(|(held, _)| held == key).map(|(_, value)| value)
     }
@@ -61,12 +61,12 @@ impl Variable {
     }
 
     /// What two values share at their start is kept, since scripts build up their arguments by appending.
-    fn either(&self, other: &Variable, test: &Place) -> Variable {
+    fn either(&self, other: &ShellVariable, test: &InputPlace) -> ShellVariable {
         let choice = |one: &str, other: &str| {
             let phrase = format!("{} or {}, as the test at {test} decides", alternative(one), alternative(other));
             Word::new(Unknown::Other(phrase).to_text(), test)
         };
-        let mut merged = Variable {
+        let mut merged = ShellVariable {
             items: Vec::new(),
             is_array: self.is_array || other.is_array,
             is_associative: self.is_associative || other.is_associative,
@@ -99,13 +99,13 @@ fn shared_arguments(one: &str, other: &str) -> usize {
     (0..=shared).rev().find(is_end).unwrap_or(0)
 }
 
-impl State {
+impl ShellState {
     /// The state after a test that could not be decided. A side that gives up is not the one that starts a server.
-    pub fn either(self, other: State, test: &Place) -> State {
+    pub fn either(self, other: ShellState, test: &InputPlace) -> ShellState {
         if self.flow.max(other.flow) >= Flow::Fail {
             return if self.flow < other.flow { self } else { other };
         }
-        let mut merged = State { flow: self.flow.min(other.flow), ..other.clone() };
+        let mut merged = ShellState { flow: self.flow.min(other.flow), ..other.clone() };
         for name in self.variables.keys().chain(other.variables.keys()) {
             let [one, other] = [&self, &other].map(|state| state.variables.get(name).cloned().unwrap_or_default());
             if !Rc::ptr_eq(&one, &other) && one != other {
@@ -119,6 +119,6 @@ impl State {
     }
 
     pub fn weight(&self) -> usize {
-        self.variables.len() * size_of::<(Rc<str>, Rc<Variable>)>() + self.folder.path.len()
+        self.variables.len() * size_of::<(Rc<str>, Rc<ShellVariable>)>() + self.folder.path.len()
     }
 }

@@ -3,19 +3,19 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use crate::import::word::{Place, Word};
+use crate::import::word::{InputPlace, Word};
 
 /// A word before it is expanded.
-pub type Template = Vec<Part>;
+pub type Template = Vec<WordPart>;
 
 #[derive(Debug)]
-pub enum Part {
+pub enum WordPart {
     Bare(Word),
     Quoted(Word),
     DoubleQuoted(Template),
     Parameter(Box<Parameter>),
     /// `$(...)`, with its text.
-    Output(Box<Command>, Word),
+    Output(Box<Statement>, Word),
     Arithmetic(Template),
 }
 
@@ -38,7 +38,7 @@ pub struct Assignment {
     /// It was written `+=`.
     pub appends: bool,
     pub value: Assigned,
-    pub place: Place,
+    pub place: InputPlace,
 }
 
 #[derive(Debug)]
@@ -62,26 +62,26 @@ pub struct Simple {
     pub assignments: Vec<Assignment>,
     pub words: Vec<Template>,
     pub redirections: Vec<Redirection>,
-    pub place: Place,
+    pub place: InputPlace,
 }
 
 #[derive(Debug)]
-pub enum Command {
+pub enum Statement {
     Simple(Simple),
-    List(Vec<Command>),
+    List(Vec<Statement>),
     /// Each later command runs if the status so far is as given: true after `&&`, false after `||`.
-    Chain(Box<Command>, Vec<(bool, Command)>, Place),
-    Pipeline(Vec<Command>),
-    Not(Box<Command>),
-    Subshell(Box<Command>),
+    Chain(Box<Statement>, Vec<(bool, Statement)>, InputPlace),
+    Pipeline(Vec<Statement>),
+    Not(Box<Statement>),
+    Subshell(Box<Statement>),
     /// Each condition with its body. An `else` has the empty list, which is true.
-    If(Vec<(Command, Command)>, Place),
-    Case(Template, Vec<(Vec<Template>, Command)>, Place),
-    For(String, Vec<Template>, Box<Command>),
-    While(Box<Command>, Box<Command>, Place),
+    If(Vec<(Statement, Statement)>, InputPlace),
+    Case(Template, Vec<(Vec<Template>, Statement)>, InputPlace),
+    For(String, Vec<Template>, Box<Statement>),
+    While(Box<Statement>, Box<Statement>, InputPlace),
     /// A loop whose input comes from a file.
-    Reading(Box<Command>, Template),
-    Function(String, Rc<Command>),
+    Reading(Box<Statement>, Template),
+    Function(String, Rc<Statement>),
     /// `[[ ... ]]`.
     Test(Vec<Template>),
     Arithmetic(Template),

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use super::Shell;
-use super::state::Variable;
+use super::state::ShellVariable;
 use super::syntax::{Assigned, Assignment, Template};
-use crate::import::invocation;
+use crate::import::command::EnvVar;
 use crate::import::word::Word;
 
 impl Shell<'_, '_> {
-    pub(super) fn variable_mut(&mut self, name: &str) -> &mut Variable {
+    pub(super) fn variable_mut(&mut self, name: &str) -> &mut ShellVariable {
         let variable = self.state.variables.entry(name.into()).or_default();
         self.reader.spend(if Rc::strong_count(variable) > 1 { variable.weight() } else { variable.items.len() });
         let variable = Rc::make_mut(variable);
@@ -32,10 +32,10 @@ impl Shell<'_, '_> {
         self.set(name, value);
     }
 
-    pub(super) fn variable(&mut self, name: &str) -> Option<Rc<Variable>> {
+    pub(super) fn variable(&mut self, name: &str) -> Option<Rc<ShellVariable>> {
         let variables = &self.state.variables;
         let is_namesake =
-            |(held, variable): &(&Rc<str>, &Rc<Variable>)| variable.is_exported && held.eq_ignore_ascii_case(name);
+            |(held, variable): &(&Rc<str>, &Rc<ShellVariable>)| variable.is_exported && held.eq_ignore_ascii_case(name);
         let found = variables.get_key_value(name).or_else(|| variables.iter().find(is_namesake));
         self.reader.usage.read(found.map_or(name, |(held, _)| held));
         self.reader.spend(found.map_or(variables.len(), |(_, variable)| variable.items.len()));
@@ -47,12 +47,12 @@ impl Shell<'_, '_> {
     }
 
     /// The variables that a command would get, or else all that hold plain text.
-    pub fn environment(&mut self, only_exported: bool) -> Vec<invocation::Variable> {
+    pub fn environment(&mut self, only_exported: bool) -> Vec<EnvVar> {
         let chosen =
             self.state.variables.iter().filter(|(_, held)| !held.is_array && (held.is_exported || !only_exported));
-        let variable = |(name, held): (&Rc<str>, &Rc<Variable>)| {
+        let variable = |(name, held): (&Rc<str>, &Rc<ShellVariable>)| {
             let is_explicit = self.caller.env.iter().any(|given| *given.name == **name);
-            Some(invocation::Variable { name: name.to_string(), value: held.get("0")?.clone(), is_explicit })
+            Some(EnvVar { name: name.to_string(), value: held.get("0")?.clone(), is_explicit })
         };
         let variables: Vec<_> = chosen.filter_map(variable).collect();
         self.reader

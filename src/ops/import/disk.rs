@@ -11,7 +11,7 @@ use crate::config::facts::HostFacts;
 use crate::config::folder::shown;
 use crate::host::{agent, probe};
 use crate::import::placing::Controller;
-use crate::import::{Files, Input};
+use crate::import::{InputFile, InputFiles};
 use crate::llama::Build;
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -25,14 +25,14 @@ fn local(path: &str) -> PathBuf {
     expand_home(path, &own_home()).into()
 }
 
-impl Files for Disk {
+impl InputFiles for Disk {
     fn is_file(&self, path: &str) -> bool {
         local(path).is_file()
     }
 
-    fn read(&self, path: &str) -> Result<Input, String> {
+    fn read(&self, path: &str) -> Result<InputFile, String> {
         let text = text::read(&local(path), MAX_BYTES).map_err(|error| error.to_string())?;
-        Ok(Input { path: path.into(), name: shown(&local(path)), text })
+        Ok(InputFile { path: path.into(), name: shown(&local(path)), text })
     }
 
     fn list(&self, folder: &str) -> Vec<String> {
@@ -73,8 +73,8 @@ impl Controller for Disk {
 }
 
 /// Each file once.
-pub fn inputs(named: &[PathBuf]) -> Result<Vec<Input>> {
-    let mut inputs: Vec<Input> = Vec::new();
+pub fn inputs(named: &[PathBuf]) -> Result<Vec<InputFile>> {
+    let mut inputs: Vec<InputFile> = Vec::new();
     for path in named {
         for input in read(path).with_context(|| format!("cannot import {}", path.display()))? {
             if inputs.iter().all(|earlier| earlier.path != input.path) {
@@ -86,10 +86,10 @@ pub fn inputs(named: &[PathBuf]) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
-fn read(path: &Path) -> Result<Vec<Input>> {
+fn read(path: &Path) -> Result<Vec<InputFile>> {
     if path == Path::new("-") {
         let text = text::read(Path::new("/dev/stdin"), MAX_BYTES)?;
-        return Ok(vec![Input { path: absolute(Path::new("stdin"))?, name: "stdin".into(), text }]);
+        return Ok(vec![InputFile { path: absolute(Path::new("stdin"))?, name: "stdin".into(), text }]);
     }
     let whole = absolute(path)?;
     let is_wanted = |file: &String| {

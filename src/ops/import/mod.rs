@@ -19,7 +19,7 @@ use crate::base::text::{SavedAs, line_ending};
 use crate::config::{Fleet, folder, yaml};
 use crate::deploy::{Request, RunningServer};
 use crate::import::placing::{self, Destination, PlacedInput, PlacedProfile, ProfileFile};
-use crate::import::{self, Kind, Note, layout};
+use crate::import::{self, ImportNote, NoteKind, layout};
 
 pub struct ImportRequest {
     pub folder: Option<PathBuf>,
@@ -58,7 +58,7 @@ pub struct ImportReport {
 
 #[derive(Serialize)]
 struct ReportedNote {
-    kind: Kind,
+    kind: NoteKind,
     profile: Option<String>,
     file: String,
     line: Option<usize>,
@@ -111,7 +111,7 @@ pub async fn import(request: &ImportRequest, events: &dyn EventSink) -> Result<I
     if !created.is_empty() && !request.is_dry_run {
         write(&destination, &created)?;
         let step = |verb, purpose| NextStep::fleet(verb, purpose, &destination.folder, named);
-        if profiles.iter().flat_map(|profile| &profile.notes).any(|note| note.kind == Kind::Todo) {
+        if profiles.iter().flat_map(|profile| &profile.notes).any(|note| note.kind == NoteKind::Todo) {
             next.push(step("lint", "see each TODO that is still to be filled in"));
         }
         next.push(step("lock", "read the host's cards, binaries and models"));
@@ -178,7 +178,7 @@ fn all_notes(profiles: &[PlacedProfile], inputs: &[PlacedInput]) -> Vec<Reported
     let own = profiles.iter().map(|profile| (Some(&profile.name), &profile.notes));
     let mut reported = Vec::new();
     for (profile, notes) in own.chain(inputs.iter().map(|input| (None, &input.notes))) {
-        for Note { kind, place, message } in notes.iter().cloned() {
+        for ImportNote { kind, place, message } in notes.iter().cloned() {
             let (file, line) = (place.file.to_string(), (place.line > 0).then_some(place.line));
             reported.push(ReportedNote { kind, profile: profile.cloned(), file, line, message });
         }

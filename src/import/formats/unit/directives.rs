@@ -1,13 +1,13 @@
 //! What becomes of a unit's other directives.
 
-use super::syntax::{Line, Specifiers};
+use super::syntax::{Specifiers, UnitLine};
 use crate::config::write::{Entry, Yaml};
-use crate::import::invocation::Invocation;
-use crate::import::note::{Kind, Result};
-use crate::import::reader::Reader;
+use crate::import::command::StartCommand;
+use crate::import::note::{Dropped, Result};
+use crate::import::reader::InputReader;
 use crate::import::split::{Escapes, split};
 use crate::import::unknown::is_known;
-use crate::import::word::{Place, Word};
+use crate::import::word::{InputPlace, Word};
 
 /// Each list is of how names start.
 const READ_ELSEWHERE: &str = "Environment WorkingDirectory X-Fleet";
@@ -29,9 +29,15 @@ fn starts_with_any(name: &str, starts: &str) -> bool {
 }
 
 /// A unit of ours has nothing that a profile would not give it again, so nothing in it is reported.
-pub fn carry(reader: &mut Reader, lines: &[Line], specifiers: &Specifiers, server: &mut Invocation, is_ours: bool) {
+pub fn carry(
+    reader: &mut InputReader,
+    lines: &[UnitLine],
+    specifiers: &Specifiers,
+    server: &mut StartCommand,
+    is_ours: bool,
+) {
     for line in lines.iter().filter(|line| line.section != "container") {
-        if !reader.spend(server.keys.len() * size_of::<Line>()) {
+        if !reader.spend(server.keys.len() * size_of::<UnitLine>()) {
             break;
         }
         let (name, value) = (line.name.as_str(), specifiers.fill(&line.value));
@@ -57,12 +63,12 @@ pub fn carry(reader: &mut Reader, lines: &[Line], specifiers: &Specifiers, serve
             _ => "if it is still needed, put it under `service.unit`",
         };
         if !is_ours {
-            reader.note(Kind::Dropped, &line.place, format!("`{name}`: {reason}"));
+            reader.note(Dropped, &line.place, format!("`{name}`: {reason}"));
         }
     }
 }
 
-fn add_directive(server: &mut Invocation, line: &Line) {
+fn add_directive(server: &mut StartCommand, line: &UnitLine) {
     let value = Yaml::text(line.value.as_str());
     match server.keys.iter_mut().find(|key| key.entry.key == line.name).map(|key| &mut key.entry.value) {
         Some(Yaml::List(values)) => values.push(value),
@@ -72,8 +78,8 @@ fn add_directive(server: &mut Invocation, line: &Line) {
 }
 
 /// The `podman run` that a `[Container]` section stands for. See podman-systemd.unit(5).
-pub fn quadlet(lines: &[Line], specifiers: &Specifiers) -> Result<Option<(Vec<Word>, Place)>> {
-    let lines: Vec<&Line> = lines.iter().filter(|line| line.section == "container").collect();
+pub fn quadlet(lines: &[UnitLine], specifiers: &Specifiers) -> Result<Option<(Vec<Word>, InputPlace)>> {
+    let lines: Vec<&UnitLine> = lines.iter().filter(|line| line.section == "container").collect();
     let Some(image) = lines.iter().rfind(|line| line.is("Image")) else { return Ok(None) };
     let (mut words, mut command) = (["podman", "run"].map(|word| Word::new(word, &image.place)).to_vec(), Vec::new());
     for line in lines.iter().filter(|line| !line.is("Image")) {

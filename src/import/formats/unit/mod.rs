@@ -5,17 +5,17 @@ mod syntax;
 
 use std::collections::BTreeSet;
 
-use self::syntax::{Line, Specifiers};
+use self::syntax::{Specifiers, UnitLine};
 use super::env;
 use crate::config::{Manager, check_name};
-use crate::import::invocation::{Folder, Invocation, Unit, Variable};
-use crate::import::note::{Error, Kind, Result};
-use crate::import::reader::Reader;
+use crate::import::command::{EnvVar, Folder, OriginalUnit, StartCommand};
+use crate::import::note::{InputError, Result, Review};
+use crate::import::reader::InputReader;
 use crate::import::split::{Escapes, split};
 use crate::import::word::Word;
 use crate::import::{launch, path};
 
-pub fn read(reader: &mut Reader, text: &Word, caller: &Invocation) -> Result<()> {
+pub fn read(reader: &mut InputReader, text: &Word, caller: &StartCommand) -> Result<()> {
     let file = caller.words[0].as_str();
     let mut lines = syntax::lines(reader, text);
     for drop_in in reader.list(&format!("{file}.d")).into_iter().filter(|path| path.ends_with(".conf")) {
@@ -28,17 +28,17 @@ pub fn read(reader: &mut Reader, text: &Word, caller: &Invocation) -> Result<()>
     let (file, lines) = (shown.unwrap_or(file), syntax::in_force(lines));
     let is_named = ["service", "container"].contains(&path::extension(file).as_str());
     let name = format!("{}{}", path::stem(file), if is_named { ".service" } else { "" });
-    let unit = Unit { manager: manager(file, &lines), name };
+    let unit = OriginalUnit { manager: manager(file, &lines), name };
     match unit.name.strip_suffix("@.service") {
         None => read_instance(reader, &lines, unit, caller),
         Some(prefix) => instances(reader, &lines, caller)?.into_iter().try_for_each(|instance| {
-            let unit = Unit { name: format!("{prefix}@{instance}.service"), ..unit.clone() };
-            read_instance(reader, &lines, unit, &Invocation { variant: Some(instance), ..caller.clone() })
+            let unit = OriginalUnit { name: format!("{prefix}@{instance}.service"), ..unit.clone() };
+            read_instance(reader, &lines, unit, &StartCommand { variant: Some(instance), ..caller.clone() })
         }),
     }
 }
 
-fn manager(file: &str, lines: &[Line]) -> Option<Manager> {
+fn manager(file: &str, lines: &[UnitLine]) -> Option<Manager> {
     let is_wanted_by = |target: &str| lines.iter().any(|line| line.is("WantedBy") && line.value.contains(target));
     let has_account = lines.iter().any(|line| line.is("User") || line.is("DynamicUser"));
     match path::parent(file) {
@@ -51,7 +51,7 @@ fn manager(file: &str, lines: &[Line]) -> Option<Manager> {
 }
 
 /// A template has an instance for each file that its `EnvironmentFile` can name.
-fn instances(reader: &Reader, lines: &[Line], caller: &Invocation) -> Result<BTreeSet<String>> {
+fn instances(reader: &InputReader, lines: &[UnitLine], caller: &StartCommand) -> Result<BTreeSet<String>> {
     let mut found = BTreeSet::new();
     for line in lines.iter().filter(|line| line.is("EnvironmentFile")) {
         let pattern = line.value.trim_start_matches('-').replace("%I", "%i").replace("%h", "~");
@@ -64,28 +64,34 @@ fn instances(reader: &Reader, lines: &[Line], caller: &Invocation) -> Result<BTr
         found.extend(files.iter().map(names).find(|names: &Vec<String>| !names.is_empty()).unwrap_or_default());
     }
     let cure = "name their env files too, or run `fleet import --running`";
-    let none = || Error::new(&caller.place, format!("this is a template, and none of its instances was found; {cure}"));
+    let none =
+        || InputError::new(&caller.place, format!("this is a template, and none of its instances was found; {cure}"));
     if found.is_empty() { Err(none()) } else { Ok(found) }
 }
 
-fn read_instance(reader: &mut Reader, lines: &[Line], unit: Unit, caller: &Invocation) -> Result<()> {
+fn read_instance(
+    reader: &mut InputReader,
+    lines: &[UnitLine],
+    unit: OriginalUnit,
+    caller: &StartCommand,
+) -> Result<()> {
     let user = lines.iter().rfind(|line| line.is("User")).map(|line| line.value.as_str());
     let specifiers = Specifiers::new(&unit, user);
     let home = user.filter(|user| *user != "root").map_or(specifiers.home().into(), |user| format!("/home/{user}"));
     let folder = Folder::known(if unit.manager == Some(Manager::System) { "/" } else { "~" });
-    let mut server = Invocation { folder, ..caller.clone() };
-    server.set(Variable { name: "HOME".into(), value: Word::new(&home, &caller.place), is_explicit: false });
+    let mut server = StartCommand { folder, ..caller.clone() };
+    server.set(EnvVar { name: "HOME".into(), value: Word::new(&home, &caller.place), is_explicit: false });
     let is_ours = lines.iter().any(|line| line.is("X-Fleet"));
     server.unit = (unit.name.ends_with(".service") && !is_ours).then_some(unit);
 
     let values = |name: &'static str| lines.iter().filter(move |line| line.is(name) && line.section == "service");
     let words =
-        |line: &Line| Ok(split(&line.value, Escapes::Systemd)?.iter().map(|word| specifiers.fill(word)).collect());
+        |line: &UnitLine| Ok(split(&line.value, Escapes::Systemd)?.iter().map(|word| specifiers.fill(word)).collect());
     for line in values("Environment") {
         let words: Result<Vec<Word>> = words(line);
         for (name, value) in words?.iter().filter_map(Word::assignment) {
             reader.usage.define(&name, &value.place());
-            server.set(Variable::explicit(&name, value));
+            server.set(EnvVar::explicit(&name, value));
         }
     }
     // Files have the last word, wherever they are named.
@@ -108,13 +114,13 @@ fn read_instance(reader: &mut Reader, lines: &[Line], unit: Unit, caller: &Invoc
     }
     commands.extend(directives::quadlet(lines, &specifiers)?);
     if commands.is_empty() {
-        return Err(Error::new(&caller.place, "this unit has no `ExecStart` under `[Service]`"));
+        return Err(InputError::new(&caller.place, "this unit has no `ExecStart` under `[Service]`"));
     }
     for (words, place) in commands {
-        launch::follow(reader, Invocation { words, place, ..server.clone() });
+        launch::follow(reader, StartCommand { words, place, ..server.clone() });
     }
     if server.unit.is_none() && !is_ours {
-        reader.note(Kind::Review, &caller.place, "the unit's name is not known; write it under `replaces`");
+        reader.note(Review, &caller.place, "the unit's name is not known; write it under `replaces`");
     }
     Ok(())
 }

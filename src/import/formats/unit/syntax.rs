@@ -1,28 +1,28 @@
 //! A unit's lines, specifiers and command lines. See systemd.syntax(7).
 
 use crate::config::Manager;
-use crate::import::invocation::{Invocation, Unit};
-use crate::import::note::Kind;
-use crate::import::reader::Reader;
+use crate::import::command::{OriginalUnit, StartCommand};
+use crate::import::note::Review;
+use crate::import::reader::InputReader;
 use crate::import::split::{Escapes, before_comment, split};
 use crate::import::unknown::Unknown;
-use crate::import::word::{Place, Word, is_name, name_length};
+use crate::import::word::{InputPlace, Word, is_name, name_length};
 
-pub struct Line {
+pub struct UnitLine {
     /// In lower case.
     pub section: String,
     pub name: String,
     pub value: Word,
-    pub place: Place,
+    pub place: InputPlace,
 }
 
-impl Line {
+impl UnitLine {
     pub fn is(&self, name: &str) -> bool {
         self.name.eq_ignore_ascii_case(name)
     }
 }
 
-pub fn lines(reader: &mut Reader, text: &Word) -> Vec<Line> {
+pub fn lines(reader: &mut InputReader, text: &Word) -> Vec<UnitLine> {
     let (mut lines, mut section, mut whole) = (Vec::new(), String::new(), Word::default());
     for line in text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])).chain([""]) {
         let line = before_comment(line, "#");
@@ -39,24 +39,24 @@ pub fn lines(reader: &mut Reader, text: &Word) -> Vec<Line> {
             whole.split_once('=').filter(|(name, _)| is_name(&name.trim().replace('-', "_")))
         {
             let (name, value) = (name.trim().into(), whole.part(value.trim()));
-            lines.push(Line { section: section.clone(), name, value, place: whole.first_place() });
+            lines.push(UnitLine { section: section.clone(), name, value, place: whole.first_place() });
         } else if !whole.trim().is_empty() {
             let message = "systemd ignores this line, and so does the import; the line before it may lack its `\\`";
-            reader.note(Kind::Review, &whole.first_place(), message);
+            reader.note(Review, &whole.first_place(), message);
         }
     }
     lines
 }
 
 /// An empty value takes back all the earlier ones of its name.
-pub fn in_force(lines: Vec<Line>) -> Vec<Line> {
+pub fn in_force(lines: Vec<UnitLine>) -> Vec<UnitLine> {
     let mut reset = std::collections::HashSet::new();
-    let stands = |line: &Line| {
+    let stands = |line: &UnitLine| {
         let name = line.name.to_ascii_lowercase();
         reset.extend(line.value.is_empty().then(|| name.clone()));
         !reset.contains(&name)
     };
-    let mut kept: Vec<Line> = lines.into_iter().rev().filter(stands).collect();
+    let mut kept: Vec<UnitLine> = lines.into_iter().rev().filter(stands).collect();
     kept.reverse();
     kept
 }
@@ -68,7 +68,7 @@ pub struct Specifiers<'a> {
 }
 
 impl<'a> Specifiers<'a> {
-    pub fn new(unit: &Unit, user: Option<&'a str>) -> Specifiers<'a> {
+    pub fn new(unit: &OriginalUnit, user: Option<&'a str>) -> Specifiers<'a> {
         let is_system = unit.manager == Some(Manager::System);
         Specifiers { name: unit.name.trim_end_matches(".service").into(), is_system, user }
     }
@@ -103,7 +103,7 @@ impl<'a> Specifiers<'a> {
 }
 
 /// The arguments of an `ExecStart`: `${NAME}` is replaced anywhere, and `$NAME` alone is split into words.
-pub fn command(reader: &mut Reader, mut words: Vec<Word>, server: &Invocation) -> Vec<Word> {
+pub fn command(reader: &mut InputReader, mut words: Vec<Word>, server: &StartCommand) -> Vec<Word> {
     let Some(program) = words.first_mut() else { return words };
     let path = program.trim_start_matches(['-', '@', ':', '+', '!']);
     let (prefixes, path) = (program[..program.len() - path.len()].to_owned(), program.part(path));

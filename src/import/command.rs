@@ -1,7 +1,7 @@
 //! A command, with all that surrounded it when it started.
 
 use super::path;
-use super::word::{Place, Word};
+use super::word::{InputPlace, Word};
 use crate::config::Manager;
 use crate::config::write::Entry;
 use crate::llama::{Backend, Key};
@@ -9,23 +9,23 @@ use crate::llama::{Backend, Key};
 pub const MAX_VARIABLES: usize = 1000;
 
 #[derive(Clone, Debug, Default)]
-pub struct Invocation {
+pub struct StartCommand {
     /// The program, and then its arguments. The program is empty where the original does not name one.
     pub words: Vec<Word>,
-    pub env: Vec<Variable>,
+    pub env: Vec<EnvVar>,
     /// What an env file or a preset says in place of flags.
     pub named: Vec<Named>,
     /// Keys of our own that the surroundings amount to, such as a unit's `User`.
     pub keys: Vec<OwnKey>,
     pub folder: Folder,
-    pub place: Place,
+    pub place: InputPlace,
     /// Text on its standard input.
     pub input: Option<Word>,
     /// What tells it from the other servers of its file: a section, a service, a script's argument.
     pub variant: Option<String>,
     /// The line that gives it that name.
-    pub title: Option<Place>,
-    pub unit: Option<Unit>,
+    pub title: Option<InputPlace>,
+    pub unit: Option<OriginalUnit>,
     pub container: Option<Container>,
     pub backend: Option<Backend>,
     /// A proxy chose its port, so any free one will do.
@@ -39,7 +39,7 @@ pub struct Invocation {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Variable {
+pub struct EnvVar {
     pub name: String,
     pub value: Word,
     /// It was given to this very command, and not to everything that a script or a unit runs.
@@ -61,7 +61,7 @@ pub struct OwnKey {
     /// The maps that it lies in.
     pub path: &'static [&'static str],
     pub entry: Entry,
-    pub place: Place,
+    pub place: InputPlace,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -72,7 +72,7 @@ pub struct Folder {
 }
 
 #[derive(Clone, Debug)]
-pub struct Unit {
+pub struct OriginalUnit {
     pub name: String,
     pub manager: Option<Manager>,
 }
@@ -95,9 +95,9 @@ pub struct Published {
     pub inner: Word,
 }
 
-impl Variable {
-    pub fn explicit(name: &str, value: Word) -> Variable {
-        Variable { name: name.into(), value, is_explicit: true }
+impl EnvVar {
+    pub fn explicit(name: &str, value: Word) -> EnvVar {
+        EnvVar { name: name.into(), value, is_explicit: true }
     }
 }
 
@@ -113,8 +113,8 @@ impl Named {
     }
 }
 
-impl Invocation {
-    pub fn set(&mut self, variable: Variable) {
+impl StartCommand {
+    pub fn set(&mut self, variable: EnvVar) {
         // One more than the limit is enough for it to be refused.
         if self.env.len() <= MAX_VARIABLES {
             self.env.retain(|earlier| earlier.name != variable.name);
@@ -126,13 +126,23 @@ impl Invocation {
         self.env.iter().find(|variable| variable.name == name).map(|variable| &variable.value)
     }
 
-    pub fn add_key(&mut self, path: &'static [&'static str], entry: Entry, place: &Place) {
+    /// Whether any of its variables is a setting of llama-server's.
+    pub fn has_server_variables(&self) -> bool {
+        self.env.iter().any(|variable| variable.name.starts_with("LLAMA_ARG_"))
+    }
+
+    /// The same surroundings, for the server that a file has under this name.
+    pub fn titled(&self, name: &Word) -> StartCommand {
+        StartCommand { variant: Some(name.to_string()), title: Some(name.place()), place: name.place(), ..self.clone() }
+    }
+
+    pub fn add_key(&mut self, path: &'static [&'static str], entry: Entry, place: &InputPlace) {
         self.keys.push(OwnKey { path, entry, place: place.clone() });
     }
 
     /// The same surroundings, for another command.
-    pub fn running(&self, words: &[Word]) -> Invocation {
-        Invocation { words: words.into(), ..self.clone() }
+    pub fn running(&self, words: &[Word]) -> StartCommand {
+        StartCommand { words: words.into(), ..self.clone() }
     }
 
     /// Where the host has a file that the command sees at this path, as far as that can be told.
@@ -141,10 +151,9 @@ impl Invocation {
         mounted.map_or_else(|| path.into(), |path| path.to_string())
     }
 
-    pub fn is_same_as(&self, other: &Invocation) -> bool {
-        let cards = |server: &Invocation| server.variable("CUDA_VISIBLE_DEVICES").cloned();
-        let title = |server: &Invocation| server.title.clone();
-        (&self.words, &self.named, cards(self), title(self)) == (&other.words, &other.named, cards(other), title(other))
+    pub fn is_same_as(&self, other: &StartCommand) -> bool {
+        let cards = |server: &StartCommand| server.variable("CUDA_VISIBLE_DEVICES").cloned();
+        (&self.words, &self.named, cards(self), &self.title) == (&other.words, &other.named, cards(other), &other.title)
     }
 
     /// What it costs to copy.
