@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Answer;
 use super::output::{self, Format};
-use crate::check::lint::schema::Document;
+use crate::check::lint::schema::SchemaKind;
 use crate::ops::schema;
 
 /// Print the JSON Schemas, which give an editor completion and hover text
@@ -14,7 +14,7 @@ use crate::ops::schema;
   fleet schema profile")]
 pub struct Args {
     /// Only this one; otherwise both, in one object
-    document: Option<Document>,
+    document: Option<SchemaKind>,
     /// Write NAME.schema.json in this folder instead
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -26,7 +26,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Answer> {
     match (args.out, args.document) {
         (Some(folder), chosen) => {
-            for document in chosen.map_or(Document::ALL.to_vec(), |only| vec![only]) {
+            for document in chosen.map_or(SchemaKind::ALL.to_vec(), |only| vec![only]) {
                 output::progress(format_args!("wrote {}", schema::write(document, &folder)?.display()));
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::geometry::Geometry;
 use super::model::{Attention, Model};
 use super::place::Place;
-use super::{Error, LayerCache, Workload, product};
+use super::{EstimateError, LayerCache, Workload, product};
 use crate::llama::{CacheType, FlashAttn, Key, ModelTrait};
 
 /// The type that was asked for, and the one for layers that it does not suit.
@@ -16,13 +16,13 @@ struct Choice {
 }
 
 impl Choice {
-    fn new(workload: &Workload, key: Key) -> Result<Self, Error> {
+    fn new(workload: &Workload, key: Key) -> Result<Self, EstimateError> {
         let find = |name: &str| {
             CacheType::find(name, workload.cache_types).map(Arc::new).ok_or_else(|| {
                 let forks = workload.cache_types.iter().map(|kind| kind.name.as_str());
                 let known =
                     forks.chain(CacheType::stock_names().map(|name| name as &str)).collect::<Vec<_>>().join(", ");
-                Error::UnknownCacheType { key, name: name.into(), known }
+                EstimateError::UnknownCacheType { key, name: name.into(), known }
             })
         };
         let asked = find(workload.settings.text(key).unwrap_or(CacheType::DEFAULT))?;
@@ -44,7 +44,7 @@ pub struct Caches {
     is_offloaded: bool,
 }
 
-pub struct Request {
+pub struct CacheRequest {
     pub layers: Range<usize>,
     pub geometry: Geometry,
     /// The settings for K and V.
@@ -54,7 +54,7 @@ pub struct Request {
 }
 
 impl Caches {
-    pub fn new(workload: &Workload, model: &Model, request: &Request) -> Result<Self, Error> {
+    pub fn new(workload: &Workload, model: &Model, request: &CacheRequest) -> Result<Self, EstimateError> {
         let (keys, values) =
             (Choice::new(workload, request.type_keys[0])?, Choice::new(workload, request.type_keys[1])?);
         let is_offloaded = !workload.settings.is_off(Key::KvOffload);

@@ -1,13 +1,13 @@
 //! One part of a server, such as its model's context or a draft's, and what it takes in each place.
 
-use super::cache::{self, Caches};
-use super::graph::{Demand, F32};
+use super::cache::{CacheRequest, Caches};
+use super::graph::{F32, GraphNeeds};
 use super::model::Model;
 use super::network::{self, Pass, Purpose};
 use super::place::{PerPlace, Place};
 use super::placement::{Placement, allocated_bytes};
 use super::weights::{Weight, Weights};
-use super::{Buffers, Error, Workload, product};
+use super::{Buffers, EstimateError, Workload, product};
 use crate::base::units::MIB;
 use crate::llama::{Key, ReleaseTrait};
 
@@ -16,13 +16,13 @@ pub struct Part {
     /// The GPUs that it starts a back end on, whether or not they hold anything.
     pub devices: Vec<Place>,
     pub buffers: PerPlace<Buffers>,
-    pub demands: PerPlace<Demand>,
+    pub demands: PerPlace<GraphNeeds>,
     /// The weights on the host that the CPU back end would rearrange.
     pub repackable: u64,
 }
 
 impl Part {
-    pub fn new(devices: Vec<Place>, demands: PerPlace<Demand>) -> Self {
+    pub fn new(devices: Vec<Place>, demands: PerPlace<GraphNeeds>) -> Self {
         let mut part = Self { devices, demands, ..Self::default() };
         for place in Place::all() {
             part.buffers[place].compute = part.demands[place].buffer;
@@ -38,8 +38,8 @@ impl Part {
         pass: &Pass,
         type_keys: [Key; 2],
         rollback: u64,
-    ) -> Result<(Self, Caches), Error> {
-        let request = cache::Request { layers: pass.layers.clone(), geometry: pass.geometry, type_keys, rollback };
+    ) -> Result<(Self, Caches), EstimateError> {
+        let request = CacheRequest { layers: pass.layers.clone(), geometry: pass.geometry, type_keys, rollback };
         let caches = Caches::new(workload, model, &request)?;
         let mut part = Self::new(placement.devices.clone(), network::demand(workload, model, placement, &caches, pass));
 

@@ -2,7 +2,7 @@
 //!
 //! The constants here are the only fitted ones. `scripts/memory/calibrate.py` derives them from the measured runs.
 
-use super::graph::Demand;
+use super::graph::GraphNeeds;
 use super::{Buffers, Confidence, Workload};
 use crate::base::units::MIB;
 use crate::estimate::cards::Card;
@@ -32,7 +32,7 @@ pub struct Overhead {
 
 impl Overhead {
     /// `contexts` is what each of the process's contexts needs of the card.
-    pub(super) fn new(card: &Card, workload: &Workload, contexts: &[Demand]) -> Self {
+    pub(super) fn new(card: &Card, workload: &Workload, contexts: &[GraphNeeds]) -> Self {
         let workspace = if workload.has_trait(ReleaseTrait::GivesBlasAWorkspace) { card.blas_workspace } else { 0 };
         Self {
             process: card.overhead,

@@ -33,7 +33,7 @@ pub use outline::{Extent, Stack, extent, stack};
 pub use report::{Buffers, DeviceUse, Estimate, LayerCache, RamUse};
 pub use retype::{Portion, retype};
 pub use total::estimate;
-pub use workload::{Error, Workload};
+pub use workload::{EstimateError, Workload};
 
 pub use crate::llama::Confidence;
 

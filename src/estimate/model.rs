@@ -2,8 +2,8 @@
 
 use super::place::Place;
 use super::weights::{Weights, sort_weights};
-use super::{Confidence, Error, Note, product};
-use crate::llama::gguf::{Digest, Value};
+use super::{Confidence, EstimateError, Note, product};
+use crate::llama::gguf::{Digest, Metadata};
 use crate::llama::{Architecture, Backend, ModelTrait, Windows};
 
 const MAX_LAYERS: u64 = 512;
@@ -64,16 +64,18 @@ pub struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(digest: &'a Digest) -> Result<Self, Error> {
+    pub fn new(digest: &'a Digest) -> Result<Self, EstimateError> {
         if digest.role() != "model" {
-            return Err(Error::NotAModel { role: digest.role().to_owned() });
+            return Err(EstimateError::NotAModel { role: digest.role().to_owned() });
         }
         let required = |key| {
-            digest.count(key).ok_or_else(|| Error::MissingMetadata { architecture: digest.architecture.clone(), key })
+            digest
+                .count(key)
+                .ok_or_else(|| EstimateError::MissingMetadata { architecture: digest.architecture.clone(), key })
         };
         let layer_count = required("block_count")?;
         if !(1..=MAX_LAYERS).contains(&layer_count) {
-            return Err(Error::LayerCount(layer_count));
+            return Err(EstimateError::LayerCount(layer_count));
         }
         let architecture = Architecture::named(&digest.architecture);
         let (globals, layers) = sort_weights(digest, "blk.{}.", layer_count as usize);
@@ -175,7 +177,7 @@ impl<'a> Model<'a> {
         let windowed = head_sizes(["attention.key_length_swa", "attention.value_length_swa"], full);
 
         for (index, layer) in self.layers.iter_mut().enumerate() {
-            let in_layer = |value: Option<&Value>| Some(value?.in_layer(index)?.min(MAX_SIZE));
+            let in_layer = |value: Option<&Metadata>| Some(value?.in_layer(index)?.min(MAX_SIZE));
             let heads = in_layer(heads).unwrap_or(0);
             let kv_heads = in_layer(kv_heads).unwrap_or(heads);
             let is_only_recurrent = layer
@@ -239,14 +241,14 @@ fn window(digest: &Digest, architecture: Architecture) -> u64 {
 }
 
 /// See `load_swa_pattern` in `src/llama-model.cpp`.
-fn has_window(windows: Windows, pattern: Option<&Value>, layer: usize) -> bool {
+fn has_window(windows: Windows, pattern: Option<&Metadata>, layer: usize) -> bool {
     let from_pattern = pattern.and_then(|pattern| pattern.in_layer(layer));
     let is_at =
         |period: u64, offset: usize| ((layer + offset) as u64).checked_rem(from_pattern.unwrap_or(period)) == Some(0);
     match (windows, pattern) {
         (Windows::None, _) => false,
         (Windows::All, _) => true,
-        (Windows::Listed, _) | (_, Some(Value::List(_))) => from_pattern.is_some_and(|flag| flag != 0),
+        (Windows::Listed, _) | (_, Some(Metadata::List(_))) => from_pattern.is_some_and(|flag| flag != 0),
         (Windows::ButLastOf(period), _) => !is_at(period, 1),
         (Windows::ButFirstOf(period), _) => !is_at(period, 0),
     }

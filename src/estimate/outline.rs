@@ -1,13 +1,13 @@
 //! What a search needs to know of a workload, and can have without replaying its graph.
 
-use super::cache::{self, Caches};
+use super::cache::{CacheRequest, Caches};
 use super::geometry::{self, Geometry};
 use super::model::Model;
 use super::placement::{self, allocated_bytes};
 use super::speculation::Speculation;
 use super::total::with_overridden_metadata;
 use super::weights::Weight;
-use super::{Error, Workload, driver, product};
+use super::{EstimateError, Workload, driver, product};
 use crate::llama::Key;
 
 /// How far a workload's settings can go.
@@ -27,7 +27,7 @@ pub struct Extent {
     pub expert_layers: u64,
 }
 
-pub fn extent(workload: &Workload) -> Result<Extent, Error> {
+pub fn extent(workload: &Workload) -> Result<Extent, EstimateError> {
     let digest = with_overridden_metadata(workload);
     let model = Model::new(&digest)?;
     let geometry = Geometry::new(workload, &model);
@@ -53,12 +53,12 @@ pub struct Stack {
     pub layers: Vec<u64>,
 }
 
-pub fn stack(workload: &Workload) -> Result<Stack, Error> {
+pub fn stack(workload: &Workload) -> Result<Stack, EstimateError> {
     let digest = with_overridden_metadata(workload);
     let mut model = Model::new(&digest)?;
     let placement = placement::place(&mut model, workload, &placement::TARGET, &mut Vec::new())?;
     let geometry = Geometry::new(workload, &model);
-    let request = cache::Request {
+    let request = CacheRequest {
         layers: 0..model.trunk_layers,
         geometry,
         type_keys: [Key::CacheTypeK, Key::CacheTypeV],

@@ -5,7 +5,7 @@ use fancy_regex::Regex;
 use super::model::Model;
 use super::place::{MAX_GPUS, Place};
 use super::weights::Weight;
-use super::{Error, Note, Workload};
+use super::{EstimateError, Note, Workload};
 use crate::llama::gguf::TensorGroup;
 use crate::llama::{Backend, Key, ReleaseTrait, SplitMode, Value};
 
@@ -49,7 +49,12 @@ pub struct Placement {
 }
 
 /// Places the model's layers and weights, and gives a tied model its second copy of the embeddings.
-pub fn place(model: &mut Model, workload: &Workload, keys: &Keys, notes: &mut Vec<Note>) -> Result<Placement, Error> {
+pub fn place(
+    model: &mut Model,
+    workload: &Workload,
+    keys: &Keys,
+    notes: &mut Vec<Note>,
+) -> Result<Placement, EstimateError> {
     let devices = devices(workload, keys)?;
     let shares = shares(workload, &devices);
     let count = model.layers.len();
@@ -97,16 +102,16 @@ fn tie_output(model: &mut Model) {
     }
 }
 
-fn visible(workload: &Workload) -> Result<impl Iterator<Item = Place>, Error> {
+fn visible(workload: &Workload) -> Result<impl Iterator<Item = Place>, EstimateError> {
     match workload.cards.len() {
         _ if workload.backend == Backend::Cpu => Ok((0..0).map(Place::Gpu)),
         count @ ..=MAX_GPUS => Ok((0..count as u8).map(Place::Gpu)),
-        count => Err(Error::TooManyCards(count)),
+        count => Err(EstimateError::TooManyCards(count)),
     }
 }
 
 /// The place that a setting calls `CUDA1`, `CPU` or the like.
-pub fn named_device(workload: &Workload, key: Key, name: &str) -> Result<Place, Error> {
+pub fn named_device(workload: &Workload, key: Key, name: &str) -> Result<Place, EstimateError> {
     let name_of = |place: Place| workload.backend.device_name(place.gpu().unwrap_or(0));
     if matches!(name, "CPU" | "none") || name.ends_with("_Host") {
         return Ok(Place::Host);
@@ -114,12 +119,12 @@ pub fn named_device(workload: &Workload, key: Key, name: &str) -> Result<Place, 
     visible(workload)?.find(|&place| name_of(place) == name).ok_or_else(|| {
         let names: Vec<String> = visible(workload).into_iter().flatten().map(name_of).collect();
         let visible = if names.is_empty() { "no card".into() } else { names.join(", ") };
-        Error::UnknownDevice { key, name: name.into(), visible }
+        EstimateError::UnknownDevice { key, name: name.into(), visible }
     })
 }
 
 /// See `llama_prepare_model_devices` in `src/llama.cpp`.
-fn devices(workload: &Workload, keys: &Keys) -> Result<Vec<Place>, Error> {
+fn devices(workload: &Workload, keys: &Keys) -> Result<Vec<Place>, EstimateError> {
     let settings = workload.settings;
     let mut devices: Vec<Place> = match [keys.devices, Key::Device].into_iter().find(|&key| settings.has(key)) {
         Some(key) => settings.texts(key).map(|name| named_device(workload, key, name)).collect::<Result<_, _>>()?,
@@ -131,7 +136,7 @@ fn devices(workload: &Workload, keys: &Keys) -> Result<Vec<Place>, Error> {
         let main = workload.count(Key::MainGpu).unwrap_or(0) as usize;
         let beyond = || {
             let visible = crate::base::text::count(devices.len(), "card");
-            Error::UnknownDevice { key: Key::MainGpu, name: main.to_string(), visible }
+            EstimateError::UnknownDevice { key: Key::MainGpu, name: main.to_string(), visible }
         };
         return Ok(vec![*devices.get(main).ok_or_else(beyond)?]);
     }
@@ -175,10 +180,10 @@ struct Overrides<'a> {
 }
 
 impl<'a> Overrides<'a> {
-    fn new(workload: &Workload<'a>, keys: &Keys) -> Result<Self, Error> {
+    fn new(workload: &Workload<'a>, keys: &Keys) -> Result<Self, EstimateError> {
         let key = keys.overrides;
         let rule = |text: &'a str| {
-            let bad = |cause: String| Error::BadOverride { key, rule: text.into(), cause };
+            let bad = |cause: String| EstimateError::BadOverride { key, rule: text.into(), cause };
             let no_buffer = || bad("has no `=BUFFER`; a comma ends a rule, even inside `{1,2}`".into());
             let (pattern, buffer) = text.split_once('=').ok_or_else(no_buffer)?;
             let pattern = Regex::new(pattern).map_err(|error| bad(format!("is not a regular expression: {error}")))?;

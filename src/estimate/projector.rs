@@ -5,15 +5,20 @@ use super::graph::{F16, F32, Graph, Tensor};
 use super::place::Place;
 use super::placement::named_device;
 use super::weights::{Weight, Weights, sort_weights};
-use super::{Error, Note, Workload, product};
-use crate::llama::gguf::{Digest, Value};
+use super::{EstimateError, Note, Workload, product};
+use crate::llama::gguf::{Digest, Metadata};
 use crate::llama::projector::ImageSize;
 use crate::llama::{FlashAttn, Key};
 
 /// Thirty seconds of sound, as Whisper's encoder takes it.
 const AUDIO_POSITIONS: u64 = 1500;
 
-pub fn part(workload: &Workload, digest: &Digest, devices: &[Place], notes: &mut Vec<Note>) -> Result<Part, Error> {
+pub fn part(
+    workload: &Workload,
+    digest: &Digest,
+    devices: &[Place],
+    notes: &mut Vec<Note>,
+) -> Result<Part, EstimateError> {
     let place = match workload.settings.text(Key::MmprojDevice) {
         _ if workload.settings.is_off(Key::MmprojOffload) => Place::Host,
         Some(name) => named_device(workload, Key::MmprojDevice, name)?,
@@ -27,7 +32,7 @@ pub fn part(workload: &Workload, digest: &Digest, devices: &[Place], notes: &mut
         notes.push(Note::OutlinedProjector { kind: kind.into() });
     }
 
-    let has_vision = digest.metadata.get("has_vision_encoder") == Some(&Value::Flag(true));
+    let has_vision = digest.metadata.get("has_vision_encoder") == Some(&Metadata::Flag(true));
     let (modality, prefix, positions) = match has_vision {
         true => ("vision", "v.blk.{}.", patches.unwrap_or_else(|| square(size).max(4096))),
         false => ("audio", "a.blk.{}.", AUDIO_POSITIONS),

@@ -47,7 +47,7 @@ pub struct DeviceUse {
     pub overhead: Overhead,
     /// For the estimate's own error.
     pub margin: u64,
-    /// The part of the budget that comes of gaps in compute buffers. It rises and falls erratically with the context
+    /// The part of the budget that comes of unused space in compute buffers. It rises and falls erratically with the context
     /// and the batch, and the rest only grows with them.
     pub waste: u64,
 }

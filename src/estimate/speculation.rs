@@ -6,7 +6,7 @@ use super::graph::F32;
 use super::model::Model;
 use super::network::{Pass, Purpose};
 use super::placement::{self, Placement};
-use super::{Error, Note, Workload, product};
+use super::{EstimateError, Note, Workload, product};
 use crate::llama::gguf::Digest;
 use crate::llama::{Drafter, Key, ReleaseTrait, SpecType};
 
@@ -76,7 +76,7 @@ impl<'a> Speculation<'a> {
         (target, target_placement): (&Model, &Placement),
         geometry: Geometry,
         notes: &mut Vec<Note>,
-    ) -> Result<Option<Part>, Error> {
+    ) -> Result<Option<Part>, EstimateError> {
         let Some(drafter) = self.drafter else { return Ok(None) };
         let context = |model: &Model, placement: &Placement| {
             let pass = pass(workload, drafter, model, target, geometry);

@@ -9,8 +9,10 @@ use super::network::{self, Pass, Purpose};
 use super::place::Place;
 use super::placement::{self, Placement};
 use super::speculation::Speculation;
-use super::{Buffers, Confidence, DeviceUse, Error, Estimate, Note, Overhead, Workload, driver, projector, ram};
-use crate::llama::gguf::{Digest, Value};
+use super::{
+    Buffers, Confidence, DeviceUse, Estimate, EstimateError, Note, Overhead, Workload, driver, projector, ram,
+};
+use crate::llama::gguf::{Digest, Metadata};
 use crate::llama::{Architecture, Backend, Key, ModelTrait, Release, ReleaseTrait, SplitMode};
 
 struct Parts {
@@ -20,7 +22,7 @@ struct Parts {
 }
 
 /// The memory that a server takes with every slot full and busy.
-pub fn estimate(workload: &Workload) -> Result<Estimate, Error> {
+pub fn estimate(workload: &Workload) -> Result<Estimate, EstimateError> {
     let digest = with_overridden_metadata(workload);
     let mut model = Model::new(&digest)?;
     let mut notes = Vec::from_iter(model.doubt());
@@ -79,7 +81,7 @@ pub(super) fn with_overridden_metadata<'a>(workload: &Workload<'a>) -> Cow<'a, D
         Some((key, number.parse().ok()?))
     });
     for (key, number) in overrides {
-        digest.to_mut().metadata.insert(key.into(), Value::Integer(number));
+        digest.to_mut().metadata.insert(key.into(), Metadata::Integer(number));
     }
     digest
 }
@@ -169,7 +171,7 @@ impl Parts {
 
         let staged = demands.iter().map(|demand| demand.staged_weight).max().unwrap_or(0);
         let margin = |compute| driver::margin(confidence, &Buffers { compute, ..buffers }, &overhead, staged);
-        let gaps: u64 = demands.iter().map(|demand| demand.waste).sum();
+        let waste: u64 = demands.iter().map(|demand| demand.waste).sum();
 
         let trunk = &model.layers[..model.trunk_layers];
         let first = trunk.iter().position(|layer| layer.place == place).unwrap_or(0);
@@ -182,7 +184,7 @@ impl Parts {
             projector: of(&self.projector),
             overhead,
             margin: margin(buffers.compute),
-            waste: gaps + margin(buffers.compute) - margin(buffers.compute - gaps),
+            waste: waste + margin(buffers.compute) - margin(buffers.compute - waste),
         })
     }
 }

@@ -60,7 +60,7 @@ impl<'a> Workload<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Error {
+pub enum EstimateError {
     #[error("this file is not a model but of type `{role}`; name it under `mmproj` or `lora`")]
     NotAModel { role: String },
     #[error("the model's header lacks `{architecture}.{key}`; convert the model again")]
@@ -77,7 +77,7 @@ pub enum Error {
     TooManyCards(usize),
 }
 
-impl Error {
+impl EstimateError {
     /// The setting at fault, unless it is one of the model files.
     pub fn key(&self) -> Option<Key> {
         match self {

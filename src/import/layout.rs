@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::check::lint::schema::Document;
+use crate::check::lint::schema::SchemaKind;
 use crate::config::write::{Entry, Yaml, YamlFile};
 use crate::config::{Fleet, FleetFiles, Manager, Source, check_name};
 use crate::llama::Backend;
@@ -51,11 +51,11 @@ pub(super) fn fleet_text(folder: &Path, host: Entry, runtimes: Vec<Entry>, defau
     }
     let heading = "Each file in profiles/ is one server. `fleet lint` checks them, and `fleet apply` runs them.";
     let file = YamlFile { heading: vec![heading.into()], entries, ending: Vec::new() };
-    file.to_yaml(&format!("{}/{}", schema_folder(folder), Document::Fleet.file_name()))
+    file.to_yaml(&format!("{}/{}", schema_folder(folder), SchemaKind::Fleet.file_name()))
 }
 
 pub(super) fn profile_text(folder: &Path, profile: &YamlFile) -> String {
-    profile.to_yaml(&format!("../{}/{}", schema_folder(folder), Document::Profile.file_name()))
+    profile.to_yaml(&format!("../{}/{}", schema_folder(folder), SchemaKind::Profile.file_name()))
 }
 
 pub fn profile_path(folder: &Path, name: &str) -> PathBuf {

@@ -80,10 +80,6 @@ impl Backend {
         Self::GPUS.into_iter().find(|backend| backend.row().is_some_and(&matches)).unwrap_or(Backend::Cpu)
     }
 
-    pub fn visibility_variable(self) -> Option<&'static str> {
-        Some(self.row()?.visibility)
-    }
-
     pub fn cmake_option(self) -> &'static str {
         self.row().map_or("GGML_CPU", |row| row.cmake_option)
     }
@@ -92,6 +88,6 @@ impl Backend {
     pub fn confinement(self, cards: &[String]) -> Vec<(String, String)> {
         // CUDA otherwise numbers the fastest card first, unlike the driver's own tools.
         let order = (self == Backend::Cuda).then(|| ("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into()));
-        order.into_iter().chain(self.visibility_variable().map(|name| (name.into(), cards.join(",")))).collect()
+        order.into_iter().chain(self.row().map(|row| (row.visibility.into(), cards.join(",")))).collect()
     }
 }

@@ -1,8 +1,9 @@
 //! KV cache types: llama.cpp's own, and those that a fork declares.
 
 use super::Backend;
+use super::gguf::TensorType;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct CacheType {
     pub name: String,
     pub aliases: Vec<String>,
@@ -17,19 +18,7 @@ pub struct CacheType {
     pub backends: Vec<Backend>,
 }
 
-/// Name, elements in a block, bytes in a block.
-const STOCK: &[(&str, u64, u64)] = &[
-    ("f32", 1, 4),
-    ("f16", 1, 2),
-    ("bf16", 1, 2),
-    ("f8_e4m3", 1, 1),
-    ("q8_0", 32, 34),
-    ("q5_1", 32, 24),
-    ("q5_0", 32, 22),
-    ("q4_1", 32, 20),
-    ("q4_0", 32, 18),
-    ("iq4_nl", 32, 18),
-];
+const STOCK: [&str; 10] = ["f32", "f16", "bf16", "f8_e4m3", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"];
 
 impl CacheType {
     pub const DEFAULT: &str = "f16";
@@ -37,33 +26,22 @@ impl CacheType {
     pub const WITHOUT_KERNEL: &str = "iq4_nl";
 
     pub fn stock_names() -> impl Iterator<Item = &'static str> {
-        STOCK.iter().map(|(name, ..)| *name)
+        STOCK.into_iter()
     }
 
     /// Finds a type by its name or an alias, among a fork's types first.
     pub fn find(name: &str, fork: &[CacheType]) -> Option<CacheType> {
-        let declared = fork.iter().find(|kind| kind.name == name || kind.aliases.iter().any(|alias| alias == name));
-        declared.cloned().or_else(|| {
-            let &(name, block_size, block_bytes) = STOCK.iter().find(|(stock, ..)| *stock == name)?;
-            let (aliases, backends) = (Vec::new(), Vec::new());
-            Some(CacheType {
-                name: name.into(),
-                aliases,
-                block_size,
-                block_bytes,
-                head_dim: None,
-                fallback: None,
-                backends,
-            })
-        })
+        if let Some(declared) =
+            fork.iter().find(|kind| kind.name == name || kind.aliases.iter().any(|alias| alias == name))
+        {
+            return Some(declared.clone());
+        }
+        let (block_size, block_bytes) = TensorType::named(name).filter(|_| STOCK.contains(&name))?.block()?;
+        Some(CacheType { name: name.into(), block_size, block_bytes, ..CacheType::default() })
     }
 
     pub fn is_quantized(&self) -> bool {
         self.block_size > 1
-    }
-
-    pub fn row_bytes(&self, elements: u64) -> u64 {
-        elements.div_ceil(self.block_size) * self.block_bytes
     }
 }
 

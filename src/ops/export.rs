@@ -10,7 +10,7 @@ use crate::base::machine::own_home;
 use crate::base::text::{count, suggest};
 use crate::check::lint::{Severity, secret};
 use crate::config::survey::Survey;
-use crate::render::export::{self, Cluster, Export, Source};
+use crate::render::export::{self, Cluster, Export, ExportSource};
 
 pub struct ExportRequest {
     pub scope: Scope,
@@ -67,7 +67,7 @@ pub fn export(request: &ExportRequest, events: &dyn EventSink) -> Result<Option<
 
     let servers = Vec::from_iter(survey.servers.iter().filter(|server| selection.has(server.profile)));
     let home = request.home.clone();
-    let source = Source { survey: &survey, servers, home, own_home: own_home(), is_secret: secret::is_secret };
+    let source = ExportSource { survey: &survey, servers, home, own_home: own_home(), is_secret: secret::is_secret };
     let Export { text, json, remarks } = in_format(&request.format, &source)?;
     let (mut warnings, mut notes) = (Vec::new(), Vec::new());
     if !skipped.is_empty() {
@@ -80,7 +80,7 @@ pub fn export(request: &ExportRequest, events: &dyn EventSink) -> Result<Option<
     Ok(Some(ExportReport { content: json, text, warnings, notes, is_strict: request.is_strict }))
 }
 
-fn in_format(format: &ExportFormat, source: &Source) -> Result<Export> {
+fn in_format(format: &ExportFormat, source: &ExportSource) -> Result<Export> {
     match format {
         ExportFormat::Kubernetes(cluster) => {
             let named = Vec::from_iter(cluster.images.iter().filter_map(|(runtime, _)| runtime.clone()));

@@ -35,7 +35,7 @@ pub fn read_found(hub: &Hub, mut files: Vec<Found>, events: &dyn EventSink) -> R
 pub fn read_local(path: &str) -> Result<Digest> {
     let on_hub = format!("hf:{path}");
     match probe::read_gguf(path.as_ref()) {
-        Err(gguf::Error { problem: gguf::Problem::NotFound, .. })
+        Err(gguf::GgufError { problem: gguf::HeaderProblem::NotFound, .. })
             if !path.ends_with(".gguf") && Remote::parse(&on_hub).is_ok() =>
         {
             bail!("there is no file {path}; for a repository on the Hub, write {on_hub}")

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::schema;
 use crate::base::files;
-use crate::check::lint::schema::Document;
+use crate::check::lint::schema::SchemaKind;
 use crate::config::facts::Lock;
 use crate::config::folder::{self, shown};
 use crate::import::layout::schema_folder;
@@ -62,7 +62,7 @@ pub fn write(folder: &Path, texts: &[(PathBuf, String)]) -> Result<()> {
     // fleet.yaml goes last, so that a folder is never taken for a fleet while it is half written.
     texts.iter().rev().try_for_each(|(path, text)| files::create(path, text.as_bytes(), files::PUBLIC))?;
     let schemas = folder.join(schema_folder(folder));
-    for document in Document::ALL.into_iter().filter(|document| !schemas.join(document.file_name()).exists()) {
+    for document in SchemaKind::ALL.into_iter().filter(|document| !schemas.join(document.file_name()).exists()) {
         schema::write(document, &schemas)?;
     }
     Ok(())

@@ -1,5 +1,10 @@
 //! systemd's quoting, which is not the shell's. See "Quoting" in systemd.syntax(7).
 
+/// A directive whose value is already escaped.
+pub fn line(name: &str, value: impl std::fmt::Display) -> String {
+    format!("{name}={value}\n")
+}
+
 /// One argument of a command, so that the process gets exactly these bytes.
 pub fn argument(word: &str) -> String {
     quoted(&word.replace('%', "%%").replace('$', "$$"))

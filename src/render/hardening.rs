@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::escape;
-use super::unit::Line;
+use super::escape::line;
 use crate::config::Manager;
 use crate::llama::Backend;
 
@@ -46,7 +46,7 @@ pub struct Needs<'a> {
     pub writes: Vec<&'a str>,
 }
 
-pub fn lines(needs: &Needs) -> Vec<Line> {
+pub fn lines(needs: &Needs) -> Vec<String> {
     let (is_system, has_cards) = (needs.manager == Manager::System, needs.backend.is_some());
     let sets = [
         (EVERYWHERE, true),
@@ -55,25 +55,22 @@ pub fn lines(needs: &Needs) -> Vec<Line> {
         (IN_SYSTEM_UNITS_WITHOUT_CARDS, is_system && !has_cards),
     ];
     let mut lines = if is_system { account(needs) } else { Vec::new() };
-    lines.extend(
-        sets.into_iter()
-            .filter(|(_, applies)| *applies)
-            .flat_map(|(set, _)| set)
-            .map(|&(name, value)| Line::new(name, value)),
-    );
+    for (set, _) in sets.into_iter().filter(|(_, applies)| *applies) {
+        lines.extend(set.iter().map(|(name, value)| line(name, value)));
+    }
     if is_system {
         let path = |path: &str| escape::quoted(&escape::bare_path(path));
         let hidden: BTreeSet<&str> = needs.reads.iter().filter_map(|path| temporary_root(path)).collect();
-        lines.extend(hidden.into_iter().map(|root| Line::new("BindReadOnlyPaths", path(root))));
-        lines.extend(needs.writes.iter().map(|folder| Line::new("BindPaths", path(folder))));
+        lines.extend(hidden.into_iter().map(|root| line("BindReadOnlyPaths", path(root))));
+        lines.extend(needs.writes.iter().map(|folder| line("BindPaths", path(folder))));
     }
     lines
 }
 
-fn account(needs: &Needs) -> Vec<Line> {
-    let mut lines = vec![needs.user.map_or(Line::new("DynamicUser", "yes"), |user| Line::new("User", user))];
+fn account(needs: &Needs) -> Vec<String> {
+    let mut lines = vec![needs.user.map_or(line("DynamicUser", "yes"), |user| line("User", user))];
     if matches!(needs.backend, Some(Backend::Rocm | Backend::Vulkan)) {
-        lines.push(Line::new("SupplementaryGroups", "render video"));
+        lines.push(line("SupplementaryGroups", "render video"));
     }
     lines
 }

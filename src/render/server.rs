@@ -18,7 +18,7 @@ use crate::llama::{FileRole, Key, Settings, argv, http};
 pub const CONFIG_INI: &str = "host-config-ini";
 
 pub fn boot_unit(site: &Site) -> Option<String> {
-    (site.manager != Manager::None).then(|| unit::boot(site).to_string())
+    (site.manager != Manager::None).then(|| unit::boot(site))
 }
 
 /// The runtime's flags must be known. The model need not be, but its memory is then left out.
@@ -88,7 +88,7 @@ fn unit_text(server: &Server, site: &Site, launch: &Launch, command: &Command, l
     };
     let secrets = with_role(|role| role == FileRole::Secret).map(|(key, _, path)| (key.name(), path));
     let secrets = secrets.chain(command.env_files.iter().map(|(name, path)| (name.as_str(), path.as_str()))).collect();
-    ServerUnit { site, launch, command, needs, secrets, extra: &server.profile.service.unit }.build().to_string()
+    ServerUnit { site, launch, command, needs, secrets, extra: &server.profile.service.unit }.text()
 }
 
 fn inputs(command: &Command, located: &Settings, site: &Site) -> Vec<Input> {

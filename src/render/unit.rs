@@ -1,14 +1,13 @@
 //! systemd units.
 
-use std::fmt;
-
+use super::escape::line;
 use super::{Command, escape, hardening};
 use crate::config::{Directive, Manager, Site};
 use crate::deploy::{EXIT_GAVE_UP, Launch, Layout};
 use crate::llama::Backend;
 
 /// The supervisor and the agent depend on these.
-const OURS: &[&str] = &[
+const SET_BY_FLEET: &[&str] = &[
     "Type",
     "ExecStart",
     "ExecStop",
@@ -50,32 +49,12 @@ const OF_UNIT_SECTION: &[&str] = &[
 /// Ending a large process takes time after the drain is over.
 const STOP_SLACK_SECONDS: u64 = 30;
 
-#[derive(Clone)]
-pub struct Line {
-    name: String,
-    value: String,
-}
-
-impl Line {
-    pub fn new(name: &str, value: impl ToString) -> Line {
-        Line { name: name.into(), value: value.to_string() }
+fn unit_file(source: &str, sections: &[(&str, Vec<String>)]) -> String {
+    let mut text = format!("# Written by fleet from {source}. The next apply undoes any edit.\n");
+    for (section, lines) in sections {
+        text += &format!("\n[{section}]\n{}", lines.concat());
     }
-}
-
-pub struct Unit {
-    source: String,
-    sections: Vec<(&'static str, Vec<Line>)>,
-}
-
-impl fmt::Display for Unit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "# Written by fleet from {}. The next apply undoes any edit.", self.source)?;
-        for (section, lines) in &self.sections {
-            writeln!(f, "\n[{section}]")?;
-            lines.iter().try_for_each(|Line { name, value }| writeln!(f, "{name}={value}"))?;
-        }
-        Ok(())
-    }
+    text
 }
 
 pub struct ServerUnit<'a> {
@@ -89,29 +68,26 @@ pub struct ServerUnit<'a> {
 }
 
 impl ServerUnit<'_> {
-    pub fn build(&self) -> Unit {
+    pub fn text(&self) -> String {
         let name = &self.launch.name;
         let mut head = head(self.site, format!("llama-server {name}, of fleet {}", self.site.fleet));
-        head.extend([Line::new("StartLimitIntervalSec", "10min"), Line::new("StartLimitBurst", 30)]);
-        let mut service = vec![Line::new("Type", "notify")];
+        head.extend([line("StartLimitIntervalSec", "10min"), line("StartLimitBurst", 30)]);
+        let mut service = vec![line("Type", "notify")];
         if self.needs.backend == Some(Backend::Cuda) {
             // On a headless machine, this setuid helper makes the device files, and `NoNewPrivileges` would stop it.
-            service.push(Line::new("ExecStartPre", "-+nvidia-modprobe -u -c0"));
+            service.push(line("ExecStartPre", "-+nvidia-modprobe -u -c0"));
         }
-        service.push(Line::new("ExecStart", self.exec_start()));
+        service.push(line("ExecStart", self.exec_start()));
         service.extend(self.lifecycle());
         service.extend(self.credentials());
         service.extend(hardening::lines(&self.needs));
         for directive in self.extra {
-            let is_of_unit = OF_UNIT_SECTION.iter().any(|start| directive.name.starts_with(start));
-            let lines = if directive.section.as_ref().map_or(is_of_unit, |section| section == "Unit") {
-                &mut head
-            } else {
-                &mut service
-            };
-            lines.push(Line::new(&directive.name, &directive.value));
+            let is_usually_of_unit = OF_UNIT_SECTION.iter().any(|start| directive.name.starts_with(start));
+            let is_of_unit = directive.section.as_ref().map_or(is_usually_of_unit, |section| section == "Unit");
+            let lines = if is_of_unit { &mut head } else { &mut service };
+            lines.push(line(&directive.name, &directive.value));
         }
-        Unit { source: format!("the profile {name}"), sections: vec![("Unit", head), ("Service", service)] }
+        unit_file(&format!("the profile {name}"), &[("Unit", head), ("Service", service)])
     }
 
     /// A flag a line, so that a change is a small diff.
@@ -124,52 +100,51 @@ impl ServerUnit<'_> {
         lines.join(" \\\n")
     }
 
-    fn lifecycle(&self) -> Vec<Line> {
+    fn lifecycle(&self) -> Vec<String> {
         vec![
             // Only the supervisor is signalled: llama-server takes a second SIGTERM as an order to drop everything.
-            Line::new("KillMode", "mixed"),
-            Line::new("Restart", "always"),
-            Line::new("RestartSec", 1),
-            Line::new("RestartPreventExitStatus", EXIT_GAVE_UP),
+            line("KillMode", "mixed"),
+            line("Restart", "always"),
+            line("RestartSec", 1),
+            line("RestartPreventExitStatus", EXIT_GAVE_UP),
             // The supervisor waits for as long as loading advances.
-            Line::new("TimeoutStartSec", "infinity"),
-            Line::new("TimeoutStopSec", self.launch.drain_timeout.as_secs() + STOP_SLACK_SECONDS),
+            line("TimeoutStartSec", "infinity"),
+            line("TimeoutStopSec", self.launch.drain_timeout.as_secs() + STOP_SLACK_SECONDS),
             // When the kernel kills the server, the supervisor should live to say so.
-            Line::new("OOMPolicy", "continue"),
-            Line::new("RuntimeDirectory", Layout::runtime_directory(&self.launch.name)),
-            Line::new("RuntimeDirectoryPreserve", "yes"),
-            Line::new("SyslogIdentifier", format!("fleet-{}", self.launch.name)),
-            Line::new("LimitCORE", 0),
-            Line::new("LimitMEMLOCK", "infinity"),
+            line("OOMPolicy", "continue"),
+            line("RuntimeDirectory", Layout::runtime_directory(&self.launch.name)),
+            line("RuntimeDirectoryPreserve", "yes"),
+            line("SyslogIdentifier", format!("fleet-{}", self.launch.name)),
+            line("LimitCORE", 0),
+            line("LimitMEMLOCK", "infinity"),
         ]
     }
 
     /// A user unit runs as the account that owns its secrets, so only system units need them handed over.
-    fn credentials(&self) -> impl Iterator<Item = Line> {
+    fn credentials(&self) -> impl Iterator<Item = String> {
         let handed =
             self.secrets.iter().filter(|(_, path)| self.site.manager == Manager::System && path.starts_with('/'));
         handed.map(|(name, path)| {
-            Line::new("LoadCredential", format!("{}:{}", Launch::credential_name(name), escape::bare_path(path)))
+            line("LoadCredential", format!("{}:{}", Launch::credential_name(name), escape::bare_path(path)))
         })
     }
 }
 
 /// Server units are not enabled themselves, since systemd would start them all at once.
-pub fn boot(site: &Site) -> Unit {
+pub fn boot(site: &Site) -> String {
     let arguments = ["--name", &site.fleet, "--systemd", site.manager.name(), "--state-dir", &site.state_dir];
     let command = format!("{} boot {}", our_binary(site), arguments.map(escape::argument).join(" "));
     // Not `oneshot`, which would hold up the rest of the boot while models load.
-    let service = vec![Line::new("Type", "exec"), Line::new("RemainAfterExit", "yes"), Line::new("ExecStart", command)];
+    let service = vec![line("Type", "exec"), line("RemainAfterExit", "yes"), line("ExecStart", command)];
     let target = if site.manager == Manager::System { "multi-user.target" } else { "default.target" };
     let head = head(site, format!("Starts the servers of fleet {}, one at a time", site.fleet));
-    let sections = vec![("Unit", head), ("Service", service), ("Install", vec![Line::new("WantedBy", target)])];
-    Unit { source: "fleet.yaml".into(), sections }
+    unit_file("fleet.yaml", &[("Unit", head), ("Service", service), ("Install", vec![line("WantedBy", target)])])
 }
 
-fn head(site: &Site, description: String) -> Vec<Line> {
-    let mut lines = vec![Line::new("Description", description), Line::new(Site::MARKER, &site.fleet)];
+fn head(site: &Site, description: String) -> Vec<String> {
+    let mut lines = vec![line("Description", description), line(Site::MARKER, &site.fleet)];
     if site.manager == Manager::System {
-        lines.extend([Line::new("Wants", "network-online.target"), Line::new("After", "network-online.target")]);
+        lines.extend([line("Wants", "network-online.target"), line("After", "network-online.target")]);
     }
     lines
 }
@@ -187,7 +162,7 @@ pub fn refusal(directive: &Directive) -> Option<(String, &'static str)> {
         Some((format!("directives cannot go in the section `{section}`"), "use `Unit` or `Service`"))
     } else if !is_name {
         Some((format!("`{name}` is not the name of a directive"), "write it as systemd does, such as `MemoryMax`"))
-    } else if OURS.contains(&name.as_str()) {
+    } else if SET_BY_FLEET.contains(&name.as_str()) {
         Some((
             format!("fleet sets `{name}` itself"),
             "remove it; the other `service` keys say how the server is supervised",

@@ -8,7 +8,7 @@ use llama_fleet::check::lint::format::page::EXAMPLE_FLEET;
 use llama_fleet::config::facts::{Access, HostFacts, Lock};
 use llama_fleet::config::{Fleet, folder};
 use llama_fleet::host::probe;
-use llama_fleet::llama::gguf::{Digest, Value};
+use llama_fleet::llama::gguf::{Digest, Metadata};
 
 use crate::support::workspace::Workspace;
 use crate::support::{builds, repository, skeletons};
@@ -108,7 +108,7 @@ fn digest(name: &str) -> Option<Arc<Digest>> {
         "grok" => altered(LLAMA, |model| model.architecture = "grok".into()),
         "llama-copy" => read_once(LLAMA),
         "gemma4-projector" => altered("mmproj-gemma3-12b-f16", |projector| {
-            projector.metadata.insert("projector_type".into(), Value::Text("gemma4v".into()));
+            projector.metadata.insert("projector_type".into(), Metadata::Text("gemma4v".into()));
         }),
         _ => read_once(name),
     }
@@ -117,7 +117,7 @@ fn digest(name: &str) -> Option<Arc<Digest>> {
 const LLAMA: &str = "llama31-8b-q4_k_m";
 
 fn set(digest: &mut Digest, keys: &[&str], number: i64) {
-    digest.metadata.extend(keys.iter().map(|key| (key.to_string(), Value::Integer(number))));
+    digest.metadata.extend(keys.iter().map(|key| (key.to_string(), Metadata::Integer(number))));
 }
 
 fn read_once(name: &str) -> Option<Arc<Digest>> {

@@ -3,7 +3,7 @@
 use llama_fleet::check::solve::Subject;
 use llama_fleet::estimate;
 use llama_fleet::estimate::{Capacity, Estimate, Ledger};
-use llama_fleet::llama::gguf::{Digest, Value};
+use llama_fleet::llama::gguf::{Digest, Metadata};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
@@ -90,7 +90,7 @@ proptest! {
         let mut server = Server::new(model, &args).on(2, "3090");
         let count = server.model.metadata.len();
         for (key, number) in changes {
-            *server.model.metadata.values_mut().nth(key.index(count)).unwrap() = Value::Integer(number);
+            *server.model.metadata.values_mut().nth(key.index(count)).unwrap() = Metadata::Integer(number);
         }
         if let Ok(estimate) = server.try_estimate() {
             prop_assert!(estimate.devices.iter().all(|device| device.budget() > device.peak()));

@@ -68,7 +68,7 @@ impl Server {
         })
     }
 
-    pub fn try_estimate(&self) -> Result<Estimate, estimate::Error> {
+    pub fn try_estimate(&self) -> Result<Estimate, estimate::EstimateError> {
         self.with_workload(estimate::estimate)
     }
 

@@ -63,7 +63,7 @@ const TENSORS: [&str; 4] =
     ["token_embd.weight", "blk.0.attn_qkv.weight", "blk.0.ffn_up.weight", "blk.0.ffn_down.weight"];
 pub const TENSOR_BYTES: u64 = 4 * WIDTH * WIDTH;
 
-pub fn read(bytes: &[u8]) -> Result<Digest, gguf::Error> {
+pub fn read(bytes: &[u8]) -> Result<Digest, gguf::GgufError> {
     gguf::read_with(Path::new("tiny.gguf"), |_| Ok(Cursor::new(bytes)))
 }
 

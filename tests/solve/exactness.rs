@@ -4,7 +4,7 @@ use llama_fleet::check::solve::{Failure, Goal, Subject};
 use llama_fleet::config::edit::Edit;
 use llama_fleet::estimate;
 use llama_fleet::estimate::{Capacity, Estimate, Ledger};
-use llama_fleet::llama::gguf::Value;
+use llama_fleet::llama::gguf::Metadata;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
@@ -35,7 +35,7 @@ const GOALS: [(&str, &[&str]); 5] = [
 
 fn cut_short(model: &str, args: &str, cards: usize) -> Server {
     let mut server = Server::new(model, args).on(cards, "3090");
-    server.model.metadata.insert("block_count".into(), Value::Integer(LAYERS as i64));
+    server.model.metadata.insert("block_count".into(), Metadata::Integer(LAYERS as i64));
     server
 }
 

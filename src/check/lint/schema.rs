@@ -7,18 +7,18 @@ use crate::config::{Field, Shape, fleet_shape, profile_shape};
 use crate::llama::{CacheType, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Document {
+pub enum SchemaKind {
     /// fleet.yaml
     Fleet,
     /// A file in profiles/
     Profile,
 }
 
-impl Document {
-    pub const ALL: [Document; 2] = [Document::Fleet, Document::Profile];
+impl SchemaKind {
+    pub const ALL: [SchemaKind; 2] = [SchemaKind::Fleet, SchemaKind::Profile];
 
     pub fn name(self) -> &'static str {
-        if self == Document::Fleet { "fleet" } else { "profile" }
+        if self == SchemaKind::Fleet { "fleet" } else { "profile" }
     }
 
     pub fn file_name(self) -> String {
@@ -28,8 +28,8 @@ impl Document {
     pub fn schema(self) -> Json {
         let mut schema = json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": format!("llama-fleet {}", self.name())});
         match self {
-            Document::Profile => merge(&mut schema, record(profile_shape().fields())),
-            Document::Fleet => {
+            SchemaKind::Profile => merge(&mut schema, record(profile_shape().fields())),
+            SchemaKind::Fleet => {
                 merge(&mut schema, of_shape(fleet_shape()));
                 let defaults = fleet_shape().fields().iter().filter(|field| field.name == "defaults");
                 schema["definitions"] = defaults.map(|field| (field.name, of_shape(&field.shape))).collect();

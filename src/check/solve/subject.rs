@@ -158,7 +158,7 @@ impl<'a> Subject<'a> {
     pub(super) fn ask<T>(
         &self,
         edits: &[Edit],
-        question: impl FnOnce(&Workload) -> Result<T, estimate::Error>,
+        question: impl FnOnce(&Workload) -> Result<T, estimate::EstimateError>,
     ) -> Result<T, String> {
         let answer = match self.source {
             Source::Profile { server, retyped, .. } => {
@@ -175,7 +175,7 @@ impl<'a> Subject<'a> {
 }
 
 /// A command line has no `ctx_per_slot`, so that becomes a total once the slots are known.
-fn edited(workload: &Workload, edits: &[Edit]) -> Result<Settings, estimate::Error> {
+fn edited(workload: &Workload, edits: &[Edit]) -> Result<Settings, estimate::EstimateError> {
     let mut settings = workload.settings.clone();
     edits.iter().for_each(|edit| edit.apply(&mut settings));
     let context = edits.iter().rfind(|edit| edit.replaces(Key::CtxSize));

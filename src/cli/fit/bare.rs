@@ -90,7 +90,7 @@ impl Args {
     }
 }
 
-fn card(name: &str) -> Result<Card, cards::Error> {
+fn card(name: &str) -> Result<Card, cards::CardError> {
     cards::find(name).or_else(|error| parse_size(name).map(Card::of_memory).map_err(|_| error))
 }
 

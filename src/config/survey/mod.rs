@@ -77,7 +77,7 @@ impl<'a> Server<'a> {
     pub fn new(profile: &'a Profile, facts: &'a Facts) -> Server<'a> {
         let instance = Instance::new(profile, facts);
         let estimate = with_workload(&instance, estimate::estimate).and_then(|estimate| {
-            let at = |error: &estimate::Error| instance.place(error.key().unwrap_or(Key::Model));
+            let at = |error: &estimate::EstimateError| instance.place(error.key().unwrap_or(Key::Model));
             estimate.map_err(|error| {
                 Gap::fault(at(&error), error.to_string(), "correct it, so that its memory can be estimated")
             })

@@ -15,7 +15,7 @@ pub enum Family {
     Unified,
 }
 
-pub struct Entry {
+pub struct CardModel {
     /// The name, and then others for the same card, separated by `|`.
     pub names: &'static str,
     pub family: Family,
@@ -25,15 +25,15 @@ pub struct Entry {
 }
 
 /// Figures from real logs, in MiB, for one size of one card. The rest are assumed from the family.
-pub struct Measurement {
+pub struct MeasuredCard {
     pub name: &'static str,
     pub gib: u64,
     pub total: Option<u64>,
     pub usable: Option<u64>,
-    pub overhead: Reading,
+    pub overhead: ProcessSize,
 }
 
-pub enum Reading {
+pub enum ProcessSize {
     /// Of a process that had served, less its scratch pool.
     Serving(u64),
     /// Of a process that had not yet loaded a model.
@@ -41,25 +41,25 @@ pub enum Reading {
 }
 
 use Family::*;
-use Reading::*;
+use ProcessSize::*;
 
-const fn card(names: &'static str, family: Family, sizes: &'static [u64]) -> Entry {
-    Entry { names, family, sizes, has_usual_size: sizes.len() == 1 }
+const fn card(names: &'static str, family: Family, sizes: &'static [u64]) -> CardModel {
+    CardModel { names, family, sizes, has_usual_size: sizes.len() == 1 }
 }
 
-const fn usually(entry: Entry) -> Entry {
-    Entry { has_usual_size: true, ..entry }
+const fn usually(entry: CardModel) -> CardModel {
+    CardModel { has_usual_size: true, ..entry }
 }
 
-const fn measured(name: &'static str, gib: u64, total: u64, usable: u64, overhead: Reading) -> Measurement {
-    Measurement { name, gib, total: Some(total), usable: Some(usable), overhead }
+const fn measured(name: &'static str, gib: u64, total: u64, usable: u64, overhead: ProcessSize) -> MeasuredCard {
+    MeasuredCard { name, gib, total: Some(total), usable: Some(usable), overhead }
 }
 
-const fn logged(name: &'static str, gib: u64, total: Option<u64>, overhead: Reading) -> Measurement {
-    Measurement { name, gib, total, usable: None, overhead }
+const fn logged(name: &'static str, gib: u64, total: Option<u64>, overhead: ProcessSize) -> MeasuredCard {
+    MeasuredCard { name, gib, total, usable: None, overhead }
 }
 
-pub const MEASUREMENTS: &[Measurement] = &[
+pub const MEASUREMENTS: &[MeasuredCard] = &[
     measured("H200", 141, 143_771, 143_155, Serving(598)),
     measured("H100", 80, 81_559, 81_079, Serving(598)),
     measured("RTX 3090", 24, 24_576, 24_124, Serving(292)),
@@ -73,7 +73,7 @@ pub const MEASUREMENTS: &[Measurement] = &[
     logged("MI50", 32, Some(32_752), Serving(254)),
 ];
 
-pub const CATALOGUE: &[Entry] = &[
+pub const CATALOGUE: &[CardModel] = &[
     card("GTX 1070", NvidiaEarly, &[8]),
     card("GTX 1080", NvidiaEarly, &[8]),
     card("GTX 1080 Ti", NvidiaEarly, &[11]),

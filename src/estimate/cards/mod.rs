@@ -2,7 +2,7 @@
 
 mod catalogue;
 
-use catalogue::{CATALOGUE, Entry, Family, MEASUREMENTS, Reading};
+use catalogue::{CATALOGUE, CardModel, Family, MEASUREMENTS, ProcessSize};
 
 use crate::base::text::closest;
 use crate::base::units::{GIB, MIB};
@@ -39,7 +39,7 @@ pub struct Card {
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Error {
+pub enum CardError {
     #[error("`{name}` is not a known card; {}give its memory instead, such as `24GiB`", did_you_mean(.closest))]
     Unknown { name: String, closest: Option<&'static str> },
     #[error("the {name} is sold with {}; say which, as in `{name} {}GB`", sizes_in_words(.sizes), .sizes[0])]
@@ -55,15 +55,15 @@ fn sizes_in_words(sizes: &[u64]) -> String {
 }
 
 /// Finds a card by any usual way of writing it: `3090`, `rtx3090`, `NVIDIA GeForce RTX 3090`, `A100 80GB`.
-pub fn find(name: &str) -> Result<Card, Error> {
+pub fn find(name: &str) -> Result<Card, CardError> {
     let (entry, gib) = look_up(name).ok_or_else(|| {
         let keys: Vec<String> = CATALOGUE.iter().map(|entry| parse(entry.name()).0).collect();
         let near = closest(&parse(name).0, keys.iter().map(String::as_str));
         let closest = keys.iter().position(|key| Some(key.as_str()) == near).map(|found| CATALOGUE[found].name());
-        Error::Unknown { name: name.into(), closest }
+        CardError::Unknown { name: name.into(), closest }
     })?;
     let usual = entry.has_usual_size.then_some(entry.sizes[0]);
-    Ok(entry.card(gib.or(usual).ok_or(Error::WhichSize { name: entry.name(), sizes: entry.sizes })?))
+    Ok(entry.card(gib.or(usual).ok_or(CardError::WhichSize { name: entry.name(), sizes: entry.sizes })?))
 }
 
 /// Every card in the catalogue, in each of its sizes.
@@ -95,7 +95,7 @@ impl Card {
     }
 }
 
-impl Entry {
+impl CardModel {
     fn name(&self) -> &'static str {
         self.names.split('|').next().unwrap_or(self.names)
     }
@@ -109,8 +109,8 @@ impl Entry {
         Card {
             usable: measured.usable.map_or(assumed.usable, |mib| mib * MIB),
             overhead: match measured.overhead {
-                Reading::Serving(mib) => mib * MIB,
-                Reading::Idle(mib) => (mib + SERVING_MIB) * MIB,
+                ProcessSize::Serving(mib) => mib * MIB,
+                ProcessSize::Idle(mib) => (mib + SERVING_MIB) * MIB,
             },
             is_measured: measured.usable.is_some(),
             ..assumed
@@ -149,12 +149,12 @@ impl Family {
     }
 }
 
-fn look_up(name: &str) -> Option<(&'static Entry, Option<u64>)> {
+fn look_up(name: &str) -> Option<(&'static CardModel, Option<u64>)> {
     let (key, gib) = parse(name);
     // Normalizing every name in the catalogue would take longer than an estimate, so the digits go first.
     let has_same_digits =
         |name: &&str| name.bytes().filter(u8::is_ascii_digit).eq(key.bytes().filter(u8::is_ascii_digit));
-    let is_match = |entry: &&Entry| entry.names.split('|').filter(has_same_digits).any(|name| parse(name).0 == key);
+    let is_match = |entry: &&CardModel| entry.names.split('|').filter(has_same_digits).any(|name| parse(name).0 == key);
     Some((CATALOGUE.iter().find(is_match)?, gib))
 }
 
@@ -208,7 +208,7 @@ mod tests {
 
     #[test]
     fn an_unknown_name_gets_a_suggestion() {
-        assert_eq!(find("7900 XXT"), Err(Error::Unknown { name: "7900 XXT".into(), closest: Some("RX 7900 XT") }));
+        assert_eq!(find("7900 XXT"), Err(CardError::Unknown { name: "7900 XXT".into(), closest: Some("RX 7900 XT") }));
     }
 
     #[test]

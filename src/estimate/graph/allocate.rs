@@ -1,8 +1,8 @@
 //! Replays a scheduled graph against one arena for each device, as `ggml_gallocr_alloc_graph_impl` does.
 
 use super::arena::Arena;
-use super::schedule::Step;
-use super::{Demand, Id, Kind, Node};
+use super::schedule::ScheduledStep;
+use super::{GraphNeeds, Id, Kind, Node};
 use crate::estimate::place::{PerPlace, Place};
 
 /// `GGML_SCHED_MAX_COPIES`.
@@ -16,18 +16,18 @@ struct Replay<'a> {
     offsets: Vec<Option<u64>>,
 }
 
-pub(super) fn replay(nodes: &[Node], steps: &[Step], is_pipelined: bool) -> PerPlace<Demand> {
+pub(super) fn replay(nodes: &[Node], steps: &[ScheduledStep], is_pipelined: bool) -> PerPlace<GraphNeeds> {
     let mut replay = Replay::new(nodes, steps);
-    let mut demands = PerPlace::<Demand>::default();
+    let mut demands = PerPlace::<GraphNeeds>::default();
 
     // A pipeline's inputs and copies are never freed, so they lie apart from all that is.
-    let reserve = |demand: &mut Demand, node: &Node| demand.buffer += PIPELINE_COPIES * size(node);
+    let reserve = |demand: &mut GraphNeeds, node: &Node| demand.buffer += PIPELINE_COPIES * size(node);
     for (id, input) in (0..).zip(nodes).filter(|(_, node)| node.kind == Kind::Input) {
         if is_pipelined { reserve(&mut demands[Place::Host], input) } else { replay.allocate(id) }
     }
     for &step in steps {
         match step {
-            Step::Copy { from, to } => {
+            ScheduledStep::Copy { from, to } => {
                 let (source, copy) = (&nodes[from as usize], &nodes[to as usize]);
                 let demand = &mut demands[place(copy)];
                 replay.finish_reading(from);
@@ -40,7 +40,7 @@ pub(super) fn replay(nodes: &[Node], steps: &[Step], is_pipelined: bool) -> PerP
                     demand.staged_weight = demand.staged_weight.max(source.bytes);
                 }
             }
-            Step::Run(id) => {
+            ScheduledStep::Run(id) => {
                 let node = &nodes[id as usize];
                 replay.run(id);
                 let demand = &mut demands[place(node)];
@@ -57,7 +57,7 @@ pub(super) fn replay(nodes: &[Node], steps: &[Step], is_pipelined: bool) -> PerP
 }
 
 impl<'a> Replay<'a> {
-    fn new(nodes: &'a [Node], steps: &[Step]) -> Self {
+    fn new(nodes: &'a [Node], steps: &[ScheduledStep]) -> Self {
         let mut replay = Self {
             nodes,
             arenas: PerPlace::default(),
@@ -66,8 +66,8 @@ impl<'a> Replay<'a> {
         };
         for step in steps {
             let sources = match step {
-                Step::Copy { from, .. } => std::slice::from_ref(from),
-                Step::Run(id) => nodes[*id as usize].sources(),
+                ScheduledStep::Copy { from, .. } => std::slice::from_ref(from),
+                ScheduledStep::Run(id) => nodes[*id as usize].sources(),
             };
             for &source in sources {
                 let owner = replay.owner(source);

@@ -86,7 +86,7 @@ impl Node {
 
 /// What running a graph takes on one device.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Demand {
+pub struct GraphNeeds {
     pub buffer: u64,
     /// The part of the buffer that is there only because of the gaps between tensors.
     pub waste: u64,
@@ -119,7 +119,7 @@ impl Graph {
         Self { nodes: Vec::with_capacity(room), order: Vec::with_capacity(room), offload_to, is_pipelined }
     }
 
-    pub fn demand(mut self) -> PerPlace<Demand> {
+    pub fn demand(mut self) -> PerPlace<GraphNeeds> {
         schedule::assign_places(&mut self.nodes, &self.order);
         let steps = schedule::insert_copies(&mut self.nodes, &self.order, self.is_pipelined);
         allocate::replay(&self.nodes, &steps, self.is_pipelined)

@@ -27,7 +27,7 @@ fn spread_gpus<'a>(nodes: &mut [Node], order: impl Iterator<Item = &'a Id>) {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Step {
+pub(super) enum ScheduledStep {
     /// Brings a tensor from another device. The copy is a node of its own.
     Copy {
         from: Id,
@@ -37,12 +37,12 @@ pub(super) enum Step {
 }
 
 /// Cuts the graph into runs on one device. All that a run needs from elsewhere is copied before it starts.
-pub(super) fn insert_copies(nodes: &mut Vec<Node>, order: &[Id], is_pipelined: bool) -> Vec<Step> {
+pub(super) fn insert_copies(nodes: &mut Vec<Node>, order: &[Id], is_pipelined: bool) -> Vec<ScheduledStep> {
     let count = nodes.len();
     let mut steps = Vec::with_capacity(count + count / 8);
     // Each tensor's copies, as a chain from the tensor itself.
     let mut next_copy: Vec<Option<Id>> = vec![None; count];
-    let mut run: Vec<Step> = Vec::with_capacity(count);
+    let mut run: Vec<ScheduledStep> = Vec::with_capacity(count);
     let mut run_place = None;
 
     for id in order.iter().map(|&id| id as usize) {
@@ -65,14 +65,14 @@ pub(super) fn insert_copies(nodes: &mut Vec<Node>, order: &[Id], is_pipelined: b
                         nodes.push(Node { is_output: is_pipelined, ..copy });
                         next_copy[local] = Some(to);
                         next_copy.push(None);
-                        steps.push(Step::Copy { from, to });
+                        steps.push(ScheduledStep::Copy { from, to });
                         to as usize
                     }
                 };
             }
             nodes[id].sources[position] = local as Id;
         }
-        run.push(Step::Run(id as Id));
+        run.push(ScheduledStep::Run(id as Id));
     }
     steps.append(&mut run);
     steps

@@ -1,6 +1,6 @@
 //! The projections around attention. See `build_attn` in llama.cpp's `src/llama-graph.cpp`.
 
-use super::{Input, Network};
+use super::{GraphInput, Network};
 use crate::estimate::graph::{F32, Tensor};
 use crate::estimate::model::Attention;
 use crate::estimate::place::Place;
@@ -90,7 +90,7 @@ impl Network<'_> {
             let normed = self.graph.scale(positioned, norm);
             positioned = self.graph.update([normed]);
         }
-        let positions = self.small_input(Input::Positions);
+        let positions = self.small_input(GraphInput::Positions);
         self.graph.also_read(positions);
         positioned
     }
@@ -140,7 +140,7 @@ impl Network<'_> {
         if self.model.architecture.has(ModelTrait::NoRope) {
             return source;
         }
-        let positions = self.small_input(Input::Positions);
+        let positions = self.small_input(GraphInput::Positions);
         self.graph.compute(width, source.rows, &[source, positions])
     }
 }

@@ -1,6 +1,6 @@
 //! Parts of a graph that only a few families have.
 
-use super::{Input, Network, Purpose};
+use super::{GraphInput, Network, Purpose};
 use crate::estimate::graph::Tensor;
 use crate::estimate::model::Layer;
 use crate::estimate::weights::Weight;
@@ -43,7 +43,7 @@ impl Network<'_> {
             return hidden;
         }
         for is_windowed in [false, true] {
-            *self.inputs.slot(Input::Mask(is_windowed)) = None;
+            *self.inputs.slot(GraphInput::Mask(is_windowed)) = None;
         }
         self.select(hidden)
     }

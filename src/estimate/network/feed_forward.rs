@@ -5,7 +5,7 @@ use crate::estimate::graph::{Graph, Tensor};
 use crate::estimate::model::{Layer, Model};
 use crate::estimate::weights::Weight;
 use crate::llama::ReleaseTrait;
-use crate::llama::gguf::{TensorType, Value};
+use crate::llama::gguf::{Metadata, TensorType};
 
 /// The most experts whose weighted sum CUDA fuses (`MOE_WEIGHTED_REDUCTION_MAX_EXPERTS`).
 const MAX_FUSED_EXPERTS: u64 = 15;
@@ -22,8 +22,8 @@ impl Routing {
         let get = |key| model.digest.metadata.get(key);
         Self {
             used: model.size("expert_used_count"),
-            is_normalized: get("expert_weights_norm") != Some(&Value::Flag(false)),
-            is_scaled: matches!(get("expert_weights_scale"), Some(&Value::Real(scale)) if scale != 0.0 && scale != 1.0),
+            is_normalized: get("expert_weights_norm") != Some(&Metadata::Flag(false)),
+            is_scaled: matches!(get("expert_weights_scale"), Some(&Metadata::Real(scale)) if scale != 0.0 && scale != 1.0),
         }
     }
 }

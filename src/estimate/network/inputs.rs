@@ -6,7 +6,7 @@ use crate::estimate::product;
 use crate::llama::ReleaseTrait;
 
 #[derive(Clone, Copy)]
-pub enum Input {
+pub enum GraphInput {
     Positions,
     OutputRows,
     StateRows,
@@ -21,33 +21,35 @@ pub enum Input {
 pub struct Inputs([Option<Tensor>; 9]);
 
 impl Inputs {
-    pub fn slot(&mut self, input: Input) -> &mut Option<Tensor> {
+    pub fn slot(&mut self, input: GraphInput) -> &mut Option<Tensor> {
         &mut self.0[match input {
-            Input::Positions => 0,
-            Input::OutputRows => 1,
-            Input::StateRows => 2,
-            Input::KeyRows(is_windowed) => 3 + usize::from(is_windowed),
-            Input::ValueRows(is_windowed) => 5 + usize::from(is_windowed),
-            Input::Mask(is_windowed) => 7 + usize::from(is_windowed),
+            GraphInput::Positions => 0,
+            GraphInput::OutputRows => 1,
+            GraphInput::StateRows => 2,
+            GraphInput::KeyRows(is_windowed) => 3 + usize::from(is_windowed),
+            GraphInput::ValueRows(is_windowed) => 5 + usize::from(is_windowed),
+            GraphInput::Mask(is_windowed) => 7 + usize::from(is_windowed),
         }]
     }
 }
 
 impl Network<'_> {
-    pub(super) fn input_of_size(&mut self, input: Input, bytes: u64) -> Tensor {
+    pub(super) fn input_of_size(&mut self, input: GraphInput, bytes: u64) -> Tensor {
         *self.inputs.slot(input).get_or_insert_with(|| self.graph.input(bytes))
     }
 
     /// An input of one or a few integers for each token or slot.
-    pub(super) fn small_input(&mut self, input: Input) -> Tensor {
+    pub(super) fn small_input(&mut self, input: GraphInput) -> Tensor {
         if let Some(tensor) = *self.inputs.slot(input) {
             return tensor;
         }
         let bytes = match input {
-            Input::Positions if self.model.digest.metadata.contains_key("rope.dimension_sections") => 16 * self.tokens,
-            Input::Positions => 4 * self.tokens,
-            Input::OutputRows => 4 * self.outputs(),
-            Input::StateRows => 4 * self.pass.geometry.slots,
+            GraphInput::Positions if self.model.digest.metadata.contains_key("rope.dimension_sections") => {
+                16 * self.tokens
+            }
+            GraphInput::Positions => 4 * self.tokens,
+            GraphInput::OutputRows => 4 * self.outputs(),
+            GraphInput::StateRows => 4 * self.pass.geometry.slots,
             _ => 8 * self.tokens,
         };
         self.input_of_size(input, bytes)

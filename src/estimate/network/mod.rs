@@ -11,12 +11,12 @@ mod scores;
 
 use std::ops::Range;
 
-use inputs::Input;
+use inputs::GraphInput;
 
 use super::Workload;
 use super::cache::Caches;
 use super::geometry::Geometry;
-use super::graph::{Demand, Graph, Tensor};
+use super::graph::{Graph, GraphNeeds, Tensor};
 use super::model::{Layer, Model};
 use super::place::{PerPlace, Place};
 use super::placement::Placement;
@@ -82,7 +82,7 @@ pub fn demand(
     placement: &Placement,
     caches: &Caches,
     pass: &Pass,
-) -> PerPlace<Demand> {
+) -> PerPlace<GraphNeeds> {
     let offload_to = placement.devices.first().copied().filter(|_| !workload.settings.is_off(Key::OpOffload));
     let mut network = Network {
         graph: Graph::new(pass.layers.len(), offload_to, is_pipelined(workload, placement)),
@@ -209,7 +209,7 @@ impl<'a> Network<'a> {
 
     /// The rows that have an output.
     fn select(&mut self, source: Tensor) -> Tensor {
-        let rows = self.small_input(Input::OutputRows);
+        let rows = self.small_input(GraphInput::OutputRows);
         self.graph.compute(source.width, self.outputs(), &[source, rows])
     }
 

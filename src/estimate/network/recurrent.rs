@@ -1,6 +1,6 @@
 //! Recurrent layers. See `delta-net-base.cpp`, `mamba-base.cpp` and their users in llama.cpp's `src/models/`.
 
-use super::{Input, Network};
+use super::{GraphInput, Network};
 use crate::estimate::graph::{F16, F32, Tensor};
 use crate::estimate::model::{Layer, Recurrence};
 use crate::estimate::place::Place;
@@ -105,7 +105,8 @@ impl Network<'_> {
         let others = self.load(layer, layer.state_bytes / slots * (slots - 1));
         self.graph.read(&[others]);
         let (heads, state) = (self.model.size("ssm.time_step_rank"), self.model.size("ssm.state_size"));
-        let (steps, state_rows) = (self.graph.compute(heads, rows, &[projected]), self.small_input(Input::StateRows));
+        let (steps, state_rows) =
+            (self.graph.compute(heads, rows, &[projected]), self.small_input(GraphInput::StateRows));
         let scanned = self.scan(layer, inner, rows, &[states, convolved, steps, state_rows]);
         let gate = self.graph.compute(inner, rows, &[projected]);
         let per_token = F16 * inner + product([heads, (F16 + F32) * state + F16 * SCAN_CHUNK]);
@@ -140,7 +141,7 @@ impl Network<'_> {
 
     /// `build_rs`: a copy of each slot's state.
     fn load(&mut self, layer: &Recurrent, bytes: u64) -> Tensor {
-        let rows = self.small_input(Input::StateRows);
+        let rows = self.small_input(GraphInput::StateRows);
         let loaded = self.graph.compute_bytes(bytes, &[rows]);
         self.graph.run_at(layer.place);
         self.graph.run(loaded);

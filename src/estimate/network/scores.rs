@@ -1,6 +1,6 @@
 //! Queries meeting keys and values, with flash attention or without. See `build_attn_mha` in `src/llama-graph.cpp`.
 
-use super::{Input, Network};
+use super::{GraphInput, Network};
 use crate::estimate::cache::Caches;
 use crate::estimate::graph::{F16, F32, Tensor};
 use crate::estimate::model::{Attention, Model};
@@ -30,7 +30,7 @@ fn has_gpu_kernel(workload: &Workload, shape: Attention, cache: &LayerCache) -> 
 }
 
 /// The keys and values that the queries meet.
-pub struct Memory {
+pub struct KeysAndValues {
     k: Tensor,
     v: Tensor,
     cells: u64,
@@ -42,15 +42,20 @@ pub struct Memory {
 }
 
 impl Network<'_> {
-    pub(super) fn cached(&mut self, cache: &LayerCache, shape: Attention, stored: Option<(Tensor, Tensor)>) -> Memory {
+    pub(super) fn cached(
+        &mut self,
+        cache: &LayerCache,
+        shape: Attention,
+        stored: Option<(Tensor, Tensor)>,
+    ) -> KeysAndValues {
         let place = cache.place();
         if let Some((k, v)) = stored {
-            let key_rows = self.small_input(Input::KeyRows(shape.is_windowed));
+            let key_rows = self.small_input(GraphInput::KeyRows(shape.is_windowed));
             // A transposed V needs an index for every value.
             let per_token = if self.has_flash_attention { 1 } else { shape.kv_heads * shape.head_v };
             let value_rows = match cache.v {
                 Some(_) => {
-                    self.input_of_size(Input::ValueRows(shape.is_windowed), product([8, per_token, self.tokens]))
+                    self.input_of_size(GraphInput::ValueRows(shape.is_windowed), product([8, per_token, self.tokens]))
                 }
                 None => key_rows,
             };
@@ -61,7 +66,7 @@ impl Network<'_> {
             "f16" => 0,
             _ => product([F16, head, shape.kv_heads, cache.cells, streams]),
         };
-        Memory {
+        KeysAndValues {
             k: self.graph.cache(place, cache.k_bytes),
             // Latent attention reads its values from a view of its keys.
             v: self.graph.cache(place, if cache.v.is_some() { cache.v_bytes } else { cache.k_bytes }),
@@ -74,7 +79,7 @@ impl Network<'_> {
     }
 
     /// An encoder attends within its batch.
-    pub(super) fn uncached(&mut self, shape: Attention, (mut k, mut v): (Tensor, Tensor)) -> Memory {
+    pub(super) fn uncached(&mut self, shape: Attention, (mut k, mut v): (Tensor, Tensor)) -> KeysAndValues {
         let is_padded = self.release.has(ReleaseTrait::PadsEncoderBatches);
         let cells = if is_padded { self.tokens.next_multiple_of(256) } else { self.tokens };
         for (side, head) in [(&mut k, shape.head_k), (&mut v, shape.head_v)] {
@@ -85,10 +90,10 @@ impl Network<'_> {
                 *side = self.graph.compute_bytes(product([F16, head, shape.kv_heads, cells]), &[*side]);
             }
         }
-        Memory { k, v, cells, streams: 1, converted: 0, is_attended_on_host: false, is_cached: false }
+        KeysAndValues { k, v, cells, streams: 1, converted: 0, is_attended_on_host: false, is_cached: false }
     }
 
-    pub(super) fn attend(&mut self, shape: Attention, q: Tensor, memory: &Memory) -> Tensor {
+    pub(super) fn attend(&mut self, shape: Attention, q: Tensor, memory: &KeysAndValues) -> Tensor {
         let mask = self.mask(shape.is_windowed, memory, q.rows);
         let attended = if self.has_flash_attention {
             self.flash(shape, q, memory, mask)
@@ -99,7 +104,7 @@ impl Network<'_> {
         attended
     }
 
-    fn flash(&mut self, shape: Attention, q: Tensor, memory: &Memory, mask: Tensor) -> Tensor {
+    fn flash(&mut self, shape: Attention, q: Tensor, memory: &KeysAndValues, mask: Tensor) -> Tensor {
         let width = shape.heads * shape.head_v;
         // For a token or two, a kernel reads a quantized cache as it is.
         let converts =
@@ -117,7 +122,7 @@ impl Network<'_> {
     }
 
     /// Every score is held at once, and cuBLAS needs them again as f16.
-    fn explicit(&mut self, shape: Attention, q: Tensor, memory: &Memory, mask: Tensor) -> Tensor {
+    fn explicit(&mut self, shape: Attention, q: Tensor, memory: &KeysAndValues, mask: Tensor) -> Tensor {
         let (width, rows) = (shape.heads * shape.head_v, q.rows);
         let cache_values = |head| product([head, shape.kv_heads, memory.cells, memory.streams]);
         let scores = self.graph.compute(product([memory.cells, shape.heads]), rows, &[memory.k, q]);
@@ -143,8 +148,8 @@ impl Network<'_> {
         attended
     }
 
-    fn mask(&mut self, is_windowed: bool, memory: &Memory, rows: u64) -> Tensor {
-        if let Some(mask) = *self.inputs.slot(Input::Mask(is_windowed)) {
+    fn mask(&mut self, is_windowed: bool, memory: &KeysAndValues, rows: u64) -> Tensor {
+        if let Some(mask) = *self.inputs.slot(GraphInput::Mask(is_windowed)) {
             return mask;
         }
         let values = product([memory.cells, rows]);
@@ -164,7 +169,7 @@ impl Network<'_> {
                 self.graph.input(F16 * values + listed)
             }
         };
-        *self.inputs.slot(Input::Mask(is_windowed)) = Some(mask);
+        *self.inputs.slot(GraphInput::Mask(is_windowed)) = Some(mask);
         mask
     }
 }

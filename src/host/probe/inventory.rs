@@ -24,7 +24,7 @@ pub fn total_ram() -> u64 {
 }
 
 /// Reads a model from disk. For a split model, `path` is the first shard, and the others lie beside it.
-pub fn read_gguf(path: &Path) -> Result<Digest, gguf::Error> {
+pub fn read_gguf(path: &Path) -> Result<Digest, gguf::GgufError> {
     gguf::read_with(path, |path| {
         // Opening a named pipe would wait for ever.
         if !path.metadata()?.is_file() {

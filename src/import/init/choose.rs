@@ -13,6 +13,7 @@ use crate::config::name_from;
 use crate::config::survey::Survey;
 use crate::config::write::{Entry, Yaml};
 use crate::import::layout::unused_name;
+use crate::llama::ModelTrait;
 use crate::llama::gguf::Digest;
 
 const MOST_PROFILES: usize = 6;
@@ -24,8 +25,6 @@ const SPILLED_CONTEXT: u64 = 8192;
 /// An encoder computes a whole text in one batch, whose memory grows with its square.
 const ENCODER_CONTEXT: u64 = 2048;
 const RANK_POOLING: u64 = 4;
-/// These draft tokens for another model, and serve nothing by themselves.
-const DRAFT_ARCHITECTURES: [&str; 3] = ["eagle3", "dflash", "gemma4-assistant"];
 /// No setting cures this.
 const TOLERATED: &str = "guessed-estimate";
 
@@ -80,9 +79,7 @@ fn check_fleet_file(draft: &FirstFleet) -> Result<()> {
 
 /// llama.cpp's own `models` folder holds vocabularies, which have no tensors.
 fn is_servable(digest: &Digest) -> bool {
-    digest.role() == "model"
-        && !digest.tensors.is_empty()
-        && !DRAFT_ARCHITECTURES.contains(&digest.architecture.as_str())
+    digest.role() == "model" && !digest.tensors.is_empty() && !digest.has_trait(ModelTrait::DraftOnly)
 }
 
 /// Chat models first: the largest that the cards hold whole, and otherwise the smallest, which is the fastest.

@@ -7,7 +7,6 @@ use crate::import::word::Word;
 use crate::llama::variables::CARD_CHOOSERS;
 use crate::llama::{Backend, Key, Value};
 
-const GPU_BACKENDS: [Backend; 3] = [Backend::Cuda, Backend::Rocm, Backend::Vulkan];
 /// What gives a back end away in a variable's name, a path or an image.
 const MARKS: [(Backend, &[&str]); 3] = [
     (Backend::Vulkan, &["vulkan", "ggml_vk_", "radv_"]),
@@ -86,7 +85,7 @@ fn indices(list: &Word) -> Result<Vec<usize>, String> {
 
 fn device(name: &str) -> Option<(Backend, usize)> {
     let number: usize = name.trim_start_matches(char::is_alphabetic).parse().ok()?;
-    GPU_BACKENDS
+    Backend::GPUS
         .into_iter()
         .find(|backend| backend.device_name(number).eq_ignore_ascii_case(name))
         .map(|backend| (backend, number))

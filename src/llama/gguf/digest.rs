@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::error::Problem;
-use super::header::{Header, Value};
+use super::error::HeaderProblem;
+use super::header::Header;
+use super::metadata::Metadata;
 use super::quantization::{FileType, nominal_bits};
 use super::tensor::{self, TensorGroup};
 use super::vocabulary::Vocabulary;
@@ -29,9 +30,9 @@ pub struct Digest {
     pub identity: Identity,
     pub architecture: String,
     /// A few `general.*` keys, without that prefix.
-    pub general: BTreeMap<String, Value>,
+    pub general: BTreeMap<String, Metadata>,
     /// Every `<architecture>.*` key but long lists and texts, without that prefix.
-    pub metadata: BTreeMap<String, Value>,
+    pub metadata: BTreeMap<String, Metadata>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vocabulary: Option<Vocabulary>,
     pub tensors: Vec<TensorGroup>,
@@ -40,18 +41,19 @@ pub struct Digest {
 const GENERAL_KEYS: [&str; 4] = ["file_type", "name", "size_label", "type"];
 
 impl Digest {
-    pub(super) fn new(header: Header, shards: usize) -> Result<Self, Problem> {
+    pub(super) fn new(header: Header, shards: usize) -> Result<Self, HeaderProblem> {
         let found = header.tensors.len();
         if let Some(promised) = header.integer("split.tensors.count")
             && shards > 1
             && usize::try_from(promised) != Ok(found)
         {
-            return Err(Problem::Damaged(format!("it promises {promised} tensors, and its shards hold {found}")));
+            return Err(HeaderProblem::Damaged(format!("it promises {promised} tensors, and its shards hold {found}")));
         }
         let Header { size, hash, metadata, vocabulary, tensors } = header;
-        let architecture = metadata.get("general.architecture").and_then(Value::text);
-        let architecture = architecture.ok_or_else(|| Problem::Damaged("general.architecture is missing".into()))?;
-        let under = |prefix: &str| -> BTreeMap<String, Value> {
+        let architecture = metadata.get("general.architecture").and_then(Metadata::text);
+        let architecture =
+            architecture.ok_or_else(|| HeaderProblem::Damaged("general.architecture is missing".into()))?;
+        let under = |prefix: &str| -> BTreeMap<String, Metadata> {
             let strip = |key: &String| Some(key.strip_prefix(prefix)?.strip_prefix('.')?.to_owned());
             metadata.iter().filter_map(|(key, value)| Some((strip(key)?, value.clone()))).collect()
         };
@@ -84,7 +86,7 @@ impl Digest {
     /// What the file is: `model`, `mmproj` or `adapter`.
     pub fn role(&self) -> &str {
         let default = if self.architecture == PROJECTOR { "mmproj" } else { "model" };
-        self.general.get("type").and_then(Value::text).unwrap_or(default)
+        self.general.get("type").and_then(Metadata::text).unwrap_or(default)
     }
 
     pub fn has_trait(&self, wanted: ModelTrait) -> bool {
@@ -102,7 +104,7 @@ impl Digest {
 
     /// The layers of its target whose input a draft reads.
     pub fn target_layers(&self) -> &[i64] {
-        if let Some(Value::List(layers)) = self.metadata.get("target_layers") { layers } else { &[] }
+        if let Some(Metadata::List(layers)) = self.metadata.get("target_layers") { layers } else { &[] }
     }
 
     pub fn is_projector(&self) -> bool {

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 /// A problem, and the file that has it.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]
-pub struct Error {
+pub struct GgufError {
     pub path: PathBuf,
-    pub problem: Problem,
+    pub problem: HeaderProblem,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Problem {
+pub enum HeaderProblem {
     #[error("there is no such file; check the path")]
     NotFound,
     #[error("cannot read it: {0}")]
@@ -45,7 +45,7 @@ pub enum Problem {
     ForeignShard { number: usize, count: usize },
 }
 
-impl From<io::Error> for Problem {
+impl From<io::Error> for HeaderProblem {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::NotFound => Self::NotFound,
@@ -55,6 +55,6 @@ impl From<io::Error> for Problem {
 }
 
 /// Passes a count or length that is within its limit.
-pub(super) fn at_most(limit: u64, what: &'static str, found: u64) -> Result<u64, Problem> {
-    if found > limit { Err(Problem::OverLimit { what, found, limit }) } else { Ok(found) }
+pub(super) fn at_most(limit: u64, what: &'static str, found: u64) -> Result<u64, HeaderProblem> {
+    if found > limit { Err(HeaderProblem::OverLimit { what, found, limit }) } else { Ok(found) }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{Read, Seek};
 
-use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
-use super::error::{Problem, at_most};
-use super::input::Input;
-use super::tensor::{self, Tensor};
+use super::error::{HeaderProblem, at_most};
+use super::input::Reader;
+use super::metadata::Metadata;
+use super::tensor::{self, TensorInfo};
 use super::vocabulary::Vocabulary;
 
 const MAX_KEYS: u64 = 4096;
@@ -21,53 +21,17 @@ const DEFAULT_ALIGNMENT: u64 = 32;
 const STRING: u32 = 8;
 const ARRAY: u32 = 9;
 
-/// A metadata value. Flags in a list are 0 and 1.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Value {
-    Flag(bool),
-    Integer(i64),
-    Real(f32),
-    Text(String),
-    List(Vec<i64>),
-}
-
-impl Value {
-    pub fn integer(&self) -> Option<i64> {
-        match *self {
-            Self::Integer(number) => Some(number),
-            Self::Flag(flag) => Some(flag.into()),
-            _ => None,
-        }
-    }
-
-    /// A count that is either the same in every layer or listed for each.
-    pub fn in_layer(&self, layer: usize) -> Option<u64> {
-        match self {
-            Self::List(values) => (*values.get(layer)?).try_into().ok(),
-            _ => self.integer()?.try_into().ok(),
-        }
-    }
-
-    pub fn text(&self) -> Option<&str> {
-        match self {
-            Self::Text(text) => Some(text),
-            _ => None,
-        }
-    }
-}
-
 pub struct Header {
     pub size: u64,
     pub hash: XxHash3_128,
-    pub metadata: BTreeMap<String, Value>,
+    pub metadata: BTreeMap<String, Metadata>,
     pub vocabulary: Option<Vocabulary>,
-    pub tensors: Vec<Tensor>,
+    pub tensors: Vec<TensorInfo>,
 }
 
 impl Header {
-    pub fn read(file: impl Read + Seek) -> Result<Self, Problem> {
-        let mut input = Input::new(file)?;
+    pub fn read(file: impl Read + Seek) -> Result<Self, HeaderProblem> {
+        let mut input = Reader::new(file)?;
         check_format(&mut input)?;
         let tensor_count = at_most(tensor::MAX_TENSORS, "the number of tensors", input.u64()?)?;
         let key_count = at_most(MAX_KEYS, "the number of metadata keys", input.u64()?)?;
@@ -79,7 +43,7 @@ impl Header {
             let kind = input.u32()?;
             if key.as_deref() == Some("tokenizer.ggml.tokens") && kind == ARRAY {
                 if input.u32()? != STRING {
-                    return Err(Problem::Damaged("its tokens are not strings".into()));
+                    return Err(HeaderProblem::Damaged("its tokens are not strings".into()));
                 }
                 vocabulary = Some(Vocabulary::read_tokens(&mut input)?);
             } else if let (Some(key), Some(value)) = (key, read_value(&mut input, kind)?) {
@@ -102,7 +66,7 @@ impl Header {
     }
 }
 
-fn check_format(input: &mut Input<impl Read + Seek>) -> Result<(), Problem> {
+fn check_format(input: &mut Reader<impl Read + Seek>) -> Result<(), HeaderProblem> {
     let start = input.peek(input.size().min(32) as usize)?;
     if !start.starts_with(b"GGUF") {
         return Err(what_it_is_instead(start));
@@ -110,41 +74,41 @@ fn check_format(input: &mut Input<impl Read + Seek>) -> Result<(), Problem> {
     input.skip(4)?;
     match input.u32()? {
         2 | 3 => Ok(()),
-        version if matches!(version.swap_bytes(), 1..=3) => Err(Problem::BigEndian),
-        version => Err(Problem::Version(version)),
+        version if matches!(version.swap_bytes(), 1..=3) => Err(HeaderProblem::BigEndian),
+        version => Err(HeaderProblem::Version(version)),
     }
 }
 
-fn what_it_is_instead(start: &[u8]) -> Problem {
+fn what_it_is_instead(start: &[u8]) -> HeaderProblem {
     const CONVERT: &str = "convert the model with llama.cpp's convert_hf_to_gguf.py";
-    let other = |looks_like, cure| Problem::OtherFormat { looks_like, cure };
+    let other = |looks_like, cure| HeaderProblem::OtherFormat { looks_like, cure };
     match start {
-        [] => Problem::Empty,
-        _ if start.starts_with(b"version https://git-lfs") => Problem::LfsPointer,
+        [] => HeaderProblem::Empty,
+        _ if start.starts_with(b"version https://git-lfs") => HeaderProblem::LfsPointer,
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => other("a safetensors file", CONVERT),
         [b'P', b'K', 3, 4, ..] => other("a zip archive or a PyTorch checkpoint", CONVERT),
         [b'l' | b'f', b'm', b'g', b'g', ..] | [b't', b'j', b'g', b'g', ..] => other("an old GGML file", CONVERT),
         [b'<', ..] => other("a web page", "download the file itself, not the page that describes it"),
-        _ => Problem::NotGguf { start: start[..start.len().min(8)].escape_ascii().to_string() },
+        _ => HeaderProblem::NotGguf { start: start[..start.len().min(8)].escape_ascii().to_string() },
     }
 }
 
-fn alignment(metadata: &BTreeMap<String, Value>) -> Result<u64, Problem> {
+fn alignment(metadata: &BTreeMap<String, Metadata>) -> Result<u64, HeaderProblem> {
     let Some(value) = metadata.get("general.alignment") else { return Ok(DEFAULT_ALIGNMENT) };
     let alignment = value.integer().and_then(|number| u32::try_from(number).ok()).filter(|n| n.is_power_of_two());
-    alignment.map(u64::from).ok_or_else(|| Problem::Damaged("general.alignment is not a power of two".into()))
+    alignment.map(u64::from).ok_or_else(|| HeaderProblem::Damaged("general.alignment is not a power of two".into()))
 }
 
 /// Reads a value, or skips one that is too long to keep.
-fn read_value(input: &mut Input<impl Read + Seek>, kind: u32) -> Result<Option<Value>, Problem> {
+fn read_value(input: &mut Reader<impl Read + Seek>, kind: u32) -> Result<Option<Metadata>, HeaderProblem> {
     match kind {
-        STRING => Ok(input.short_string(MAX_TEXT_BYTES)?.map(Value::Text)),
+        STRING => Ok(input.short_string(MAX_TEXT_BYTES)?.map(Metadata::Text)),
         ARRAY => read_list(input),
         _ => read_number(input, kind),
     }
 }
 
-fn read_list(input: &mut Input<impl Read + Seek>) -> Result<Option<Value>, Problem> {
+fn read_list(input: &mut Reader<impl Read + Seek>) -> Result<Option<Metadata>, HeaderProblem> {
     let (kind, length) = (input.u32()?, input.u64()?);
     if kind == STRING {
         input.skip_strings(length)?;
@@ -155,10 +119,10 @@ fn read_list(input: &mut Input<impl Read + Seek>) -> Result<Option<Value>, Probl
         return Ok(None);
     }
     let items = (0..length).map(|_| read_number(input, kind)).collect::<Result<Vec<_>, _>>()?;
-    Ok(items.into_iter().map(|item| item?.integer()).collect::<Option<_>>().map(Value::List))
+    Ok(items.into_iter().map(|item| item?.integer()).collect::<Option<_>>().map(Metadata::List))
 }
 
-fn number_bytes(kind: u32) -> Result<u64, Problem> {
+fn number_bytes(kind: u32) -> Result<u64, HeaderProblem> {
     match kind {
         0 | 1 | 7 => Ok(1),
         2 | 3 => Ok(2),
@@ -169,9 +133,9 @@ fn number_bytes(kind: u32) -> Result<u64, Problem> {
 }
 
 /// Gives `None` for a number that JSON could not hold.
-fn read_number(input: &mut Input<impl Read + Seek>, kind: u32) -> Result<Option<Value>, Problem> {
-    let integer = |number| Some(Value::Integer(number));
-    let real = |number: f32| number.is_finite().then_some(Value::Real(number));
+fn read_number(input: &mut Reader<impl Read + Seek>, kind: u32) -> Result<Option<Metadata>, HeaderProblem> {
+    let integer = |number| Some(Metadata::Integer(number));
+    let real = |number: f32| number.is_finite().then_some(Metadata::Real(number));
     Ok(match kind {
         0 => integer(u8::from_le_bytes(input.array()?).into()),
         1 => integer(i8::from_le_bytes(input.array()?).into()),
@@ -180,7 +144,7 @@ fn read_number(input: &mut Input<impl Read + Seek>, kind: u32) -> Result<Option<
         4 => integer(input.u32()?.into()),
         5 => integer(i32::from_le_bytes(input.array()?).into()),
         6 => real(f32::from_le_bytes(input.array()?)),
-        7 => Some(Value::Flag(input.array()? != [0])),
+        7 => Some(Metadata::Flag(input.array()? != [0])),
         10 => i64::try_from(input.u64()?).ok().and_then(integer),
         11 => integer(i64::from_le_bytes(input.array()?)),
         12 => real(f64::from_le_bytes(input.array()?) as f32),
@@ -188,6 +152,6 @@ fn read_number(input: &mut Input<impl Read + Seek>, kind: u32) -> Result<Option<
     })
 }
 
-fn unknown_kind(kind: u32) -> Problem {
-    Problem::Damaged(format!("a metadata value has type {kind}, which is not allowed there"))
+fn unknown_kind(kind: u32) -> HeaderProblem {
+    HeaderProblem::Damaged(format!("a metadata value has type {kind}, which is not allowed there"))
 }

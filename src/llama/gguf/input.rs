@@ -4,14 +4,14 @@ use std::io::{Read, Seek, SeekFrom};
 
 use twox_hash::XxHash3_128;
 
-use super::error::{Problem, at_most};
+use super::error::{HeaderProblem, at_most};
 
 /// The most that can be taken in one piece.
-pub const WINDOW: usize = 64 << 10;
+const WINDOW: usize = 64 << 10;
 /// The largest real headers, of 260,000 tokens with their merges, are about 16 MiB.
 const MAX_HEADER_BYTES: u64 = 256 << 20;
 
-pub struct Input<R> {
+pub struct Reader<R> {
     file: R,
     size: u64,
     window: Vec<u8>,
@@ -22,8 +22,8 @@ pub struct Input<R> {
     hash: XxHash3_128,
 }
 
-impl<R: Read + Seek> Input<R> {
-    pub fn new(mut file: R) -> Result<Self, Problem> {
+impl<R: Read + Seek> Reader<R> {
+    pub fn new(mut file: R) -> Result<Self, HeaderProblem> {
         let size = file.seek(SeekFrom::End(0))?;
         file.rewind()?;
         let window = Vec::with_capacity(WINDOW);
@@ -39,17 +39,17 @@ impl<R: Read + Seek> Input<R> {
     }
 
     /// Refuses a claim of `bytes` more header before any of it is read or allocated.
-    pub fn expect(&self, bytes: u64) -> Result<(), Problem> {
+    pub fn expect(&self, bytes: u64) -> Result<(), HeaderProblem> {
         let needed = self.position().saturating_add(bytes);
         if needed > self.size {
-            return Err(Problem::Truncated { what: "its header", needed, size: self.size });
+            return Err(HeaderProblem::Truncated { what: "its header", needed, size: self.size });
         }
         at_most(MAX_HEADER_BYTES, "its length in bytes", needed).map(drop)
     }
 
     /// The next `bytes` bytes, at most [`WINDOW`], without consuming them.
     #[inline]
-    pub fn peek(&mut self, bytes: usize) -> Result<&[u8], Problem> {
+    pub fn peek(&mut self, bytes: usize) -> Result<&[u8], HeaderProblem> {
         if self.window.len() - self.next < bytes {
             self.refill(bytes)?;
         }
@@ -57,24 +57,24 @@ impl<R: Read + Seek> Input<R> {
     }
 
     #[inline]
-    pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Problem> {
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N], HeaderProblem> {
         let mut bytes = [0; N];
         bytes.copy_from_slice(self.peek(N)?);
         self.next += N;
         Ok(bytes)
     }
 
-    pub fn u32(&mut self) -> Result<u32, Problem> {
+    pub fn u32(&mut self) -> Result<u32, HeaderProblem> {
         self.array().map(u32::from_le_bytes)
     }
 
     #[inline]
-    pub fn u64(&mut self) -> Result<u64, Problem> {
+    pub fn u64(&mut self) -> Result<u64, HeaderProblem> {
         self.array().map(u64::from_le_bytes)
     }
 
     #[inline]
-    pub fn skip(&mut self, mut bytes: u64) -> Result<(), Problem> {
+    pub fn skip(&mut self, mut bytes: u64) -> Result<(), HeaderProblem> {
         while bytes > (self.window.len() - self.next) as u64 {
             self.expect(bytes)?;
             bytes -= (self.window.len() - self.next) as u64;
@@ -85,7 +85,7 @@ impl<R: Read + Seek> Input<R> {
         Ok(())
     }
 
-    pub fn skip_strings(&mut self, count: u64) -> Result<(), Problem> {
+    pub fn skip_strings(&mut self, count: u64) -> Result<(), HeaderProblem> {
         self.expect(count.saturating_mul(8))?;
         let mut left = count;
         loop {
@@ -113,7 +113,7 @@ impl<R: Read + Seek> Input<R> {
     }
 
     /// Reads a string, or skips it if it is longer than `limit`, which must not exceed [`WINDOW`].
-    pub fn short_string(&mut self, limit: usize) -> Result<Option<String>, Problem> {
+    pub fn short_string(&mut self, limit: usize) -> Result<Option<String>, HeaderProblem> {
         let length = self.u64()?;
         let text = match usize::try_from(length) {
             Ok(length) if length <= limit => Some(String::from_utf8_lossy(self.peek(length)?).into_owned()),
@@ -131,7 +131,7 @@ impl<R: Read + Seek> Input<R> {
     }
 
     #[cold]
-    fn refill(&mut self, bytes: usize) -> Result<(), Problem> {
+    fn refill(&mut self, bytes: usize) -> Result<(), HeaderProblem> {
         self.expect(bytes as u64)?;
         self.hash();
         self.window_offset = self.position();
@@ -141,7 +141,11 @@ impl<R: Read + Seek> Input<R> {
         self.file.by_ref().take(room as u64).read_to_end(&mut self.window)?;
         if self.window.len() < bytes {
             let size = self.window_offset + self.window.len() as u64;
-            return Err(Problem::Truncated { what: "its header", needed: self.window_offset + bytes as u64, size });
+            return Err(HeaderProblem::Truncated {
+                what: "its header",
+                needed: self.window_offset + bytes as u64,
+                size,
+            });
         }
         Ok(())
     }

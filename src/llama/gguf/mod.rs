@@ -5,6 +5,7 @@ mod error;
 mod header;
 mod input;
 mod layers;
+mod metadata;
 mod quantization;
 mod shards;
 mod tensor;
@@ -14,19 +15,22 @@ use std::io::{self, Read, Seek};
 use std::path::Path;
 
 pub use digest::{Digest, Identity};
-pub use error::{Error, Problem};
+pub use error::{GgufError, HeaderProblem};
 use header::Header;
-pub use header::Value;
 pub use layers::Layers;
+pub use metadata::Metadata;
 pub use quantization::{FileType, TensorType};
 pub use shards::shard_paths;
-pub use tensor::{Shape, TensorGroup};
+pub use tensor::{TensorGroup, TensorShape};
 pub use vocabulary::{Mismatch, Vocabulary};
 
 /// Reads a model from wherever `open` finds its files. Only the start of each file and its length are used.
-pub fn read_with<R: Read + Seek>(path: &Path, mut open: impl FnMut(&Path) -> io::Result<R>) -> Result<Digest, Error> {
+pub fn read_with<R: Read + Seek>(
+    path: &Path,
+    mut open: impl FnMut(&Path) -> io::Result<R>,
+) -> Result<Digest, GgufError> {
     let mut read_header = |path: &Path| Header::read(open(path)?);
-    let at = |path: &Path, problem| Error { path: path.to_owned(), problem };
+    let at = |path: &Path, problem| GgufError { path: path.to_owned(), problem };
 
     let mut model = read_header(path).map_err(|problem| at(path, problem))?;
     let later_shards = shards::after_first(path, &model).map_err(|problem| at(path, problem))?;

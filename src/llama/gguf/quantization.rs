@@ -73,7 +73,7 @@ impl TensorType {
     pub const IQ4_NL: Self = Self(20);
     pub const IQ4_XS: Self = Self(23);
     pub const BF16: Self = Self(30);
-    pub const MXFP4: Self = Self(39);
+    const MXFP4: Self = Self(39);
     pub const NVFP4: Self = Self(40);
 
     /// Finds a type by its name, in either case.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::error::{Problem, at_most};
+use super::error::{HeaderProblem, at_most};
 use super::header::Header;
 use super::tensor::MAX_TENSORS;
 
@@ -21,17 +21,17 @@ fn split_name(first: &str) -> Option<(&str, u16)> {
 }
 
 /// The files that `first`, whose header is given, says follow it.
-pub(super) fn after_first(first: &Path, header: &Header) -> Result<Vec<PathBuf>, Problem> {
+pub(super) fn after_first(first: &Path, header: &Header) -> Result<Vec<PathBuf>, HeaderProblem> {
     let count = header.integer("split.count").unwrap_or(1);
     if count <= 1 {
         return Ok(Vec::new());
     }
     if let Some(index @ 1..) = header.integer("split.no") {
-        return Err(Problem::NotFirstShard { number: index.saturating_add(1), count });
+        return Err(HeaderProblem::NotFirstShard { number: index.saturating_add(1), count });
     }
     let names = shard_paths(&first.file_name().unwrap_or_default().to_string_lossy());
     if i64::try_from(names.len()) != Ok(count) {
-        return Err(Problem::MisnamedShard { count });
+        return Err(HeaderProblem::MisnamedShard { count });
     }
     Ok(names.iter().skip(1).map(|name| first.with_file_name(name)).collect())
 }
@@ -39,17 +39,17 @@ pub(super) fn after_first(first: &Path, header: &Header) -> Result<Vec<PathBuf>,
 /// Adds the outcome of reading shard `number`, counted from 1, to the model.
 pub(super) fn append(
     model: &mut Header,
-    shard: Result<Header, Problem>,
+    shard: Result<Header, HeaderProblem>,
     number: usize,
     count: usize,
-) -> Result<(), Problem> {
+) -> Result<(), HeaderProblem> {
     let shard = match shard {
-        Err(Problem::NotFound) => return Err(Problem::MissingShard { number, count }),
+        Err(HeaderProblem::NotFound) => return Err(HeaderProblem::MissingShard { number, count }),
         other => other?,
     };
     let agrees = |key| shard.integer(key) == model.integer(key);
     if shard.integer("split.no") != i64::try_from(number - 1).ok() || !agrees("split.tensors.count") {
-        return Err(Problem::ForeignShard { number, count });
+        return Err(HeaderProblem::ForeignShard { number, count });
     }
     model.extend(shard);
     at_most(MAX_TENSORS, "the number of tensors", model.tensors.len() as u64).map(drop)

@@ -6,8 +6,8 @@ use std::io::{Read, Seek};
 
 use serde::{Deserialize, Serialize};
 
-use super::error::{Problem, at_most};
-use super::input::Input;
+use super::error::{HeaderProblem, at_most};
+use super::input::Reader;
 use super::layers::{Layers, MAX_LAYER};
 use super::quantization::TensorType;
 
@@ -21,9 +21,9 @@ const LAYER_MARK: &str = "{}";
 /// Up to four dimensions in ggml's order, the length of a row first. Written `4096x1024`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct Shape([u64; 4]);
+pub struct TensorShape([u64; 4]);
 
-impl Shape {
+impl TensorShape {
     fn new(dimensions: &[u64]) -> Option<Self> {
         let mut padded = [1; 4];
         padded.get_mut(..dimensions.len())?.copy_from_slice(dimensions);
@@ -57,20 +57,20 @@ impl Shape {
     }
 }
 
-impl fmt::Display for Shape {
+impl fmt::Display for TensorShape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let last = self.0.iter().rposition(|&length| length != 1).unwrap_or(0);
         f.pad(&self.0[..=last].iter().map(u64::to_string).collect::<Vec<_>>().join("x"))
     }
 }
 
-impl From<Shape> for String {
-    fn from(shape: Shape) -> Self {
+impl From<TensorShape> for String {
+    fn from(shape: TensorShape) -> Self {
         shape.to_string()
     }
 }
 
-impl TryFrom<String> for Shape {
+impl TryFrom<String> for TensorShape {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -86,7 +86,7 @@ pub struct TensorGroup {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: TensorType,
-    pub shape: Shape,
+    pub shape: TensorShape,
     /// Of each tensor. It is stored because the type may be one that we do not know.
     pub bytes: u64,
     #[serde(default, skip_serializing_if = "Layers::is_empty")]
@@ -114,16 +114,20 @@ impl TensorGroup {
     }
 }
 
-pub struct Tensor {
+pub struct TensorInfo {
     name: String,
     kind: TensorType,
-    shape: Shape,
+    shape: TensorShape,
     offset: u64,
     bytes: u64,
 }
 
 /// Reads the table, and checks that the file is long enough for all that it lists.
-pub fn read_table(input: &mut Input<impl Read + Seek>, count: u64, alignment: u64) -> Result<Vec<Tensor>, Problem> {
+pub fn read_table(
+    input: &mut Reader<impl Read + Seek>,
+    count: u64,
+    alignment: u64,
+) -> Result<Vec<TensorInfo>, HeaderProblem> {
     let mut tensors = (0..count).map(|_| read_entry(input)).collect::<Result<Vec<_>, _>>()?;
     tensors.sort_by_key(|tensor| tensor.offset);
     let data_start = input.position().next_multiple_of(alignment);
@@ -133,34 +137,36 @@ pub fn read_table(input: &mut Input<impl Read + Seek>, count: u64, alignment: u6
         tensor.bytes = match tensor.kind.block() {
             None => gap,
             Some(_) => tensor.shape.bytes_as(tensor.kind).ok_or_else(|| {
-                Problem::Damaged(format!("the rows of {:?} are not whole blocks of {}", tensor.name, tensor.kind))
+                HeaderProblem::Damaged(format!("the rows of {:?} are not whole blocks of {}", tensor.name, tensor.kind))
             })?,
         };
         let needed = data_start.saturating_add(tensor.offset).saturating_add(tensor.bytes);
         if needed > input.size() {
-            return Err(Problem::Truncated { what: "its tensor data", needed, size: input.size() });
+            return Err(HeaderProblem::Truncated { what: "its tensor data", needed, size: input.size() });
         }
         next_offset = tensor.offset;
     }
     Ok(tensors)
 }
 
-fn read_entry(input: &mut Input<impl Read + Seek>) -> Result<Tensor, Problem> {
+fn read_entry(input: &mut Reader<impl Read + Seek>) -> Result<TensorInfo, HeaderProblem> {
     let name = input.short_string(MAX_NAME_BYTES)?;
-    let name = name.ok_or_else(|| Problem::Damaged(format!("a tensor's name is over {MAX_NAME_BYTES} bytes long")))?;
+    let name =
+        name.ok_or_else(|| HeaderProblem::Damaged(format!("a tensor's name is over {MAX_NAME_BYTES} bytes long")))?;
     let rank = at_most(4, "a tensor's number of dimensions", input.u32()?.into())?;
     let dimensions = (0..rank).map(|_| input.u64()).collect::<Result<Vec<_>, _>>()?;
-    let shape = Shape::new(&dimensions).ok_or_else(|| Problem::Damaged(format!("{name:?} has over 2^40 elements")))?;
-    Ok(Tensor { name, shape, kind: TensorType(input.u32()?), offset: input.u64()?, bytes: 0 })
+    let shape = TensorShape::new(&dimensions)
+        .ok_or_else(|| HeaderProblem::Damaged(format!("{name:?} has over 2^40 elements")))?;
+    Ok(TensorInfo { name, shape, kind: TensorType(input.u32()?), offset: input.u64()?, bytes: 0 })
 }
 
 /// Folds tensors that differ only in their layer, in order of name.
-pub fn group(tensors: &[Tensor]) -> Result<Vec<TensorGroup>, Problem> {
+pub fn group(tensors: &[TensorInfo]) -> Result<Vec<TensorGroup>, HeaderProblem> {
     let mut names = BTreeSet::new();
     let mut groups: BTreeMap<_, Vec<u16>> = BTreeMap::new();
     for tensor in tensors {
         if !names.insert(&tensor.name) {
-            return Err(Problem::Damaged(format!("it lists the tensor {:?} twice", tensor.name)));
+            return Err(HeaderProblem::Damaged(format!("it lists the tensor {:?} twice", tensor.name)));
         }
         let (name, layer) = without_layer(&tensor.name).unzip();
         let name = name.unwrap_or_else(|| tensor.name.clone());

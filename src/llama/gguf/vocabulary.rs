@@ -8,9 +8,9 @@ use std::mem;
 
 use serde::{Deserialize, Serialize};
 
-use super::error::Problem;
-use super::header::Value;
-use super::input::Input;
+use super::error::HeaderProblem;
+use super::input::Reader;
+use super::metadata::Metadata;
 
 const FIRST_COMPARED_TOKEN: u64 = 5;
 const MAX_SIZE_DIFFERENCE: u64 = 128;
@@ -48,7 +48,7 @@ pub enum Mismatch {
 
 impl Vocabulary {
     /// Reads the length and the strings of the token list.
-    pub(super) fn read_tokens(input: &mut Input<impl Read + Seek>) -> Result<Self, Problem> {
+    pub(super) fn read_tokens(input: &mut Reader<impl Read + Seek>) -> Result<Self, HeaderProblem> {
         let size = input.u64()?;
         let ignored = size.min(FIRST_COMPARED_TOKEN);
         let tail = (size - ignored).min(MAX_SIZE_DIFFERENCE);
@@ -69,17 +69,18 @@ impl Vocabulary {
         Ok(Self { size, prefix_hashes, ..Self::default() })
     }
 
-    pub(super) fn with_settings(self, metadata: &BTreeMap<String, Value>) -> Self {
+    pub(super) fn with_settings(self, metadata: &BTreeMap<String, Metadata>) -> Self {
         let get = |name: &str| metadata.get(&format!("tokenizer.ggml.{name}"));
-        let token = |role: &str| get(&format!("{role}_token_id")).and_then(Value::integer);
+        let token = |role: &str| get(&format!("{role}_token_id")).and_then(Metadata::integer);
         let added = |role: &str, default: bool| {
-            let is_added = get(&format!("add_{role}_token")).and_then(Value::integer).map_or(default, |flag| flag != 0);
+            let is_added =
+                get(&format!("add_{role}_token")).and_then(Metadata::integer).map_or(default, |flag| flag != 0);
             is_added.then(|| token(role).unwrap_or(-1))
         };
-        let tokenizer = get("model").and_then(Value::text).unwrap_or("none").to_owned();
+        let tokenizer = get("model").and_then(Metadata::text).unwrap_or("none").to_owned();
         // The defaults of `llama_vocab::impl::load`.
         let is_llama3 =
-            matches!(get("pre").and_then(Value::text), Some("llama3" | "llama-v3" | "llama-bpe" | "tekken"));
+            matches!(get("pre").and_then(Metadata::text), Some("llama3" | "llama-v3" | "llama-bpe" | "tekken"));
         Self {
             added_bos: added("bos", is_llama3 || tokenizer == "llama" || tokenizer == "bert"),
             added_eos: added("eos", tokenizer == "t5"),

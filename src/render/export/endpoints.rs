@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Export, Remarks, Source};
+use super::{Export, ExportSource, Remarks};
 use crate::base::address;
 use crate::config::EnvValue;
 use crate::config::survey::Server;
@@ -31,7 +31,7 @@ struct Endpoint<'a> {
     ctx_per_slot: Option<u64>,
 }
 
-pub fn endpoints(source: &Source) -> Export {
+pub fn endpoints(source: &ExportSource) -> Export {
     let (mut endpoints, mut remarks) = (Vec::new(), Remarks::default());
     for server in deployed(source, &mut remarks) {
         let (url, aliases) = (url(server, &mut remarks), aliases(server));
@@ -52,7 +52,7 @@ pub fn endpoints(source: &Source) -> Export {
 }
 
 /// The servers that `fleet apply` would leave running.
-pub(super) fn deployed<'a>(source: &Source<'a>, remarks: &mut Remarks) -> Vec<&'a Server<'a>> {
+pub(super) fn deployed<'a>(source: &ExportSource<'a>, remarks: &mut Remarks) -> Vec<&'a Server<'a>> {
     let (enabled, disabled): (Vec<_>, _) =
         source.running(remarks).into_iter().partition(|server| server.profile.host.enabled);
     for server in disabled {

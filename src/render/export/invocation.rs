@@ -2,23 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use super::{Remarks, Source};
+use super::{ExportSource, Remarks};
 use crate::config::facts::Gap;
 use crate::config::survey::Server;
 use crate::deploy::Download;
 use crate::llama::{FileRole, Key, argv};
 use crate::render::{Command, Shipping, command};
 
-pub struct Invocation {
+pub struct ExportedCommand {
     pub program: String,
-    pub flags: Vec<Flag>,
-    pub variables: Vec<(String, Variable)>,
+    pub flags: Vec<ExportedFlag>,
+    pub variables: Vec<(String, ExportedVariable)>,
     pub gpus: Vec<usize>,
     pub downloads: Vec<Download>,
     shipped: BTreeMap<String, String>,
 }
 
-pub struct Flag {
+pub struct ExportedFlag {
     /// As llama-server reads it.
     pub spelling: String,
     /// `None` for a flag that the table does not describe.
@@ -28,14 +28,19 @@ pub struct Flag {
     pub is_secret: bool,
 }
 
-pub enum Variable {
+pub enum ExportedVariable {
     Text(String),
     /// With its file on the host. Without one it is written in the profile, which allows that; it goes no further.
     Secret(Option<String>),
 }
 
-impl Invocation {
-    pub fn of(source: &Source, server: &Server, shipping: Shipping, remarks: &mut Remarks) -> Result<Invocation, Gap> {
+impl ExportedCommand {
+    pub fn of(
+        source: &ExportSource,
+        server: &Server,
+        shipping: Shipping,
+        remarks: &mut Remarks,
+    ) -> Result<ExportedCommand, Gap> {
         let Command { program, flags, env, env_files, gpus, files, downloads } =
             command(source.survey.fleet, server, shipping)?;
         if let Err(gap) = &server.build {
@@ -45,15 +50,15 @@ impl Invocation {
             let spelling = argv::parse(&words, server.build.as_deref().ok()).into_iter().next()?.flag;
             let (key, values) = (argv::lookup(&spelling).map(|(key, _)| key), words.split_off(1));
             let is_secret = key.is_none() && values.iter().any(|value| (source.is_secret)(&spelling, value));
-            Some(Flag { spelling, key, values, is_secret })
+            Some(ExportedFlag { spelling, key, values, is_secret })
         };
         let written = env.into_iter().map(|(name, text)| match (source.is_secret)(&name, &text) {
-            true => (name, Variable::Secret(None)),
-            false => (name, Variable::Text(text)),
+            true => (name, ExportedVariable::Secret(None)),
+            false => (name, ExportedVariable::Text(text)),
         });
-        let in_files = env_files.into_iter().map(|(name, path)| (name, Variable::Secret(Some(path))));
+        let in_files = env_files.into_iter().map(|(name, path)| (name, ExportedVariable::Secret(Some(path))));
         let (flags, variables) = (flags.into_iter().filter_map(flag).collect(), written.chain(in_files).collect());
-        Ok(Invocation { program, flags, variables, gpus, downloads, shipped: files })
+        Ok(ExportedCommand { program, flags, variables, gpus, downloads, shipped: files })
     }
 
     /// Replaces each path in the flags. `locate` is also given the text of a file that is shipped with the server.
@@ -77,12 +82,12 @@ impl Invocation {
         Ok(())
     }
 
-    pub fn flag(&self, key: Key) -> Option<&Flag> {
+    pub fn flag(&self, key: Key) -> Option<&ExportedFlag> {
         self.flags.iter().rfind(|flag| flag.key == Some(key))
     }
 }
 
-impl Flag {
+impl ExportedFlag {
     /// As the profile names it.
     pub fn name(&self) -> &str {
         self.key.map_or(&self.spelling, |key| key.name())

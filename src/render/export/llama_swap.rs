@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 use serde_saphyr::DoubleQuoted;
 
-use super::{Export, Remarks, Source, endpoints, names, yaml};
+use super::{Export, ExportSource, Remarks, endpoints, names, yaml};
 use crate::config::survey::Server;
 
 /// The key that clients give to llama-swap itself.
@@ -36,7 +36,7 @@ struct Peer<'a> {
     api_key: Option<DoubleQuoted<String>>,
 }
 
-pub fn llama_swap(source: &Source) -> Export {
+pub fn llama_swap(source: &ExportSource) -> Export {
     let mut remarks = Remarks::default();
     let mut config = Config::default();
     let mut serving: BTreeMap<&str, Vec<&Server>> = BTreeMap::new();

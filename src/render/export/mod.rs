@@ -24,7 +24,7 @@ use crate::config::facts::Gap;
 use crate::config::survey::{Server, Survey};
 
 /// What is exported.
-pub struct Source<'a> {
+pub struct ExportSource<'a> {
     pub survey: &'a Survey<'a>,
     pub servers: Vec<&'a Server<'a>>,
     /// What `~` stands for on every host, where the user has said.
@@ -57,7 +57,7 @@ fn yaml(document: &impl Serialize) -> String {
     serde_saphyr::to_string_with_options(document, options).expect("JSON is a subset of YAML")
 }
 
-impl<'a> Source<'a> {
+impl<'a> ExportSource<'a> {
     fn heading(&self, format: &str) -> String {
         let fleet = &self.survey.fleet.name;
         format!("# Written by `fleet export {format}` from the fleet `{fleet}`. Change the profiles, not this file.\n")

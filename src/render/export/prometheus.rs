@@ -2,18 +2,18 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Export, Remarks, Source, endpoints};
+use super::{Export, ExportSource, Remarks, endpoints};
 use crate::config::survey::Server;
 use crate::llama::{Key, ReleaseTrait};
 
-pub fn prometheus(source: &Source) -> Export {
+pub fn prometheus(source: &ExportSource) -> Export {
     let mut remarks = Remarks::default();
     let servers = endpoints::deployed(source, &mut remarks);
     let groups: Vec<Json> = servers.into_iter().filter_map(|server| group(source, server, &mut remarks)).collect();
     Export::of_json(groups, remarks)
 }
 
-fn group(source: &Source, server: &Server, remarks: &mut Remarks) -> Option<Json> {
+fn group(source: &ExportSource, server: &Server, remarks: &mut Remarks) -> Option<Json> {
     let settings = server.settings();
     if !settings.is_on(Key::Metrics) {
         remarks.loss(server, "left out, with no metrics to scrape; add `metrics: true`");

@@ -2,35 +2,40 @@
 
 use serde_json::{Value as Json, json};
 
-use super::secrets::Secrets;
+use super::secrets::PodSecrets;
 use super::{PORT, Workload};
 use crate::base::address;
 use crate::config::is_host_path;
 use crate::llama::{Backend, Key};
 use crate::render::export::Remarks;
-use crate::render::export::invocation::{Flag, Invocation, Variable};
+use crate::render::export::invocation::{ExportedCommand, ExportedFlag, ExportedVariable};
 
 const OFFICIAL_IMAGE: &str = "ghcr.io/ggml-org/llama.cpp:server";
 /// These find the host's programs and libraries. An image sets them to find its own, and the driver's.
 const SEARCH_PATHS: [&str; 3] = ["PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"];
 
 /// The image's entry point must be llama-server.
-pub fn container(workload: &Workload, invocation: &Invocation, secrets: &mut Secrets, remarks: &mut Remarks) -> Json {
+pub fn container(
+    workload: &Workload,
+    invocation: &ExportedCommand,
+    secrets: &mut PodSecrets,
+    remarks: &mut Remarks,
+) -> Json {
     let server = workload.server;
     let image = image(workload, remarks);
     let mut env = Vec::new();
     for (name, variable) in &invocation.variables {
         match variable {
-            Variable::Text(_) if SEARCH_PATHS.contains(&name.as_str()) => {
+            ExportedVariable::Text(_) if SEARCH_PATHS.contains(&name.as_str()) => {
                 remarks.note(server, format!("the variable {name} is left to the image"))
             }
-            Variable::Text(text) => {
+            ExportedVariable::Text(text) => {
                 if is_host_path(text) {
                     remarks.loss(server, format!("the variable {name} names a path that is not mounted"));
                 }
                 env.push(json!({"name": name, "value": literal(text)}));
             }
-            Variable::Secret(file) => env.push(secrets.variable(workload, name, file.as_deref())),
+            ExportedVariable::Secret(file) => env.push(secrets.variable(workload, name, file.as_deref())),
         }
     }
     // The device plugin chooses the cards, and only their order is left to us.
@@ -89,7 +94,7 @@ fn literal(text: &str) -> String {
     text.char_indices().flat_map(|(at, c)| std::iter::repeat_n(c, 1 + usize::from(is_special(at)))).collect()
 }
 
-fn variable_for(flag: &Flag, position: usize) -> String {
+fn variable_for(flag: &ExportedFlag, position: usize) -> String {
     let name = flag.spelling.trim_start_matches('-').replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     let number = if flag.values.len() > 1 { format!("_{}", position + 1) } else { String::new() };
     format!("FLEET_{}{number}", name.to_ascii_uppercase())

@@ -18,7 +18,7 @@ const SCRATCH: &str = "/var/lib/llama-fleet";
 const MOST_SHIPPED_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Files {
+pub struct PodFiles {
     /// The path on the node, by the path in the container. Each file is mounted alone: a link is then followed on
     /// the node, and the files beside it stay hidden.
     on_node: BTreeMap<String, String>,
@@ -28,7 +28,7 @@ pub struct Files {
 }
 
 /// Each method that takes a file returns its path in the container.
-impl Files {
+impl PodFiles {
     /// The name changes with the text, so that editing the file replaces the pod.
     pub fn ship(&mut self, workload: &Workload, key: Key, text: &str) -> Result<String, Gap> {
         let name = format!("{}-{}", key.name(), names::mark(text));

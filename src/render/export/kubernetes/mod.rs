@@ -8,10 +8,10 @@ mod secrets;
 
 use serde_json::{Value as Json, json};
 
-use self::files::Files;
-use self::secrets::Secrets;
-use super::invocation::Invocation;
-use super::{Export, Remarks, Source, endpoints, names, yaml};
+use self::files::PodFiles;
+use self::secrets::PodSecrets;
+use super::invocation::ExportedCommand;
+use super::{Export, ExportSource, Remarks, endpoints, names, yaml};
 use crate::config::facts::Gap;
 use crate::config::survey::Server;
 use crate::llama::{FileRole, Key};
@@ -33,14 +33,14 @@ pub struct Cluster {
 
 /// One server, and what every part of its manifests needs.
 struct Workload<'a> {
-    source: &'a Source<'a>,
+    source: &'a ExportSource<'a>,
     cluster: &'a Cluster,
     server: &'a Server<'a>,
     /// Of each of its objects.
     name: String,
 }
 
-pub fn kubernetes(source: &Source, cluster: &Cluster) -> Result<Export, Gap> {
+pub fn kubernetes(source: &ExportSource, cluster: &Cluster) -> Result<Export, Gap> {
     let (mut objects, mut remarks) = (Vec::new(), Remarks::default());
     for &server in &source.servers {
         let workload = Workload { source, cluster, server, name: names::dns_label("fleet-", server.name()) };
@@ -53,8 +53,8 @@ pub fn kubernetes(source: &Source, cluster: &Cluster) -> Result<Export, Gap> {
 
 impl Workload<'_> {
     fn objects(&self, remarks: &mut Remarks) -> Result<Vec<Json>, Gap> {
-        let mut invocation = Invocation::of(self.source, self.server, Shipping::Deployed, remarks)?;
-        let (mut files, mut secrets) = (Files::default(), Secrets::default());
+        let mut invocation = ExportedCommand::of(self.source, self.server, Shipping::Deployed, remarks)?;
+        let (mut files, mut secrets) = (PodFiles::default(), PodSecrets::default());
         let downloads = invocation.downloads.clone();
         invocation.map_paths(|key, role, path, shipped| match (role, shipped) {
             (_, Some(text)) => files.ship(self, key, text),

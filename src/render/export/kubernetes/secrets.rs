@@ -13,9 +13,9 @@ const FOLDER: &str = "/etc/llama-fleet/secrets";
 
 /// By the Secret's key, the shell command that prints its value.
 #[derive(Default)]
-pub struct Secrets(BTreeMap<String, String>);
+pub struct PodSecrets(BTreeMap<String, String>);
 
-impl Secrets {
+impl PodSecrets {
     /// Returns the file's path in the container. llama-server may take a `\r` or a comment for part of a key.
     pub fn file(&mut self, key: Key, path: &str) -> String {
         self.0.insert(key.name().into(), format!("grep -v '^#' {} | tr -d '\\r'", quoted(path)));

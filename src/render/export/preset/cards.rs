@@ -3,11 +3,11 @@
 use crate::config::survey::Server;
 use crate::llama::{Backend, Key, ReleaseTrait};
 use crate::render::export::Remarks;
-use crate::render::export::invocation::{Flag, Invocation};
+use crate::render::export::invocation::{ExportedCommand, ExportedFlag};
 
 /// Turns positions among the profile's cards into the host's indices. `tensor_split` and `main_gpu` count along
 /// `--device`, and so stay as they are.
-pub fn renumber(server: &Server, invocation: &mut Invocation, remarks: &mut Remarks) {
+pub fn renumber(server: &Server, invocation: &mut ExportedCommand, remarks: &mut Remarks) {
     let (backend, gpus) = (server.profile.runtime.backend, invocation.gpus.clone());
     let on_host = |device: &str| {
         let position = (0..gpus.len()).find(|&position| backend.device_name(position) == device);
@@ -34,7 +34,7 @@ pub fn renumber(server: &Server, invocation: &mut Invocation, remarks: &mut Rema
         && let Some(spelling) = Key::DraftDevice.setting().flags().find(|spelling| build.has(spelling))
         && let Some(values) = invocation.flag(Key::Device).map(|flag| flag.values.clone())
     {
-        invocation.flags.push(Flag {
+        invocation.flags.push(ExportedFlag {
             spelling: spelling.into(),
             key: Some(Key::DraftDevice),
             values,

@@ -9,8 +9,8 @@ use std::collections::HashSet;
 use serde_json::{Map, Value as Json, json};
 
 use self::section::Section;
-use super::invocation::Invocation;
-use super::{Export, Remarks, Source, endpoints};
+use super::invocation::ExportedCommand;
+use super::{Export, ExportSource, Remarks, endpoints};
 use crate::config::facts::Gap;
 use crate::config::survey::Server;
 use crate::llama::FileRole;
@@ -18,13 +18,13 @@ use crate::render::Shipping;
 
 struct Model<'a> {
     server: &'a Server<'a>,
-    invocation: Invocation,
+    invocation: ExportedCommand,
     name: &'a str,
     section: Section,
 }
 
 /// The servers must be of one host.
-pub fn preset(source: &Source) -> Result<Export, Gap> {
+pub fn preset(source: &ExportSource) -> Result<Export, Gap> {
     let mut remarks = Remarks::default();
     let (mut models, mut taken) = (Vec::new(), HashSet::new());
     for server in of_one_runtime(source.running(&mut remarks), &mut remarks) {
@@ -66,10 +66,10 @@ fn of_one_runtime<'a>(servers: Vec<&'a Server<'a>>, remarks: &mut Remarks) -> Ve
     kept
 }
 
-fn located(source: &Source, server: &Server, remarks: &mut Remarks) -> Result<Invocation, Gap> {
+fn located(source: &ExportSource, server: &Server, remarks: &mut Remarks) -> Result<ExportedCommand, Gap> {
     let host = &server.profile.host;
     let shipping = if host.ssh.is_some() { Shipping::Deployed } else { Shipping::InPlace };
-    let mut invocation = Invocation::of(source, server, shipping, remarks)?;
+    let mut invocation = ExportedCommand::of(source, server, shipping, remarks)?;
     let fetched = Vec::from_iter(invocation.downloads.iter().map(|download| download.path.clone()));
     invocation.map_paths(|key, role, path, shipped| {
         if role == FileRole::Secret {

@@ -3,8 +3,8 @@
 use super::Model;
 use crate::config::facts::Gap;
 use crate::llama::Key;
-use crate::render::export::invocation::{Variable, quoted};
-use crate::render::export::{Remarks, Source, endpoints};
+use crate::render::export::invocation::{ExportedVariable, quoted};
+use crate::render::export::{ExportSource, Remarks, endpoints};
 
 /// A router ignores these in a section, or could not reach a model that had them.
 pub const OWN_KEYS: [Key; 6] =
@@ -12,7 +12,7 @@ pub const OWN_KEYS: [Key; 6] =
 
 /// The command that starts it, but for the preset's path. It listens as the first model with a key would, or else
 /// as the first.
-pub fn command(source: &Source, models: &[Model], remarks: &mut Remarks) -> Result<Option<String>, Gap> {
+pub fn command(source: &ExportSource, models: &[Model], remarks: &mut Remarks) -> Result<Option<String>, Gap> {
     let Some(lead) = models.iter().find(|model| endpoints::needs_key(model.server)).or(models.first()) else {
         return Ok(None);
     };
@@ -66,15 +66,15 @@ fn environment(lead: &Model, models: &[Model], remarks: &mut Remarks) -> Vec<Str
 /// The variables that are not flags, each with the shell's word for its value if a comment can hold one.
 fn assignments<'a>(model: &'a Model) -> Vec<(&'a str, Option<String>)> {
     let is_flag = |name: &str| model.server.resolved.variables.iter().any(|(known, _)| known == name);
-    let assignment = |(name, variable): &'a (String, Variable)| {
+    let assignment = |(name, variable): &'a (String, ExportedVariable)| {
         let word = match variable {
-            Variable::Text(_) if is_flag(name) => return None,
-            Variable::Text(text) if text.contains(char::is_control) => None,
-            Variable::Text(text) if name.ends_with("PATH") => {
+            ExportedVariable::Text(_) if is_flag(name) => return None,
+            ExportedVariable::Text(text) if text.contains(char::is_control) => None,
+            ExportedVariable::Text(text) if name.ends_with("PATH") => {
                 Some(Vec::from_iter(text.split(':').map(quoted)).join(":"))
             }
-            Variable::Text(text) => shlex::try_quote(text).ok().map(String::from),
-            Variable::Secret(file) => file.as_ref().map(|path| format!("\"$(cat {})\"", quoted(path))),
+            ExportedVariable::Text(text) => shlex::try_quote(text).ok().map(String::from),
+            ExportedVariable::Secret(file) => file.as_ref().map(|path| format!("\"$(cat {})\"", quoted(path))),
         };
         Some((name.as_str(), word))
     };

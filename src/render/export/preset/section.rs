@@ -5,7 +5,7 @@ use crate::config::survey::Server;
 use crate::llama::argv::Meaning;
 use crate::llama::{Key, Kind};
 use crate::render::export::Remarks;
-use crate::render::export::invocation::{Invocation, Variable};
+use crate::render::export::invocation::{ExportedCommand, ExportedVariable};
 
 #[derive(Default)]
 pub struct Section(Vec<Entry>);
@@ -24,7 +24,7 @@ pub fn can_hold(value: &str) -> bool {
 
 impl Section {
     /// `None` if the server would not be the same model without what cannot be written.
-    pub fn of(server: &Server, invocation: &Invocation, remarks: &mut Remarks) -> Option<Section> {
+    pub fn of(server: &Server, invocation: &ExportedCommand, remarks: &mut Remarks) -> Option<Section> {
         let mut section = Section::default();
         // llama-server reads variables before flags.
         for (name, meaning) in &server.resolved.variables {
@@ -33,7 +33,9 @@ impl Section {
                 Meaning::Other => None,
                 _ => continue,
             };
-            if let Some((_, Variable::Text(value))) = invocation.variables.iter().find(|(known, _)| known == name) {
+            if let Some((_, ExportedVariable::Text(value))) =
+                invocation.variables.iter().find(|(known, _)| known == name)
+            {
                 section.merge(Entry { name: name.clone(), key, value: value.clone() }, server, remarks);
             }
         }

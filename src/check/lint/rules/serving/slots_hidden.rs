@@ -13,7 +13,7 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
-    if server.settings().switch(Key::Slots) == Some(false) {
+    if server.settings().is_off(Key::Slots) {
         let message = "without `/slots`, a stop cuts requests off, and a stall goes unnoticed";
         sink.add(server.place(Key::Slots), message, "remove it; `api_key_file` keeps the route private");
     }
