@@ -1,11 +1,10 @@
-use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use anyhow::Result;
 
 use super::Answer;
 use super::output::{self, BOLD, Format, paint};
-use crate::base::text::closest;
 use crate::check::lint::Rule;
 use crate::check::lint::format::page;
+use crate::ops::lint::{ExplainReport, explain};
 
 /// Show what a lint rule finds, why it matters and how to correct it
 #[derive(clap::Args)]
@@ -21,32 +20,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Answer> {
-    match (args.rule.as_deref().map(find).transpose()?, args.format) {
-        (Some(rule), Format::Json) => output::print_json(&as_json(rule))?,
-        (None, Format::Json) => output::print_json(&json!({"rules": Rule::all().map(as_json).collect::<Value>()}))?,
-        (Some(rule), Format::Text) => {
+    match (explain(args.rule.as_deref())?, args.format) {
+        (report, Format::Json) => output::print_json(&report)?,
+        (ExplainReport::One(rule), Format::Text) => {
             let page: String = page::plain(rule).lines().map(wrapped).collect();
             output::print(format_args!("{}\n\n{page}", paint(BOLD, rule.id)))?;
         }
-        (None, Format::Text) => {
+        (ExplainReport::All { rules }, Format::Text) => {
             let row = |rule: &Rule| vec![paint(BOLD, rule.id), rule.severity.name().into(), rule.summary.into()];
-            output::print(output::table(&Rule::all().map(row).collect::<Vec<_>>(), &[]))?;
+            output::print(output::table(&Vec::from_iter(rules.into_iter().map(row)), &[]))?;
         }
     }
     Ok(Answer::Yes)
-}
-
-fn find(written: &str) -> Result<&'static Rule> {
-    let id = written.to_ascii_lowercase().replace('_', "-");
-    Rule::find(&id).with_context(|| match closest(&id, Rule::all().map(|rule| rule.id)) {
-        Some(near) => format!("there is no rule `{written}`; did you mean `{near}`?"),
-        None => format!("there is no rule `{written}`; `fleet explain` lists them"),
-    })
-}
-
-fn as_json(rule: &Rule) -> Value {
-    let Rule { id, severity, summary, why, bad, good, can_be_allowed, .. } = rule;
-    json!({"id": id, "severity": severity, "summary": summary, "why": why, "bad": bad, "good": good, "can_be_allowed": can_be_allowed})
 }
 
 /// An indented line is an example, and stays as it is.

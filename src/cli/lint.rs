@@ -1,17 +1,14 @@
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::output::{self, BAD, GOOD, paint};
 use super::selection::Selection;
-use super::{Answer, Globals, load};
+use super::terminal::Terminal;
+use super::{Answer, Globals};
 use crate::base::text::count;
 use crate::check::lint::format;
-use crate::config::facts::Lock;
-use crate::config::survey::Survey;
-use crate::config::{Fleet, folder};
-use crate::host::probe;
+use crate::ops::lint::{FitTableRequest, LintRequest, lint};
 
 /// Report every problem at once, fit included. Needs no GPU, weights or network
 #[derive(clap::Args)]
@@ -48,41 +45,22 @@ enum Format {
 
 pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
     ensure!(args.base.is_none() || args.format == Format::Markdown, "`--base` needs `--format markdown`");
-    let load::Loaded { fleet, facts } = load::offline(globals, &args.selection, &[])?;
-    let survey = Survey::new(&fleet, &facts);
-    let report = load::findings(&survey, &args.selection);
-    let passes = report.passes(args.strict);
-    let summary = || {
-        let resolved = fleet.profiles.iter().filter(|profile| args.selection.has(profile)).count();
-        let found = paint(if passes { GOOD } else { BAD }, format::text::summary(&report));
-        format!("{}: {found}\n", count(resolved + fleet.unresolved.len(), "profile"))
-    };
+    let table = (args.format == Format::Markdown).then_some(FitTableRequest { base: args.base });
+    let request = LintRequest { scope: globals.scope(&args.selection), is_strict: args.strict, table };
+    let report = lint(&request, &Terminal::default())?;
+
+    let found = &report.found;
+    let counts = paint(if report.passes { GOOD } else { BAD }, format::text::summary(found));
+    let summary = format!("{}: {counts}\n", count(report.profiles, "profile"));
     match args.format {
-        Format::Text => output::print(format::text::render(&report, output::width()) + &summary())?,
+        Format::Text => output::print(format::text::render(found, output::width()) + &summary)?,
         Format::Json => output::print_json(&report)?,
-        Format::Sarif => output::print_json(&format::sarif::render(&report))?,
-        Format::Github => output::print_unfolded(format::github::render(&report) + &summary())?,
+        Format::Sarif => output::print_json(&format::sarif::render(found))?,
+        Format::Github => output::print_unfolded(format::github::render(found) + &summary)?,
         Format::Markdown => {
-            let table = fit_table(&survey, &args.selection, args.base.as_deref())?;
-            output::print_exact(format_args!("{}\n{table}", format::markdown::render(&report)))?;
+            let table = report.table.as_deref().unwrap_or_default();
+            output::print_exact(format_args!("{}\n{table}", format::markdown::render(found)))?;
         }
     }
-    Ok(passes.into())
-}
-
-/// The fit table in Markdown, compared with the fleet in `base` if there is one.
-pub(super) fn fit_table(survey: &Survey, selection: &Selection, base: Option<&Path>) -> Result<String> {
-    let base = base
-        .map(|base| read_base(base, survey.fleet).context("cannot read the fleet that `--base` names"))
-        .transpose()?;
-    let base = base.as_ref().map(|load::Loaded { fleet, facts }| Survey::new(fleet, facts));
-    Ok(format::fit_table::render(survey, base.as_ref(), |profile| selection.has(profile)))
-}
-
-fn read_base(path: &Path, changed: &Fleet) -> Result<load::Loaded> {
-    let mut fleet = Fleet::read(&folder::read(&folder::find(Some(path))?)?, |_, _| false);
-    let facts = probe::gather_facts(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
-    // Relative paths are rendered from the folder, and a copy's place must not look like a change.
-    fleet.folder.clone_from(&changed.folder);
-    Ok(load::Loaded { fleet, facts })
+    Ok(report.answer())
 }

@@ -36,7 +36,7 @@ use anyhow::Result;
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use self::operate::Operation;
-use self::shared::{consent, fetch, header, hf_flags, hosts, load, progress, proposal, rewrite, selection};
+use self::shared::{consent, fetch, hf_flags, hosts, load, progress, proposal, rewrite, selection};
 use crate::ops::{self, Answer};
 
 #[derive(Parser)]

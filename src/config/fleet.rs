@@ -45,19 +45,6 @@ pub struct Fleet {
     pub start: Span,
 }
 
-impl FleetFiles {
-    /// Adds `KEY=VALUE` as a layer. The key may be dotted, and the value is YAML.
-    pub fn set(&mut self, assignment: &str) -> Result<(), String> {
-        let Some((key, value)) = assignment.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
-            return Err(format!("`--set {assignment}` must be written KEY=VALUE, such as `--set ctx_size=64k`"));
-        };
-        let indented = |(depth, part)| format!("{}{part}:", "  ".repeat(depth));
-        let keys: Vec<String> = key.trim().split('.').enumerate().map(indented).collect();
-        self.overrides.push(Source::new("--set", format!("{} {value}", keys.join("\n"))));
-        Ok(())
-    }
-}
-
 impl Fleet {
     /// Overrides apply to the profiles that `is_overridden` picks by name and host.
     pub fn read(files: &FleetFiles, is_overridden: impl Fn(&str, &Host) -> bool) -> Fleet {
@@ -176,13 +163,16 @@ impl Assembler<'_> {
             stack.push(&base, &mut self.problems);
         }
         stack.push(own, &mut self.problems);
-        overrides.iter().for_each(|layer| stack.cover(layer, &mut self.problems));
         stack.tree.span = own.span.clone();
+        if !stack.tree.is_map() || !overrides.iter().all(Item::is_map) {
+            return None;
+        }
 
         let names = host.runtimes.keys().map(String::as_str).collect();
-        let runtime = self.choose("runtime", stack.tree.get("runtime"), names, name, own)?;
+        let last = overrides.iter().rfind(|layer| layer.written("runtime").is_some()).unwrap_or(&stack.tree);
+        let runtime = self.choose("runtime", last.get("runtime"), names, name, own)?;
         let runtime = host.runtimes.get(&runtime)?.clone()?;
-        stack.tree.is_map().then(|| Profile::read(name, stack, host, runtime, &mut self.problems))
+        Some(Profile::overridden(name, stack, overrides, host, runtime, None, &mut self.problems))
     }
 
     fn host<'i>(&mut self, name: &str, own: &Item, layers: impl Iterator<Item = &'i Item>) -> Option<Arc<Host>> {

@@ -28,6 +28,9 @@ pub struct Host {
     pub gpus: Option<Vec<DeclaredGpu>>,
     /// `None` for one that is declared, but too broken to use.
     pub runtimes: BTreeMap<String, Option<Arc<Runtime>>>,
+    /// Whether it only stands for the machine of a bare command line. That runs as it is written, so it needs no key
+    /// and takes none of our defaults.
+    pub is_bare: bool,
     pub(super) tree: Item,
 }
 
@@ -101,6 +104,7 @@ impl Host {
                 .and_then(Item::as_list)
                 .map(|list| list.iter().flat_map(DeclaredGpu::read).collect()),
             runtimes: read_runtimes(fleet, &tree, problems),
+            is_bare: false,
             tree,
         }
     }

@@ -4,6 +4,7 @@
 //! (`inherit`) and read into plain structs. Every value keeps the place that set it.
 
 mod check;
+mod command_line;
 pub mod edit;
 pub mod facts;
 mod fleet;

@@ -33,7 +33,7 @@ pub struct Profile {
     pub service: Service,
     /// False when a problem in its files means that these values are not all that was meant.
     pub is_whole: bool,
-    tree: Item,
+    pub(super) tree: Item,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,8 +80,10 @@ impl Profile {
             gpus: tree.list("extra_memory.gpus").iter().filter_map(Item::as_count).collect(),
             ram: tree.count("extra_memory.ram").unwrap_or(0),
         };
-        require(&tree, &format!("profile `{name}`"), &[("model", "/srv/models/NAME.gguf")], problems);
-        require_context(name, &tree, problems);
+        if !host.is_bare {
+            require(&tree, &format!("profile `{name}`"), &[("model", "/srv/models/NAME.gguf")], problems);
+            require_context(name, &tree, problems);
+        }
         Profile {
             name: name.into(),
             is_running: tree.text("state") != Some("stopped"),

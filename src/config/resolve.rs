@@ -57,7 +57,9 @@ impl Profile {
         }
         let Sum { settings: mut effective, origins } = sum;
         effective.fold_load_mode();
-        self.add_defaults(&mut effective, card_sizes);
+        if !self.host.is_bare {
+            self.add_defaults(&mut effective, card_sizes);
+        }
 
         // What comes from elsewhere reaches the server by itself, and a list would count it twice.
         let own_part = |(key, value): (Key, &Value)| match origins.get(&key) {

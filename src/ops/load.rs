@@ -9,7 +9,6 @@ use super::event::{Event, EventSink};
 use super::selection::{Scope, Selection};
 use crate::check::lint::Report;
 use crate::check::{lint, solve};
-use crate::config::edit::Edit;
 use crate::config::facts::{Facts, Gap, Lock};
 use crate::config::survey::Survey;
 use crate::config::{Fleet, Span, folder};
@@ -27,12 +26,7 @@ pub fn fleet(scope: &Scope, overrides: &[String], events: &dyn EventSink) -> Res
     let selection = &scope.selection;
     let mut files = folder::read(&folder::find(scope.folder.as_deref())?)?;
     overrides.iter().try_for_each(|assignment| files.set(assignment)).map_err(|cause| anyhow!(cause))?;
-    let mut fleet = Fleet::read(&files, |name, host| selection.has_name(name) && selection.has_host(host));
-    // A flag in `extra_args` would overrule the key.
-    let edits = Vec::from_iter(overrides.iter().filter_map(|assignment| Edit::parse_assignment(assignment).ok()));
-    for profile in fleet.profiles.iter_mut().filter(|profile| !edits.is_empty() && selection.has(profile)) {
-        *profile = profile.edited(&edits, None);
-    }
+    let fleet = Fleet::read(&files, |name, host| selection.has_name(name) && selection.has_host(host));
     if fleet.has_readable_hosts {
         selection.check(&fleet)?;
         if fleet.profiles.is_empty() && fleet.unresolved.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use llama_fleet::check::solve::Subject;
+use llama_fleet::check::solve::WhatIf;
 use llama_fleet::check::tune::{Brief, Lineup};
 use llama_fleet::config::facts::Lock;
 use llama_fleet::config::survey::Survey;
@@ -20,7 +20,7 @@ fn by_default_they_lie_along_the_edge_of_what_fits() {
     let survey = Survey::new(&fleet, &facts);
     let server = survey.server("moe").unwrap();
     let brief = Brief { combinations: Vec::new(), goals: &[], prompt_tokens: 2048, port: 40000 };
-    let lineup = Lineup::new(&survey, server, &Subject::of(&survey, server).unwrap(), &brief).unwrap();
+    let lineup = Lineup::new(&survey, server, &WhatIf::of(&survey, server).unwrap(), &brief).unwrap();
 
     let value = |key: &str, values: &[String]| -> u64 {
         values[lineup.keys.iter().position(|known| *known == key).unwrap()].parse().unwrap()

@@ -54,6 +54,39 @@ fn a_running_server_with_no_estimate_leaves_the_verdict_open() {
 }
 
 #[test]
+fn fit_its_grid_and_lint_give_one_figure_for_a_shortfall() {
+    for (hardware, profile) in [
+        ("ram: 64GiB, gpus: [{card: RTX 3090}]", "ctx_size: 256k"),
+        ("ram: 64GiB, gpus: [{card: RTX 3090, headroom: 20GiB}]", "ctx_size: 8k"),
+        ("ram: 2GiB, gpus: [{card: RTX 3090}]", "ctx_size: 8k\nn_gpu_layers: 1\nload_mode: none"),
+        ("ram: 119GiB, gpus: [{card: DGX Spark}]", "ctx_size: 512k\nextra_memory: {ram: 60GiB}"),
+    ] {
+        let workspace = Workspace::new(&format!(
+            "hosts: {{den: {{model_dir: models, {hardware}}}}}\n\
+             runtimes: {{cuda: {{bin: /opt/llama-server, backend: cuda, help_file: builds/2026-12.txt}}}}\n"
+        ));
+        workspace.model("llama31-8b-q4_k_m");
+        workspace.profile("chat", &format!("model: llama31-8b-q4_k_m.gguf\nparallel: 4\n{profile}\n"));
+        let lint = workspace.fleet("lint --format json").exits(1).json();
+        let mut messages = lint["findings"].as_array().unwrap().iter().filter_map(|found| found["message"].as_str());
+        let (before, _) = messages.find_map(|message| message.split_once(" short")).unwrap();
+        let short = format!(" {} short", before.rsplit_once(" is ").unwrap().1);
+        workspace.fleet("fit").exits(1).says(&short);
+        workspace.fleet("fit --grid parallel=4").exits(1).says(&short);
+    }
+}
+
+#[test]
+fn a_server_that_fits_and_has_a_lint_error_is_not_simply_said_to_fit() {
+    let workspace = shared_card();
+    let clash = "--set port=1 long";
+    let ran = workspace.fleet(&format!("fit {clash}")).exits(0).says("[port-clash]");
+    assert!(ran.stdout.ends_with("Fits, but `fleet lint` finds an error in `long`.\n"), "{}", ran.stdout);
+    let report = workspace.fleet(&format!("fit --format json {clash}")).exits(0).json();
+    assert_eq!((&report["fits"], &report["instances"][0]["errors"][0]["rule"]), (&json!(true), &json!("port-clash")));
+}
+
+#[test]
 fn a_bare_command_line_needs_no_fleet() {
     let report = command(&format!("fit --format json --card rtx3090 -- llama-server {SMALL}")).exits(0).json();
     let server = &report["instances"][0];

@@ -1,8 +1,8 @@
 //! What must hold for any file, any digest and any settings.
 
-use llama_fleet::check::solve::Subject;
 use llama_fleet::estimate;
 use llama_fleet::estimate::{Capacity, Estimate, Ledger};
+use llama_fleet::llama::Key;
 use llama_fleet::llama::gguf::{Digest, Metadata};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -114,9 +114,11 @@ proptest! {
         let mut server = Server::of(&digest(model), &format!("-c {} -np 1 -ub 2048 {options}", context * 1024)).on(cards, "3060");
         let ledger = Ledger::new(server.cards.iter().map(|card| Capacity { card: card.clone(), other_use: 0, headroom: 0 }), None);
         let (gpus, asked) = (Vec::from_iter(0..cards), server.settings.clone());
-        for change in server.with_workload(|workload| Subject::of_command_line(*workload, ledger.clone()).advise(&[])) {
-            server.settings = asked.clone();
-            change.edits.iter().for_each(|edit| edit.apply(&mut server.settings));
+        for change in server.with_what_if(&ledger, |what_if| what_if.advise()) {
+            let edits = &change.set.0;
+            let kept = asked.iter().filter(|(key, _)| !edits.iter().any(|edit| edit.replaces(*key)));
+            let changed = edits.iter().filter_map(|edit| Key::named(edit.key).zip(edit.value.clone()));
+            server.settings = kept.map(|(key, value)| (key, value.clone())).chain(changed).collect();
             prop_assert!(ledger.has_room_for(&server.estimate(), &gpus), "{change}");
         }
     }

@@ -4,9 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
+use llama_fleet::check::solve::WhatIf;
+use llama_fleet::config::Fleet;
+use llama_fleet::config::facts::Facts;
+use llama_fleet::config::survey::Survey;
 use llama_fleet::estimate;
 use llama_fleet::estimate::cards::Card;
-use llama_fleet::estimate::{Estimate, Workload, cards};
+use llama_fleet::estimate::{Estimate, Ledger, Workload, cards};
 use llama_fleet::host::probe;
 use llama_fleet::llama::gguf::Digest;
 use llama_fleet::llama::{Backend, Build, Key, Settings, argv};
@@ -24,6 +28,7 @@ pub fn digest(name: &str) -> Arc<Digest> {
 /// In its arguments, `@name` stands for a skeleton.
 pub struct Server {
     pub model: Digest,
+    pub words: Vec<String>,
     pub settings: Settings,
     pub build: Build,
     pub backend: Backend,
@@ -41,6 +46,7 @@ impl Server {
         Self {
             model: model.clone(),
             settings: argv::settings(&argv::parse(&words, None)),
+            words,
             build: builds::build("2026-12"),
             backend: Backend::Cuda,
             cards: vec![cards::find("3090").unwrap()],
@@ -66,6 +72,16 @@ impl Server {
             loras: &Vec::from_iter(lora.as_deref()),
             ..Workload::new(&self.settings, &self.model, &Vec::from_iter(&self.cards))
         })
+    }
+
+    /// As `fit` takes a bare command line, on this hardware.
+    pub fn with_what_if<T>(&self, hardware: &Ledger, act: impl FnOnce(&WhatIf) -> T) -> T {
+        let fleet = Fleet::of_command_line(&[&self.words[..], &["-m".into(), "model".into()]].concat(), self.backend);
+        let others = self.settings.files().map(|(.., name)| (name.into(), digest(name.trim_start_matches('@'))));
+        let models = others.chain([("model".into(), self.model.clone().into())]).collect();
+        let facts = Facts::of_command_line(&fleet.profiles[0], hardware, Some(self.build.clone()), models);
+        let survey = Survey::new(&fleet, &facts);
+        act(&WhatIf::of(&survey, &survey.servers[0]).unwrap())
     }
 
     pub fn try_estimate(&self) -> Result<Estimate, estimate::EstimateError> {

@@ -1,6 +1,6 @@
 //! The search finds what trying everything finds.
 
-use llama_fleet::check::solve::{Failure, Goal, Subject};
+use llama_fleet::check::solve::{Goal, NoSolution, WhatIf};
 use llama_fleet::config::edit::Edit;
 use llama_fleet::estimate;
 use llama_fleet::estimate::{Capacity, Estimate, Ledger};
@@ -65,24 +65,24 @@ fn splits(layers: usize, cards: usize) -> Vec<Vec<usize>> {
 
 /// The first combination that fits, and the most room that any split of it leaves.
 fn brute_force(
-    subject: &Subject,
+    what_if: &WhatIf,
     edits: &[Edit],
     goals: &[(&str, &[&str])],
     is_split: bool,
 ) -> Option<(Vec<Edit>, i128)> {
     if let Some(((goal, values), later)) = goals.split_first() {
         let with = |value: &&str| [edits, &[Edit::parse(goal.split('=').next().unwrap(), value).unwrap()]].concat();
-        return values.iter().find_map(|value| brute_force(subject, &with(value), later, is_split));
+        return values.iter().find_map(|value| brute_force(what_if, &with(value), later, is_split));
     }
-    let on_cards = subject.settings(edits).int(llama_fleet::llama::Key::NGpuLayers).map_or(LAYERS + 1, |n| n as usize);
+    let on_cards = what_if.settings(edits).int(llama_fleet::llama::Key::NGpuLayers).map_or(LAYERS + 1, |n| n as usize);
     let with_split = |shares| [edits, &[Edit::parse("tensor_split", &format!("{shares:?}")).unwrap()]].concat();
     let candidates = match is_split {
-        true => splits(on_cards, subject.gpus.len()).into_iter().map(with_split).collect(),
+        true => splits(on_cards, what_if.gpus.len()).into_iter().map(with_split).collect(),
         false => vec![edits.to_vec()],
     };
-    let estimates = candidates.iter().map(|edits| subject.estimate(edits).unwrap());
+    let estimates = candidates.iter().map(|edits| what_if.estimate(edits).unwrap());
     let rooms =
-        estimates.filter(|found| subject.has_room_for(found)).map(|found| tightest(&subject.neighbours, &found));
+        estimates.filter(|found| what_if.has_room_for(found)).map(|found| tightest(&what_if.neighbours, &found));
     Some((edits.to_vec(), rooms.max()?))
 }
 
@@ -107,13 +107,12 @@ proptest! {
         let asked = goals.iter().map(|(goal, _)| *goal).chain(is_split.then_some("tensor_split"));
         let asked = Vec::from_iter(asked.map(|goal| goal.parse::<Goal>().unwrap()));
 
-        let (solved, expected) = server.with_workload(|workload| {
-            let subject = Subject::of_command_line(*workload, host.clone());
-            (subject.solve(&[], &asked), brute_force(&subject, &[], &goals, is_split))
+        let (solved, expected) = server.with_what_if(&host, |what_if| {
+            (what_if.solve(&[], &asked), brute_force(what_if, &[], &goals, is_split))
         });
         let solved = match solved {
             Ok(solution) => Some((solution.edits[..goals.len()].to_vec(), tightest(&host, &solution.estimate))),
-            Err(Failure::NothingFits) => None,
+            Err(NoSolution::NothingFits) => None,
             Err(other) => panic!("{other}"),
         };
         prop_assert_eq!(solved, expected);

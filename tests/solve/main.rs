@@ -10,3 +10,4 @@ mod support;
 mod command;
 mod edits;
 mod exactness;
+mod what_if;

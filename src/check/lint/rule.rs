@@ -8,6 +8,7 @@ use crate::config::Fault;
 use crate::config::facts::Gap;
 use crate::config::survey::{Server, Survey};
 
+#[derive(serde::Serialize)]
 pub struct Rule {
     pub id: &'static str,
     /// That of its findings, unless one says otherwise.
@@ -21,6 +22,7 @@ pub struct Rule {
     pub good: &'static str,
     /// False where nothing could be deployed with the finding silenced.
     pub can_be_allowed: bool,
+    #[serde(skip)]
     pub(super) check: Check,
 }
 

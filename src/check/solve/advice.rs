@@ -5,10 +5,9 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use super::search::Search;
-use super::subject::OVERFILLED;
-use super::{Goal, Knob, Subject};
+use super::{Goal, SolvedKey, WhatIf};
 use crate::check::lint::Report;
-use crate::config::edit::Edit;
+use crate::config::edit::{Edit, EditMap};
 use crate::config::survey::Survey;
 use crate::estimate::{Estimate, Extent};
 use crate::llama::{CacheType, FlashAttn, Key, Settings, Value};
@@ -17,33 +16,33 @@ use crate::llama::{CacheType, FlashAttn, Key, Settings, Value};
 const SMALLEST_UBATCH: u64 = 128;
 const SHORTEST_CONTEXT: u64 = 4096;
 /// The estimates that one suggestion may spend on being exact. Lint must stay quick.
-const PATIENCE: usize = 100;
+const MOST_ESTIMATES: usize = 100;
 const SHOWN_IN_A_FINDING: usize = 3;
 
 /// Edits that make a server fit when made together.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Change {
-    pub edits: Vec<Edit>,
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Advice {
+    pub set: EditMap,
     /// What is given up.
     pub cost: &'static str,
 }
 
 /// As a profile would say it.
-impl fmt::Display for Change {
+impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Vec::from_iter(self.edits.iter().map(Edit::to_string)).join(", "))
+        f.write_str(&Vec::from_iter(self.set.0.iter().map(Edit::to_string)).join(", "))
     }
 }
 
 /// Gives each "does not fit" finding the advice for the first of its chosen servers that has any.
 pub fn add_advice(report: &mut Report, survey: &Survey, is_chosen: impl Fn(&str) -> bool) {
     let advise = |name: &str| {
-        let advice = Subject::of(survey, survey.server(name)?).ok()?.advise(&[]);
+        let advice = WhatIf::of(survey, survey.server(name)?).ok()?.advise();
         let shown = Vec::from_iter(advice.iter().take(SHOWN_IN_A_FINDING).map(|change| format!("`{change}`")));
         (!shown.is_empty()).then(|| format!("`{name}` fits with {}; `fleet fit` shows more", shown.join(", or ")))
     };
     let mut known: HashMap<String, Option<String>> = HashMap::new();
-    for finding in report.findings.iter_mut().filter(|finding| OVERFILLED.contains(&finding.rule)) {
+    for finding in report.findings.iter_mut().filter(|finding| finding.shortfall.is_some()) {
         let mut names = finding.profiles.iter().filter(|name| is_chosen(name));
         if let Some(help) = names.find_map(|name| known.entry(name.clone()).or_insert_with(|| advise(name)).clone()) {
             finding.help = help;
@@ -51,22 +50,20 @@ pub fn add_advice(report: &mut Report, survey: &Survey, is_chosen: impl Fn(&str)
     }
 }
 
-impl Subject<'_> {
-    /// The changes that each make it fit once the `fixed` edits are made, the least costly first. None changes a
-    /// locked key, or adds a lint error.
-    pub fn advise(&self, fixed: &[Edit]) -> Vec<Change> {
-        let (Ok(now), Ok(extent)) = (self.estimate(fixed), self.extent(fixed)) else { return Vec::new() };
+impl WhatIf<'_> {
+    /// The changes that each make it fit, the least costly first. None changes a locked key, or adds a lint error.
+    pub fn advise(&self) -> Vec<Advice> {
+        let (Ok(now), Ok(extent)) = (self.estimate(&[]), self.extent(&[])) else { return Vec::new() };
         if self.has_room_for(&now) {
             return Vec::new();
         }
-        let tolerated = self.errors(fixed).iter().map(|error| error.rule).collect();
-        Adviser { subject: self, fixed, tolerated, settings: self.settings(fixed), now, extent }.changes()
+        let tolerated = self.errors(&[]).iter().map(|error| error.rule).collect();
+        Adviser { what_if: self, tolerated, settings: self.settings(&[]), now, extent }.changes()
     }
 }
 
 struct Adviser<'a> {
-    subject: &'a Subject<'a>,
-    fixed: &'a [Edit],
+    what_if: &'a WhatIf<'a>,
     /// The errors that it has anyway.
     tolerated: Vec<&'static str>,
     settings: Settings,
@@ -75,9 +72,9 @@ struct Adviser<'a> {
 }
 
 impl Adviser<'_> {
-    fn changes(&self) -> Vec<Change> {
+    fn changes(&self) -> Vec<Advice> {
         let single = |key, value| self.solved(&[Edit::set(key, value)], &[]);
-        let (split, quantized) = (self.solved(&[], &[Knob::TensorSplit.into()]), self.quantized_cache());
+        let (split, quantized) = (self.solved(&[], &[SolvedKey::TensorSplit.into()]), self.quantized_cache());
         let experts = self.more_experts_in_ram(&[], split.is_none());
         let mut changes = found([
             (split, "layers move to cards with room"),
@@ -93,13 +90,13 @@ impl Adviser<'_> {
             changes = self.combinations(quantized.as_deref());
         }
         let layers = self.count(Key::NGpuLayers).unwrap_or(u64::MAX).min(self.extent.layers + 1);
-        let fewer_layers = self.within(&[], Knob::NGpuLayers, 1..=layers.saturating_sub(1));
+        let fewer_layers = self.within(&[], SolvedKey::NGpuLayers, 1..=layers.saturating_sub(1));
         changes.extend(found([(fewer_layers, "much slower generation")]));
         changes
     }
 
     /// For when no one change is enough.
-    fn combinations(&self, quantized: Option<&[Edit]>) -> Vec<Change> {
+    fn combinations(&self, quantized: Option<&[Edit]>) -> Vec<Advice> {
         let all = self.extent.expert_layers;
         let offloaded = (self.experts_in_ram() < all).then(|| [Edit::set(Key::NCpuMoe, Value::Int(all as i64))]);
         found([
@@ -117,17 +114,17 @@ impl Adviser<'_> {
 
     /// `edits` and the goals' values, if together they fit.
     fn solved(&self, edits: &[Edit], goals: &[Goal]) -> Option<Vec<Edit>> {
-        if edits.iter().any(|edit| self.subject.is_locked(edit.key)) {
+        if edits.iter().any(|edit| self.what_if.is_locked(edit.key)) {
             return None;
         }
-        let start = self.subject.starting_edits(&[self.fixed, edits].concat(), goals).ok()?;
-        let mut search = Search::new(self.subject, goals, PATIENCE);
+        let start = self.what_if.starting_edits(edits, goals).ok()?;
+        let mut search = Search::new(self.what_if, goals, MOST_ESTIMATES);
         search.tolerated.clone_from(&self.tolerated);
-        Some(search.run(&start)?.split_off(self.fixed.len()))
+        search.run(&start)
     }
 
-    fn within(&self, edits: &[Edit], knob: Knob, range: RangeInclusive<u64>) -> Option<Vec<Edit>> {
-        self.solved(edits, &[Goal { knob, range }])
+    fn within(&self, edits: &[Edit], key: SolvedKey, range: RangeInclusive<u64>) -> Option<Vec<Edit>> {
+        self.solved(edits, &[Goal { key, range }])
     }
 
     fn count(&self, key: Key) -> Option<u64> {
@@ -139,22 +136,23 @@ impl Adviser<'_> {
     }
 
     fn smaller_ubatch(&self) -> Option<Vec<Edit>> {
-        self.within(&[], Knob::UbatchSize, SMALLEST_UBATCH..=self.count(Key::UbatchSize).unwrap_or(512))
+        self.within(&[], SolvedKey::UbatchSize, SMALLEST_UBATCH..=self.count(Key::UbatchSize).unwrap_or(512))
     }
 
     /// The first layers' experts leave the first card, so on several cards the split must follow.
     fn more_experts_in_ram(&self, edits: &[Edit], may_split: bool) -> Option<Vec<Edit>> {
-        let goal = Goal { knob: Knob::NCpuMoe, range: self.experts_in_ram() + 1..=u64::MAX };
-        let with_split = may_split.then(|| self.solved(edits, &[goal.clone(), Knob::TensorSplit.into()])).flatten();
+        let goal = Goal { key: SolvedKey::NCpuMoe, range: self.experts_in_ram() + 1..=u64::MAX };
+        let with_split =
+            may_split.then(|| self.solved(edits, &[goal.clone(), SolvedKey::TensorSplit.into()])).flatten();
         with_split.or_else(|| self.solved(edits, &[goal]))
     }
 
     /// In the key that the profile uses.
     fn shorter_context(&self, edits: &[Edit]) -> Option<Vec<Edit>> {
         let Extent { context, slots, streams, .. } = self.extent;
-        match self.subject.keeps_slot_length(self.fixed) {
-            true => self.within(edits, Knob::CtxPerSlot, SHORTEST_CONTEXT..=context / slots),
-            false => self.within(edits, Knob::CtxSize, SHORTEST_CONTEXT * streams..=context),
+        match self.what_if.keeps_slot_length(&[]) {
+            true => self.within(edits, SolvedKey::CtxPerSlot, SHORTEST_CONTEXT..=context / slots),
+            false => self.within(edits, SolvedKey::CtxSize, SHORTEST_CONTEXT * streams..=context),
         }
     }
 
@@ -178,6 +176,6 @@ impl Adviser<'_> {
     }
 }
 
-fn found<const N: usize>(candidates: [(Option<Vec<Edit>>, &'static str); N]) -> Vec<Change> {
-    candidates.into_iter().filter_map(|(edits, cost)| Some(Change { edits: edits?, cost })).collect()
+fn found<const N: usize>(candidates: [(Option<Vec<Edit>>, &'static str); N]) -> Vec<Advice> {
+    candidates.into_iter().filter_map(|(edits, cost)| Some(Advice { set: EditMap(edits?), cost })).collect()
 }

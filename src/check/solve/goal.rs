@@ -7,7 +7,7 @@ use crate::config::edit::{CTX_PER_SLOT, Edit};
 use crate::llama::{Key, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Knob {
+pub enum SolvedKey {
     CtxSize,
     CtxPerSlot,
     Parallel,
@@ -17,44 +17,44 @@ pub enum Knob {
     TensorSplit,
 }
 
-impl Knob {
-    const ALL: [Knob; 7] = {
-        use Knob::*;
+impl SolvedKey {
+    const ALL: [SolvedKey; 7] = {
+        use SolvedKey::*;
         [CtxSize, CtxPerSlot, Parallel, NGpuLayers, NCpuMoe, UbatchSize, TensorSplit]
     };
 
     /// The setting that it decides.
     pub fn setting(self) -> Key {
         match self {
-            Knob::CtxSize | Knob::CtxPerSlot => Key::CtxSize,
-            Knob::Parallel => Key::Parallel,
-            Knob::NGpuLayers => Key::NGpuLayers,
-            Knob::NCpuMoe => Key::NCpuMoe,
-            Knob::UbatchSize => Key::UbatchSize,
-            Knob::TensorSplit => Key::TensorSplit,
+            SolvedKey::CtxSize | SolvedKey::CtxPerSlot => Key::CtxSize,
+            SolvedKey::Parallel => Key::Parallel,
+            SolvedKey::NGpuLayers => Key::NGpuLayers,
+            SolvedKey::NCpuMoe => Key::NCpuMoe,
+            SolvedKey::UbatchSize => Key::UbatchSize,
+            SolvedKey::TensorSplit => Key::TensorSplit,
         }
     }
 
     pub fn name(self) -> &'static str {
-        if self == Knob::CtxPerSlot { CTX_PER_SLOT } else { self.setting().name() }
+        if self == SolvedKey::CtxPerSlot { CTX_PER_SLOT } else { self.setting().name() }
     }
 
     /// Whether memory, less the gaps in compute buffers, never falls as the key gets better.
     pub(super) fn is_steady(self) -> bool {
-        matches!(self, Knob::CtxSize | Knob::CtxPerSlot | Knob::UbatchSize)
+        matches!(self, SolvedKey::CtxSize | SolvedKey::CtxPerSlot | SolvedKey::UbatchSize)
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Goal {
-    pub knob: Knob,
+    pub key: SolvedKey,
     /// The values that are acceptable.
     pub range: RangeInclusive<u64>,
 }
 
-impl From<Knob> for Goal {
-    fn from(knob: Knob) -> Goal {
-        Goal { knob, range: 0..=u64::MAX }
+impl From<SolvedKey> for Goal {
+    fn from(key: SolvedKey) -> Goal {
+        Goal { key, range: 0..=u64::MAX }
     }
 }
 
@@ -64,18 +64,19 @@ impl FromStr for Goal {
 
     fn from_str(text: &str) -> Result<Goal, String> {
         let (written, range) = text.split_once('=').map_or((text, None), |(key, range)| (key, Some(range)));
-        let names = Knob::ALL.map(Knob::name).join(", ");
-        let key = Edit::key_named(written.trim()).map_err(|cause| format!("{cause} (these can be solved: {names})"))?;
-        let knob = Knob::ALL.into_iter().find(|knob| knob.name() == key);
-        let knob = knob.ok_or_else(|| {
-            format!("`{key}` cannot be solved; compare its values with `--grid`, or choose from {names}")
+        let names = SolvedKey::ALL.map(SolvedKey::name).join(", ");
+        let name =
+            Edit::key_named(written.trim()).map_err(|cause| format!("{cause} (these can be solved: {names})"))?;
+        let key = SolvedKey::ALL.into_iter().find(|key| key.name() == name);
+        let key = key.ok_or_else(|| {
+            format!("`{name}` cannot be solved; compare its values with `--grid`, or choose from {names}")
         })?;
-        let Some(range) = range else { return Ok(knob.into()) };
-        if knob == Knob::TensorSplit {
+        let Some(range) = range else { return Ok(key.into()) };
+        if key == SolvedKey::TensorSplit {
             return Err("`tensor_split` takes no range".into());
         }
         let (least, most) = range.split_once("..").ok_or_else(|| {
-            format!("write a range, as in `{key}={range}..` or `{key}=..{range}`; `--set {text}` fixes the value")
+            format!("write a range, as in `{name}={range}..` or `{name}=..{range}`; `--set {text}` fixes the value")
         })?;
         let end = |word: &str, open: u64| match word.trim() {
             "" => Ok(open),
@@ -86,9 +87,9 @@ impl FromStr for Goal {
         };
         let range = end(least, 0)?..=end(most, u64::MAX)?;
         if range.is_empty() {
-            Err(format!("write the lesser end first: `{key}={most}..{least}`"))
+            Err(format!("write the lesser end first: `{name}={most}..{least}`"))
         } else {
-            Ok(Goal { knob, range })
+            Ok(Goal { key, range })
         }
     }
 }

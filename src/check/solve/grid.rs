@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::config::edit::Edit;
+use crate::config::edit::{Edit, GPUS};
 use crate::llama::Key;
 
 const MOST_COMBINATIONS: usize = 1024;
@@ -11,11 +11,19 @@ const MOST_COMBINATIONS: usize = 1024;
 #[derive(Clone, Debug)]
 pub struct Axis(pub Vec<Edit>);
 
-/// `KEY=A,B,C`, each value being YAML. A comma inside brackets or quotes belongs to its value.
+/// An axis that keeps a server on its cards.
 impl FromStr for Axis {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Axis, String> {
+        let axis = Axis::parse(text)?;
+        if axis.key() == GPUS { Err(format!("`{GPUS}` is not a setting of llama-server")) } else { Ok(axis) }
+    }
+}
+
+impl Axis {
+    /// `KEY=A,B,C`, each value being YAML. A comma inside brackets or quotes belongs to its value.
+    pub fn parse(text: &str) -> Result<Axis, String> {
         let (key, values) = text.split_once('=').ok_or("write KEY=A,B,C, such as `ubatch_size=512,1024,2048`")?;
         let (mut depth, mut quote) = (0, None);
         let ends_value = |c: char| {
@@ -38,15 +46,13 @@ impl FromStr for Axis {
         }
         if edits.is_empty() { Err(format!("give `{key}` some values, as in `{key}=A,B,C`")) } else { Ok(Axis(edits)) }
     }
-}
 
-impl Axis {
     pub fn key(&self) -> &'static str {
         self.0[0].key
     }
 
     fn overlaps(&self, other: &Axis) -> bool {
-        Key::all().any(|key| self.0[0].replaces(key) && other.0[0].replaces(key))
+        self.key() == other.key() || Key::all().any(|key| self.0[0].replaces(key) && other.0[0].replaces(key))
     }
 }
 

@@ -6,11 +6,11 @@
 use std::cell::{Cell, RefCell};
 
 use super::ladder::Ladder;
-use super::{Goal, Knob, Subject, split};
+use super::{Goal, SolvedKey, WhatIf, split};
 use crate::check::lint::Finding;
 use crate::config::edit::Edit;
 use crate::estimate;
-use crate::estimate::{DeviceUse, Estimate};
+use crate::estimate::{Demand, DeviceUse, Estimate};
 
 /// What a server is charged.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +27,7 @@ impl Measure {
 }
 
 pub struct Search<'a> {
-    pub subject: &'a Subject<'a>,
+    pub what_if: &'a WhatIf<'a>,
     /// Every goal but the split, which is chosen last.
     goals: Vec<Goal>,
     splits: bool,
@@ -43,14 +43,14 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(subject: &'a Subject<'a>, goals: &[Goal], patience: usize) -> Search<'a> {
-        let (splits, goals): (Vec<_>, _) = goals.iter().cloned().partition(|goal| goal.knob == Knob::TensorSplit);
+    pub fn new(what_if: &'a WhatIf<'a>, goals: &[Goal], most_estimates: usize) -> Search<'a> {
+        let (splits, goals): (Vec<_>, _) = goals.iter().cloned().partition(|goal| goal.key == SolvedKey::TensorSplit);
         Search {
-            subject,
+            what_if,
             goals,
             splits: !splits.is_empty(),
             tolerated: Vec::new(),
-            deadline: subject.estimates() + patience,
+            deadline: what_if.estimates() + most_estimates,
             has_cut_corners: Cell::new(false),
             errors: RefCell::default(),
             is_hopeless: Cell::new(false),
@@ -68,39 +68,39 @@ impl<'a> Search<'a> {
 
     /// Whoever is told yes must skip something.
     pub fn must_hurry(&self) -> bool {
-        self.has_cut_corners.set(self.subject.estimates() >= self.deadline);
+        self.has_cut_corners.set(self.what_if.estimates() >= self.deadline);
         self.has_cut_corners.get()
     }
 
     pub fn ladder(&self, edits: &[Edit], depth: usize) -> Option<Ladder> {
         let (goal, later) = self.goals.get(depth..)?.split_first()?;
-        let is_total_solved = self.goals.iter().any(|goal| goal.knob == Knob::CtxSize);
-        Some(Ladder::new(self.subject, edits, goal, later, is_total_solved))
+        let is_total_solved = self.goals.iter().any(|goal| goal.key == SolvedKey::CtxSize);
+        Some(Ladder::new(self.what_if, edits, goal, later, is_total_solved))
     }
 
-    pub fn goal_with_no_values(&self, fixed: &[Edit]) -> Option<Knob> {
+    pub fn goal_with_no_values(&self, fixed: &[Edit]) -> Option<SolvedKey> {
         let is_empty = |&depth: &usize| self.ladder(fixed, depth).is_some_and(|ladder| ladder.values.is_empty());
-        (0..self.goals.len()).find(is_empty).map(|depth| self.goals[depth].knob)
+        (0..self.goals.len()).find(is_empty).map(|depth| self.goals[depth].key)
     }
 
     /// By the floor, any completion that fits will do.
     fn best(&self, edits: &[Edit], depth: usize, measure: Measure) -> Option<Vec<Edit>> {
         let Some(ladder) = self.ladder(edits, depth) else { return self.complete(edits, measure) };
-        let (knob, values) = (self.goals[depth].knob, ladder.values.as_slice());
+        let (key, values) = (self.goals[depth].key, ladder.values.as_slice());
         let attempt = |value: u64, measure| self.best(&ladder.after(edits, value), depth + 1, measure);
         if measure == Measure::Floor {
             let found = attempt(*values.last()?, measure);
-            if found.is_some() || knob.is_steady() || self.must_hurry() {
+            if found.is_some() || key.is_steady() || self.must_hurry() {
                 return found;
             }
         }
-        let may_fit = |value: u64| match knob.is_steady() {
+        let may_fit = |value: u64| match key.is_steady() {
             true => attempt(value, Measure::Floor).is_some(),
             false => self.may_hold(&ladder.after(edits, value), depth),
         };
         let (skipped, mut open) = values.split_at(first_where(values, may_fit));
         // A measurement may be below the floor.
-        let measured = skipped.iter().find(|&&value| self.may_be_measured(&ladder.after(edits, value), knob));
+        let measured = skipped.iter().find(|&&value| self.may_be_measured(&ladder.after(edits, value), key));
         if let Some(found) = measured.and_then(|&value| attempt(value, measure)) {
             return Some(found);
         }
@@ -117,11 +117,11 @@ impl<'a> Search<'a> {
         None
     }
 
-    fn may_be_measured(&self, edits: &[Edit], knob: Knob) -> bool {
-        let key = knob.setting();
-        self.subject
+    fn may_be_measured(&self, edits: &[Edit], key: SolvedKey) -> bool {
+        let setting = key.setting();
+        self.what_if
             .measured_settings()
-            .is_some_and(|measured| measured.get(key) == self.subject.settings(edits).get(key))
+            .is_some_and(|measured| measured.get(setting) == self.what_if.settings(edits).get(setting))
     }
 
     /// Whether weights, caches and state alone leave room, with every later key at its least demanding.
@@ -132,23 +132,23 @@ impl<'a> Search<'a> {
             let Some(&least) = ladder.values.last() else { return true };
             edits.push(ladder.edit(least));
         }
-        let knob = self.goals[depth].knob;
+        let key = self.goals[depth].key;
         // Slots that divide one total are each rounded up, so more of them can take less.
-        let divides = !self.subject.keeps_slot_length(&edits)
-            && self.goals[depth..].iter().all(|goal| goal.knob != Knob::CtxSize);
-        if knob == Knob::Parallel && divides {
+        let divides = !self.what_if.keeps_slot_length(&edits)
+            && self.goals[depth..].iter().all(|goal| goal.key != SolvedKey::CtxSize);
+        if key == SolvedKey::Parallel && divides {
             return true;
         }
         if self.splits {
-            return self.subject.ask(&edits, estimate::stack).is_ok_and(|stack| split::may_hold(self.subject, &stack));
+            return self.what_if.ask(&edits, estimate::stack).is_ok_and(|stack| split::may_hold(self.what_if, &stack));
         }
-        let Ok(estimate) = self.subject.estimate(&edits) else { return false };
+        let Ok(estimate) = self.what_if.estimate(&edits) else { return false };
         let mut spare = estimate.devices.iter().map(|device| {
             let held = device.buffers.weights + device.buffers.kv + device.buffers.state + device.overhead.process;
-            self.subject.spare_on(device.gpu) - i128::from(held)
+            self.what_if.spare_on(device.gpu) - i128::from(held)
         });
         // As layers leave the cards the others shift, so only their sum falls steadily.
-        let layers_shift = self.goals[depth..].iter().any(|goal| goal.knob == Knob::NGpuLayers);
+        let layers_shift = self.goals[depth..].iter().any(|goal| goal.key == SolvedKey::NGpuLayers);
         if layers_shift { spare.sum::<i128>() >= 0 } else { spare.all(|spare| spare >= 0) }
     }
 
@@ -156,22 +156,23 @@ impl<'a> Search<'a> {
     fn complete(&self, edits: &[Edit], measure: Measure) -> Option<Vec<Edit>> {
         let (edits, estimate) = match self.splits {
             true => split::roomiest(self, edits, measure)?,
-            false => (edits.to_vec(), self.subject.estimate(edits).ok()?),
+            false => (edits.to_vec(), self.what_if.estimate(edits).ok()?),
         };
         (self.has_room(&estimate, measure) && (measure == Measure::Floor || self.passes_lint(&edits))).then_some(edits)
     }
 
     fn has_room(&self, estimate: &Estimate, measure: Measure) -> bool {
-        let Subject { neighbours, gpus, .. } = self.subject;
-        // A card with unified memory wastes RAM too.
-        let waste = estimate.ram_waste + estimate.devices.iter().map(|device| device.waste).sum::<u64>();
-        let forgiven = if measure == Measure::Floor { waste.into() } else { 0 };
-        estimate.devices.iter().all(|device| measure.of(device) <= self.subject.spare_on(device.gpu))
-            && neighbours.ram_spare_beside(estimate, gpus).is_none_or(|spare| spare + forgiven >= 0)
+        if measure == Measure::Budget {
+            return self.what_if.has_room_for(estimate);
+        }
+        let cards =
+            estimate.devices.iter().map(|device| (self.what_if.gpus[device.gpu], device.budget() - device.waste));
+        let floor = Demand::of_totals(cards, estimate.ram.required().saturating_sub(estimate.ram_waste));
+        self.what_if.neighbours.shortfalls_with(&floor).is_empty()
     }
 
     fn passes_lint(&self, edits: &[Edit]) -> bool {
-        let mut errors = self.subject.errors(edits);
+        let mut errors = self.what_if.errors(edits);
         errors.retain(|error| !self.tolerated.contains(&error.rule));
         if errors.is_empty() {
             return true;
@@ -179,7 +180,7 @@ impl<'a> Search<'a> {
         let fixed = &edits[..edits.len() - self.goals.len() - usize::from(self.splits)];
         let is_unmoved =
             |old: &Finding| errors.iter().any(|error| (error.rule, &error.message) == (old.rule, &old.message));
-        self.is_hopeless.set(self.subject.errors(fixed).iter().any(is_unmoved));
+        self.is_hopeless.set(self.what_if.errors(fixed).iter().any(is_unmoved));
         if self.errors.borrow().is_empty() {
             self.errors.replace(errors);
         }

@@ -1,7 +1,7 @@
 //! Solving, from the checks before the search to the reason for each value after it.
 
 use super::search::Search;
-use super::{Goal, Knob, Subject};
+use super::{Goal, SolvedKey, WhatIf};
 use crate::check::lint::Finding;
 use crate::config::edit::Edit;
 use crate::estimate;
@@ -9,7 +9,7 @@ use crate::estimate::Estimate;
 use crate::llama::Key;
 
 /// The estimates that a search may spend on proving that nothing better fits: a few seconds' worth.
-const PATIENCE: usize = 5000;
+const MOST_ESTIMATES: usize = 5000;
 
 #[derive(Debug)]
 pub struct Solution {
@@ -23,7 +23,7 @@ pub struct Solution {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum NoSolution {
     /// The question cannot be asked of this server.
     #[error("{0}")]
     Refused(String),
@@ -34,18 +34,18 @@ pub enum Failure {
     Lint(Vec<Finding>),
 }
 
-impl Subject<'_> {
+impl WhatIf<'_> {
     /// The best values that fit once the `fixed` edits are made. An earlier goal gives up nothing for a later one,
     /// but the split is chosen last wherever it stands.
-    pub fn solve(&self, fixed: &[Edit], goals: &[Goal]) -> Result<Solution, Failure> {
-        let start = self.starting_edits(fixed, goals).map_err(Failure::Refused)?;
-        let search = Search::new(self, goals, PATIENCE);
+    pub fn solve(&self, fixed: &[Edit], goals: &[Goal]) -> Result<Solution, NoSolution> {
+        let start = self.starting_edits(fixed, goals).map_err(NoSolution::Refused)?;
+        let search = Search::new(self, goals, MOST_ESTIMATES);
         let Some(edits) = search.run(&start) else {
-            if let Some(knob) = search.goal_with_no_values(&start) {
-                return Err(Failure::Refused(format!("`{}` can take no value in that range", knob.name())));
+            if let Some(key) = search.goal_with_no_values(&start) {
+                return Err(NoSolution::Refused(format!("`{}` can take no value in that range", key.name())));
             }
             let errors = search.errors.take();
-            return Err(if errors.is_empty() { Failure::NothingFits } else { Failure::Lint(errors) });
+            return Err(if errors.is_empty() { NoSolution::NothingFits } else { NoSolution::Lint(errors) });
         };
         let reason = |index: usize| {
             let Some(depth) = index.checked_sub(start.len()) else { return "`n_cpu_moe` takes its place".into() };
@@ -61,7 +61,7 @@ impl Subject<'_> {
         };
         Ok(Solution {
             reasons: (fixed.len()..edits.len()).map(reason).collect(),
-            estimate: self.estimate(&edits).map_err(Failure::Refused)?,
+            estimate: self.estimate(&edits).map_err(NoSolution::Refused)?,
             is_exhaustive: search.is_exhaustive(),
             edits: edits[fixed.len()..].to_vec(),
         })
@@ -71,20 +71,26 @@ impl Subject<'_> {
     pub(super) fn starting_edits(&self, fixed: &[Edit], goals: &[Goal]) -> Result<Vec<Edit>, String> {
         let (extent, cards) = (self.extent(fixed)?, self.ask(fixed, estimate::stack)?.cards.len());
         let displaces_cpu_moe =
-            goals.iter().any(|goal| goal.knob == Knob::NCpuMoe) && self.settings(fixed).is_on(Key::CpuMoe);
-        for (position, &Goal { knob, .. }) in goals.iter().enumerate() {
-            let twin = goals[..position].iter().find(|earlier| earlier.knob.setting() == knob.setting());
-            let refusal = match (knob, twin) {
-                _ if self.is_locked(knob.name()) => "it is locked",
-                (_, Some(twin)) if twin.knob == knob => "it is named twice",
+            goals.iter().any(|goal| goal.key == SolvedKey::NCpuMoe) && self.settings(fixed).is_on(Key::CpuMoe);
+        for (position, &Goal { key, .. }) in goals.iter().enumerate() {
+            let twin = goals[..position].iter().find(|earlier| earlier.key.setting() == key.setting());
+            let refusal = match (key, twin) {
+                _ if self.is_locked(key.name()) => "it is locked",
+                (_, Some(twin)) if twin.key == key => "it is named twice",
                 (_, Some(_)) => "`ctx_size` and `ctx_per_slot` both set the context, so name one",
-                (Knob::NGpuLayers | Knob::NCpuMoe | Knob::TensorSplit, _) if cards == 0 => "this server uses no card",
-                (Knob::TensorSplit, _) if cards == 1 => "this server uses one card",
-                (Knob::NCpuMoe, _) if extent.expert_layers == 0 => "the model has no experts; solve `n_gpu_layers`",
-                (Knob::NCpuMoe, _) if displaces_cpu_moe && self.is_locked(Key::CpuMoe.name()) => "`cpu_moe` is locked",
+                (SolvedKey::NGpuLayers | SolvedKey::NCpuMoe | SolvedKey::TensorSplit, _) if cards == 0 => {
+                    "this server uses no card"
+                }
+                (SolvedKey::TensorSplit, _) if cards == 1 => "this server uses one card",
+                (SolvedKey::NCpuMoe, _) if extent.expert_layers == 0 => {
+                    "the model has no experts; solve `n_gpu_layers`"
+                }
+                (SolvedKey::NCpuMoe, _) if displaces_cpu_moe && self.is_locked(Key::CpuMoe.name()) => {
+                    "`cpu_moe` is locked"
+                }
                 _ => continue,
             };
-            return Err(format!("cannot solve `{}`: {refusal}", knob.name()));
+            return Err(format!("cannot solve `{}`: {refusal}", key.name()));
         }
         Ok(fixed.iter().cloned().chain(displaces_cpu_moe.then(|| Edit::unset(Key::CpuMoe.name()))).collect())
     }

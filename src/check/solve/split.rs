@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::Subject;
+use super::WhatIf;
 use super::search::{Measure, Search};
 use crate::config::edit::Edit;
 use crate::estimate;
@@ -19,9 +19,9 @@ const FEW_SPLITS: usize = 8;
 
 /// `edits` with the best split after them, if any split fits the cards. By the floor, any that fits will do.
 pub fn roomiest(search: &Search, edits: &[Edit], measure: Measure) -> Option<(Vec<Edit>, Estimate)> {
-    let subject = search.subject;
-    let stack = subject.ask(edits, estimate::stack).ok()?;
-    let mut rooms = Rooms::new(subject, &stack);
+    let what_if = search.what_if;
+    let stack = what_if.ask(edits, estimate::stack).ok()?;
+    let mut rooms = Rooms::new(what_if, &stack);
     let (mut best, mut to_beat, mut tried) = (None, -1, HashSet::new());
     loop {
         let (hoped, runs) = rooms.best_split();
@@ -29,10 +29,10 @@ pub fn roomiest(search: &Search, edits: &[Edit], measure: Measure) -> Option<(Ve
             return best;
         }
         let edits = [edits, &[shares(&runs)]].concat();
-        let estimate = subject.estimate(&edits).ok()?;
+        let estimate = what_if.estimate(&edits).ok()?;
         let room_on = |gpu: usize| {
             let device = estimate.devices.iter().find(|device| device.gpu == gpu);
-            subject.spare_on(gpu) - device.map_or(0, |device| measure.of(device))
+            what_if.spare_on(gpu) - device.map_or(0, |device| measure.of(device))
         };
         let found = Vec::from_iter(stack.cards.iter().map(|&(gpu, _)| room_on(gpu)));
         let tightest = found.iter().copied().min()?;
@@ -47,8 +47,8 @@ pub fn roomiest(search: &Search, edits: &[Edit], measure: Measure) -> Option<(Ve
 }
 
 /// Whether some split has room for what the layers hold.
-pub fn may_hold(subject: &Subject, stack: &Stack) -> bool {
-    Rooms::new(subject, stack).best_split().0 >= 0
+pub fn may_hold(what_if: &WhatIf, stack: &Stack) -> bool {
+    Rooms::new(what_if, stack).best_split().0 >= 0
 }
 
 /// Shares that are counts of layers put exactly those layers on each card.
@@ -76,13 +76,13 @@ struct Partial {
 }
 
 impl Rooms {
-    fn new(subject: &Subject, stack: &Stack) -> Rooms {
+    fn new(what_if: &WhatIf, stack: &Stack) -> Rooms {
         let sums = stack.layers.iter().scan(0, |sum, &bytes| {
             *sum += i128::from(bytes);
             Some(*sum)
         });
         Rooms {
-            empty: stack.cards.iter().map(|&(gpu, own)| subject.spare_on(gpu) - i128::from(own)).collect(),
+            empty: stack.cards.iter().map(|&(gpu, own)| what_if.spare_on(gpu) - i128::from(own)).collect(),
             before: std::iter::once(0).chain(sums).collect(),
             learnt: HashMap::new(),
         }

@@ -1,7 +1,7 @@
 //! The candidates when the operator names none: each batch size, with as much on the cards as then fits.
 
 use super::lineup::{Proposed, with_room_in_batch};
-use crate::check::solve::{Goal, Knob, Subject};
+use crate::check::solve::{Goal, SolvedKey, WhatIf};
 use crate::config::edit::Edit;
 use crate::config::survey::Server;
 use crate::llama::{Key, Value};
@@ -10,7 +10,7 @@ use crate::llama::{Key, Value};
 const UBATCH_SIZES: [i64; 5] = [256, 512, 1024, 2048, 4096];
 
 /// A batch larger than the prompt would be measured as if it were smaller.
-pub fn along_the_edge(subject: &Subject, server: &Server, prompt_tokens: u64) -> Vec<Proposed> {
+pub fn along_the_edge(subject: &WhatIf, server: &Server, prompt_tokens: u64) -> Vec<Proposed> {
     let mut sizes = Vec::from_iter(server.settings().int(Key::UbatchSize));
     if !subject.is_locked(Key::UbatchSize.name()) {
         sizes.extend(UBATCH_SIZES.into_iter().filter(|&size| size as u64 <= prompt_tokens));
@@ -19,14 +19,14 @@ pub fn along_the_edge(subject: &Subject, server: &Server, prompt_tokens: u64) ->
     sizes.dedup();
 
     let has_experts = server.model().is_ok_and(|model| model.count("expert_count").is_some_and(|count| count > 1));
-    let offload = if has_experts { Knob::NCpuMoe } else { Knob::NGpuLayers };
+    let offload = if has_experts { SolvedKey::NCpuMoe } else { SolvedKey::NGpuLayers };
     let at = |size: i64| {
         let fixed = with_room_in_batch(subject, vec![Edit::set(Key::UbatchSize, Value::Int(size))]);
         if subject.gpus.is_empty() || subject.is_locked(offload.name()) {
             return Proposed { edits: fixed, objection: None };
         }
         let kept_split = Proposed::solved(subject, &fixed, &[offload.into()]);
-        let new_split = Proposed::solved(subject, &fixed, &[Goal::from(offload), Knob::TensorSplit.into()]);
+        let new_split = Proposed::solved(subject, &fixed, &[Goal::from(offload), SolvedKey::TensorSplit.into()]);
         // The split is only touched where that puts more on the cards.
         let gains = new_split.objection.is_none() && placed(&new_split, offload) != placed(&kept_split, offload);
         if gains { new_split } else { kept_split }
@@ -43,6 +43,6 @@ pub fn along_the_edge(subject: &Subject, server: &Server, prompt_tokens: u64) ->
     proposed
 }
 
-fn placed(proposed: &Proposed, offload: Knob) -> Option<&Edit> {
+fn placed(proposed: &Proposed, offload: SolvedKey) -> Option<&Edit> {
     proposed.edits.iter().find(|edit| edit.key == offload.name())
 }

@@ -1,7 +1,7 @@
 //! A sweep's candidates: what each changes, and whether it may be tried.
 
 use super::edge::along_the_edge;
-use crate::check::solve::{Goal, Subject};
+use crate::check::solve::{Goal, WhatIf};
 use crate::config::edit::{CTX_PER_SLOT, Edit};
 use crate::config::facts::Gap;
 use crate::config::survey::{Server, Survey};
@@ -62,7 +62,7 @@ pub(super) struct Proposed {
 }
 
 impl Proposed {
-    pub fn solved(subject: &Subject, fixed: &[Edit], goals: &[Goal]) -> Proposed {
+    pub fn solved(subject: &WhatIf, fixed: &[Edit], goals: &[Goal]) -> Proposed {
         match (!goals.is_empty()).then(|| subject.solve(fixed, goals)).transpose() {
             Ok(solution) => {
                 let solved = solution.into_iter().flat_map(|solution| solution.edits);
@@ -74,7 +74,7 @@ impl Proposed {
 }
 
 impl Lineup {
-    pub fn new(survey: &Survey, server: &Server, subject: &Subject, brief: &Brief) -> Result<Lineup, Gap> {
+    pub fn new(survey: &Survey, server: &Server, subject: &WhatIf, brief: &Brief) -> Result<Lineup, Gap> {
         if render::server(survey.fleet, server)?.expect.service != Service::Completion {
             let message = format!("`{}` generates no text, so there is nothing to time", server.name());
             return Err(Gap::fault(server.profile.start(), message, "`fleet fit --solve` finds what fits"));
@@ -116,7 +116,7 @@ impl Lineup {
 struct Judge<'a> {
     survey: &'a Survey<'a>,
     server: &'a Server<'a>,
-    subject: &'a Subject<'a>,
+    subject: &'a WhatIf<'a>,
     port: u16,
 }
 
@@ -176,7 +176,7 @@ impl Judge<'_> {
 }
 
 /// llama-server lowers `ubatch_size` to `batch_size`, which costs nothing to raise.
-pub(super) fn with_room_in_batch(subject: &Subject, mut edits: Vec<Edit>) -> Vec<Edit> {
+pub(super) fn with_room_in_batch(subject: &WhatIf, mut edits: Vec<Edit>) -> Vec<Edit> {
     let settings = subject.settings(&edits);
     let sets = |key| edits.iter().any(|edit| edit.replaces(key));
     if sets(Key::UbatchSize)

@@ -2,31 +2,21 @@
 
 mod bar;
 mod bare;
-mod files;
-mod fleet;
 mod grid;
-pub(super) mod json;
-mod report;
-mod retype;
 mod solve;
 mod tables;
-mod target;
 mod text;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use report::{Report, Unknown};
-use retype::Retype;
-use target::Target;
+use anyhow::{Result, ensure};
 
 use super::selection::Selection;
 use super::terminal::Terminal;
-use super::{Answer, Globals, lint, load, output};
-use crate::check::solve::{Axis, Goal};
-use crate::config::edit::Edit;
-use crate::config::survey::Survey;
-use crate::ops::fit::rewrite::Rewrite;
+use super::{Answer, Globals, output, rewrite};
+use crate::check::solve::{Axis, Goal, Retype};
+use crate::ops::fit::{FitReport, FitRequest, MemoryReport, Searched, fit};
+use crate::ops::lint::FitTableRequest;
 
 /// Show whether servers fit their cards and RAM, and find the best settings that do
 ///
@@ -52,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "KEY[,KEY]", value_delimiter = ',')]
     solve: Vec<Goal>,
     /// Show the free memory at each of these values; repeat it to cross keys
-    #[arg(long, value_name = "KEY=A,B,C")]
+    #[arg(long, value_name = "KEY=A,B,C", value_parser = Axis::parse)]
     grid: Vec<Axis>,
     /// Put the solution, and any `--set`, in the profile's file. Comments and layout are kept
     #[arg(long, requires = "solve", conflicts_with_all = ["grid", "retype"])]
@@ -79,87 +69,68 @@ enum Format {
     Markdown,
 }
 
-impl Args {
-    fn searches(&self) -> bool {
-        !self.solve.is_empty() || !self.grid.is_empty()
+pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
+    let (format, terminal) = (args.format, Terminal::default());
+    let request = request(globals, args)?;
+    let report = fit(&request, &terminal)?;
+    match (&report, format) {
+        (_, Format::Json) => output::print_json(&report)?,
+        (FitReport::Grid(report), _) => output::print(grid::render(report, &request.grid, &request.solve))?,
+        (FitReport::Memory(report), Format::Text) => print_memory(report, &request.solve, globals.verbose > 0)?,
+        (FitReport::Memory(report), Format::Markdown) => output::print_exact(report.table.as_deref().unwrap_or(""))?,
     }
-
-    fn set_as_edits(&self) -> Result<Vec<Edit>> {
-        let edit = |text: &String| Edit::parse_assignment(text).map_err(|cause| anyhow!("`--set {text}`: {cause}"));
-        self.set.iter().map(edit).collect()
+    let answer = report.answer();
+    if let FitReport::Memory(report) = report
+        && let Some(file) = report.rewrite.transpose()?
+    {
+        match rewrite::diff(&file) {
+            diff if diff.is_empty() => {}
+            diff if format == Format::Text => output::print(format_args!("\n{diff}"))?,
+            diff => output::progress(diff.trim_end()),
+        }
+        file.save(&terminal)?;
     }
+    Ok(answer)
 }
 
-pub fn run(globals: &Globals, mut args: Args) -> Result<Answer> {
-    args.bare.take_model(&mut args.selection.names)?;
-    let is_markdown = args.format == Format::Markdown;
-    ensure!(args.base.is_none() || is_markdown, "`--base` needs `--format markdown`");
+fn request(globals: &Globals, args: Args) -> Result<FitRequest> {
+    let Args { mut selection, set, solve, grid, write, retype, format, base, bare } = args;
+    let is_model_set =
+        set.iter().any(|text| text.starts_with("model=")) || grid.iter().any(|axis| axis.key() == "model");
+    let bare = bare.into_command(&mut selection.names, is_model_set)?;
+    let scope = globals.scope(&selection);
+    let is_markdown = format == Format::Markdown;
+    ensure!(base.is_none() || is_markdown, "`--base` needs `--format markdown`");
     ensure!(
-        !is_markdown || !(args.bare.is_given() || args.searches() || !args.retype.is_empty()),
+        !is_markdown || (bare.is_none() && solve.is_empty() && grid.is_empty() && retype.is_empty()),
         "`--format markdown` shows a fleet as it is, with no command line, `--solve`, `--grid` or `--retype`"
     );
-    if !args.bare.is_given() {
-        return of_fleet(globals, &args);
+    if bare.is_some() {
+        ensure!(scope.selection.is_everything(), "`--host` and `--tag` choose profiles, and a command line has none");
+        ensure!(!write, "`--write` changes a profile, and a command line has none; `fleet import` makes one");
     }
-    ensure!(args.selection.is_everything(), "`--host` and `--tag` choose profiles, and a command line has none");
-    ensure!(!args.write, "`--write` changes a profile, and a command line has none; `fleet import` makes one");
-    bare::with_target(&args.bare, &args.retype, args.set_as_edits()?, |target| match args.searches() {
-        true => search(globals, &args, target, |_| Ok(())),
-        false => show(globals, &args, &bare::report(target)?),
+    Ok(FitRequest {
+        scope,
+        bare,
+        set,
+        solve,
+        grid,
+        retype,
+        write,
+        table: is_markdown.then_some(FitTableRequest { base }),
     })
 }
 
-fn of_fleet(globals: &Globals, args: &Args) -> Result<Answer> {
-    let load::Loaded { fleet, facts } = load::offline(globals, &args.selection, &args.set)?;
-    if load::show_file_problems(&fleet, &args.selection) {
-        let unknown = Unknown { name: "the fleet".into(), reason: "its files have errors".into() };
-        return show(globals, args, &Report { hosts: Vec::new(), unknown: vec![unknown] });
+fn print_memory(report: &MemoryReport, goals: &[Goal], is_verbose: bool) -> Result<()> {
+    let figures = text::figures(report, output::width(), is_verbose);
+    if !figures.is_empty() {
+        output::print(figures + "\n")?;
     }
-    let survey = Survey::new(&fleet, &facts);
-    if args.format == Format::Markdown {
-        output::print_exact(lint::fit_table(&survey, &args.selection, args.base.as_deref())?)?;
-    }
-    let server = args.searches().then(|| fleet::only_server(&survey, &args.selection)).transpose()?;
-    let Some(server) = server.filter(|server| fleet::can_be_judged(&survey, server)) else {
-        return show(globals, args, &fleet::report(&survey, &args.selection, &args.retype));
-    };
-    let set = args.write.then(|| args.set_as_edits()).transpose();
-    let set = set.context("`--write` saves only llama-server's own settings; put any other in the profile first")?;
-    let write = |solution: &[Edit]| {
-        let Some(set) = &set else { return Ok(()) };
-        let rewrite = Rewrite::prepare(&survey, server.name(), &[set, solution].concat())?;
-        match super::rewrite::diff(&rewrite) {
-            diff if diff.is_empty() => {}
-            diff if args.format == Format::Text => output::print(format_args!("\n{diff}"))?,
-            diff => output::progress(diff.trim_end()),
+    match &report.searched {
+        Searched::Solved { outcome: Ok(solution), .. } => {
+            output::print_unfolded(solve::found(solution, report.flags.as_deref()))
         }
-        rewrite.save(&Terminal::default())
-    };
-    fleet::with_target(&survey, server, &args.retype, |target| search(globals, args, &target, write))
-}
-
-fn search(globals: &Globals, args: &Args, target: &Target, keep: impl Fn(&[Edit]) -> Result<()>) -> Result<Answer> {
-    if !args.grid.is_empty() {
-        return grid::run(target, &args.grid, &args.solve, args.format).map(Answer::from);
+        Searched::Solved { outcome: Err(cause), .. } => output::print(solve::none(goals, cause)),
+        _ => output::print(text::verdict(report)),
     }
-    match solve::run(globals, target, &args.solve, args.format)? {
-        Some(solution) => keep(&solution).map(|()| Answer::Yes),
-        None => Ok(Answer::No),
-    }
-}
-
-/// A search comes here only when facts are missing.
-fn show(globals: &Globals, args: &Args, report: &Report) -> Result<Answer> {
-    match args.format {
-        Format::Text => output::print(text::render(report, output::width(), globals.verbose > 0))?,
-        Format::Json => {
-            let mut object = json::render(report);
-            if !args.solve.is_empty() {
-                object["solution"] = serde_json::Value::Null;
-            }
-            output::print_json(&object)?;
-        }
-        Format::Markdown => {}
-    }
-    Ok(report.fits().filter(|_| !args.searches()).map_or(Answer::CouldNotRun, Answer::from))
 }

@@ -1,10 +1,10 @@
 //! The figures behind the bars, in MiB.
 
-use super::report::{HostReport, ServerReport};
 use crate::base::units::to_mib;
 use crate::cli::output;
 use crate::cli::output::{DIM, paint, split_table};
 use crate::estimate::Buffers;
+use crate::ops::fit::{HostMemory, ServerMemory};
 
 type Row = Vec<String>;
 
@@ -28,7 +28,7 @@ fn kinds(buffers: Buffers) -> [u64; 5] {
     [buffers.weights, buffers.kv, buffers.state, buffers.compute, buffers.other]
 }
 
-pub fn gpus(host: &HostReport, label: impl Fn(&ServerReport) -> String) -> String {
+pub fn gpus(host: &HostMemory, label: impl Fn(&ServerMemory) -> String) -> String {
     let mut rows = Vec::new();
     for server in &host.servers {
         for device in &server.estimate.devices {
@@ -45,7 +45,7 @@ pub fn gpus(host: &HostReport, label: impl Fn(&ServerReport) -> String) -> Strin
     figures(&heading, 1, rows)
 }
 
-pub fn ram(host: &HostReport, label: impl Fn(&ServerReport) -> String) -> String {
+pub fn ram(host: &HostMemory, label: impl Fn(&ServerMemory) -> String) -> String {
     let rows = host.servers.iter().map(|server| {
         let ram = server.estimate.ram;
         row(&[label(server)], &[ram.resident, ram.kv, ram.mapped, ram.growth])
@@ -53,7 +53,7 @@ pub fn ram(host: &HostReport, label: impl Fn(&ServerReport) -> String) -> String
     figures(&["RAM, MiB", "resident", "KV and state", "mapped", "growth"], 1, rows.collect())
 }
 
-pub fn driver(server: &ServerReport) -> String {
+pub fn driver(server: &ServerMemory) -> String {
     let rows = server.estimate.devices.iter().map(|device| {
         let overhead = device.overhead;
         let sizes = [overhead.process + overhead.further_contexts, overhead.blas, overhead.scratch, device.margin];
@@ -62,7 +62,7 @@ pub fn driver(server: &ServerReport) -> String {
     figures(&["driver, MiB", "process", "cuBLAS", "scratch", "margin"], 1, rows.collect())
 }
 
-pub fn caches(server: &ServerReport) -> String {
+pub fn caches(server: &ServerMemory) -> String {
     let groups = server.cache_groups();
     let rows = groups.iter().map(|group| {
         let cache = group.example;

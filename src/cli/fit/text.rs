@@ -2,31 +2,32 @@
 
 use anstyle::Style;
 
-use super::report::{HostReport, Report, ServerReport};
 use super::{bar, tables};
 use crate::base::text::count;
 use crate::base::units::show_size;
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, table, text_width};
 use crate::estimate::{GpuAccount, Note, RamAccount, RamVerdict};
+use crate::ops::fit::{HostMemory, MemoryReport, ServerMemory};
 
 const BAR_WIDTHS: (usize, usize) = (16, 60);
 
-pub fn render(report: &Report, width: usize, is_verbose: bool) -> String {
-    let verdict = match report.fits() {
-        Some(true) => paint(GOOD, "Fits.\n"),
+pub fn verdict(report: &MemoryReport) -> String {
+    let refused = Vec::from_iter(report.servers().filter(|server| !server.errors.is_empty()));
+    let names = Vec::from_iter(refused.iter().map(|server| format!("`{}`", server.name))).join(", ");
+    match report.fits() {
+        Some(true) if refused.is_empty() => paint(GOOD, "Fits.\n"),
+        Some(true) => paint(WARN, format_args!("Fits, but `fleet lint` finds an error in {names}.\n")),
         Some(false) => paint(BAD, "Does not fit.\n"),
         None => paint(BAD, "Cannot tell whether it fits.\n"),
-    };
-    let figures = figures(report, width, is_verbose);
-    if figures.is_empty() { verdict } else { figures + "\n" + &verdict }
+    }
 }
 
 /// All but the verdict.
-pub fn figures(report: &Report, width: usize, is_verbose: bool) -> String {
+pub fn figures(report: &MemoryReport, width: usize, is_verbose: bool) -> String {
     let mut blocks = Vec::new();
     for host in &report.hosts {
         let title = host.name.as_ref().map(|name| paint(BOLD, name) + "\n").unwrap_or_default();
-        let label = |server: &ServerReport| paint(colour(host, &server.name), &server.name);
+        let label = |server: &ServerMemory| paint(colour(host, &server.name), &server.name);
         blocks.extend([
             title + &bars(host, width) + &neighbours(host),
             tables::gpus(host, label),
@@ -55,18 +56,20 @@ pub fn figures(report: &Report, width: usize, is_verbose: bool) -> String {
     blocks.join("\n")
 }
 
-fn colour(host: &HostReport, name: &str) -> Style {
+fn colour(host: &HostMemory, name: &str) -> Style {
     host.ledger.ram.charges.iter().position(|(running, _)| running == name).map_or(DIM, bar::colour)
 }
 
-fn bars(host: &HostReport, width: usize) -> String {
+fn bars(host: &HostMemory, width: usize) -> String {
     let (gpus, ram) = (&host.ledger.gpus, &host.ledger.ram);
     let mut rows = Vec::from_iter(gpus.iter().enumerate().map(|(index, account)| {
         let card = &account.capacity.card;
         let name = paint(Style::new(), &card.name) + if card.is_measured { "" } else { "*" };
-        vec![format!("GPU {index}"), name, String::new(), gpu_verdict(account)]
+        vec![format!("GPU {index}"), name, String::new(), gpu_verdict(account, host.shortfall(Some(index)))]
     }));
-    rows.extend(ram.total.map(|total| vec!["RAM".into(), show_size(total), String::new(), ram_verdict(ram, total)]));
+    rows.extend(ram.total.map(|total| {
+        vec!["RAM".into(), show_size(total), String::new(), ram_verdict(ram, total, host.shortfall(None))]
+    }));
 
     let taken = table(&rows, &[]).lines().map(text_width).max().unwrap_or(0);
     let bar_width = width.saturating_sub(taken).clamp(BAR_WIDTHS.0, BAR_WIDTHS.1);
@@ -81,7 +84,7 @@ fn bars(host: &HostReport, width: usize) -> String {
 }
 
 /// Names the servers that the bars show and the tables do not.
-fn neighbours(host: &HostReport) -> String {
+fn neighbours(host: &HostMemory) -> String {
     let running = host.ledger.ram.charges.iter().map(|(name, _)| name);
     let others = running.filter(|name| host.servers.iter().all(|server| server.name != **name));
     let names = Vec::from_iter(others.map(|name| paint(colour(host, name), name)));
@@ -92,30 +95,26 @@ fn neighbours(host: &HostReport) -> String {
     }
 }
 
-fn gpu_verdict(account: &GpuAccount) -> String {
-    let free = show_size(account.free().unsigned_abs() as u64);
-    match account.free() {
-        _ if account.charges.is_empty() => paint(DIM, "unused"),
-        _ if account.fits() => paint(GOOD, format_args!("{free} free")),
-        ..0 => paint(BAD, format_args!("{free} over")),
-        _ => paint(BAD, format_args!("{free} free, of {} headroom", show_size(account.capacity.headroom))),
+fn gpu_verdict(account: &GpuAccount, shortfall: Option<u64>) -> String {
+    match shortfall.map(show_size) {
+        Some(short) if account.free() >= 0 => paint(BAD, format_args!("{short} short of its headroom")),
+        Some(short) => paint(BAD, format_args!("{short} short")),
+        None if account.charges.is_empty() => paint(DIM, "unused"),
+        None => paint(GOOD, format_args!("{} free", show_size(account.free() as u64))),
     }
 }
 
-fn ram_verdict(account: &RamAccount, total: u64) -> String {
+fn ram_verdict(account: &RamAccount, total: u64, shortfall: Option<u64>) -> String {
     let sum = account.sum();
-    let gap = |used: u64| show_size(total.abs_diff(used));
-    match account.verdict() {
-        RamVerdict::DoesNotFit => paint(BAD, format_args!("{} over", gap(sum.required()))),
-        RamVerdict::GrowthExceeds => paint(WARN, "caches can outgrow it"),
-        RamVerdict::MappedExceeds => paint(WARN, "weights page from disk"),
-        RamVerdict::Fits | RamVerdict::Unknown => {
-            paint(GOOD, format_args!("{} free", gap(sum.required() + sum.mapped)))
-        }
+    match (shortfall, account.verdict()) {
+        (Some(short), _) => paint(BAD, format_args!("{} short", show_size(short))),
+        (_, RamVerdict::GrowthExceeds) => paint(WARN, "caches can outgrow it"),
+        (_, RamVerdict::MappedExceeds) => paint(WARN, "weights page from disk"),
+        _ => paint(GOOD, format_args!("{} free", show_size(total.saturating_sub(sum.required() + sum.mapped)))),
     }
 }
 
-fn about(host: &HostReport, server: &ServerReport, is_verbose: bool) -> String {
+fn about(host: &HostMemory, server: &ServerMemory, is_verbose: bool) -> String {
     let estimate = &server.estimate;
     let slots = count(estimate.slots as usize, "slot");
     let relation = if estimate.is_unified { "sharing" } else { "of" };
@@ -133,6 +132,9 @@ fn about(host: &HostReport, server: &ServerReport, is_verbose: bool) -> String {
     let labelled = |style, label, text: &dyn std::fmt::Display| {
         format!("  {}: {}", paint(style, label), paint(Style::new(), text))
     };
+    for error in &server.errors {
+        lines.push(labelled(BAD, "lint error", &format_args!("{} [{}]", error.message, error.rule)));
+    }
     for note in &estimate.notes {
         if note.is_warning() {
             lines.push(labelled(WARN, "warning", note));
@@ -146,16 +148,14 @@ fn about(host: &HostReport, server: &ServerReport, is_verbose: bool) -> String {
     lines.join("\n") + "\n"
 }
 
-fn explains_shortfall(host: &HostReport, server: &ServerReport, note: &Note) -> bool {
+fn explains_shortfall(host: &HostMemory, server: &ServerMemory, note: &Note) -> bool {
     match note {
-        Note::StagesWeights { gpu, .. } => {
-            host.ledger.gpus.get(server.gpus[*gpu]).is_some_and(|account| !account.fits())
-        }
+        Note::StagesWeights { gpu, .. } => host.shortfall(Some(server.gpus[*gpu])).is_some(),
         _ => !server.fits,
     }
 }
 
-fn advice(server: &ServerReport) -> Vec<String> {
+fn advice(server: &ServerMemory) -> Vec<String> {
     let help = paint(NOTE, "help");
     if server.advice.is_empty() {
         return vec![format!(
@@ -167,7 +167,7 @@ fn advice(server: &ServerReport) -> Vec<String> {
     vec![format!("  {help}: any one of these makes it fit"), listed.trim_end().to_owned()]
 }
 
-fn assumptions(report: &Report) -> String {
+fn assumptions(report: &MemoryReport) -> String {
     let mut cards = report.hosts.iter().flat_map(|host| &host.ledger.gpus).map(|account| &account.capacity.card);
     match cards.any(|card| !card.is_measured) {
         true => paint(DIM, "*    this card's usable memory or driver overhead is assumed, not measured") + "\n",

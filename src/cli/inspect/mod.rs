@@ -1,19 +1,15 @@
 //! `fleet inspect`: what a GGUF file holds.
 
-mod summary;
 mod text;
 
 use anyhow::Result;
 
-use self::summary::Summary;
 use self::text::{contents, describe};
-use super::fetch::with_hub;
-use super::header::{read_header, read_local};
 use super::hf_flags::HfFlags;
 use super::output::{self, Format};
+use super::terminal::Terminal;
 use super::{Answer, Globals};
-use crate::estimate::Model;
-use crate::llama::remote::is_remote;
+use crate::ops::inspect::inspect;
 
 /// Show a model's shape, its cache per token, and the bits that its weights really take
 ///
@@ -35,17 +31,11 @@ pub struct Args {
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let name = &args.on_hub.name().or(args.model).unwrap_or_default();
-    let digest = if is_remote(name) { with_hub(|hub| read_header(hub, name))? } else { read_local(name)? };
-    let model = Model::new(&digest);
-    if let (Err(error), "model") = (&model, digest.role()) {
-        output::warning(error);
-    }
-    let summary = Summary::of(&digest, model.ok().as_ref());
+    let report = inspect(&args.on_hub.name().or(args.model).unwrap_or_default(), &Terminal::default())?;
     match args.format {
-        Format::Json => output::print_json(&summary)?,
-        Format::Text if globals.verbose > 0 => output::print(describe(&summary) + &contents(&digest))?,
-        Format::Text => output::print(describe(&summary))?,
+        Format::Json => output::print_json(&report)?,
+        Format::Text if globals.verbose > 0 => output::print(describe(&report) + &contents(&report.digest))?,
+        Format::Text => output::print(describe(&report))?,
     }
     Ok(Answer::Yes)
 }

@@ -2,21 +2,21 @@
 
 use anstyle::Style;
 
-use super::summary::{Attention, Shape, Summary};
 use crate::base::text::count;
 use crate::base::units::{show_size, to_mib};
 use crate::cli::output::{BOLD, DIM, paint, table};
 use crate::llama::gguf::Digest;
+use crate::ops::inspect::{AttentionLayers, InspectReport, ModelShape};
 
-pub fn describe(summary: &Summary) -> String {
+pub fn describe(summary: &InspectReport) -> String {
     let shards =
         if summary.identity.shards > 1 { format!(" in {} shards", summary.identity.shards) } else { String::new() };
     let file_type = summary.file_type.map(|name| format!("{name}, ")).unwrap_or_default();
     let mut facts =
         vec![("file", format!("{}, {file_type}{}{shards}", summary.role, show_size(summary.identity.bytes)))];
     match &summary.shape {
-        Some(shape) => facts.extend(shape_facts(summary.architecture, shape)),
-        None => facts.push(("architecture", summary.architecture.into())),
+        Some(shape) => facts.extend(shape_facts(&summary.architecture, shape)),
+        None => facts.push(("architecture", summary.architecture.clone())),
     }
     let facts = facts.into_iter().map(|(label, text)| vec![paint(DIM, label), paint(Style::new(), text)]);
 
@@ -33,12 +33,12 @@ pub fn describe(summary: &Summary) -> String {
             types.join(", "),
         ]
     });
-    let title = paint(BOLD, summary.name.unwrap_or(summary.architecture));
+    let title = paint(BOLD, summary.name.as_ref().unwrap_or(&summary.architecture));
     let weights = table(&Vec::from_iter(std::iter::once(heading).chain(rows)), &[1, 2, 3]);
     format!("{title}\n{}\n{weights}", table(&Vec::from_iter(facts), &[]))
 }
 
-fn shape_facts(architecture: &str, shape: &Shape) -> Vec<(&'static str, String)> {
+fn shape_facts(architecture: &str, shape: &ModelShape) -> Vec<(&'static str, String)> {
     let nextn = if shape.nextn_layers > 0 {
         format!(", and {} for multi-token prediction", shape.nextn_layers)
     } else {
@@ -53,7 +53,7 @@ fn shape_facts(architecture: &str, shape: &Shape) -> Vec<(&'static str, String)>
     facts.extend(
         (shape.experts > 0).then(|| ("experts", format!("{} of {} for each token", shape.experts_used, shape.experts))),
     );
-    for Attention { layers, heads, .. } in &shape.attention {
+    for AttentionLayers { layers, heads, .. } in &shape.attention {
         let span = heads.window.map_or("full".into(), |window| format!("window of {window}"));
         let cache = match (heads.shares_cache, heads.head_v) {
             (true, _) => "reading an earlier layer's cache".into(),
@@ -75,8 +75,10 @@ fn shape_facts(architecture: &str, shape: &Shape) -> Vec<(&'static str, String)>
 
 pub fn contents(digest: &Digest) -> String {
     let plain = |text: &str| paint(Style::new(), text);
-    let metadata =
-        digest.metadata.iter().map(|(key, value)| vec![plain(key), plain(&serde_json::json!(value).to_string())]);
+    let metadata = digest
+        .metadata
+        .iter()
+        .map(|(key, value)| vec![plain(key), plain(&serde_json::to_string(value).unwrap_or_default())]);
     let tensors = digest.tensors.iter().map(|tensor| {
         vec![plain(&tensor.name), tensor.kind.to_string(), tensor.shape.to_string(), tensor.layers.to_string()]
     });

@@ -2,7 +2,6 @@
 
 pub mod consent;
 pub mod fetch;
-pub mod header;
 pub mod hf_flags;
 pub mod hosts;
 pub mod load;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::report::{Fate, Report, Row};
 use crate::check::tune::Speed;
-use crate::cli::fit::json::edits;
+use crate::config::edit::EditMap;
 use crate::deploy::Prompt;
 
 pub fn json(report: &Report) -> Value {
@@ -23,7 +23,7 @@ pub fn json(report: &Report) -> Value {
         "complete": report.not_reached() == 0,
         "best": report.best().map(|row| row.label),
         "tied": report.ranking.tied.iter().map(label).collect::<Vec<_>>(),
-        "changes": report.best().map(|row| edits(&row.candidate.edits)),
+        "changes": report.best().map(|row| EditMap(row.candidate.edits.clone())),
         "speculation": speculation,
         "candidates": (0..report.rows.len()).map(|index| candidate(report, index)).collect::<Vec<_>>(),
     })
@@ -42,7 +42,7 @@ fn candidate(report: &Report, index: usize) -> Value {
     json!({
         "label": row.label,
         "settings": settings.map(|(key, value)| (*key, value.as_str())).collect::<Value>(),
-        "changes": edits(&row.candidate.edits),
+        "changes": EditMap(row.candidate.edits.clone()),
         "current": row.candidate.is_current(),
         "state": state,
         "reason": reason,

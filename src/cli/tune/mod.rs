@@ -22,7 +22,7 @@ use super::terminal::Terminal;
 use super::{Answer, Globals, fetch, load, output, proposal};
 use crate::base::text::count;
 use crate::check::solve;
-use crate::check::solve::{Axis, Failure, Subject};
+use crate::check::solve::{Axis, NoSolution, WhatIf};
 use crate::check::tune::{Brief, Goal, Lineup, MOST_COMBINATIONS};
 use crate::config::survey::Survey;
 use crate::deploy::{Run, Server, Trial};
@@ -104,11 +104,11 @@ async fn tune(hosts: &Hosts, target: &Target, args: &Args) -> Result<Answer> {
     let facts = probe::gather_facts(&hosts.fleet, &hosts.lock, live.into_iter().collect());
     let survey = Survey::new(&hosts.fleet, &facts);
     let server = survey.server(&args.name).context("the profile cannot be read")?;
-    let subject = Subject::of(&survey, server).map_err(load::located)?;
+    let subject = WhatIf::of(&survey, server).map_err(load::located)?;
     if let Some(axis) = args.vary.iter().find(|axis| subject.is_locked(axis.key())) {
         bail!("cannot vary `{}`: it is locked", axis.key());
     }
-    if let Some(Err(Failure::Refused(cause))) = (!args.solve.is_empty()).then(|| subject.solve(&[], &args.solve)) {
+    if let Some(Err(NoSolution::Refused(cause))) = (!args.solve.is_empty()).then(|| subject.solve(&[], &args.solve)) {
         bail!("{cause}");
     }
     let load = args.workload.load(server.estimate.clone().map_err(load::located)?.ctx_per_slot)?;

@@ -2,22 +2,29 @@
 
 mod editor;
 
+mod what_if;
+
 use std::fmt;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
 
 pub use self::editor::YamlEditor;
+use self::what_if::Displaced;
 use crate::base::text;
 use crate::config::check::check_file;
 use crate::config::profile_shape::{advice_for, canonical_key};
-use crate::config::{EnvValue, Fleet, FleetFiles, Profile, Source, profile_shape};
-use crate::llama::argv::Meaning;
-use crate::llama::{Build, Key, Kind, Role, Settings, Value, argv};
+use crate::config::tree::{Data, Item};
+use crate::config::{Fleet, FleetFiles, Profile, Source, profile_shape};
+use crate::llama::{Build, Key, Kind, Role, Value};
 
-/// The one key of our own that an edit may set.
+/// The two keys of our own that an edit may set.
 pub const CTX_PER_SLOT: &str = "ctx_per_slot";
+pub const GPUS: &str = "gpus";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edit {
-    /// Dotted, and in its long form: a setting, `ctx_per_slot`, or a whole group that is unset.
+    /// Dotted, and in its long form: a setting, `ctx_per_slot`, `gpus`, or a whole group that is unset.
     pub key: &'static str,
     /// `None` unsets the key.
     pub value: Option<Value>,
@@ -36,17 +43,20 @@ impl Edit {
     /// A key and its value as a profile would write them. `null` unsets.
     pub fn parse(key: &str, yaml: &str) -> Result<Edit, String> {
         let key = Edit::key_named(key)?;
-        let source = Source::new("", format!("{}: {yaml}", key.replace('.', ":\n  ")));
         let mut problems = Vec::new();
-        let tree = check_file(&source, profile_shape(), &mut problems);
-        match (problems.first(), tree.get(key)) {
-            (Some(problem), _) => Err(problem.message.clone()),
-            (None, None) => Ok(Edit::unset(key)),
-            (None, Some(item)) => match item.value() {
-                Some(value) => Ok(Edit { key, value: Some(value.clone()) }),
-                None => Err(format!("`{key}` is a group; name one of its keys, as in `{key}.KEY`, or write `null`")),
-            },
+        let layer = check_file(&layer_source(key, yaml), profile_shape(), &mut problems);
+        if let Some(problem) = problems.into_iter().next() {
+            return Err(problem.message);
         }
+        let value = match layer.get(key).map(|item| &item.data) {
+            None => return Ok(Edit::unset(key)),
+            Some(Data::Value(value)) => value.clone(),
+            Some(Data::List(cards)) => Value::List(cards.iter().filter_map(Item::value).cloned().collect()),
+            Some(_) => {
+                return Err(format!("`{key}` is a group; name one of its keys, as in `{key}.KEY`, or write `null`"));
+            }
+        };
+        Ok(Edit { key, value: Some(value) })
     }
 
     /// `KEY=VALUE`.
@@ -55,11 +65,15 @@ impl Edit {
         Edit::parse(key, value)
     }
 
-    /// The long form of a key that an edit may have.
-    pub fn key_named(written: &str) -> Result<&'static str, String> {
+    fn keys() -> impl Iterator<Item = &'static str> {
         let settings = || Key::all().filter(|key| key.setting().is_profile_key()).map(Key::name);
         let groups = settings().filter_map(|name| Some(name.split_once('.')?.0));
-        let mut names = settings().chain(groups).chain([CTX_PER_SLOT]);
+        settings().chain(groups).chain([CTX_PER_SLOT, GPUS])
+    }
+
+    /// The long form of a key that an edit may have.
+    pub fn key_named(written: &str) -> Result<&'static str, String> {
+        let mut names = Edit::keys();
         match canonical_key(written) {
             Some(key) => names.find(|name| *name == key).ok_or(format!("`{key}` is not a setting of llama-server")),
             None => {
@@ -72,26 +86,41 @@ impl Edit {
 
     /// Whether it takes the place of whatever set this key before.
     pub fn replaces(&self, key: Key) -> bool {
-        let key = if key.setting().role == Role::Legacy { Key::LoadMode } else { key };
+        let key = match key {
+            Key::HfRepo | Key::HfFile | Key::ModelUrl => Key::Model,
+            Key::DraftHfRepo => Key::DraftModel,
+            Key::MmprojUrl => Key::Mmproj,
+            _ if key.setting().role == Role::Legacy => Key::LoadMode,
+            _ => key,
+        };
         let is_within = key.name().strip_prefix(self.key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
         is_within || (key == Key::CtxSize && self.key == CTX_PER_SLOT)
     }
 
-    /// `ctx_per_slot` only unsets the total.
-    pub fn apply(&self, settings: &mut Settings) {
-        for key in Vec::from_iter(settings.iter().map(|(key, _)| key).filter(|&key| self.replaces(key))) {
-            settings.remove(key);
+    /// As a layer over a profile. It takes the place of the value that it covers, for findings to point at.
+    fn as_layer(&self, profile: &Profile) -> Item {
+        let span = profile.place_or_start(self.key);
+        let data = match self.value.clone() {
+            None => Data::Unset,
+            Some(Value::List(cards)) if self.key == GPUS => {
+                Data::List(cards.into_iter().map(|card| Item::new(span, Data::Value(card))).collect())
+            }
+            Some(value) => Data::Value(value),
+        };
+        let mut item = Item::new(span, data);
+        for part in self.key.rsplit('.') {
+            let mut group = Item::empty(span);
+            group.insert(part, item);
+            item = group;
         }
-        if let Some((key, value)) = Key::named(self.key).zip(self.value.clone()) {
-            settings.set(key, value);
-        }
+        item
     }
 
     /// The value as a profile would write it.
     pub fn yaml(&self) -> String {
         let kind = Key::named(self.key).map(|key| key.setting().kind);
         let kind = kind.map(|kind| kind.item().unwrap_or(kind));
-        let is_word = matches!(kind, Some(Kind::Choice(_) | Kind::CacheType | Kind::Layers));
+        let is_word = matches!(kind, None | Some(Kind::Choice(_) | Kind::CacheType | Kind::Layers));
         self.value.as_ref().map_or("null".into(), |value| yaml(value, is_word))
     }
 }
@@ -103,6 +132,37 @@ impl fmt::Display for Edit {
     }
 }
 
+/// Edits that serialize as a map of their keys. An unset key is null.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct EditMap(pub Vec<Edit>);
+
+impl Serialize for EditMap {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|edit| (edit.key, edit.value.as_ref().map(PlainValue))))
+    }
+}
+
+struct PlainValue<'a>(&'a Value);
+
+impl Serialize for PlainValue<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Bool(flag) => flag.serialize(serializer),
+            Value::Int(number) => number.serialize(serializer),
+            Value::Float(number) if number.fract() == 0.0 => (*number as i64).serialize(serializer),
+            Value::Float(number) => number.serialize(serializer),
+            Value::Text(text) => text.serialize(serializer),
+            Value::List(items) => serializer.collect_seq(items.iter().map(PlainValue)),
+        }
+    }
+}
+
+/// A dotted key and its value as the text of a layer.
+fn layer_source(key: &str, yaml: &str) -> Arc<Source> {
+    let keys = key.split('.').enumerate().map(|(depth, part)| format!("{}{part}:", "  ".repeat(depth)));
+    Source::new("--set", format!("{} {yaml}", Vec::from_iter(keys).join("\n")))
+}
+
 fn yaml(value: &Value, is_word: bool) -> String {
     match value {
         Value::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(|item| yaml(item, is_word))).join(", ")),
@@ -111,51 +171,7 @@ fn yaml(value: &Value, is_word: bool) -> String {
     }
 }
 
-/// What would overrule or contradict some edits, and so has to go.
-struct Displaced {
-    /// Indices in `extra_args`, in order.
-    words: Vec<usize>,
-    variables: Vec<String>,
-}
-
-impl Displaced {
-    fn by(edits: &[Edit], profile: &Profile, build: Option<&Build>) -> Displaced {
-        let is_replaced = |meaning: &Meaning| match meaning {
-            Meaning::Set(key, _) => edits.iter().any(|edit| edit.replaces(*key)),
-            _ => false,
-        };
-        let arguments = argv::parse(&profile.extra_args, build).into_iter();
-        let variables = profile.env.iter().filter(|(name, value)| match value {
-            EnvValue::Text(text) => argv::parse_variable(name, text, build).as_ref().is_some_and(is_replaced),
-            EnvValue::File(_) => false,
-        });
-        Displaced {
-            words: arguments.filter(|found| is_replaced(&found.meaning)).flat_map(|found| found.words).collect(),
-            variables: variables.map(|(name, _)| name.clone()).collect(),
-        }
-    }
-}
-
 impl Profile {
-    /// The profile as it would be with these edits, whatever is locked. A flag in `extra_args` or a variable that
-    /// sets one of their keys is taken out.
-    pub fn edited(&self, edits: &[Edit], build: Option<&Build>) -> Profile {
-        let mut profile = self.clone();
-        let Displaced { words, variables } = Displaced::by(edits, self, build);
-        for index in words.into_iter().rev() {
-            profile.extra_args.remove(index);
-        }
-        profile.env.retain(|name, _| !variables.contains(name));
-        for edit in edits {
-            edit.apply(&mut profile.settings);
-            if edit.replaces(Key::CtxSize) {
-                let per_slot = edit.value.as_ref().filter(|_| edit.key == CTX_PER_SLOT);
-                profile.ctx_per_slot = per_slot.and_then(Value::as_int).map(|tokens| tokens as u64);
-            }
-        }
-        profile
-    }
-
     fn runs_like(&self, other: &Profile) -> bool {
         (&self.settings, self.ctx_per_slot, &self.extra_args, &self.env, self.is_whole)
             == (&other.settings, other.ctx_per_slot, &other.extra_args, &other.env, other.is_whole)
@@ -163,6 +179,15 @@ impl Profile {
 }
 
 impl FleetFiles {
+    /// Adds `KEY=VALUE` as a layer. The key may be any of a profile's, dotted, and the value is YAML.
+    pub fn set(&mut self, assignment: &str) -> Result<(), String> {
+        let Some((key, value)) = assignment.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
+            return Err(format!("`--set {assignment}` must be written KEY=VALUE, such as `--set ctx_size=64k`"));
+        };
+        self.overrides.push(layer_source(key.trim(), value));
+        Ok(())
+    }
+
     /// Makes the edits in a profile's file, whose bytes are `saved`, and returns its new bytes. Every comment stays,
     /// and so does every byte that need not change. The file is read back, and must mean what `Profile::edited` does.
     pub fn edit(&mut self, name: &str, saved: &[u8], edits: &[Edit], build: Option<&Build>) -> Result<Vec<u8>, String> {

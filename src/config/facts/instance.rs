@@ -124,7 +124,7 @@ fn indices(profile: &Profile, of_host: Result<&[Gpu], &Gap>) -> Result<Vec<usize
             }
         },
         (Some(chosen), Err(_)) => Ok(chosen.clone()),
-        (None, Ok([])) => {
+        (None, Ok([])) if !profile.host.is_bare => {
             let message =
                 format!("runtime `{}` is for {}, and {host} has no cards", runtime.name, runtime.backend.name());
             let cure = "declare the host's `gpus`, or write `gpus: []` in the profile to serve from the CPU";

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{DetectedGpu, Gap, HostFacts, Inventory, Lock, Measurement, PinnedModel};
+use super::{DetectedGpu, Gap, HostFacts, Inventory, Lock, Measurement, PinnedModel, RuntimeFacts};
 use crate::base::text;
 use crate::base::units::MIB;
 use crate::config::{DeclaredGpu, Fleet, Host, Profile, Runtime, Span, is_host_path};
@@ -85,6 +85,28 @@ impl Facts {
             facts.hosts.insert(host.name.clone(), KnownHost { gpus, ram, measurements, inventory });
         }
         facts
+    }
+
+    /// For `Fleet::of_command_line`. `hardware` has the cards and the RAM, and `models` are by the names given.
+    pub fn of_command_line(
+        profile: &Profile,
+        hardware: &Ledger,
+        build: Option<Build>,
+        models: BTreeMap<String, Arc<Digest>>,
+    ) -> Facts {
+        let mut gpus = Vec::new();
+        for account in &hardware.gpus {
+            let Capacity { card, other_use, headroom } = account.capacity.clone();
+            gpus.push(Gpu { card, other_use, headroom, span: profile.start().clone() });
+        }
+        let pin = |digest: &Arc<Digest>| PinnedModel { files: Vec::new(), digest: digest.clone() };
+        let pinned = models.iter().map(|(name, digest)| (name.clone(), pin(digest))).collect();
+        let runtime = build.map(|build| RuntimeFacts { version: String::new(), bytes: 0, build: build.into() });
+        let runtimes = runtime.map(|runtime| (profile.runtime.bin.clone(), runtime)).into_iter().collect();
+        let inventory =
+            Inventory { facts: HostFacts { runtimes, models, ..HostFacts::default() }, ..Inventory::default() };
+        let host = KnownHost { gpus: Ok(gpus), ram: hardware.ram.total, measurements: BTreeMap::new(), inventory };
+        Facts { hosts: [(profile.host.name.clone(), host)].into(), pinned, ..Facts::default() }
     }
 
     fn gather_for(&mut self, profile: &Profile, inventory: &mut Inventory, machine: &mut dyn Machine, is_here: bool) {

@@ -9,8 +9,8 @@ use crate::config::facts::{Facts, Gap, Instance};
 use crate::config::{Fleet, Host, Profile};
 use crate::estimate;
 use crate::estimate::{Estimate, Ledger, Workload};
-use crate::llama::Key;
 use crate::llama::argv::Meaning;
+use crate::llama::{Key, Value};
 
 pub struct Survey<'a> {
     pub fleet: &'a Fleet,
@@ -112,7 +112,7 @@ pub fn with_workload<T>(instance: &Instance, act: impl FnOnce(&Workload) -> T) -
     let cards: Vec<_> = instance.cards()?.into_iter().map(|gpu| &gpu.card).collect();
     let model = instance.model()?;
     let loras = [instance.digests(Key::Lora)?, instance.digests(Key::LoraScaled)?].concat();
-    Ok(act(&Workload {
+    let workload = Workload {
         build: instance.build.as_deref().ok(),
         backend: profile.runtime.backend,
         cache_types: &profile.runtime.cache_types,
@@ -122,5 +122,14 @@ pub fn with_workload<T>(instance: &Instance, act: impl FnOnce(&Workload) -> T) -
         extra_gpu: &profile.extra_memory.gpus,
         extra_ram: profile.extra_memory.ram,
         ..Workload::new(instance.settings(), model, &cards)
-    }))
+    };
+    // A command line may leave the number of slots to its build, so only now is its total known.
+    if let Some(per_slot) = profile.ctx_per_slot.filter(|_| profile.host.is_bare)
+        && let Ok(extent) = estimate::extent(&workload)
+    {
+        let mut settings = workload.settings.clone();
+        settings.set(Key::CtxSize, Value::Int((per_slot * extent.slots) as i64));
+        return Ok(act(&Workload { settings: &settings, ..workload }));
+    }
+    Ok(act(&workload))
 }

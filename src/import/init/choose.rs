@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::draft::{EXAMPLE_MODEL, FirstFleet, FirstProfile};
 use crate::check::lint;
 use crate::check::lint::{Finding, Severity};
-use crate::check::solve::{Knob, Subject};
+use crate::check::solve::{SolvedKey, WhatIf};
 use crate::config::name_from;
 use crate::config::survey::Survey;
 use crate::config::write::{Entry, Yaml};
@@ -20,7 +20,7 @@ const MOST_PROFILES: usize = 6;
 /// The longest is enough for most uses, and leaves a card room for more.
 const CONTEXTS: [u64; 4] = [32_768, 16_384, 8192, 4096];
 /// Ways to move part of a model to RAM, the one that costs less speed first.
-const SPILLS: [Knob; 2] = [Knob::NCpuMoe, Knob::NGpuLayers];
+const SPILLS: [SolvedKey; 2] = [SolvedKey::NCpuMoe, SolvedKey::NGpuLayers];
 const SPILLED_CONTEXT: u64 = 8192;
 /// An encoder computes a whole text in one batch, whose memory grows with its square.
 const ENCODER_CONTEXT: u64 = 2048;
@@ -84,7 +84,7 @@ fn is_servable(digest: &Digest) -> bool {
 
 /// Chat models first: the largest that the cards hold whole, and otherwise the smallest, which is the fastest.
 fn rank(draft: &FirstFleet, profile: &FirstProfile, digest: &Digest) -> (bool, Reverse<u64>, u64) {
-    let is_spilled = profile.more.iter().any(|entry| SPILLS.iter().any(|knob| knob.name() == entry.key));
+    let is_spilled = profile.more.iter().any(|entry| SPILLS.iter().any(|key| key.name() == entry.key));
     let on_cards = if draft.uses_cards() && !is_spilled { digest.identity.bytes } else { 0 };
     (is_encoder(digest), Reverse(on_cards), digest.identity.bytes)
 }
@@ -105,7 +105,7 @@ fn first_that_fits(draft: &FirstFleet, path: &str, digest: &Digest) -> Result<Fi
         encoder.more.extend(["batch_size", "ubatch_size"].map(|key| Entry::new(key, Yaml::bare(encoder.context))));
         return passed(draft, encoder);
     }
-    let spills = SPILLS.into_iter().filter_map(|knob| spilled(draft, profile(SPILLED_CONTEXT), knob));
+    let spills = SPILLS.into_iter().filter_map(|key| spilled(draft, profile(SPILLED_CONTEXT), key));
     let mut reason = String::new();
     for candidate in CONTEXTS.into_iter().map(profile).chain(spills) {
         match passed(draft, candidate) {
@@ -116,12 +116,12 @@ fn first_that_fits(draft: &FirstFleet, path: &str, digest: &Digest) -> Result<Fi
     Err(reason)
 }
 
-fn spilled(draft: &FirstFleet, mut profile: FirstProfile, knob: Knob) -> Option<FirstProfile> {
-    let solve = |survey: &Survey| Subject::of(survey, survey.servers.first()?).ok()?.solve(&[], &[knob.into()]).ok();
+fn spilled(draft: &FirstFleet, mut profile: FirstProfile, key: SolvedKey) -> Option<FirstProfile> {
+    let solve = |survey: &Survey| WhatIf::of(survey, survey.servers.first()?).ok()?.solve(&[], &[key.into()]).ok();
     let value = surveyed(draft, &profile, solve)?.edits.pop()?.value?;
     profile
         .more
-        .push(Entry::new(knob.name(), Yaml::from(&value)).remark("the cards cannot hold it all, so part is in RAM"));
+        .push(Entry::new(key.name(), Yaml::from(&value)).remark("the cards cannot hold it all, so part is in RAM"));
     Some(profile)
 }
 

@@ -1,6 +1,5 @@
 //! `--retype`: a model as it would be if requantized.
 
-use std::borrow::Cow;
 use std::str::FromStr;
 
 use crate::estimate::{Portion, retype};
@@ -26,10 +25,8 @@ impl FromStr for Retype {
     }
 }
 
-pub fn apply<'a>(model: &'a Digest, changes: &[Retype]) -> Cow<'a, Digest> {
-    let mut model = Cow::Borrowed(model);
-    for &Retype(portion, kind) in changes {
-        retype(model.to_mut(), portion, kind);
+impl Retype {
+    pub(super) fn apply(self, model: &mut Digest) {
+        retype(model, self.0, self.1);
     }
-    model
 }

@@ -1,0 +1,117 @@
+//! The headers of the files that a bare command line names, here or on the Hub.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::config::Profile;
+use crate::config::edit::Edit;
+use crate::host::hub::{Found, Hub};
+use crate::llama::gguf::Digest;
+use crate::llama::remote::{self, Companion, Remote, is_remote};
+use crate::llama::{Build, FileRole, Key, Settings, Value};
+use crate::ops::EventSink;
+use crate::ops::models::{read_found, read_header, read_local, with_hub};
+
+/// Reads each file once, however many of a grid's combinations name it.
+pub struct Headers<'a> {
+    build: Option<&'a Build>,
+    events: &'a dyn EventSink,
+    models: BTreeMap<String, Arc<Digest>>,
+    /// What was sought beside a model, and the name of what was found.
+    companions: Vec<((String, Vec<Companion>), Option<String>)>,
+}
+
+impl<'a> Headers<'a> {
+    pub fn new(build: Option<&'a Build>, events: &'a dyn EventSink) -> Headers<'a> {
+        Headers { build, events, models: BTreeMap::new(), companions: Vec::new() }
+    }
+
+    pub fn into_models(self) -> BTreeMap<String, Arc<Digest>> {
+        self.models
+    }
+
+    /// Returns the profile with a key for each file, in the place of flags such as `-hf` that leave the choice open.
+    pub fn read_for(&mut self, profile: &Profile) -> Result<Profile> {
+        let asked = profile.resolve(self.build, &[]).effective;
+        let mut files = asked.clone();
+        remote::fold(&mut files);
+        if let Some(name) = files.text(Key::Mmproj).map(Remote::of_projector) {
+            files.set(Key::Mmproj, Value::Text(name));
+        }
+        let model = files.text(Key::Model).map(str::to_owned);
+        let model = model.context("the command line names no model; add `-m MODEL.gguf` or `-hf OWNER/REPO`")?;
+        if files.files().any(|(.., name)| is_remote(name)) {
+            with_hub(self.events, |hub| {
+                let events = self.events;
+                self.read(&model, |name| read_header(hub, name, events))?;
+                self.add_companions(hub, &model, &asked, &mut files)?;
+                self.read_all(&files, |name| read_header(hub, name, events))
+            })?;
+        } else {
+            self.read_all(&files, read_local)?;
+        }
+        let named = |key| Some(Edit::set(key, files.get(key)?.clone()));
+        let edits = Vec::from_iter([Key::Model, Key::DraftModel, Key::Mmproj].into_iter().filter_map(named));
+        Ok(profile.edited(&edits, self.build))
+    }
+
+    fn read_all(&mut self, files: &Settings, read: impl Fn(&str) -> Result<Digest>) -> Result<()> {
+        let mut weights = files.files().filter(|(_, role, _)| *role == FileRole::Gguf);
+        weights.try_for_each(|(.., name)| self.read(name, &read))
+    }
+
+    fn read(&mut self, name: &str, read: impl Fn(&str) -> Result<Digest>) -> Result<()> {
+        if !self.models.contains_key(name) {
+            self.models.insert(name.into(), read(name)?.into());
+        }
+        Ok(())
+    }
+
+    fn add_companions(&mut self, hub: &Hub, model: &str, asked: &Settings, files: &mut Settings) -> Result<()> {
+        let mut sought = Vec::new();
+        // Unless `-md` names a file in it, a repository for `-hfd` gives its small draft, and not its whole model.
+        if let Some(repository) = files.text(Key::DraftModel).filter(|_| !asked.has(Key::DraftModel)) {
+            let kinds = if asked.has(Key::SpecType) { drafts_asked_for(asked) } else { Companion::ALL[1..].to_vec() };
+            sought.push((Key::DraftModel, repository.to_owned(), kinds));
+        }
+        // `-hf` also loads what is published beside the model.
+        if asked.has(Key::HfRepo) && !files.has(Key::Mmproj) && asked.switch(Key::MmprojAuto) != Some(false) {
+            sought.push((Key::Mmproj, model.to_owned(), vec![Companion::Mmproj]));
+        }
+        if asked.has(Key::HfRepo) && !files.has(Key::DraftModel) {
+            sought.push((Key::DraftModel, model.to_owned(), drafts_asked_for(asked)));
+        }
+        for (key, beside, kinds) in sought {
+            if let Some(name) = self.companion(hub, (beside, kinds))? {
+                files.set(key, Value::Text(name));
+            }
+        }
+        Ok(())
+    }
+
+    fn companion(&mut self, hub: &Hub, sought: (String, Vec<Companion>)) -> Result<Option<String>> {
+        if let Some((_, name)) = self.companions.iter().find(|(earlier, _)| *earlier == sought) {
+            return Ok(name.clone());
+        }
+        let mut name = None;
+        if let Some(shards) = hub.find_companion(&sought.0, &sought.1)? {
+            let label = name.insert(shards.first().map_or("", Found::label).to_owned());
+            self.models.insert(label.clone(), read_found(hub, shards, self.events)?.into());
+        }
+        self.companions.push((sought, name.clone()));
+        Ok(name)
+    }
+}
+
+fn drafts_asked_for(settings: &Settings) -> Vec<Companion> {
+    let kind = |name| match name {
+        "draft-mtp" => Some(Companion::Mtp),
+        "draft-dspark" => Some(Companion::Dspark),
+        "draft-dflash" | "draft-dflash2" | "draft-lilicorr" => Some(Companion::Dflash),
+        "draft-eagle3" => Some(Companion::Eagle3),
+        _ => None,
+    };
+    settings.texts(Key::SpecType).filter_map(kind).collect()
+}
