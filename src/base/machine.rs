@@ -27,3 +27,10 @@ pub fn machine_name() -> String {
 pub fn unix_time() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
+
+/// `2026-12-25T09:30:00Z`, from seconds since 1970.
+pub fn rfc3339(seconds: u64) -> String {
+    const LAST_OF_9999: u64 = 253_402_300_799;
+    let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds.min(LAST_OF_9999));
+    humantime::format_rfc3339_seconds(time).to_string()
+}

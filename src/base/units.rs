@@ -51,6 +51,15 @@ pub fn show_mib(mib: u64) -> String {
     if mib == 0 { "0".into() } else { show_size(mib.saturating_mul(MIB)) }
 }
 
+/// `1221` or `48.7`: about as many digits as a measurement is good for.
+pub fn show_speed(tokens_per_second: f64) -> String {
+    format!("{tokens_per_second:.*}", speed_decimals(tokens_per_second))
+}
+
+pub fn speed_decimals(tokens_per_second: f64) -> usize {
+    [100.0, 1.0].into_iter().filter(|&limit| tokens_per_second < limit).count()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

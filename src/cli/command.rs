@@ -1,9 +1,10 @@
 use anyhow::Result;
 
+use super::arguments::Globals;
 use super::output::{self, Format};
 use super::terminal::Terminal;
-use super::{Answer, Globals};
 use crate::llama::argv;
+use crate::ops::Answer;
 use crate::ops::command::{CommandReport, CommandRequest, command};
 
 /// Print one server's command line

@@ -1,7 +1,8 @@
 use anyhow::Result;
 use clap_complete::Shell;
 
-use super::{Answer, output};
+use super::output;
+use crate::ops::Answer;
 
 /// Print a shell's completions for fleet
 #[derive(clap::Args)]

@@ -1,9 +1,9 @@
 use anyhow::Result;
 
-use super::Answer;
 use super::output::{self, BOLD, Format, paint};
 use crate::check::lint::Rule;
 use crate::check::lint::format::page;
+use crate::ops::Answer;
 use crate::ops::lint::{ExplainReport, explain};
 
 /// Show what a lint rule finds, why it matters and how to correct it

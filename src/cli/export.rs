@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
+use super::arguments::{Globals, SelectionArgs};
 use super::output::{self, Format};
-use super::selection::Selection;
 use super::terminal::Terminal;
-use super::{Answer, Globals};
+use crate::ops::Answer;
 use crate::ops::export::{ExportFormat, ExportRequest, export};
 use crate::render::export::Cluster;
 
@@ -43,7 +43,7 @@ enum System {
 #[derive(clap::Args)]
 struct Common {
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionArgs,
     /// Exit 1 if anything could not be expressed
     #[arg(long)]
     strict: bool,

@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result};
 
+use super::arguments::Globals;
 use super::output::{self, BOLD, DIM, Format, GOOD, paint, table};
-use super::{Answer, Globals};
 use crate::base::text::{count, printable};
 use crate::base::units::show_mib;
 use crate::config::check_word;
 use crate::import::init::{ChosenModels, LeftOutModel, tokens};
-use crate::ops::NextStep;
 use crate::ops::init::{InitReport, InitRequest, init};
+use crate::ops::{Answer, NextStep};
 
 const LEFT_OUT_SHOWN: usize = 5;
 

@@ -4,10 +4,11 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use nix::sys::signal::Signal;
 
-use super::{Answer, block_on, output};
+use super::{block_on, output};
 use crate::config::Site;
 use crate::deploy::Launch;
 use crate::host::{agent, supervise};
+use crate::ops::Answer;
 
 #[derive(Parser)]
 #[command(name = "fleet")]

@@ -2,12 +2,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use super::arguments::{Globals, SelectionArgs};
 use super::output::{self, BAD, GOOD, paint};
-use super::selection::Selection;
 use super::terminal::Terminal;
-use super::{Answer, Globals};
 use crate::base::text::count;
 use crate::check::lint::format;
+use crate::ops::Answer;
 use crate::ops::lint::{FitTableRequest, LintRequest, lint};
 
 /// Report every problem at once, fit included. Needs no GPU, weights or network
@@ -18,7 +18,7 @@ use crate::ops::lint::{FitTableRequest, LintRequest, lint};
   fleet lint --format sarif > fleet.sarif")]
 pub struct Args {
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionArgs,
     /// Also fail on warnings and skipped checks
     #[arg(long)]
     strict: bool,

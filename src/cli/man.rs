@@ -2,9 +2,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Answer, output};
+use super::output;
 use crate::base::files;
 use crate::deploy::VERSION;
+use crate::ops::Answer;
 
 /// Write the man pages: one for fleet, and one for each command
 #[derive(clap::Args)]

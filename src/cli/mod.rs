@@ -1,6 +1,7 @@
-//! The command line: a file for each command, which gathers, calls and prints.
+//! The command line: a file for each command, which parses its arguments, calls `ops` and draws the report.
 
 mod apply;
+mod arguments;
 mod command;
 mod completions;
 mod doctor;
@@ -8,6 +9,7 @@ mod down;
 mod explain;
 mod export;
 mod fit;
+mod hf_flags;
 mod history;
 mod import;
 mod init;
@@ -24,20 +26,18 @@ mod render;
 mod rollback;
 mod run;
 mod schema;
-mod shared;
 mod status;
-pub mod terminal;
+mod terminal;
 mod tune;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use self::operate::Operation;
-use self::shared::{consent, fetch, hf_flags, hosts, load, progress, proposal, rewrite, selection};
-use crate::ops::{self, Answer};
+use self::arguments::Globals;
+use crate::deploy::plan::Operation;
+use crate::ops::Answer;
 
 #[derive(Parser)]
 #[command(name = "fleet", version, about = "Check, fit and deploy llama-server from YAML profiles")]
@@ -54,24 +54,6 @@ struct Cli {
     globals: Globals,
     #[command(subcommand)]
     verb: Verb,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Global options")]
-struct Globals {
-    /// The folder that holds fleet.yaml [default: ./fleet or ., here or in a parent]
-    #[arg(long, global = true, env = "FLEET_DIR", value_name = "DIR")]
-    fleet: Option<PathBuf>,
-    /// Show more; twice or more for debug logs, which RUST_LOG also controls
-    #[arg(short, long, global = true, action = ArgAction::Count)]
-    verbose: u8,
-}
-
-impl Globals {
-    fn scope(&self, chosen: &selection::Selection) -> ops::Scope {
-        let selection::Selection { names, hosts, tags } = chosen.clone();
-        ops::Scope { folder: self.fleet.clone(), selection: ops::Selection { names, hosts, tags } }
-    }
 }
 
 #[derive(Subcommand)]

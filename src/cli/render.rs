@@ -2,11 +2,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::arguments::{Globals, SelectionArgs};
 use super::output::{self, Format};
-use super::selection::Selection;
 use super::terminal::Terminal;
-use super::{Answer, Globals};
 use crate::base::text::count;
+use crate::ops::Answer;
 use crate::ops::render::{RenderReport, RenderRequest, render};
 
 /// Write each server's systemd unit to units/HOST/, for review
@@ -17,7 +17,7 @@ use crate::ops::render::{RenderReport, RenderRequest, render};
   fleet render moe --out review")]
 pub struct Args {
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionArgs,
     /// Where to write [default: units, beside the fleet's folder]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,

@@ -2,10 +2,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Answer;
 use super::output::{self, Format};
 use crate::check::lint::schema::SchemaKind;
-use crate::ops::schema;
+use crate::ops::{Answer, schema};
 
 /// Print the JSON Schemas, which give an editor completion and hover text
 #[derive(clap::Args)]

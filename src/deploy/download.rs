@@ -50,7 +50,8 @@ fn plain_name(file: &RemoteFile) -> String {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MissingFiles {
     /// By path, the bytes that are still to be fetched.
-    pub missing: BTreeMap<String, u64>,
+    #[serde(rename = "missing")]
+    pub bytes_left: BTreeMap<String, u64>,
     /// Why they could not be stored.
     pub obstacles: Vec<Obstacle>,
 }

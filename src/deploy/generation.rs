@@ -64,6 +64,11 @@ pub struct Run {
 impl Run {
     /// What a host calls its own start of the servers.
     pub const BOOT: &str = "boot";
+
+    /// The same run, as it is named while it is `doing` something other than its change.
+    pub fn phase(&self, doing: &str) -> Run {
+        Run { command: format!("{} ({doing})", self.command), ..self.clone() }
+    }
 }
 
 impl fmt::Display for Run {
@@ -152,10 +157,20 @@ pub struct Stamp {
 /// By path: a server's inputs as it names them, and its program's libraries.
 pub type Stamps = BTreeMap<String, Stamp>;
 
+/// The paths whose stamps differ, or that only `before` has.
+pub fn changed_paths<'a>(before: &'a Stamps, now: &'a Stamps) -> impl Iterator<Item = &'a String> {
+    before.iter().filter(|(path, stamp)| now.get(*path) != Some(stamp)).map(|(path, _)| path)
+}
+
 impl Server {
     /// Whether a running process of one is a running process of the other.
     pub fn runs_like(&self, other: &Server) -> bool {
         self.launch == other.launch && self.unit == other.unit
+    }
+
+    /// Its budgets on all of its cards.
+    pub fn vram_mib(&self) -> u64 {
+        self.shares.values().map(|share| share.budget_mib).sum()
     }
 
     pub fn demand(&self) -> Demand {

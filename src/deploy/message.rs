@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Download, Event, FetchQuery, Server, Transaction, Transfer};
+use super::{Download, FetchQuery, Progress, Server, Transaction, Transfer};
 use crate::base::machine::{expand_home, expand_variable};
 use crate::config::Site;
 
@@ -18,7 +18,8 @@ pub enum Request {
     /// Answered with `Observed`.
     Observe { site: Site, wanted: BTreeMap<String, Server> },
     /// Answered with `MissingFiles`.
-    Shortfall { site: Site, downloads: Vec<Download> },
+    #[serde(rename = "shortfall")]
+    MissingFiles { site: Site, downloads: Vec<Download> },
     /// Answered with transfers, and then nothing.
     Fetch(FetchQuery),
     /// Answered with events, and then an `Outcome`.
@@ -31,6 +32,23 @@ pub enum Request {
     Doctor { site: Site, runtimes: Vec<RuntimeQuery>, locked_mib: u64 },
     /// Answered with a list of `RunningServer`.
     Running,
+}
+
+impl Request {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Request::Discover(_) => "what it has",
+            Request::Inventory(_) => "its inventory",
+            Request::Observe { .. } => "what runs",
+            Request::MissingFiles { .. } => "the files that it lacks",
+            Request::Fetch(_) => "downloads",
+            Request::Transact(_) => "a change",
+            Request::History(_) => "its history",
+            Request::Logs(_) => "logs",
+            Request::Doctor { .. } => "a checkup",
+            Request::Running => "the servers that no fleet started",
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,9 +120,11 @@ pub struct Greeting {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message<T> {
-    Event(Event),
+    Event(Progress),
     Transfer(Transfer),
     Log(LogLine),
+    /// A line for `-vv`.
+    Trace(String),
     /// The lines from before now have all been sent.
     CaughtUp,
     Reply(T),

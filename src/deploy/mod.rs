@@ -12,6 +12,7 @@ mod message;
 mod observed;
 pub mod plan;
 mod query;
+pub mod rollback;
 mod status;
 mod transaction;
 mod trial;
@@ -19,7 +20,7 @@ mod trial;
 pub use discovery::{Discovery, FoundRuntime};
 pub use download::{Download, FetchQuery, MissingFiles, Token, Transfer};
 pub use generation::{
-    Expect, Generation, Input, InputKind, Retired, Run, Server, Service, Share, Stamp, Stamps, State,
+    Expect, Generation, Input, InputKind, Retired, Run, Server, Service, Share, Stamp, Stamps, State, changed_paths,
 };
 pub use launch::{Launch, Pins};
 pub use layout::{Layout, unit_name};
@@ -27,8 +28,8 @@ pub use message::{DiscoveryQuery, Greeting, InventoryQuery, LogLine, LogQuery, M
 pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle, RunningServer};
 pub use query::{query_for, runtime_query};
 pub use status::{ProcessId, ServerState, Status};
-pub use transaction::{Change, Event, Outcome, Step, Transaction};
-pub use trial::{Load, Measured, Prompt, Sample, Sweep, Trial};
+pub use transaction::{Change, Outcome, Progress, Step, Transaction};
+pub use trial::{Load, Measured, Prompt, Sample, Sweep, Trial, trial_id};
 
 /// The version of the messages between controller and agent.
 pub const PROTOCOL: u32 = 1;
@@ -53,11 +54,6 @@ pub fn should_replace(installed: &str, ours: &str) -> bool {
     let version =
         |id: &str| id.split(['.', '+', '-']).take(3).map(|part| part.parse().unwrap_or(0)).collect::<Vec<u64>>();
     installed != ours && version(installed) <= version(ours)
-}
-
-/// The paths whose stamps differ, or that only `before` has.
-pub fn changed_paths<'a>(before: &'a Stamps, now: &'a Stamps) -> impl Iterator<Item = &'a String> {
-    before.iter().filter(|(path, stamp)| now.get(*path) != Some(stamp)).map(|(path, _)| path)
 }
 
 #[cfg(test)]

@@ -48,12 +48,16 @@ impl Observed {
         self.generation.as_ref().map(|generation| generation.servers.clone()).unwrap_or_default()
     }
 
+    pub fn is_booting(&self) -> bool {
+        self.busy_with.as_ref().is_some_and(|run| run.command == Run::BOOT)
+    }
+
     pub fn is_up(&self, name: &str) -> bool {
         self.servers.get(name).is_some_and(|live| live.state.is_up())
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LiveServer {
     pub state: ServerState,
     pub status: Option<Status>,
@@ -68,23 +72,6 @@ pub struct LiveServer {
     pub resident_mib: Option<u64>,
     /// The part of that which is not mapped from files.
     pub private_mib: Option<u64>,
-}
-
-#[cfg(test)]
-impl LiveServer {
-    pub fn in_state(state: ServerState) -> LiveServer {
-        let (drift, changed_files, drop_ins) = (Vec::new(), Vec::new(), Vec::new());
-        LiveServer {
-            state,
-            status: None,
-            drift,
-            changed_files,
-            drop_ins,
-            used_mib: BTreeMap::new(),
-            resident_mib: None,
-            private_mib: None,
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

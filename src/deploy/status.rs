@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Launch;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ServerState {
     Loading,
@@ -16,6 +16,7 @@ pub enum ServerState {
     Failed,
     Stopped,
     /// It should run, and has no supervisor.
+    #[default]
     Missing,
     /// Its host did not answer.
     Unreachable,

@@ -16,6 +16,9 @@ pub struct Transaction {
     pub steps: Vec<Step>,
     pub held: BTreeSet<String>,
     pub change: Change,
+    /// Whether the host should send its trace. An older controller could not read one.
+    #[serde(default)]
+    pub is_traced: bool,
 }
 
 /// What is recorded once the steps have worked.
@@ -55,7 +58,7 @@ pub enum Step {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Event {
+pub enum Progress {
     /// For what, as a phrase.
     Waiting(String),
     Stopping(String),

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use super::Server;
+use super::{Launch, Pins, Server, Stamps};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sweep {
@@ -35,6 +36,17 @@ pub enum Prompt {
     Text(String),
 }
 
+/// A digest of all that a measurement depends on. The port is not among that, and differs between sweeps.
+pub fn trial_id(launch: &Launch, stamps: &BTreeMap<String, Stamps>, pins: &Pins, load: &Load) -> String {
+    let inputs = (without_port(&launch.argv), &launch.env, &launch.gpus, stamps, pins, load);
+    hex::encode(Sha256::digest(serde_json::to_vec(&inputs).unwrap_or_default()))
+}
+
+fn without_port(argv: &[String]) -> Vec<&String> {
+    let value = argv.iter().position(|word| word == "--port").map(|flag| flag + 1);
+    argv.iter().enumerate().filter(|(index, _)| Some(*index) != value).map(|(_, word)| word).collect()
+}
+
 /// How one candidate did. A host keeps these for a day, so that a sweep can resume.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trial {
@@ -62,4 +74,15 @@ pub struct Sample {
     pub generation: f64,
     pub drafted: u64,
     pub accepted: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_equals_the_port_still_counts() {
+        let argv = ["llama-server", "--ctx-size", "61300", "--port", "61300", "--seed", "61300"].map(String::from);
+        assert_eq!(without_port(&argv), ["llama-server", "--ctx-size", "61300", "--port", "--seed", "61300"]);
+    }
 }

@@ -91,6 +91,7 @@ impl Client {
 fn read_json(route: &str, response: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Result<Json, HttpError> {
     let no_answer = |error: ureq::Error| HttpError::NoAnswer { route: route.into(), cause: error.to_string() };
     let mut response = response.map_err(no_answer)?;
+    tracing::debug!("{route} answered {}", response.status());
     let bytes = response.body_mut().read_to_vec().map_err(no_answer)?;
     let text = String::from_utf8_lossy(&bytes);
     let body: Json = serde_json::from_str(&text).unwrap_or_default();

@@ -10,6 +10,13 @@ pub enum Answer {
     GaveUp = crate::deploy::EXIT_GAVE_UP as isize,
 }
 
+impl Answer {
+    /// A host that did not answer outweighs whatever the others said.
+    pub fn of_hosts(unreachable: usize, is_yes: bool) -> Answer {
+        if unreachable > 0 { Answer::CouldNotRun } else { is_yes.into() }
+    }
+}
+
 impl From<bool> for Answer {
     fn from(yes: bool) -> Answer {
         if yes { Answer::Yes } else { Answer::No }

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 
+use super::proposal::Proposal;
 use crate::check::lint;
-use crate::deploy::Transfer;
+use crate::check::tune::Score;
+use crate::deploy::{Progress, Transfer};
 
 pub enum Event<'a> {
     Note(String),
@@ -25,6 +27,37 @@ pub enum Event<'a> {
     TransfersEnded {
         host: &'a str,
     },
+    /// What a change will do, before the operator is asked.
+    Proposed(&'a Proposal),
+    /// The same for one server that `down` will remove.
+    WillRemove {
+        host: &'a str,
+        server: &'a str,
+    },
+    /// The same for a sweep: each candidate's label and settings.
+    WillMeasure(&'a [(char, String)]),
+    /// These hosts' progress follows.
+    Changing(&'a [&'a str]),
+    Progress {
+        host: &'a str,
+        progress: Progress,
+    },
+    /// A sweep has come to one of its `total` candidates, counted from 1.
+    Trying {
+        host: &'a str,
+        number: usize,
+        total: usize,
+        settings: &'a str,
+    },
+    /// `log` has the lines that explain a failure.
+    Tried {
+        host: &'a str,
+        label: char,
+        result: Result<Score, &'a str>,
+        log: &'a [String],
+    },
+    /// What `fleet run` does, as it does it.
+    Supervising(&'a str),
 }
 
 /// A front end, as an operation sees it.

@@ -7,12 +7,13 @@ use anyhow::{Context, Result, bail};
 use super::event::{Event, EventSink};
 use super::load;
 use super::selection::{Scope, Selection, check_all};
-use crate::config::facts::{Access, Inventory, Lock};
+use crate::config::facts::{Access, Facts, Inventory, Lock};
 use crate::config::{Fleet, Profile, folder};
 use crate::deploy;
 use crate::deploy::{InventoryQuery, Observed, Request};
-use crate::ops::rollout;
-use crate::ops::rollout::{Presence, Session, Target};
+use crate::host::probe;
+use crate::ops::link;
+use crate::ops::link::{Presence, Session, Target};
 
 pub struct Hosts {
     pub fleet: Fleet,
@@ -44,6 +45,11 @@ impl Hosts {
         }
         let lock = Lock::read(&folder).inspect_err(|error| events.warning(format!("{error:#}"))).unwrap_or_default();
         Ok(Hosts { fleet, lock })
+    }
+
+    /// All that is known of the hosts without asking them.
+    pub fn locked_facts(&self) -> Facts {
+        probe::gather_facts(&self.fleet, &self.lock, BTreeMap::new())
     }
 
     /// The hosts that are deleted from the YAML, and may still run servers.
@@ -100,7 +106,7 @@ impl Hosts {
     /// The hosts that have any of the selection's servers. Those that do not answer are reported, and counted.
     pub async fn visit(&self, selection: &Selection, events: &dyn EventSink) -> Result<(Vec<Visit>, usize)> {
         let targets = self.targets(selection)?;
-        let (mut visits, unreachable) = reached(rollout::for_each(&targets, visit).await, events);
+        let (mut visits, unreachable) = ask_each(&targets, visit, events).await;
         if unreachable == 0 {
             let deployed = visits.iter().flat_map(|visit| visit.observed.servers.keys());
             check_all("deployed server", &selection.names, deployed.map(String::as_str).collect())?;
@@ -128,11 +134,17 @@ impl Visit {
 }
 
 async fn visit(target: &Target) -> Result<Visit> {
-    on(target, async {
-        let mut session = Session::open(target, Presence::IfDeployed).await?;
-        Ok(Visit { observed: session.observe(&BTreeMap::new()).await?, session })
-    })
-    .await
+    let mut session = Session::open(target, Presence::IfDeployed).await?;
+    Ok(Visit { observed: session.observe(&BTreeMap::new()).await?, session })
+}
+
+/// Asks all at once. Those that fail are reported, and counted.
+pub async fn ask_each<T>(
+    targets: &[Target],
+    ask: impl AsyncFn(&Target) -> Result<T>,
+    events: &dyn EventSink,
+) -> (Vec<T>, usize) {
+    reached(link::for_each(targets, async |target| on(target, ask(target)).await).await, events)
 }
 
 /// Names the host in any error.

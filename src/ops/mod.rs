@@ -1,24 +1,40 @@
 //! A function for each operation: a request and an event sink in, a typed report out. It owns ssh, and never prints.
 
 mod answer;
+pub mod apply;
+mod change;
 pub mod command;
+pub mod doctor;
+pub mod down;
 mod event;
 pub mod export;
 pub mod fit;
+pub mod foreground;
+mod git;
+pub mod history;
 pub mod hosts;
 pub mod import;
 pub mod init;
 pub mod inspect;
+pub mod link;
 pub mod lint;
 pub mod load;
+pub mod lock;
+pub mod logs;
 pub mod models;
 mod new_fleet;
+pub mod operate;
+pub mod plan;
+mod proposal;
 pub mod render;
-pub mod rollout;
+pub mod rollback;
 pub mod schema;
 mod selection;
+pub mod status;
+pub mod tune;
 
 pub use answer::Answer;
 pub use event::{Event, EventSink};
 pub use new_fleet::NextStep;
+pub use proposal::Proposal;
 pub use selection::{Scope, Selection, check_all, profile_in};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use llama_fleet::check::solve::WhatIf;
-use llama_fleet::check::tune::{Brief, Lineup};
+use llama_fleet::check::tune::{CandidateSpec, Candidates};
 use llama_fleet::config::facts::Lock;
 use llama_fleet::config::survey::Survey;
 use llama_fleet::config::{Fleet, folder};
@@ -19,13 +19,13 @@ fn by_default_they_lie_along_the_edge_of_what_fits() {
     let facts = probe::gather_facts(&fleet, &Lock::read(&sample).unwrap(), BTreeMap::new());
     let survey = Survey::new(&fleet, &facts);
     let server = survey.server("moe").unwrap();
-    let brief = Brief { combinations: Vec::new(), goals: &[], prompt_tokens: 2048, port: 40000 };
-    let lineup = Lineup::new(&survey, server, &WhatIf::of(&survey, server).unwrap(), &brief).unwrap();
+    let spec = CandidateSpec { combinations: Vec::new(), goals: &[], prompt_tokens: 2048, port: 40000 };
+    let candidates = Candidates::new(&survey, server, &WhatIf::of(&survey, server).unwrap(), &spec).unwrap();
 
     let value = |key: &str, values: &[String]| -> u64 {
-        values[lineup.keys.iter().position(|known| *known == key).unwrap()].parse().unwrap()
+        values[candidates.keys.iter().position(|known| *known == key).unwrap()].parse().unwrap()
     };
-    let tried = lineup.candidates.iter().filter(|candidate| candidate.server.is_ok());
+    let tried = candidates.list.iter().filter(|candidate| candidate.server.is_ok());
     let pairs: Vec<_> = tried.map(|it| (value("n_cpu_moe", &it.values), value("ubatch_size", &it.values))).collect();
     // The two that an operator kept after a sweep by hand, and the first again without speculation.
     assert_eq!(pairs[..2], [(32, 1024), (32, 1024)]);

@@ -24,7 +24,7 @@ macro_rules! scene {
 pub(crate) use scene;
 
 /// Far longer than anything takes. It only keeps a broken test from waiting for ever.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The servers listen on each host's own loopback, so all tests can use the same ports.
 pub const PORT: u16 = 7001;
@@ -180,12 +180,12 @@ pub fn prefix_of(program: &Path) -> &Path {
 
 #[track_caller]
 pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(value) = attempt() {
             return value;
         }
-        assert!(Instant::now() < deadline, "it did not happen within {PATIENCE:?}");
+        assert!(Instant::now() < deadline, "it did not happen within {TIMEOUT:?}");
         std::thread::sleep(Duration::from_millis(100));
     }
 }

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::support::workspace::Workspace;
 use crate::support::{real, seeded};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const TRAINED_CONTEXT: u64 = 8192;
 
 /// A profile takes at most one line from each group. `MODEL` stands for the model's path.
@@ -93,23 +93,23 @@ fn serve(workspace: &Workspace, url: &str, is_embedder: bool) -> Result<Served, 
 
     let (client, started) = (Client::new(url, None), Instant::now());
     let log = || workspace.read("log").lines().rev().take(4).collect::<Vec<_>>().join(" / ");
-    while client.get("/health", PATIENCE).is_err() {
+    while client.get("/health", TIMEOUT).is_err() {
         if server.0.try_wait().unwrap().is_some() {
             return Err(log());
         }
-        assert!(started.elapsed() < PATIENCE, "the server neither started nor failed: {}", log());
+        assert!(started.elapsed() < TIMEOUT, "the server neither started nor failed: {}", log());
         std::thread::sleep(Duration::from_millis(25));
     }
     let (route, request) = match is_embedder {
         true => ("/embeddings", json!({"content": "Hi"})),
         false => ("/completion", json!({"prompt": "Hi", "n_predict": 2, "temperature": 0})),
     };
-    client.post(route, &request, PATIENCE).map_err(|error| format!("{error}: {}", log()))?;
-    let props = client.get("/props", PATIENCE).unwrap();
+    client.post(route, &request, TIMEOUT).map_err(|error| format!("{error}: {}", log()))?;
+    let props = client.get("/props", TIMEOUT).unwrap();
     Ok(Served {
         slots: props["total_slots"].as_u64().unwrap(),
         ctx_per_slot: props["default_generation_settings"]["n_ctx"].as_u64().unwrap(),
-        is_speculative: client.slots(PATIENCE).unwrap().iter().all(|slot| slot.is_speculative),
+        is_speculative: client.slots(TIMEOUT).unwrap().iter().all(|slot| slot.is_speculative),
     })
 }
 

@@ -1,10 +1,10 @@
 //! What `fleet tune` decides: which candidates to measure, and which did best. Nothing here does I/O.
 
+mod candidates;
 mod edge;
-mod lineup;
 mod ranking;
 mod speed;
 
-pub use lineup::{Brief, Candidate, Lineup, MOST_COMBINATIONS, label};
-pub use ranking::{Goal, Ranking, Score, rank};
+pub use candidates::{Candidate, CandidateSpec, Candidates, MOST_COMBINATIONS, label};
+pub use ranking::{Ranking, Score, SpeedGoal, rank};
 pub use speed::Speed;

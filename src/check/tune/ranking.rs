@@ -7,7 +7,7 @@ use crate::deploy::{Measured, Sample};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Goal {
+pub enum SpeedGoal {
     /// The most tokens generated in a second
     Generation,
     /// The most prompt tokens read in a second
@@ -44,11 +44,11 @@ impl Score {
         }
     }
 
-    pub fn at(&self, goal: Goal) -> &Speed {
+    pub fn at(&self, goal: SpeedGoal) -> &Speed {
         match goal {
-            Goal::Generation => &self.generation,
-            Goal::Prefill => &self.prefill,
-            Goal::Balanced => &self.requests,
+            SpeedGoal::Generation => &self.generation,
+            SpeedGoal::Prefill => &self.prefill,
+            SpeedGoal::Balanced => &self.requests,
         }
     }
 
@@ -70,9 +70,9 @@ pub struct Ranking {
 }
 
 /// A tie goes to the `current` settings, since a change costs a restart, unless one of its equals beats it outright.
-pub fn rank(scores: &[(usize, Score)], goal: Goal, current: Option<usize>) -> Ranking {
+pub fn rank(scores: &[(usize, Score)], goal: SpeedGoal, current: Option<usize>) -> Ranking {
     type Entry = (usize, Score);
-    let fastest = |among: &[&Entry], goal: Goal| {
+    let fastest = |among: &[&Entry], goal: SpeedGoal| {
         among.iter().map(|entry| **entry).max_by(|(_, a), (_, b)| a.at(goal).mean.total_cmp(&b.at(goal).mean))
     };
     let unbeaten = |among: &[&'_ Entry]| -> Vec<usize> {
@@ -87,7 +87,7 @@ pub fn rank(scores: &[(usize, Score)], goal: Goal, current: Option<usize>) -> Ra
     let choices: Vec<&Entry> = equals.iter().copied().filter(|(index, _)| sound.contains(index)).collect();
     let best = current
         .filter(|current| sound.contains(current))
-        .or(fastest(&choices, Goal::Balanced).map(|(index, _)| index))
+        .or(fastest(&choices, SpeedGoal::Balanced).map(|(index, _)| index))
         .unwrap_or(first);
     let tied = equals.iter().map(|(index, _)| *index).filter(|&index| index != best).collect();
     Ranking { best: Some(best), tied, trade_offs: unbeaten(&all) }
@@ -117,27 +117,27 @@ mod tests {
     #[test]
     fn the_goal_and_the_workload_choose_among_the_trade_offs() {
         let best = |goal, prompt, generate| rank(&scores(&SWEEP, prompt, generate), goal, Some(0)).best;
-        assert_eq!(best(Goal::Generation, 4096, 128), Some(1));
-        assert_eq!(best(Goal::Prefill, 4096, 128), Some(3));
-        assert_eq!(best(Goal::Balanced, 4096, 128), Some(3));
-        assert_eq!(best(Goal::Balanced, 128, 4096), Some(1));
-        assert_eq!(rank(&scores(&SWEEP, 4096, 128), Goal::Balanced, None).trade_offs, [1, 2, 3]);
+        assert_eq!(best(SpeedGoal::Generation, 4096, 128), Some(1));
+        assert_eq!(best(SpeedGoal::Prefill, 4096, 128), Some(3));
+        assert_eq!(best(SpeedGoal::Balanced, 4096, 128), Some(3));
+        assert_eq!(best(SpeedGoal::Balanced, 128, 4096), Some(1));
+        assert_eq!(rank(&scores(&SWEEP, 4096, 128), SpeedGoal::Balanced, None).trade_offs, [1, 2, 3]);
     }
 
     #[test]
     fn a_tie_keeps_the_current_settings() {
-        let ranking = rank(&scores(&[(700.0, 48.0), (705.0, 48.5)], 4096, 128), Goal::Generation, Some(0));
+        let ranking = rank(&scores(&[(700.0, 48.0), (705.0, 48.5)], 4096, 128), SpeedGoal::Generation, Some(0));
         assert_eq!(ranking, Ranking { best: Some(0), tied: vec![1], trade_offs: vec![0, 1] });
     }
 
     #[test]
     fn a_tie_on_the_goal_goes_to_one_that_is_faster_otherwise() {
-        let ranking = rank(&scores(&[(400.0, 48.5), (766.0, 48.0)], 4096, 128), Goal::Generation, Some(0));
+        let ranking = rank(&scores(&[(400.0, 48.5), (766.0, 48.0)], 4096, 128), SpeedGoal::Generation, Some(0));
         assert_eq!(ranking, Ranking { best: Some(1), tied: vec![0], trade_offs: vec![1] });
     }
 
     #[test]
     fn nothing_measured_proposes_nothing() {
-        assert_eq!(rank(&[], Goal::Balanced, None), Ranking::default());
+        assert_eq!(rank(&[], SpeedGoal::Balanced, None), Ranking::default());
     }
 }

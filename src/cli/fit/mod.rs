@@ -11,10 +11,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::selection::Selection;
+use super::arguments::{Globals, SelectionArgs};
+use super::output;
 use super::terminal::Terminal;
-use super::{Answer, Globals, output, rewrite};
 use crate::check::solve::{Axis, Goal, Retype};
+use crate::ops::Answer;
 use crate::ops::fit::{FitReport, FitRequest, MemoryReport, Searched, fit};
 use crate::ops::lint::FitTableRequest;
 
@@ -31,7 +32,7 @@ use crate::ops::lint::FitTableRequest;
   fleet fit hf:ggml-org/gemma-3-12b-it-GGUF:Q4_K_M --card 3090 -- -c 32768")]
 pub struct Args {
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionArgs,
     /// Ask "what if": change a key in the chosen profiles. The value is YAML
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -83,7 +84,7 @@ pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
     if let FitReport::Memory(report) = report
         && let Some(file) = report.rewrite.transpose()?
     {
-        match rewrite::diff(&file) {
+        match output::file_diff(&file) {
             diff if diff.is_empty() => {}
             diff if format == Format::Text => output::print(format_args!("\n{diff}"))?,
             diff => output::progress(diff.trim_end()),

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::arguments::Globals;
 use super::output::{self, Format};
 use super::terminal::Terminal;
-use super::{Answer, Globals};
 use crate::config::check_name;
+use crate::ops::Answer;
 use crate::ops::import::{ImportRequest, ImportSource, import};
 
 /// Make profiles of the scripts, units and other files that run your servers today

@@ -5,10 +5,11 @@ mod text;
 use anyhow::Result;
 
 use self::text::{contents, describe};
+use super::arguments::Globals;
 use super::hf_flags::HfFlags;
 use super::output::{self, Format};
 use super::terminal::Terminal;
-use super::{Answer, Globals};
+use crate::ops::Answer;
 use crate::ops::inspect::inspect;
 
 /// Show a model's shape, its cache per token, and the bits that its weights really take

@@ -15,6 +15,7 @@ use tracing_subscriber::prelude::*;
 
 pub use self::layout::{fitted_table, split_table, table, text_width, wrap};
 use crate::base::text::printable;
+use crate::ops::fit::rewrite::Rewrite;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -28,6 +29,16 @@ pub enum Format {
     #[default]
     Text,
     Json,
+}
+
+impl Format {
+    /// Prints a report as it is, or as `text` draws it.
+    pub fn print<R: Serialize>(self, report: &R, text: impl FnOnce(&R) -> String) -> Result<()> {
+        match self {
+            Format::Text => print(text(report)),
+            Format::Json => print_json(report),
+        }
+    }
 }
 
 pub fn start_logging(verbosity: u8) {
@@ -122,14 +133,18 @@ pub fn diff(old: &str, new: &str) -> String {
         .collect()
 }
 
+/// The file's name and the lines that change, styled. It is empty if none do.
+pub fn file_diff(rewrite: &Rewrite) -> String {
+    let [old, new] = [rewrite.old_text(), rewrite.new_text()].map(|text| text.trim_end().to_owned() + "\n");
+    if old == new { String::new() } else { format!("{}\n{}", paint(BOLD, &rewrite.file), diff(&old, &new)) }
+}
+
 /// A question on stderr, with the cursor left after it.
 pub fn prompt(text: impl Display) {
     let _ = write!(anstream::stderr().lock(), "{text}");
 }
 
-/// `2026-12-25 09:30:00`, in UTC.
-pub fn utc(seconds: u64) -> String {
-    const LAST_OF_9999: u64 = 253_402_300_799;
-    let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds.min(LAST_OF_9999));
-    humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', "")
+/// A time in RFC 3339 as `2026-12-25 09:30:00`.
+pub fn utc(time: &str) -> String {
+    format!("{time:.19}").replace('T', " ")
 }

@@ -8,16 +8,16 @@ use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::{cursor, execute, queue, terminal};
 use tokio::sync::mpsc;
 
-use super::report::{Report, Watcher};
 use super::text;
-use crate::base::machine::unix_time;
+use crate::base::machine::{rfc3339, unix_time};
 use crate::cli::output;
 use crate::cli::output::{DIM, paint};
 use crate::host::supervise::Stop;
+use crate::ops::status::{StatusReport, StatusWatcher};
 
 const REFRESH: Duration = Duration::from_secs(1);
 
-pub async fn run(watcher: &mut Watcher<'_>) -> Result<()> {
+pub async fn run(watcher: &mut StatusWatcher) -> Result<()> {
     ensure!(
         std::io::stdout().is_terminal(),
         "`--watch` needs a terminal; for a program, poll `fleet status --format json`"
@@ -49,7 +49,7 @@ pub async fn run(watcher: &mut Watcher<'_>) -> Result<()> {
 }
 
 struct Screen {
-    report: Option<(Report, u64)>,
+    report: Option<(StatusReport, u64)>,
     first_line: usize,
 }
 
@@ -76,7 +76,9 @@ impl Screen {
     fn draw(&mut self) -> Result<()> {
         let (width, height) = terminal::size()?;
         let (body, time) = match &self.report {
-            Some((report, time)) => (text::render(report, width.into()), format!("{} UTC   ", output::utc(*time))),
+            Some((report, time)) => {
+                (text::render(report, width.into()), format!("{} UTC   ", output::utc(&rfc3339(*time))))
+            }
             None => ("Asking the hosts...".into(), String::new()),
         };
         let room = usize::from(height.saturating_sub(2));

@@ -1,14 +1,14 @@
 mod dashboard;
 mod prometheus;
-mod report;
 mod text;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use self::report::Watcher;
-use super::hosts::Hosts;
-use super::selection::Selection;
-use super::{Answer, Globals, output};
+use super::arguments::{Globals, SelectionArgs};
+use super::output::{self};
+use super::terminal::Terminal;
+use crate::ops::Answer;
+use crate::ops::status::{StatusWatcher, status};
 
 /// Show every server's state, and its measured memory beside the estimate
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ use super::{Answer, Globals, output};
   fleet status --tag home --format prometheus")]
 pub struct Args {
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionArgs,
     /// Keep a live dashboard on the terminal; q quits
     #[arg(short, long, conflicts_with = "format")]
     watch: bool,
@@ -37,23 +37,15 @@ enum Format {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let hosts = Hosts::load(globals)?;
-    hosts.warn_of_deleted();
-    let mut watcher = Watcher::new(&hosts, &args.selection)?;
+    let (scope, terminal) = (globals.scope(&args.selection), Terminal::default());
     if args.watch {
-        return dashboard::run(&mut watcher).await.map(|()| Answer::Yes);
+        return dashboard::run(&mut StatusWatcher::new(&scope, &terminal)?).await.map(|()| Answer::Yes);
     }
-    let report = watcher.report().await;
-    let is_listed = |name: &&String| report.instances.iter().any(|row| row.name == **name);
-    if let Some(name) =
-        args.selection.names.iter().find(|name| !is_listed(name)).filter(|_| report.answer() != Answer::CouldNotRun)
-    {
-        bail!("there is no server `{name}`; `fleet status` lists them");
-    }
+    let report = status(&scope, &terminal).await?;
     match args.format {
         Format::Text => output::print(text::render(&report, output::width()))?,
         Format::Json => output::print_json(&report)?,
-        Format::Prometheus => output::print_exact(prometheus::render(&hosts.fleet.name, &report))?,
+        Format::Prometheus => output::print_exact(prometheus::render(&report))?,
     }
     Ok(report.answer())
 }

@@ -1,18 +1,19 @@
 //! A report in Prometheus's text format.
 
-use super::report::{Memory, Report, Row};
 use crate::base::units::MIB;
+use crate::ops::status::{MemoryUse, ServerStatus, StatusReport};
 
 /// Labels other than the fleet's, and the value.
 type Sample = (Vec<(&'static str, String)>, f64);
 
-pub fn render(fleet: &str, report: &Report) -> String {
+pub fn render(report: &StatusReport) -> String {
     let rows = || report.instances.iter().filter(|row| !row.name.is_empty());
-    let labels = |row: &Row| vec![("host", row.host.clone()), ("name", row.name.clone())];
-    let each = |value: fn(&Row) -> Option<f64>| rows().filter_map(|row| Some((labels(row), value(row)?))).collect();
+    let labels = |row: &ServerStatus| vec![("host", row.host.clone()), ("name", row.name.clone())];
+    let each =
+        |value: fn(&ServerStatus) -> Option<f64>| rows().filter_map(|row| Some((labels(row), value(row)?))).collect();
     let states = rows().map(|row| ([labels(row), vec![("state", row.state.name().into())]].concat(), 1.0));
-    let memory = |part: fn(&Memory) -> Option<u64>| -> Vec<Sample> {
-        let places = |row: &Row| {
+    let memory = |part: fn(&MemoryUse) -> Option<u64>| -> Vec<Sample> {
+        let places = |row: &ServerStatus| {
             let cards = row.devices.iter().map(|device| (format!("gpu{}", device.gpu), device.memory));
             let sample =
                 |(place, memory)| Some(([labels(row), vec![("device", place)]].concat(), bytes(part(&memory)?)));
@@ -20,7 +21,7 @@ pub fn render(fleet: &str, report: &Report) -> String {
         };
         rows().flat_map(places).collect()
     };
-    let cards = |mib: fn(&super::report::Card) -> Option<u64>| -> Vec<Sample> {
+    let cards = |mib: fn(&crate::ops::status::CardStatus) -> Option<u64>| -> Vec<Sample> {
         report
             .gpus
             .iter()
@@ -61,7 +62,7 @@ pub fn render(fleet: &str, report: &Report) -> String {
     metrics
         .iter()
         .filter(|(.., samples)| !samples.is_empty())
-        .map(|(name, help, samples)| metric(fleet, name, help, samples))
+        .map(|(name, help, samples)| metric(&report.fleet, name, help, samples))
         .collect()
 }
 

@@ -2,11 +2,11 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::report::{Card, Memory, Report, Row};
 use crate::base::text::printable;
 use crate::cli::output;
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, text_width};
 use crate::deploy::ServerState;
+use crate::ops::status::{CardStatus, MemoryUse, ServerStatus, StatusReport};
 
 const TITLES: [&str; 9] = ["NAME", "HOST", "STATE", "UP", "RESTARTS", "BUSY", "TOK/S", "MiB / ESTIMATE", "URL"];
 const RIGHT_ALIGNED: [usize; 5] = [3, 4, 5, 6, 7];
@@ -14,7 +14,7 @@ const SERVER_COLOURS: [AnsiColor; 4] = [AnsiColor::Blue, AnsiColor::Magenta, Ans
 /// Without colour, neighbours in a bar are told apart by these.
 const SERVER_FILLS: [&str; 2] = ["█", "▓"];
 
-pub fn render(report: &Report, width: usize) -> String {
+pub fn render(report: &StatusReport, width: usize) -> String {
     let host_notes = report.hosts.iter().flat_map(|host| {
         host.notes.iter().map(|note| {
             output::wrap(
@@ -31,7 +31,7 @@ pub fn render(report: &Report, width: usize) -> String {
 }
 
 /// Where the URLs do not fit in a column, each goes under its server.
-fn table(rows: &[Row], width: usize) -> String {
+fn table(rows: &[ServerStatus], width: usize) -> String {
     let with_columns = |count: usize| {
         let head = TITLES.iter().map(|title| paint(BOLD, title)).collect();
         let all: Vec<Vec<String>> =
@@ -41,7 +41,7 @@ fn table(rows: &[Row], width: usize) -> String {
     let full = with_columns(TITLES.len());
     let has_urls = full.lines().all(|line| text_width(line) <= width);
     let table = if has_urls { full } else { with_columns(TITLES.len() - 1) };
-    let under = |row: &Row| {
+    let under = |row: &ServerStatus| {
         let url = row.url.iter().filter(|_| !has_urls).map(|url| paint(DIM, url));
         let cause = row.last_cause.iter().map(|cause| format!("{} {}", paint(WARN, "last ended:"), printable(cause)));
         let drift = row.drift.iter().map(|drift| format!("{} {}", paint(WARN, "drift:"), printable(drift)));
@@ -55,7 +55,7 @@ fn table(rows: &[Row], width: usize) -> String {
     table.lines().zip(unders).map(|(line, under)| format!("{line}\n{under}")).collect()
 }
 
-fn cells(row: &Row) -> Vec<String> {
+fn cells(row: &ServerStatus) -> Vec<String> {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
     let style = match row.state {
         ServerState::Ready => GOOD,
@@ -77,10 +77,10 @@ fn cells(row: &Row) -> Vec<String> {
 }
 
 /// VRAM, or RAM for a server that uses no card.
-fn memory(row: &Row) -> Option<String> {
-    let parts: Vec<Memory> =
+fn memory(row: &ServerStatus) -> Option<String> {
+    let parts: Vec<MemoryUse> =
         if row.devices.is_empty() { vec![row.ram] } else { row.devices.iter().map(|device| device.memory).collect() };
-    let total = |part: fn(&Memory) -> Option<u64>| parts.iter().map(part).sum::<Option<u64>>();
+    let total = |part: fn(&MemoryUse) -> Option<u64>| parts.iter().map(part).sum::<Option<u64>>();
     let measured = total(|memory| memory.measured_mib).map_or("-".into(), |mib| mib.to_string());
     Some(format!(
         "{}{measured} / {}",
@@ -98,12 +98,12 @@ fn age(seconds: u64) -> String {
     }
 }
 
-fn bars(report: &Report, width: usize) -> String {
+fn bars(report: &StatusReport, width: usize) -> String {
     report.gpus.iter().map(|card| bar(card, &report.instances, width)).collect()
 }
 
-fn bar(card: &Card, rows: &[Row], width: usize) -> String {
-    let on_card = |row: &Row| {
+fn bar(card: &CardStatus, rows: &[ServerStatus], width: usize) -> String {
+    let on_card = |row: &ServerStatus| {
         let memory = row.devices.iter().find(|device| device.gpu == card.gpu)?.memory;
         Some((row.name.clone(), memory.measured_mib.or(memory.estimated_mib)?))
     };

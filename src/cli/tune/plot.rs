@@ -1,6 +1,6 @@
 //! Prefill against generation, as characters.
 
-use super::text::speed;
+use crate::base::units::show_speed;
 use crate::cli::output::{DIM, GOOD, paint};
 
 const ROWS: usize = 10;
@@ -34,7 +34,7 @@ impl Axis {
 pub fn render(points: &[Point], width: usize) -> String {
     let across = Axis::around(points.iter().map(|point| point.generation));
     let up = Axis::around(points.iter().map(|point| point.prefill));
-    let margin = speed(up.high).len().max(speed(up.low).len());
+    let margin = show_speed(up.high).len().max(show_speed(up.low).len());
     let columns = width.saturating_sub(margin + 2).clamp(16, WIDEST);
 
     let mut lines = vec![paint(DIM, "prefill, tokens/s")];
@@ -42,13 +42,13 @@ pub fn render(points: &[Point], width: usize) -> String {
         let here = points.iter().filter(|point| up.step(point.prefill, ROWS - 1) == row);
         let marks = marks(here.map(|point| (across.step(point.generation, columns - 3), point)).collect(), columns);
         let (tick, figure) = match row {
-            0 => ('┤', speed(up.low)),
-            _ if row == ROWS - 1 => ('┤', speed(up.high)),
+            0 => ('┤', show_speed(up.low)),
+            _ if row == ROWS - 1 => ('┤', show_speed(up.high)),
             _ => ('│', String::new()),
         };
         lines.push(paint(DIM, format_args!("{figure:>margin$} {tick}")) + &marks);
     }
-    let (low, high) = (speed(across.low), speed(across.high));
+    let (low, high) = (show_speed(across.low), show_speed(across.high));
     let between = columns.saturating_sub(low.len() + high.len());
     let title = ["generation, tokens/s", "generation"].into_iter().find(|title| title.len() + 2 <= between);
     lines.push(paint(DIM, format_args!("{:margin$} └{}", "", "─".repeat(columns))));

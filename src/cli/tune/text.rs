@@ -4,15 +4,16 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::plot::{self, Point};
-use super::report::{Fate, Report, Row};
 use crate::base::text::{count, printable};
-use crate::check::tune::{Candidate, Goal, Lineup, Score, Speed};
+use crate::base::units::{show_speed, speed_decimals};
+use crate::check::tune::{Score, Speed, SpeedGoal};
 use crate::cli::output;
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, paint};
+use crate::ops::tune::{CandidateResult, CandidateRow, TuneReport};
 
-pub fn render(report: &Report, width: usize) -> String {
+pub fn render(report: &TuneReport, width: usize) -> String {
     let paragraph = |lines: Vec<String>| lines.iter().map(|line| output::wrap(line, width, 0)).collect::<String>();
-    let point = |(index, row): (usize, &Row)| {
+    let point = |(index, row): (usize, &CandidateRow)| {
         let (score, is_trade_off) = (row.score()?, report.ranking.trade_offs.contains(&index));
         Some(Point { label: row.label, prefill: score.prefill.mean, generation: score.generation.mean, is_trade_off })
     };
@@ -21,7 +22,7 @@ pub fn render(report: &Report, width: usize) -> String {
     if !points.is_empty() {
         parts.push(paragraph(vec![heading(report)]) + &table(report, output::terminal_width().unwrap_or(usize::MAX)));
     }
-    parts.push(paragraph(report.rows.iter().filter_map(|row| unmeasured(report.lineup, row)).collect()));
+    parts.push(paragraph(report.rows.iter().filter_map(|row| unmeasured(&report.keys, row)).collect()));
     if points.len() > 1 {
         let legend = paint(DIM, "In brackets: the best trade-offs, which nothing else beats.");
         parts.push(plot::render(&points, width) + &paragraph(vec![legend]));
@@ -31,25 +32,10 @@ pub fn render(report: &Report, width: usize) -> String {
     parts.join("\n")
 }
 
-/// `1221` or `48.7`: about as many digits as a measurement is good for.
-pub fn speed(tokens_per_second: f64) -> String {
-    format!("{tokens_per_second:.*}", decimals(tokens_per_second))
-}
-
-fn decimals(tokens_per_second: f64) -> usize {
-    [100.0, 1.0].into_iter().filter(|&limit| tokens_per_second < limit).count()
-}
-
-/// `n_cpu_moe 32, ubatch_size 1024`.
-pub fn settings(lineup: &Lineup, candidate: &Candidate) -> String {
-    let pairs = lineup.keys.iter().zip(&candidate.values).map(|(key, value)| printable(&format!("{key} {value}")));
-    Some(pairs.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty()).unwrap_or("as it is".into())
-}
-
-fn heading(report: &Report) -> String {
+fn heading(report: &TuneReport) -> String {
     format!(
         "{} on {}: {} tokens in and {} out, {} times each. Speeds are tokens a second.",
-        paint(BOLD, report.name),
+        paint(BOLD, &report.name),
         report.host,
         report.prompt_tokens().unwrap_or_default(),
         report.load.generated_tokens,
@@ -57,14 +43,14 @@ fn heading(report: &Report) -> String {
     )
 }
 
-fn table(report: &Report, width: usize) -> String {
-    let with_spread = |speed: &Speed| format!("{0:.2$} ±{1:.2$}", speed.mean, speed.deviation, decimals(speed.mean));
+fn table(report: &TuneReport, width: usize) -> String {
+    let with_spread =
+        |speed: &Speed| format!("{0:.2$} ±{1:.2$}", speed.mean, speed.deviation, speed_decimals(speed.mean));
     let by_card = |mib: &BTreeMap<usize, u64>| mib.values().map(u64::to_string).collect::<Vec<_>>().join("+");
     let titles = ["prefill", "generation", "request", "accepted", "VRAM MiB", "estimate", "RAM MiB", ""];
-    let head =
-        [&[""], report.lineup.keys.as_slice(), &titles].concat().iter().map(|title| paint(BOLD, title)).collect();
-    let line = |(index, row): (usize, &Row)| {
-        let Fate::Measured(measured, score) = &row.fate else { return None };
+    let head = [&[""], report.keys.as_slice(), &titles].concat().iter().map(|title| paint(BOLD, title)).collect();
+    let line = |(index, row): (usize, &CandidateRow)| {
+        let CandidateResult::Measured(measured, score) = &row.result else { return None };
         let mut cells = vec![paint(BOLD, row.label)];
         cells.extend(row.candidate.values.iter().map(|value| printable(value)));
         cells.extend([
@@ -80,11 +66,11 @@ fn table(report: &Report, width: usize) -> String {
         Some(cells)
     };
     let rows: Vec<Vec<String>> = report.rows.iter().enumerate().filter_map(line).collect();
-    let right: Vec<usize> = (1..report.lineup.keys.len() + titles.len()).collect();
+    let right: Vec<usize> = (1..report.keys.len() + titles.len()).collect();
     output::fitted_table(head, &rows, &right, width)
 }
 
-fn remarks(report: &Report, index: usize) -> String {
+fn remarks(report: &TuneReport, index: usize) -> String {
     let remarks = [
         (report.ranking.best == Some(index), paint(GOOD, "best")),
         (report.ranking.tied.contains(&index), "tie".into()),
@@ -93,19 +79,19 @@ fn remarks(report: &Report, index: usize) -> String {
     remarks.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect::<Vec<_>>().join(", ")
 }
 
-fn unmeasured(lineup: &Lineup, row: &Row) -> Option<String> {
-    let what = match row.fate {
-        Fate::Measured(..) => return None,
-        Fate::Failed(cause) => format!("{}: {}", paint(BAD, "failed"), printable(cause)),
-        Fate::LeftOut(reason) => format!("{}: {}", paint(DIM, "was left out"), printable(reason)),
-        Fate::NotReached => paint(WARN, "was not reached"),
+fn unmeasured(keys: &[&str], row: &CandidateRow) -> Option<String> {
+    let what = match &row.result {
+        CandidateResult::Measured(..) => return None,
+        CandidateResult::Failed(cause) => format!("{}: {}", paint(BAD, "failed"), printable(cause)),
+        CandidateResult::LeftOut(reason) => format!("{}: {}", paint(DIM, "was left out"), printable(reason)),
+        CandidateResult::NotReached => paint(WARN, "was not reached"),
     };
-    Some(format!("{} ({}) {what}", paint(BOLD, row.label), settings(lineup, row.candidate)))
+    Some(format!("{} ({}) {what}", paint(BOLD, row.label), printable(&row.candidate.settings(keys))))
 }
 
-fn speculation(report: &Report) -> Option<String> {
+fn speculation(report: &TuneReport) -> Option<String> {
     let [(with_label, with), (without_label, without)] = report.speculation()?;
-    let [on, off] = [with, without].map(|score| speed(score.generation.mean));
+    let [on, off] = [with, without].map(|score| show_speed(score.generation.mean));
     let kept = with
         .acceptance
         .map_or("Nothing was drafted".into(), |share| format!("{:.0}% of drafted tokens were accepted", share * 100.0));
@@ -134,12 +120,12 @@ fn percent(new: &Speed, old: &Speed) -> String {
     format!("{:.0}%", (new.mean / old.mean - 1.0).abs() * 100.0)
 }
 
-fn verdict(report: &Report) -> Option<String> {
+fn verdict(report: &TuneReport) -> Option<String> {
     let best = report.best()?;
     let goal = match report.goal {
-        Goal::Generation => "generation",
-        Goal::Prefill => "prefill",
-        Goal::Balanced => "a whole request",
+        SpeedGoal::Generation => "generation",
+        SpeedGoal::Prefill => "prefill",
+        SpeedGoal::Balanced => "a whole request",
     };
     let mut sentences = vec![paint(BOLD, format_args!("Best for {goal}: {}.", best.label))];
     let tied: Vec<String> = report.ranking.tied.iter().map(|&index| report.rows[index].label.into()).collect();
@@ -148,7 +134,7 @@ fn verdict(report: &Report) -> Option<String> {
     }
     if best.candidate.is_current() {
         sentences.push("Those are the current settings, so there is nothing to change.".into());
-    } else if let Some((new, old)) = best.score().zip(report.current().and_then(Row::score)) {
+    } else if let Some((new, old)) = best.score().zip(report.current().and_then(CandidateRow::score)) {
         sentences.push(against_current(new, old));
     }
     if report.not_reached() > 0 {
@@ -160,7 +146,7 @@ fn verdict(report: &Report) -> Option<String> {
 
 fn against_current(new: &Score, old: &Score) -> String {
     let [prefill, generation] =
-        [Goal::Prefill, Goal::Generation].map(|goal| match new.at(goal).compare(old.at(goal)) {
+        [SpeedGoal::Prefill, SpeedGoal::Generation].map(|goal| match new.at(goal).compare(old.at(goal)) {
             Ordering::Less => format!("{} slower", percent(new.at(goal), old.at(goal))),
             Ordering::Equal => "within the noise".into(),
             Ordering::Greater => format!("{} faster", percent(new.at(goal), old.at(goal))),

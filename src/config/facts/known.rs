@@ -40,15 +40,6 @@ pub struct KnownHost {
     inventory: Inventory,
 }
 
-impl KnownHost {
-    /// The host with no server running.
-    pub fn empty_ledger(&self) -> Ledger {
-        let capacity =
-            |gpu: &Gpu| Capacity { card: gpu.card.clone(), other_use: gpu.other_use, headroom: gpu.headroom };
-        Ledger::new(self.gpus.iter().flatten().map(capacity), self.ram)
-    }
-}
-
 /// A card of a host, with what the host's entry keeps back of it.
 #[derive(Clone, Debug)]
 pub struct Gpu {
@@ -134,6 +125,14 @@ impl Facts {
     /// If the host is not of the fleet that these facts were gathered for.
     pub fn host(&self, host: &Host) -> &KnownHost {
         &self.hosts[&host.name]
+    }
+
+    /// A host with no server running. One that is not of the fleet has nothing.
+    pub fn empty_ledger(&self, host: &str) -> Ledger {
+        let Some(known) = self.hosts.get(host) else { return Ledger::default() };
+        let capacity =
+            |gpu: &Gpu| Capacity { card: gpu.card.clone(), other_use: gpu.other_use, headroom: gpu.headroom };
+        Ledger::new(known.gpus.iter().flatten().map(capacity), known.ram)
     }
 
     pub fn build(&self, host: &Host, runtime: &Runtime) -> Result<Arc<Build>, Gap> {

@@ -32,7 +32,7 @@ impl<'a> Survey<'a> {
 
     fn of(fleet: &'a Fleet, facts: &'a Facts, servers: Vec<Server<'a>>) -> Survey<'a> {
         let mut ledgers: BTreeMap<&str, Ledger> =
-            fleet.hosts.iter().map(|host| (host.name.as_str(), facts.host(host).empty_ledger())).collect();
+            fleet.hosts.iter().map(|host| (host.name.as_str(), facts.empty_ledger(&host.name))).collect();
         for server in servers.iter().filter(|server| server.profile.is_running) {
             if let (Ok(estimate), Ok(gpus), Some(ledger)) =
                 (&server.estimate, &server.gpus, ledgers.get_mut(server.profile.host.name.as_str()))

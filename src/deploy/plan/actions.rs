@@ -1,33 +1,7 @@
 //! What has to happen to each server, and why.
 
-use serde::Serialize;
-
-use super::Wanted;
+use super::types::{Action, ServerChange, Wanted};
 use crate::deploy::{LiveServer, Observed, Server, ServerState, changed_paths};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    Create,
-    Restart,
-    /// Its record or unit changes, and its process does not.
-    Update,
-    Start,
-    Stop,
-    Remove,
-}
-
-#[derive(Clone, Debug)]
-pub struct ServerChange {
-    pub name: String,
-    pub action: Action,
-    /// Whether a process is started for it.
-    pub starts: bool,
-    /// The unit that it takes over from.
-    pub retires: Option<String>,
-    /// Whatever a diff of its settings would not show.
-    pub reasons: Vec<String>,
-}
 
 pub fn decide(observed: &Observed, wanted: &Wanted) -> Vec<ServerChange> {
     let gone = observed

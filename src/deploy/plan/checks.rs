@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::order::occupied;
-use super::{Action, Plan, Wanted};
+use super::types::{Action, Plan, Wanted};
 use crate::base::units::{MIB, show_mib};
 use crate::config::Manager;
 use crate::deploy::{Observed, Obstacle, Server, Step};
@@ -13,10 +13,9 @@ const SIZE_TOLERANCE_PERCENT: u64 = 3;
 
 pub fn review(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
     // A server that is left alone is not held to what a start would need.
-    let is_changed = |name: &String| plan.changes.iter().any(|change| change.name == *name);
     for obstacle in &observed.obstacles {
         match &obstacle.server {
-            Some(name) if !is_changed(name) => {
+            Some(name) if !plan.changes_server(name) => {
                 plan.warnings.push(format!("{name} could not be restarted: {}", obstacle.message))
             }
             _ => plan.obstacles.push(obstacle.clone()),
@@ -156,7 +155,7 @@ fn host_warnings(plan: &Plan, observed: &Observed, wanted: &Wanted) -> Vec<Strin
         warnings.extend(live.drop_ins.iter().map(|path| {
             format!("the drop-in {path} changes the unit of {name}; move it into `service.unit`, and delete it")
         }));
-        if live.state.is_up() && !live.state.is_serving() && !plan.changes.iter().any(|change| change.name == *name) {
+        if live.state.is_up() && !live.state.is_serving() && !plan.changes_server(name) {
             warnings.push(format!("{name} is {}; `fleet status` says more", live.state.name()));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Action, ServerChange};
+use super::types::{Action, ServerChange};
 use crate::deploy::{Observed, Server, Step};
 use crate::estimate::Ledger;
 
@@ -70,7 +70,7 @@ fn holders(change: &ServerChange) -> Vec<&String> {
 }
 
 fn weight(server: &Server) -> (u64, u64) {
-    (server.shares.values().map(|share| share.budget_mib).sum(), server.ram_mib)
+    (server.vram_mib(), server.ram_mib)
 }
 
 fn make_way(change: &ServerChange, up: &mut BTreeMap<String, &Server>) -> Vec<Step> {

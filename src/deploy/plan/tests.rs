@@ -8,15 +8,19 @@ use proptest::prelude::*;
 use super::order::can_start;
 use super::*;
 use crate::base::units::MIB;
-use crate::config::Manager;
-use crate::deploy::{CardUse, Expect, Generation, Launch, LiveServer, ServerState, Service, Share};
-use crate::estimate::Capacity;
+use crate::config::{Manager, Site};
+use crate::deploy::{CardUse, Expect, Generation, Launch, LiveServer, Run, Server, ServerState, Service, Share, Step};
 use crate::estimate::cards::Card;
+use crate::estimate::{Capacity, Ledger};
 
 const CARD_MIB: u64 = 24_000;
 const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
 type Servers = BTreeMap<String, Server>;
+
+fn plan(observed: &Observed, wanted: &Wanted) -> Plan {
+    super::plan(observed, wanted, &MissingFiles::default())
+}
 
 /// `budgets` are MiB on cards 0 and 1.
 fn server(budgets: [u64; 2], port: u16) -> Server {
@@ -80,8 +84,7 @@ fn wanted(servers: Servers) -> Wanted {
 
 /// A host that runs exactly these of its servers.
 fn host(deployed: &Servers, up: &Servers) -> Observed {
-    let state =
-        |name| LiveServer::in_state(if up.contains_key(name) { ServerState::Ready } else { ServerState::Stopped });
+    let state = |name| if up.contains_key(name) { ServerState::Ready } else { ServerState::Stopped };
     let generation = Generation {
         number: 1,
         run: Default::default(),
@@ -93,7 +96,10 @@ fn host(deployed: &Servers, up: &Servers) -> Observed {
     let card = CardUse { total_mib: CARD_MIB, others_mib: Some(0), ..CardUse::default() };
     Observed {
         generation: Some(generation),
-        servers: deployed.keys().map(|name| (name.clone(), state(name))).collect(),
+        servers: deployed
+            .keys()
+            .map(|name| (name.clone(), LiveServer { state: state(name), ..LiveServer::default() }))
+            .collect(),
         cards: [(0, card.clone()), (1, card)].into(),
         ..Observed::default()
     }
@@ -155,7 +161,9 @@ proptest! {
     #[test]
     fn a_reversal_fits_too_and_brings_back_what_was_up(old in fitting_servers(), new in fitting_servers()) {
         let (before, wanted) = (host(&old, &running(&old)), wanted(new.clone()));
-        let steps = reversal(&before, &plan(&before, &wanted), &host(&new, &running(&new)), &wanted.site, &room());
+        let applied = HostPlan { host: "den".into(), plan: plan(&before, &wanted), observed: before, room: room() };
+        let planner = Planner { site: &wanted.site, run: &Run::default(), observed: &host(&new, &running(&new)) };
+        let steps = planner.revert(&applied, 1).steps;
         prop_assert_eq!(simulate(running(&new), &steps, &old), running(&old));
     }
 

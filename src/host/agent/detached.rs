@@ -12,7 +12,7 @@ use super::host::{Host, is_supervised};
 use crate::deploy::{Launch, Status};
 
 /// Freeing a terabyte of mapped memory takes a while.
-const EXIT_PATIENCE: Duration = Duration::from_secs(30);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Returns the supervisor's pid.
 pub fn spawn(host: &Host, launch: &Launch) -> Result<u32> {
@@ -41,14 +41,15 @@ pub fn spawn(host: &Host, launch: &Launch) -> Result<u32> {
 pub fn stop(status: &Status) -> Result<()> {
     let pid = status.supervisor.pid;
     // Killing the supervisor kills its server too.
-    for (signal, patience) in
-        [(Signal::SIGTERM, status.launch.drain_timeout + EXIT_PATIENCE), (Signal::SIGKILL, EXIT_PATIENCE)]
+    for (signal, timeout) in
+        [(Signal::SIGTERM, status.launch.drain_timeout + EXIT_TIMEOUT), (Signal::SIGKILL, EXIT_TIMEOUT)]
     {
+        tracing::debug!("sending {signal} to the supervisor, process {pid}");
         match kill(Pid::from_raw(pid as i32), signal) {
             Ok(()) | Err(nix::errno::Errno::ESRCH) => {}
             Err(error) => return Err(error).with_context(|| format!("cannot signal the supervisor, process {pid}")),
         }
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeout;
         while Instant::now() < deadline {
             if !is_supervised(status) {
                 return Ok(());

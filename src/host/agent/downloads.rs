@@ -17,23 +17,23 @@ use crate::deploy::{Download, FetchQuery, Message, MissingFiles, Obstacle};
 use crate::host::hub;
 use crate::host::hub::{Account, Hub};
 
-pub fn shortfall(site: Site, downloads: &[Download]) -> Result<MissingFiles> {
+pub fn missing_files(site: Site, downloads: &[Download]) -> Result<MissingFiles> {
     let host = Host::open(site)?;
-    let mut shortfall = MissingFiles::default();
+    let mut missing = MissingFiles::default();
     let mut needed: BTreeMap<PathBuf, u64> = BTreeMap::new();
     for download in downloads {
         let path = PathBuf::from(expand_home(&download.path, &host.home));
         if !hub::is_complete(&download.file, &path) {
             let left = hub::bytes_left(&download.file, &path);
-            shortfall.missing.insert(download.path.clone(), left);
+            missing.bytes_left.insert(download.path.clone(), left);
             *needed.entry(expand_home(download.download_dir(), &host.home).into()).or_default() += left;
         }
     }
     let deployed = host.generation()?.into_iter().flat_map(|generation| generation.servers.into_values());
     let in_use = deployed.flat_map(|server| server.downloads).chain(downloads.iter().cloned());
     let in_use: Vec<PathBuf> = in_use.map(|download| expand_home(&download.path, &host.home).into()).collect();
-    shortfall.obstacles.extend(needed.iter().filter_map(|(folder, &bytes)| obstacle(folder, bytes, &in_use)));
-    Ok(shortfall)
+    missing.obstacles.extend(needed.iter().filter_map(|(folder, &bytes)| obstacle(folder, bytes, &in_use)));
+    Ok(missing)
 }
 
 fn obstacle(folder: &Path, bytes: u64, in_use: &[PathBuf]) -> Option<Obstacle> {

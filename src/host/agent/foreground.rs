@@ -1,8 +1,8 @@
 //! `fleet run`: this machine's servers in the foreground, as a container's first process.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -45,8 +45,8 @@ pub fn find_site() -> Result<Site> {
 pub async fn run_in_foreground(
     site: Site,
     stop: impl Future<Output = ()>,
-    say: fn(&str),
-    print: fn(&LogLine),
+    say: &dyn Fn(&str),
+    print: &dyn Fn(&LogLine),
 ) -> Result<bool> {
     let host = Host::open(site.clone())?;
     ensure!(
@@ -60,6 +60,11 @@ pub async fn run_in_foreground(
         .into_keys()
         .collect();
     let mut logs = LogFiles::from_now(&host, &names);
+    let (sender, news) = mpsc::channel::<String>();
+    let mut report = || {
+        news.try_iter().for_each(|text| say(&text));
+        logs.read_new().iter().for_each(print);
+    };
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;
 
@@ -69,7 +74,8 @@ pub async fn run_in_foreground(
     std::thread::spawn({
         let (site, is_stopping, has_ended) = (site.clone(), is_stopping.clone(), has_ended.clone());
         move || {
-            keep_up(&site, say, &is_stopping).unwrap_or_else(|error| say(&format!("{error:#}")));
+            let say = |text: &str| drop(sender.send(text.into()));
+            keep_up(&site, &say, &is_stopping).unwrap_or_else(|error| say(&format!("{error:#}")));
             has_ended.store(true, Ordering::Relaxed);
             loop {
                 std::thread::park();
@@ -79,21 +85,21 @@ pub async fn run_in_foreground(
 
     let was_told = tokio::select! {
         () = stop => true,
-        () = tend(&mut logs, print, || has_ended.load(Ordering::Relaxed)) => false,
+        () = tend(&mut report, || has_ended.load(Ordering::Relaxed)) => false,
     };
     is_stopping.store(true, Ordering::Relaxed);
     let stopping = std::thread::spawn(move || stop_all(&site));
-    tend(&mut logs, print, || stopping.is_finished()).await;
+    tend(&mut report, || stopping.is_finished()).await;
     stopping.join().map_err(|_| anyhow::anyhow!("stopping the servers failed"))??;
     Ok(was_told)
 }
 
-/// Prints logs and reaps children, orphans included, until `is_done`.
-async fn tend(logs: &mut LogFiles, print: fn(&LogLine), is_done: impl Fn() -> bool) {
+/// Reports, and reaps children, orphans included, until `is_done`.
+async fn tend(report: &mut impl FnMut(), is_done: impl Fn() -> bool) {
     loop {
         let was_done = is_done();
         while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status != WaitStatus::StillAlive) {}
-        logs.read_new().iter().for_each(print);
+        report();
         if was_done {
             return;
         }
@@ -102,9 +108,9 @@ async fn tend(logs: &mut LogFiles, print: fn(&LogLine), is_done: impl Fn() -> bo
 }
 
 /// Does what systemd would: starts the servers, and replaces a supervisor that is killed.
-fn keep_up(site: &Site, say: fn(&str), is_stopping: &AtomicBool) -> Result<()> {
+fn keep_up(site: &Site, say: &dyn Fn(&str), is_stopping: &AtomicBool) -> Result<()> {
     let is_stopping = || is_stopping.load(Ordering::Relaxed);
-    bring_up(site, true, &say, &is_stopping)?;
+    bring_up(site, true, say, &is_stopping)?;
     loop {
         std::thread::sleep(TICK * TICKS_BETWEEN_CHECKS);
         let host = Host { ties_supervisors: true, ..Host::open(site.clone())? };

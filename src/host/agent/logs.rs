@@ -18,6 +18,7 @@ use crate::deploy::{LogLine, LogQuery, Message, unit_name};
 
 const FOLLOW_POLL: Duration = Duration::from_millis(200);
 const LINES_FOR_A_FAILURE: usize = 8;
+const LINES_FOR_A_TRACE: usize = 40;
 
 pub fn send_logs(query: &LogQuery) -> Result<()> {
     let host = Host::open(query.site.clone())?;
@@ -46,8 +47,19 @@ pub fn send_logs(query: &LogQuery) -> Result<()> {
 }
 
 pub fn last_lines(host: &Host, server: &str) -> Vec<String> {
+    tail(host, server, LINES_FOR_A_FAILURE)
+}
+
+/// Puts what their supervisors decided, and what led to it, in the trace.
+pub fn trace<'a>(host: &Host, servers: impl Iterator<Item = &'a String>) {
+    for server in servers.filter(|_| tracing::enabled!(tracing::Level::DEBUG)) {
+        tail(host, server, LINES_FOR_A_TRACE).iter().for_each(|line| tracing::debug!("{server} | {line}"));
+    }
+}
+
+fn tail(host: &Host, server: &str, lines: usize) -> Vec<String> {
     let (site, servers) = (host.site.clone(), vec![server.into()]);
-    let query = LogQuery { site, servers, lines: Some(LINES_FOR_A_FAILURE), since: None, follow: false };
+    let query = LogQuery { site, servers, lines: Some(lines), since: None, follow: false };
     Backlog::read(host, &query)
         .map(|backlog| backlog.lines.into_iter().map(|line| line.text).collect())
         .unwrap_or_default()

@@ -57,7 +57,7 @@ fn answer(request: Request) -> Result<()> {
         Request::Discover(query) => reply(discover::discover(query)?),
         Request::Inventory(query) => reply(inventory::take(&query)),
         Request::Observe { site, wanted } => reply(observe::observe(&Host::open(site)?, &wanted)?),
-        Request::Shortfall { site, downloads } => reply(downloads::shortfall(site, &downloads)?),
+        Request::MissingFiles { site, downloads } => reply(downloads::missing_files(site, &downloads)?),
         Request::Fetch(query) => reply(downloads::fetch(query)?),
         Request::Transact(transaction) => worker::hand_over(&transaction),
         Request::History(site) => reply(Host::open(site)?.history()?),

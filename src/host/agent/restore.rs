@@ -4,7 +4,7 @@ use super::host::Host;
 use super::start::{Events, start};
 use super::store::Pending;
 use super::verify::verify;
-use crate::deploy::{Event, Generation};
+use crate::deploy::{Generation, Progress};
 use crate::host::probe::gpus::Driver;
 
 /// Goes on past each failure, so that as much as possible serves again, and returns those failures.
@@ -24,7 +24,7 @@ pub fn undo(host: &Host, pending: &Pending, driver: &Driver, events: Events) -> 
             .map_err(|failure| failure.cause)
             .and_then(|status| verify(server, &status, || driver.read()).map_err(|error| format!("{name}: {error:#}")));
         match verified {
-            Ok(_) => events(Event::Verified { server: name.clone(), seconds: started.elapsed().as_secs_f64() }),
+            Ok(_) => events(Progress::Verified { server: name.clone(), seconds: started.elapsed().as_secs_f64() }),
             Err(cause) => troubles.push(cause),
         }
     }
@@ -35,6 +35,8 @@ pub fn undo(host: &Host, pending: &Pending, driver: &Driver, events: Events) -> 
 
 /// Stops what the change started, and undoes what it wrote. It starts none of our servers.
 pub fn put_files_back(host: &Host, pending: &Pending, generation: Option<&Generation>) -> Vec<String> {
+    tracing::debug!("undoing {pending:?}");
+    super::logs::trace(host, pending.cycled.keys());
     let mut results: Vec<_> = pending.cycled.keys().map(|name| host.stop(name)).collect();
     for name in &pending.installed {
         results.push(match generation.and_then(|generation| Some((generation.servers.get(name)?, &generation.pins))) {

@@ -7,17 +7,17 @@ use anyhow::anyhow;
 
 use super::host::{Host, is_supervised};
 use super::logs;
-use crate::deploy::{Event, Server, ServerState, Status};
+use crate::deploy::{Progress, Server, ServerState, Status};
 use crate::host::probe::gpus::Driver;
 
 const POLL: Duration = Duration::from_millis(40);
 /// A driver frees a dead process's memory within moments. After this, the memory is someone else's.
-const MEMORY_PATIENCE: Duration = Duration::from_secs(15);
+const MEMORY_TIMEOUT: Duration = Duration::from_secs(15);
 
-const STATUS_PATIENCE: Duration = Duration::from_secs(30);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Where a change's events go.
-pub type Events<'a> = &'a dyn Fn(Event);
+pub type Events<'a> = &'a dyn Fn(Progress);
 
 #[derive(Debug)]
 pub struct Failure {
@@ -57,7 +57,7 @@ pub fn start_unless(
             Some(Status { last_cause: Some(cause), last_lines, .. }) => {
                 return Err(Failure { cause: format!("{name}: {cause}"), log: last_lines });
             }
-            None if host.systemd.is_none() && launched.elapsed() > STATUS_PATIENCE => {
+            None if host.systemd.is_none() && launched.elapsed() > STATUS_TIMEOUT => {
                 return Err(anyhow!("{name}: its supervisor writes no status; is the disk full?").into());
             }
             status if is_over || status.as_ref().is_some_and(|status| status.state == ServerState::Stopped) => {
@@ -65,11 +65,11 @@ pub fn start_unless(
                     if status.is_some() { "it was stopped while it loaded" } else { "its supervisor did not start" };
                 return Err(Failure { cause: format!("{name}: {cause}"), log: logs::last_lines(host, name) });
             }
-            Some(Status { waiting_for: Some(what), .. }) => Event::Waiting(format!("{name} to find {what}")),
+            Some(Status { waiting_for: Some(what), .. }) => Progress::Waiting(format!("{name} to find {what}")),
             status => {
                 let percent =
                     status.and_then(|status| status.load_progress).map(|share| (share * 100.0).floor() / 100.0);
-                Event::Loading { server: name.into(), progress: percent }
+                Progress::Loading { server: name.into(), progress: percent }
             }
         };
         if last_event.replace(event.clone()).as_ref() != Some(&event) {
@@ -94,8 +94,8 @@ fn wait_for_memory(server: &Server, driver: &Driver, events: Events) {
             .map(|(index, _)| *index)
     };
     let Some(card) = (!server.shares.is_empty()).then(short_card).flatten() else { return };
-    events(Event::Waiting(format!("memory to come back on card {card}")));
-    let deadline = Instant::now() + MEMORY_PATIENCE;
+    events(Progress::Waiting(format!("memory to come back on card {card}")));
+    let deadline = Instant::now() + MEMORY_TIMEOUT;
     while Instant::now() < deadline && short_card().is_some() {
         sleep(POLL * 5);
     }

@@ -60,6 +60,7 @@ impl Systemd {
     }
 
     fn command(&self, args: &[&str]) -> Command {
+        tracing::debug!("systemctl {}", args.join(" "));
         let mut command = Command::new("systemctl");
         if self.is_user {
             command.arg("--user").env("XDG_RUNTIME_DIR", &self.runtime);

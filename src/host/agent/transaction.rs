@@ -8,12 +8,12 @@ use anyhow::{Context, Result};
 use super::host::Host;
 use super::start::{Events, Failure, start};
 use super::store::Pending;
-use super::trial::Bench;
+use super::trial::Sweeper;
 use super::verify::verify;
 use super::{binary, locks, obstacles, restore};
 use crate::base::files;
 use crate::deploy::{
-    Change, Event, Generation, Outcome, Retired, Server, State, Status, Step, Sweep, Transaction, unit_name,
+    Change, Generation, Outcome, Progress, Retired, Server, State, Status, Step, Sweep, Transaction, unit_name,
 };
 use crate::host::probe::gpus::Driver;
 use crate::host::probe::stamps;
@@ -24,7 +24,7 @@ const RESERVE_BYTES: usize = 1 << 20;
 /// Only a sweep asks `is_abandoned`. Any other change goes on to its end with nobody watching.
 pub fn carry_out(transaction: &Transaction, events: Events, is_abandoned: &dyn Fn() -> bool) -> Result<Outcome> {
     let layout = Host::open(transaction.site.clone())?.layout;
-    let _locks = match locks::acquire(&layout, &transaction.run, |what| events(Event::Waiting(what.into())))? {
+    let _locks = match locks::acquire(&layout, &transaction.run, |what| events(Progress::Waiting(what.into())))? {
         Ok(locks) => locks,
         Err(holder) => {
             return Ok(Outcome::Refused(format!("it is being changed by {holder}; try again when that has ended")));
@@ -32,15 +32,16 @@ pub fn carry_out(transaction: &Transaction, events: Events, is_abandoned: &dyn F
     };
     // Opened again, since the state may have changed while we waited.
     let host = Host::open(transaction.site.clone())?;
+    tracing::debug!("it holds the locks, at serial {} and generation {}", host.state.serial, host.state.generation);
     if host.state.serial != transaction.base {
         return Ok(Outcome::Refused("it has changed since the plan was made; run the command again".into()));
     }
     let driver = Driver::load();
     if let Some(pending) = host.store.pending(&host.state)? {
-        events(Event::Undoing);
+        events(Progress::Undoing);
         restore::undo(&host, &pending, &driver, events)
             .into_iter()
-            .for_each(|text| events(Event::Failed { cause: text, log: Vec::new() }));
+            .for_each(|text| events(Progress::Failed { cause: text, log: Vec::new() }));
     }
 
     let work = Work::begin(&host, transaction, &driver, events)?;
@@ -112,7 +113,7 @@ impl<'a> Work<'a> {
         let Err(Failure { cause, log }) = result else {
             return Outcome::Committed { serial: self.next.serial, generation: self.next.generation };
         };
-        (self.events)(Event::Failed { cause: cause.clone(), log });
+        (self.events)(Progress::Failed { cause: cause.clone(), log });
         if !self.is_undoable() {
             return Outcome::Failed(cause);
         }
@@ -122,7 +123,7 @@ impl<'a> Work<'a> {
     fn try_out(mut self, sweep: &Sweep, is_abandoned: &dyn Fn() -> bool) -> Outcome {
         let (host, driver, events) = (self.host, self.driver, self.events);
         let pins = pins_for(host, driver, self.target.as_ref());
-        let bench = Bench { host, sweep, pins, driver, events, began: Instant::now(), is_abandoned };
+        let bench = Sweeper { host, sweep, pins, driver, events, began: Instant::now(), is_abandoned };
         self.pending.installed.insert(sweep.server.clone());
         let result = self.take_steps().and_then(|()| Ok(bench.run()?));
         let _ = files::remove(&host.layout.reserve());
@@ -131,7 +132,7 @@ impl<'a> Work<'a> {
 
     /// There is no `cause` when a sweep has simply ended.
     fn undo(&self, cause: Option<String>) -> Outcome {
-        (self.events)(Event::Undoing);
+        (self.events)(Progress::Undoing);
         let troubles = restore::undo(self.host, &self.pending, self.driver, self.events);
         if troubles.is_empty() {
             return cause.map_or(Outcome::Tried, Outcome::Undone);
@@ -159,6 +160,7 @@ impl<'a> Work<'a> {
     }
 
     fn take(&mut self, step: &Step) -> Result<(), Failure> {
+        tracing::debug!("step: {step:?}");
         match step {
             Step::Stop(name) => self.stop(name)?,
             Step::Install(name) => self.install(name)?,
@@ -172,7 +174,7 @@ impl<'a> Work<'a> {
                 self.pending.installed.insert(name.clone());
                 self.record()?;
                 self.host.uninstall(name)?;
-                (self.events)(Event::Removed(name.clone()));
+                (self.events)(Progress::Removed(name.clone()));
             }
             Step::Retire(unit) => self.retire(unit)?,
             Step::Reinstate(unit) => {
@@ -203,7 +205,7 @@ impl<'a> Work<'a> {
 
     fn stop(&mut self, name: &str) -> Result<()> {
         if self.note_cycled(name)? {
-            (self.events)(Event::Stopping(name.into()));
+            (self.events)(Progress::Stopping(name.into()));
         }
         self.host.stop(name)
     }
@@ -229,13 +231,13 @@ impl<'a> Work<'a> {
     }
 
     fn verify(&self, name: &str, status: &Status, started: Instant) -> Result<(), Failure> {
-        (self.events)(Event::Verifying(name.into()));
+        (self.events)(Progress::Verifying(name.into()));
         let warnings = verify(self.server(name)?, status, || self.driver.read()).map_err(|error| Failure {
             cause: format!("{name}: {error:#}"),
             log: super::logs::last_lines(self.host, name),
         })?;
-        warnings.into_iter().for_each(|text| (self.events)(Event::Warning { server: name.into(), text }));
-        (self.events)(Event::Verified { server: name.into(), seconds: started.elapsed().as_secs_f64() });
+        warnings.into_iter().for_each(|text| (self.events)(Progress::Warning { server: name.into(), text }));
+        (self.events)(Progress::Verified { server: name.into(), seconds: started.elapsed().as_secs_f64() });
         Ok(())
     }
 
@@ -247,12 +249,13 @@ impl<'a> Work<'a> {
         let before = *self.pending.retired.entry(unit.into()).or_insert(now);
         self.record()?;
         self.next.retired.insert(unit.into(), before);
-        (self.events)(Event::Stopping(unit.into()));
+        (self.events)(Progress::Stopping(unit.into()));
         // For a sweep it stays enabled, since no unit of ours may be there to bring it back after a power cut.
         systemd.retire(unit, info.is_enabled && !matches!(self.transaction.change, Change::Try(_)))
     }
 
     fn commit(&mut self) -> Result<()> {
+        tracing::debug!("committing generation {}", self.next.generation);
         let store = &self.host.store;
         if self.target.is_none() {
             self.host.set_boot_unit(None)?;

@@ -12,9 +12,9 @@ use crate::host::client::{Client, HttpError};
 use crate::host::probe::gpus::LiveGpu;
 use crate::llama::http::api_keys;
 
-const QUESTION_PATIENCE: Duration = Duration::from_secs(60);
+const QUESTION_TIMEOUT: Duration = Duration::from_secs(60);
 /// Real servers have run at 0.2 tokens a second. One that stalls is ended by its supervisor long before this.
-pub const ANSWER_PATIENCE: Duration = Duration::from_secs(3600);
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(3600);
 /// Room for a model that thinks first.
 const ANSWER_TOKENS: u32 = 512;
 const PROBE_TOKENS: u32 = 4;
@@ -27,7 +27,7 @@ pub fn verify(server: &Server, status: &Status, read_gpus: impl FnOnce() -> Vec<
     warnings.extend(check_answer(&client, &server.expect)?);
     if has_key {
         let refusal =
-            Client::new(&status.local_url, None).post("/tokenize", &json!({"content": "a"}), QUESTION_PATIENCE).err();
+            Client::new(&status.local_url, None).post("/tokenize", &json!({"content": "a"}), QUESTION_TIMEOUT).err();
         ensure!(
             refusal.and_then(|error| error.status()) == Some(401),
             "it does not refuse a request that has no API key"
@@ -53,13 +53,13 @@ pub fn client_for(status: &Status) -> Result<(Client, bool)> {
 }
 
 fn check_shape(client: &Client, expect: &Expect) -> Result<Option<String>> {
-    let models = client.get("/v1/models", QUESTION_PATIENCE)?;
+    let models = client.get("/v1/models", QUESTION_TIMEOUT)?;
     let id = models["data"][0]["id"].as_str().unwrap_or_default();
     // Newer builds read an alias as a list, and take one of its names for the id.
     let is_named = id == expect.alias || expect.alias.split(',').any(|alias| alias.trim() == id);
     ensure!(is_named, "it calls itself `{id}`, not `{}`", expect.alias);
 
-    let props = client.get("/props", QUESTION_PATIENCE)?;
+    let props = client.get("/props", QUESTION_TIMEOUT)?;
     let slots = props["total_slots"].as_u64().unwrap_or_default();
     ensure!(slots == expect.slots, "it has {slots} slots, not {}", expect.slots);
     let context = props["default_generation_settings"]["n_ctx"].as_u64().unwrap_or_default();
@@ -67,7 +67,7 @@ fn check_shape(client: &Client, expect: &Expect) -> Result<Option<String>> {
         bail!("each slot has a context of {context}, not {expected}");
     }
 
-    match client.slots(QUESTION_PATIENCE) {
+    match client.slots(QUESTION_TIMEOUT) {
         Err(error) if error.status() == Some(501) => {
             Ok(expect.is_speculative.then(|| "speculation was not checked, since `slots` is off".into()))
         }
@@ -88,12 +88,12 @@ fn check_answer(client: &Client, expect: &Expect) -> Result<Option<String>> {
         (Service::Completion, Some(prompt)) => check_chat(client, prompt, expect.answer.as_deref()).map(|()| None),
         (Service::Completion, None) => check_completion(client, text),
         (Service::Embedding, _) => {
-            let reply = client.post("/embedding", &json!({"content": text}), ANSWER_PATIENCE)?;
+            let reply = client.post("/embedding", &json!({"content": text}), ANSWER_TIMEOUT)?;
             ensure!(reply[0]["embedding"][0][0].is_number(), "it returned no embedding, or one that is not numbers");
             Ok(None)
         }
         (Service::Rerank, _) => {
-            let reply = client.post("/rerank", &json!({"query": text, "documents": ["Paris"]}), ANSWER_PATIENCE)?;
+            let reply = client.post("/rerank", &json!({"query": text, "documents": ["Paris"]}), ANSWER_TIMEOUT)?;
             ensure!(reply["results"][0]["relevance_score"].is_number(), "it returned no relevance score");
             Ok(None)
         }
@@ -103,7 +103,7 @@ fn check_answer(client: &Client, expect: &Expect) -> Result<Option<String>> {
 fn check_chat(client: &Client, prompt: &str, expected: Option<&str>) -> Result<()> {
     let request =
         json!({"messages": [{"role": "user", "content": prompt}], "temperature": 0, "max_tokens": ANSWER_TOKENS});
-    let reply = client.post("/v1/chat/completions", &request, ANSWER_PATIENCE)?;
+    let reply = client.post("/v1/chat/completions", &request, ANSWER_TIMEOUT)?;
     let message = &reply["choices"][0]["message"];
     let parts = ["content", "reasoning_content"].map(|part| message[part].as_str().unwrap_or_default().trim());
     let answer =
@@ -119,7 +119,7 @@ fn check_chat(client: &Client, prompt: &str, expected: Option<&str>) -> Result<(
 fn check_completion(client: &Client, prompt: &str) -> Result<Option<String>> {
     let ask = |prompt: &str| -> Result<Value, HttpError> {
         let request = json!({"prompt": prompt, "n_predict": PROBE_TOKENS, "temperature": 0, "return_tokens": true});
-        client.post("/completion", &request, ANSWER_PATIENCE)
+        client.post("/completion", &request, ANSWER_TIMEOUT)
     };
     // Some builds answer 500 when the sampled bytes happen not to be UTF-8, so one refusal proves nothing.
     let reply = ask(prompt).or_else(|error| if error.status().is_some() { ask("1, 2, 3,") } else { Err(error) })?;

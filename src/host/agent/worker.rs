@@ -3,12 +3,14 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::sync::{Mutex, mpsc};
 
 use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::getppid;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use super::{send, transaction};
 use crate::deploy::{Change, Message, Outcome, Transaction};
@@ -63,9 +65,31 @@ pub fn work() -> Result<()> {
     let writer = std::thread::spawn(move || messages.iter().try_for_each(|message| send(&message)));
     // Sending fails once nobody listens, which changes nothing for the work.
     let events = |event| drop(sender.send(Message::Event(event)));
+    let trace = transaction.is_traced.then(|| {
+        let lines = tracing_subscriber::fmt::layer().with_writer(Mutex::new(TraceWriter(sender.clone())));
+        let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::DEBUG);
+        let plain = lines.without_time().with_level(false).with_target(false).with_ansi(false);
+        tracing_subscriber::registry().with(plain).with(ours).set_default()
+    });
     let outcome = transaction::carry_out(&transaction, &events, &|| getppid() != agent);
+    tracing::debug!("the change ended: {outcome:?}");
+    drop(trace);
     let _ = sender.send(Message::Reply(outcome.unwrap_or_else(|error| Outcome::Refused(format!("{error:#}")))));
     drop(sender);
     let _ = writer.join();
     Ok(())
+}
+
+/// Each write is one line of the trace.
+struct TraceWriter(mpsc::Sender<Message<Outcome>>);
+
+impl Write for TraceWriter {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        let _ = self.0.send(Message::Trace(String::from_utf8_lossy(line).into()));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }

@@ -14,7 +14,7 @@ use crate::deploy::{Transfer, VERSION};
 const MAX_REDIRECTS: usize = 10;
 const MAX_LISTING_BYTES: u64 = 64 << 20;
 /// For a connection to open, and then for each further byte.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// The pauses between attempts, where the server names none.
 const PAUSES_MS: [u64; 6] = [250, 1000, 2000, 4000, 8000, 16_000];
 /// The Hub counts requests in windows of this length.
@@ -35,7 +35,7 @@ impl<'a> Client<'a> {
         let config = ureq::Agent::config_builder().tls_config(tls).user_agent(format!("llama-fleet/{VERSION}"));
         let config = config.max_redirects(0).http_status_as_error(false).accept_encoding("identity");
         let config =
-            config.timeout_resolve(Some(PATIENCE)).timeout_connect(Some(PATIENCE)).timeout_per_read(Some(PATIENCE));
+            config.timeout_resolve(Some(TIMEOUT)).timeout_connect(Some(TIMEOUT)).timeout_per_read(Some(TIMEOUT));
         Client { agent: config.build().into(), account, has_connected: Cell::new(false), watch }
     }
 

@@ -13,7 +13,7 @@ use crate::base::text;
 use crate::llama::Build;
 
 /// A GPU build starts its driver before it prints anything, which can take a while on a cold machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_HELP_BYTES: u64 = 4 << 20;
 
 pub fn read_help_file(path: &Path) -> Result<Build> {
@@ -47,10 +47,10 @@ pub fn run(bin: &Path, flag: &str, env: &BTreeMap<String, String>) -> Result<Str
     }
     command.arg(flag).envs(env.iter().filter(|(name, _)| !name.starts_with("LLAMA_")));
     let mut child = command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?).spawn()?;
-    let Some(status) = child.wait_timeout(PATIENCE)? else {
+    let Some(status) = child.wait_timeout(TIMEOUT)? else {
         child.kill()?;
         child.wait()?;
-        bail!("`{flag}` gave no answer in {} s", PATIENCE.as_secs());
+        bail!("`{flag}` gave no answer in {} s", TIMEOUT.as_secs());
     };
     let mut bytes = Vec::new();
     printed.rewind()?;

@@ -15,7 +15,7 @@ use super::log::{Log, Output};
 use super::prepare::Prepared;
 
 /// An idle server exits in a tenth of this. One with a client often never does.
-const TERM_PATIENCE: Duration = Duration::from_secs(1);
+const TERM_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Variables that would change the server without the profile saying so, and those that are meant for us alone.
 const WITHHELD_PREFIXES: [&str; 4] = ["LLAMA_", "GGML_", "AIP_", "MTMD_"];
@@ -54,10 +54,10 @@ impl Child {
         // Signalling fails only when the group has already gone.
         let group = Pid::from_raw(self.pid as i32);
         let _ = killpg(group, Signal::SIGTERM);
-        let _ = timeout(TERM_PATIENCE, self.wait()).await;
+        let _ = timeout(TERM_TIMEOUT, self.wait()).await;
         let _ = killpg(group, Signal::SIGKILL);
         self.wait().await;
-        let _ = timeout(TERM_PATIENCE, &mut self.log_ended).await;
+        let _ = timeout(TERM_TIMEOUT, &mut self.log_ended).await;
     }
 }
 

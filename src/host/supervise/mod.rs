@@ -28,7 +28,7 @@ use crate::deploy::{Launch, Layout, ServerState};
 use crate::llama::log::Level;
 
 /// A driver that is late at boot comes within this time, or not at all.
-const CARD_PATIENCE: Duration = Duration::from_secs(60);
+const CARD_TIMEOUT: Duration = Duration::from_secs(60);
 const CARD_RETRY: Duration = Duration::from_secs(2);
 
 /// Supervises until told to stop, and returns true; or until it gives up, and returns false.
@@ -68,7 +68,7 @@ impl Supervisor {
                 Outlook::MayHeal => self.restarts.allow(Instant::now()),
                 Outlook::NeedsCard => {
                     let waited = cards_missing_since.get_or_insert_with(Instant::now).elapsed();
-                    (waited < self.launch.start_timeout.min(CARD_PATIENCE)).then_some(CARD_RETRY)
+                    (waited < self.launch.start_timeout.min(CARD_TIMEOUT)).then_some(CARD_RETRY)
                 }
                 Outlook::Hopeless => None,
             };
@@ -103,6 +103,9 @@ impl Supervisor {
             cause = watch::until_faulty(&self.launch, &probe, &mut self.reporter) => Ending::Faulty(cause),
             () = self.stop.requested() => Ending::Stopped,
         };
+        if matches!(ending, Ending::Stopped) {
+            self.log.say(Level::Info, "told to stop");
+        }
         if matches!(ending, Ending::Stopped) && self.reporter.state().is_serving() {
             self.reporter.stopping();
             tokio::select! {
@@ -116,6 +119,11 @@ impl Supervisor {
             Ending::Stopped => None,
             Ending::Faulty(cause) => Some(cause.shown_by(&lines)),
             Ending::Exited(status) => {
+                let ending = status.map_or("an unknown status".into(), |status| status.to_string());
+                self.log.say(
+                    Level::Info,
+                    &format!("llama-server ended while {}, with {ending}", self.reporter.state().name()),
+                );
                 Some(Cause::of_exit(status, &lines, &self.launch, &prepared, self.reporter.state()))
             }
         }

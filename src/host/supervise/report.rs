@@ -73,6 +73,16 @@ impl Reporter {
         notify(NotifyState::Ready);
     }
 
+    /// The log gets each change of verdict on a loaded server, with its reason.
+    pub fn judged(&mut self, state: ServerState) {
+        match state {
+            _ if state == self.status.state => return,
+            ServerState::Unhealthy => self.log.say(Level::Warning, "unhealthy: it does not answer, and does no work"),
+            _ => self.log.say(Level::Info, &format!("now {}", state.name())),
+        }
+        self.update(|status| status.state = state);
+    }
+
     pub fn stopping(&self) {
         notify(NotifyState::Stopping);
     }

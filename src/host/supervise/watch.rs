@@ -17,7 +17,7 @@ use crate::llama::log::Level;
 const LOADING_POLL: Duration = Duration::from_millis(50);
 const PROGRESS_POLL: Duration = Duration::from_millis(200);
 const SERVING_POLL: Duration = Duration::from_secs(3);
-const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// The last tokens are still on their way to the client when a slot is released.
 const LAST_WRITE: Duration = Duration::from_millis(100);
 
@@ -38,8 +38,7 @@ async fn until_loaded(launch: &Launch, probe: &Probe, reporter: &mut Reporter) -
         if probe.port_owner() == PortOwner::Another {
             return Err(Cause::new(Outlook::MayHeal, format!("port {} is taken", probe.port)));
         }
-        if probe.is_loaded(ANSWER_PATIENCE.min(launch.start_timeout)).await && probe.port_owner() != PortOwner::Another
-        {
+        if probe.is_loaded(ANSWER_TIMEOUT.min(launch.start_timeout)).await && probe.port_owner() != PortOwner::Another {
             return Ok(());
         }
         if !loading.is_advancing(started.elapsed(), probe.activity()) {
@@ -62,13 +61,13 @@ async fn until_stalled(launch: &Launch, probe: &Probe, reporter: &mut Reporter) 
     let started = Instant::now();
     let mut liveness = Liveness::new(launch.stall_timeout, probe.batch_tokens, probe.activity());
     let pause = (launch.stall_timeout / 4).clamp(LOADING_POLL, SERVING_POLL);
-    let patience = (launch.stall_timeout / 2).clamp(PROGRESS_POLL, ANSWER_PATIENCE);
+    let timeout = (launch.stall_timeout / 2).clamp(PROGRESS_POLL, ANSWER_TIMEOUT);
     loop {
         sleep(pause).await;
         let answer = match probe.sleeps_after {
-            None => probe.slots(patience).await,
-            Some(idle) => match probe.softly(patience).await {
-                Answer::Awake if liveness.must_disturb(started.elapsed(), idle) => probe.slots(patience).await,
+            None => probe.slots(timeout).await,
+            Some(idle) => match probe.softly(timeout).await {
+                Answer::Awake if liveness.must_disturb(started.elapsed(), idle) => probe.slots(timeout).await,
                 answer => answer,
             },
         };
@@ -86,9 +85,9 @@ async fn until_stalled(launch: &Launch, probe: &Probe, reporter: &mut Reporter) 
                 Health::Fine if is_asleep => ServerState::Sleeping,
                 Health::Fine => ServerState::Ready,
             };
-        reporter.update(|status| {
-            (status.state, status.busy_slots, status.tokens_per_second) = (state, busy_slots, timings.latest_generation)
-        });
+        reporter.judged(state);
+        reporter
+            .update(|status| (status.busy_slots, status.tokens_per_second) = (busy_slots, timings.latest_generation));
     }
 }
 

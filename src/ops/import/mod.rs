@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use self::disk::Disk;
 use super::hosts::{self, Hosts};
-use super::rollout::{Presence, Session};
+use super::link::{Presence, Session};
 use super::{Answer, EventSink, NextStep, Scope, Selection, check_all, new_fleet};
 use crate::base::files;
 use crate::base::machine::machine_name;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
-use super::rollout::{Presence, Session, Target};
+use super::link::{Presence, Session, Target};
 use super::{NextStep, hosts, new_fleet};
 use crate::config::facts::{Access, Lock};
 use crate::config::folder::shown;

@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{Bench, prose};
+use super::{Sweeper, prose};
 use crate::base::units::MIB;
-use crate::deploy::{Event, Load, Measured, Prompt, Sample, Server, Status};
+use crate::deploy::{Load, Measured, Progress, Prompt, Sample, Server, Status};
 use crate::host::agent::observe::used_by;
-use crate::host::agent::verify::{ANSWER_PATIENCE, client_for};
+use crate::host::agent::verify::{ANSWER_TIMEOUT, client_for};
 use crate::host::client::{Client, HttpError};
 use crate::host::probe::process::Process;
 
@@ -18,7 +18,7 @@ const WATCH_EVERY: Duration = Duration::from_millis(100);
 /// Some builds answer 500 when the sampled bytes happen not to be UTF-8, so a request is tried with other seeds.
 const SEEDS_PER_REQUEST: u32 = 3;
 
-pub fn measure(bench: &Bench, candidate: &Server, status: &Status, must_end: &dyn Fn() -> bool) -> Result<Measured> {
+pub fn measure(bench: &Sweeper, candidate: &Server, status: &Status, must_end: &dyn Fn() -> bool) -> Result<Measured> {
     let (client, load) = (client_for(status)?.0, bench.sweep.load.clone());
     let (context, repeats) = (candidate.expect.ctx_per_slot, load.repeats);
     let (sender, samples) = mpsc::channel();
@@ -27,7 +27,7 @@ pub fn measure(bench: &Bench, candidate: &Server, status: &Status, must_end: &dy
 
     let mut measured = Measured::default();
     for round in 0..=repeats {
-        (bench.events)(Event::Measuring { round, repeats });
+        (bench.events)(Progress::Measuring { round, repeats });
         let sample = loop {
             let answer = samples.recv_timeout(WATCH_EVERY);
             status.pid.into_iter().for_each(|pid| note_memory(&mut measured, bench, pid));
@@ -43,7 +43,7 @@ pub fn measure(bench: &Bench, candidate: &Server, status: &Status, must_end: &dy
     Ok(measured)
 }
 
-fn note_memory(measured: &mut Measured, bench: &Bench, pid: u32) {
+fn note_memory(measured: &mut Measured, bench: &Sweeper, pid: u32) {
     for (index, gpu) in bench.driver.read().iter().enumerate() {
         if let Some(mib) = used_by(gpu, pid) {
             measured.peak_mib.entry(index).and_modify(|peak| *peak = mib.max(*peak)).or_insert(mib);
@@ -68,7 +68,7 @@ fn time(client: &Client, load: &Load, context: Option<u64>, round: u32) -> Resul
             "cache_prompt": false,
             "seed": round * SEEDS_PER_REQUEST + attempt,
         });
-        client.post("/completion", &request, ANSWER_PATIENCE)
+        client.post("/completion", &request, ANSWER_TIMEOUT)
     };
     let is_refused = |reply: &Result<Value, HttpError>| reply.as_ref().is_err_and(|error| error.status() == Some(500));
     let reply =
@@ -82,7 +82,7 @@ fn prompt(client: &Client, prompt: &Prompt, round: u32) -> Result<Vec<Value>> {
         Prompt::Text(text) => (text.clone(), None),
     };
     let request = json!({"content": text, "add_special": true});
-    let mut reply = client.post("/tokenize", &request, ANSWER_PATIENCE)?;
+    let mut reply = client.post("/tokenize", &request, ANSWER_TIMEOUT)?;
     let mut tokens = reply["tokens"].as_array_mut().map(std::mem::take).unwrap_or_default();
     ensure!(!tokens.is_empty(), "it finds no tokens in the prompt");
     tokens.truncate(length.unwrap_or(usize::MAX));

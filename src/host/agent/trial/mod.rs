@@ -11,10 +11,10 @@ use super::host::Host;
 use super::start::{Events, Failure, start_unless};
 use super::verify::verify;
 use crate::base::machine::unix_time;
-use crate::deploy::{Event, Measured, Pins, Server, Sweep, Trial};
+use crate::deploy::{Measured, Pins, Progress, Server, Sweep, Trial};
 use crate::host::probe::gpus::Driver;
 
-pub struct Bench<'a> {
+pub struct Sweeper<'a> {
     pub host: &'a Host,
     pub sweep: &'a Sweep,
     pub pins: Pins,
@@ -26,7 +26,7 @@ pub struct Bench<'a> {
     pub is_abandoned: &'a dyn Fn() -> bool,
 }
 
-impl Bench<'_> {
+impl Sweeper<'_> {
     /// A candidate that fails is recorded so, and the next has its turn.
     pub fn run(&self) -> Result<()> {
         let mut pace = Pace::default();
@@ -35,7 +35,7 @@ impl Bench<'_> {
             if self.must_end_within(pace.quickest_trial.unwrap_or_default() + pace.slowest_load) {
                 return self.end_early();
             }
-            (self.events)(Event::Trying(index));
+            (self.events)(Progress::Trying(index));
             let must_end = || self.must_end_within(pace.slowest_load);
             let result = self.try_out(candidate, &must_end);
             if result.is_err() && must_end() {
@@ -47,7 +47,7 @@ impl Bench<'_> {
             };
             result.iter().for_each(|measured| pace.note(started.elapsed(), measured));
             self.host.store.save_trial(id, Trial { time: unix_time(), result: result.clone() })?;
-            (self.events)(Event::Tried { result, log });
+            (self.events)(Progress::Tried { result, log });
             self.host.stop(&self.sweep.server)?;
         }
         Ok(())

@@ -1,0 +1,123 @@
+//! What is wanted of a host, and the plan that gets it there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::config::Site;
+use crate::deploy::{Download, Observed, Obstacle, Server, Step};
+use crate::estimate::Ledger;
+
+pub struct Wanted {
+    pub site: Site,
+    /// The servers that the command is about.
+    pub servers: BTreeMap<String, Server>,
+    pub boot_unit: Option<String>,
+    /// Whether deployed servers that are not among them are removed. If not, they are carried over as they are.
+    pub prunes: bool,
+    /// The host with no server running. Where its cards are not known, their servers are all stopped first.
+    pub room: Ledger,
+    /// Whether a profile allows a card or RAM to be overfilled, having found the estimate wrong.
+    pub overrules_fit: bool,
+}
+
+impl Wanted {
+    /// These servers, beside the others as they are deployed.
+    pub fn only(servers: BTreeMap<String, Server>, site: &Site, room: &Ledger) -> Wanted {
+        Wanted { site: site.clone(), servers, boot_unit: None, prunes: false, room: room.clone(), overrules_fit: false }
+    }
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    /// The generation that the steps lead to.
+    pub servers: BTreeMap<String, Server>,
+    pub boot_unit: Option<String>,
+    /// In the order that they take effect.
+    pub changes: Vec<ServerChange>,
+    pub steps: Vec<Step>,
+    /// What the host must fetch before the first step.
+    pub downloads: Vec<PendingDownload>,
+    /// Whether the boot unit has to be written, even if no server changes.
+    pub mends_boot: bool,
+    /// Each stops the plan from being applied.
+    pub obstacles: Vec<Obstacle>,
+    pub warnings: Vec<String>,
+    /// Files that a server to be stopped was verified with, and that are gone or changed.
+    pub no_way_back: Vec<String>,
+}
+
+impl Plan {
+    pub fn changes_server(&self, name: &str) -> bool {
+        self.changes.iter().any(|change| change.name == name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && !self.mends_boot && self.downloads.is_empty()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Restart,
+    /// Its record or unit changes, and its process does not.
+    Update,
+    Start,
+    Stop,
+    Remove,
+}
+
+#[derive(Clone, Debug)]
+pub struct ServerChange {
+    pub name: String,
+    pub action: Action,
+    /// Whether a process is started for it.
+    pub starts: bool,
+    /// The unit that it takes over from.
+    pub retires: Option<String>,
+    /// Whatever a diff of its settings would not show.
+    pub reasons: Vec<String>,
+}
+
+/// A download, and the bytes of it that the host still lacks.
+#[derive(Clone, Debug)]
+pub struct PendingDownload {
+    pub download: Download,
+    pub left: u64,
+}
+
+/// A plan, with the host as it was when the plan was made.
+pub struct HostPlan {
+    pub host: String,
+    pub observed: Observed,
+    pub room: Ledger,
+    pub plan: Plan,
+}
+
+impl HostPlan {
+    /// A server as it runs now, and as it will.
+    pub fn before_and_after(&self, name: &str) -> [Option<&Server>; 2] {
+        let before = self.observed.deployed(name).filter(|_| self.observed.is_up(name));
+        let after =
+            self.plan.servers.get(name).filter(|server| server.is_running && !self.observed.held.contains(name));
+        [before, after]
+    }
+
+    /// The MiB that servers are given of each card that the plan touches, now and afterwards.
+    pub fn card_budgets(&self) -> BTreeMap<usize, [u64; 2]> {
+        let changed = self.plan.changes.iter().flat_map(|change| self.before_and_after(&change.name)).flatten();
+        let mut budgets: BTreeMap<_, _> =
+            changed.flat_map(|server| server.shares.keys()).map(|&card| (card, [0, 0])).collect();
+        let names: BTreeSet<&String> = self.observed.servers.keys().chain(self.plan.servers.keys()).collect();
+        for name in names {
+            for (when, server) in self.before_and_after(name).into_iter().enumerate() {
+                for (card, share) in server.iter().flat_map(|server| &server.shares) {
+                    budgets.entry(*card).and_modify(|sums| sums[when] += share.budget_mib);
+                }
+            }
+        }
+        budgets
+    }
+}

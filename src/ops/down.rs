@@ -1,0 +1,83 @@
+//! `fleet down`: removes servers, or all of a fleet, from its hosts.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::answer::Answer;
+use super::event::{Event, EventSink};
+use super::hosts::{self, Hosts, Visit};
+use super::selection::{Scope, Selection};
+use super::{change, git, link};
+use crate::deploy::Run;
+use crate::deploy::plan::{Action, Planner};
+
+#[derive(Serialize)]
+pub struct DownReport {
+    ok: bool,
+    pub changes: Vec<Removal>,
+    #[serde(skip)]
+    pub answer: Answer,
+}
+
+#[derive(Serialize)]
+pub struct Removal {
+    host: String,
+    name: String,
+    action: Action,
+}
+
+/// `None` if the operator would rather not.
+pub async fn down(scope: &Scope, events: &dyn EventSink) -> Result<Option<DownReport>> {
+    let mut hosts = Hosts::load(scope, events)?;
+    let mut selection = scope.selection.clone();
+    if selection.is_everything() {
+        let enabled = hosts.fleet.hosts.iter().filter(|host| host.enabled).map(|host| &host.name);
+        selection.hosts = enabled.chain(hosts.deleted()).cloned().collect();
+    }
+    let (mut visits, unreachable) = hosts.visit(&selection, events).await?;
+    let mut changes = Vec::new();
+    for visit in &visits {
+        for name in visit.chosen(&selection) {
+            events.emit(Event::WillRemove { host: visit.host(), server: &name });
+            changes.push(Removal { host: visit.host().into(), name, action: Action::Remove });
+        }
+    }
+    if !changes.is_empty() && !events.confirm("Remove these?")? {
+        return Ok(None);
+    }
+
+    let run = git::new_run("down", &hosts.fleet.folder);
+    events.emit(Event::Changing(&Vec::from_iter(visits.iter().map(Visit::host))));
+    let results = link::for_each(&mut visits, async |visit| {
+        Ok(take_down(visit, &selection, &run, events).await?.then(|| visit.host().to_owned()))
+    });
+    let (results, failed) = hosts::reached(results.await, events);
+    let answer = Answer::of_hosts(unreachable + failed, results.iter().all(Option::is_some));
+    let cleared: Vec<String> = results.into_iter().flatten().collect();
+    if selection.names.is_empty() && hosts.deleted().any(|name| cleared.contains(name)) {
+        hosts.lock.hosts.retain(|name, _| hosts.fleet.host(name).is_some() || !cleared.contains(name));
+        hosts.lock.write(&hosts.fleet.folder)?;
+    }
+    changes.retain(|removal| cleared.contains(&removal.host));
+    Ok(Some(DownReport { ok: answer == Answer::Yes, changes, answer }))
+}
+
+/// Returns whether the host is clear of the chosen servers.
+async fn take_down(visit: &mut Visit, selection: &Selection, run: &Run, events: &dyn EventSink) -> Result<bool> {
+    if !visit.session.has_agent {
+        return Ok(true);
+    }
+    let target = visit.session.target.clone();
+    visit.observed = hosts::on(&target, change::settled(&mut visit.session, &Default::default(), run, events)).await?;
+    let planner = Planner { site: &target.site, run, observed: &visit.observed };
+    let transaction = if selection.names.is_empty() {
+        if let Some(download) = visit.observed.deployed_servers().values().find_map(|server| server.downloads.first()) {
+            let (host, folder) = (&target.name, download.download_dir());
+            events.note(format!("{host} keeps its downloaded models; delete {folder} there to free the space"));
+        }
+        planner.tear_down()
+    } else {
+        planner.remove(&visit.chosen(selection))
+    };
+    change::transact(&mut visit.session, &transaction, events).await
+}

@@ -1,0 +1,97 @@
+//! Gets an agent running on a host that may have nothing but sshd and a shell.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, bail};
+use tokio::process::Command;
+
+use super::target::Target;
+use crate::config::Manager;
+use crate::deploy::binary_id;
+
+pub const HELLO: &str = "fleet-host ";
+
+/// Takes the state folder and the manager. It says what the host has, reads the size and id of a binary to
+/// install (0 for none), and becomes the agent. It has no single quote, so any login shell passes it on whole.
+const SCRIPT: &str = r#"
+    d=$1; case $d in "~"*) d=$HOME${d#"~"};; esac; f=$d/bin/fleet;
+    s=; if [ "$2" = system ] && [ "$(id -u)" -ne 0 ]; then s="sudo -n"; fi;
+    i=; if [ -x "$f" ]; then i=unknown; if [ -r "$f.id" ]; then read -r i <"$f.id"; fi; fi;
+    echo; echo "fleet-host $(uname -sm) $i";
+    read -r size id || exit 0;
+    if [ "$size" -gt 0 ]; then $s sh -c "$3" sh "$f" "$size" "$id" || exit 1; fi;
+    exec $s "$f" agent
+"#;
+
+/// The binary is run once before it is renamed into place.
+const INSTALL: &str = r#"
+    umask 022; t=$1.$$;
+    if mkdir -p "${1%/*}" && head -c "$2" >"$t" && [ "$(wc -c <"$t")" -eq "$2" ] && chmod 755 "$t" && "$t" --version >/dev/null;
+    then sync "$t" 2>/dev/null; mv -f "$t" "$1" && echo "$3" >"$1.id";
+    else rm -f "$t"; echo "cannot install $1" >&2; exit 1; fi
+"#;
+
+/// The operator's arguments come first, since ssh keeps the first value that it is given for an option.
+const SSH_OPTIONS: [&str; 7] = [
+    "BatchMode=yes",
+    "ConnectTimeout=8",
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=3",
+    "RequestTTY=no",
+    "RemoteCommand=none",
+    "ClearAllForwardings=yes",
+];
+
+pub fn over_ssh(target: &Target, destination: &str) -> Command {
+    let one_line = |script: &str| format!("'{}'", script.split_whitespace().collect::<Vec<_>>().join(" "));
+    let state_dir = target.site.state_dir.replace('\'', r"'\''");
+    let remote =
+        format!("sh -c {} sh '{state_dir}' {} {}", one_line(SCRIPT), target.site.manager.name(), one_line(INSTALL));
+    let mut command = Command::new("ssh");
+    // Relative paths among the arguments start at the fleet's folder, like all others.
+    command.current_dir(&target.folder).args(&target.access.ssh_args);
+    command.args(SSH_OPTIONS.iter().flat_map(|option| ["-o", option])).args(["--", destination, &remote]);
+    command
+}
+
+pub fn on_this_machine(target: &Target) -> Result<Command> {
+    let own = own_path()?;
+    let needs_sudo = target.site.manager == Manager::System && !nix::unistd::geteuid().is_root();
+    let mut command = Command::new(if needs_sudo { Path::new("sudo") } else { &own });
+    if needs_sudo {
+        command.arg("-n").arg(&own);
+    }
+    command.arg("agent");
+    Ok(command)
+}
+
+fn own_path() -> Result<PathBuf> {
+    std::env::current_exe().context("cannot find the running fleet binary")
+}
+
+pub struct Binary {
+    pub id: String,
+    pub bytes: Vec<u8>,
+}
+
+/// The binary for a host whose `uname -sm` is this.
+pub fn binary_for(target: &Target, system: &str, machine: &str) -> Result<Arc<Binary>> {
+    static READ: Mutex<BTreeMap<PathBuf, Arc<Binary>>> = Mutex::new(BTreeMap::new());
+    let (own_system, own_machine) = (std::env::consts::OS, std::env::consts::ARCH);
+    let path = match &target.access.agent {
+        _ if system != "Linux" => bail!("it runs {system}, and hosts must run Linux"),
+        Some(path) => target.folder.join(crate::base::machine::expand_home(path, &crate::base::machine::own_home())),
+        None if own_system == "linux" && own_machine == machine => own_path()?,
+        None => bail!(
+            "it is Linux on {machine}, and this fleet is for {own_system} on {own_machine}; name a binary for it in the host's `agent`"
+        ),
+    };
+    let mut read = READ.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(binary) = read.get(&path) {
+        return Ok(binary.clone());
+    }
+    let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(read.entry(path).or_insert(Arc::new(Binary { id: binary_id(&bytes), bytes })).clone())
+}

@@ -1,0 +1,42 @@
+//! `fleet plan`: compares the profiles with what really runs.
+
+pub(super) mod propose;
+mod report;
+
+use anyhow::Result;
+use serde::Serialize;
+
+pub use self::report::{Footprint, ProposalSummary};
+use super::answer::Answer;
+use super::event::{Event, EventSink};
+use super::hosts::Hosts;
+use super::proposal::Proposal;
+use super::selection::Scope;
+
+pub struct PlanRequest {
+    pub scope: Scope,
+    /// Whether any change or drift makes the answer no.
+    pub check: bool,
+}
+
+#[derive(Serialize)]
+pub struct PlanReport {
+    #[serde(flatten)]
+    summary: ProposalSummary,
+    #[serde(skip)]
+    pub proposal: Proposal,
+    #[serde(skip)]
+    pub answer: Answer,
+}
+
+pub async fn plan(request: &PlanRequest, events: &dyn EventSink) -> Result<PlanReport> {
+    let selection = &request.scope.selection;
+    let hosts = Hosts::with_profiles(&request.scope, &[], events)?;
+    let (proposal, _) = propose::propose(&hosts, selection, None, events).await?;
+    events.emit(Event::Findings(&proposal.lint));
+    let mut live = proposal.hosts.iter().flat_map(|host| &host.observed.servers);
+    let has_drop_ins = live.any(|(name, live)| selection.has_name(name) && !live.drop_ins.is_empty());
+    let fails_check = request.check && (!proposal.is_empty() || has_drop_ins);
+    let answer = Answer::of_hosts(proposal.unreachable, !proposal.is_refused() && !fails_check);
+    Ok(PlanReport { summary: ProposalSummary::of(&proposal), proposal, answer })
+}

@@ -1,0 +1,141 @@
+//! Gathers a proposal: live facts, lint, and each host's plan.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use crate::check::lint::{self, Severity};
+use crate::config::Manager;
+use crate::config::facts::Inventory;
+use crate::config::survey::Survey;
+use crate::deploy::Run;
+use crate::deploy::plan::{HostPlan, Wanted};
+use crate::host::probe;
+use crate::ops::event::EventSink;
+use crate::ops::hosts::{self, Hosts};
+use crate::ops::link::{self, Presence, Session, Target};
+use crate::ops::proposal::Proposal;
+use crate::ops::selection::Selection;
+use crate::ops::{change, git, load};
+use crate::render;
+
+/// With a `run`, the hosts are made ready for it. There is a session for each of the proposal's hosts, in order.
+pub async fn propose(
+    hosts: &Hosts,
+    selection: &Selection,
+    run: Option<&Run>,
+    events: &dyn EventSink,
+) -> Result<(Proposal, Vec<Session>)> {
+    hosts.warn_of_deleted(events);
+    let targets = if hosts.fleet.has_readable_hosts { hosts.targets_of_profiles(selection)? } else { Vec::new() };
+    Ok(propose_for(hosts, &targets, selection, run, events).await)
+}
+
+pub async fn propose_for(
+    hosts: &Hosts,
+    targets: &[Target],
+    selection: &Selection,
+    run: Option<&Run>,
+    events: &dyn EventSink,
+) -> (Proposal, Vec<Session>) {
+    let lint = load::narrow(lint::file_problems(&hosts.fleet), &hosts.fleet, selection);
+    if lint.has_errors() {
+        return (Proposal { lint, ..Proposal::default() }, Vec::new());
+    }
+    let (opened, unopened) = hosts::ask_each(targets, async |target| open(hosts, target, events).await, events).await;
+    let (mut sessions, mut live) = (Vec::new(), BTreeMap::new());
+    for (session, inventory) in opened {
+        live.extend(inventory.map(|inventory| (session.target.name.clone(), inventory)));
+        sessions.push(session);
+    }
+    let facts = probe::gather_facts(&hosts.fleet, &hosts.lock, live);
+    let survey = Survey::new(&hosts.fleet, &facts);
+    let lint = findings(&survey, selection, &sessions);
+    if lint.has_errors() {
+        return (Proposal { lint, hosts: Vec::new(), unreachable: unopened }, Vec::new());
+    }
+
+    let plan_one = async |mut session: Session| {
+        let target = session.target.clone();
+        let plan = async { change::plan_for(&mut session, wanted(&survey, &target, selection)?, run, events).await };
+        Ok((hosts::on(&target, plan).await?, session))
+    };
+    let (planned, unplanned) = hosts::reached(link::for_each(sessions, plan_one).await, events);
+    let (mut plans, sessions): (Vec<_>, _) = planned.into_iter().unzip();
+    warn_of_lost_commits(hosts, &mut plans);
+    (Proposal { lint, hosts: plans, unreachable: unopened + unplanned }, sessions)
+}
+
+/// The files are judged as they are now. The hardware stays as locked, so that a lost card is missed, not planned around.
+/// A host with no profiles has no inventory: it is only asked whether something is left to remove.
+pub async fn open(hosts: &Hosts, target: &Target, events: &dyn EventSink) -> Result<(Session, Option<Inventory>)> {
+    if hosts.profiles_on(target).next().is_none() {
+        return Ok((Session::open(target, Presence::IfDeployed).await?, None));
+    }
+    let mut session = Session::open(target, Presence::Install).await?;
+    let mut inventory = hosts::inventory(hosts, &mut session, true).await?;
+    if let Some(locked) = hosts.lock.hosts.get(&target.name) {
+        let differences = locked.differences(&target.access, &inventory.facts).join(", and ");
+        if !differences.is_empty() && inventory.failures.is_empty() {
+            events.warning(format!("the lock is out of date: {} {differences}; run `fleet lock`", target.name));
+        }
+        inventory.facts.gpus = locked.facts.gpus.clone().or(inventory.facts.gpus);
+    }
+    Ok((session, Some(inventory)))
+}
+
+fn findings(survey: &Survey, selection: &Selection, sessions: &[Session]) -> lint::Report {
+    let mut report = load::findings(survey, selection);
+    for server in survey.servers.iter().filter(|server| selection.has(server.profile)) {
+        // Offline, a runtime that is not known only skips checks. One that its host cannot run stops the change.
+        if let Err(gap) = &server.build {
+            report.fail_for(server.profile, gap);
+        }
+    }
+    let reached: Vec<&String> = sessions.iter().map(|session| &session.target.name).collect();
+    report.narrow(
+        |name| survey.server(name).is_some_and(|server| reached.contains(&&server.profile.host.name)),
+        |_| false,
+    );
+    report.findings.retain(|finding| {
+        // A server that is left alone takes what it was deployed with, so the planner asks admission about that.
+        let counts_others =
+            finding.shortfall.is_some() && !finding.profiles.iter().all(|name| selection.has_name(name));
+        finding.severity != Severity::Note && !counts_others
+    });
+    report
+}
+
+fn wanted(survey: &Survey, target: &Target, selection: &Selection) -> Result<Wanted> {
+    let mut wanted = Wanted {
+        boot_unit: render::boot_unit(&target.site),
+        prunes: selection.is_everything(),
+        ..Wanted::only(BTreeMap::new(), &target.site, &survey.facts.empty_ledger(&target.name))
+    };
+    for server in survey.servers.iter().filter(|server| server.profile.host.name == target.name) {
+        if !selection.has(server.profile) {
+            continue;
+        }
+        let mut rendered = render::server(survey.fleet, server).map_err(load::located)?;
+        // `fleet run` does without systemd, whatever the host is declared with.
+        rendered.unit.take_if(|_| target.site.manager == Manager::None);
+        wanted.servers.insert(server.name().into(), rendered);
+        wanted.overrules_fit |= lint::allows_overfilling(server.profile);
+    }
+    Ok(wanted)
+}
+
+fn warn_of_lost_commits(hosts: &Hosts, plans: &mut [HostPlan]) {
+    let mut is_ancestor = BTreeMap::new();
+    for host in plans.iter_mut().filter(|host| !host.plan.is_empty()) {
+        let Some(Run { user, commit: Some(commit), .. }) = host.observed.generation.as_ref().map(|it| &it.run) else {
+            continue;
+        };
+        let known = is_ancestor.entry(commit.clone()).or_insert_with(|| git::is_ancestor(&hosts.fleet.folder, commit));
+        if *known == Some(false) {
+            host.plan.warnings.push(format!(
+                "{user} deployed the commit {commit:.12}, which is not an ancestor of yours; this may undo that work"
+            ));
+        }
+    }
+}

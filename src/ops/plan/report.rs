@@ -1,0 +1,111 @@
+//! A proposal as flat lists, for programs.
+
+use serde::Serialize;
+
+use crate::check::lint::Finding;
+use crate::deploy::plan::{Action, HostPlan, PendingDownload};
+use crate::deploy::{Obstacle, Server};
+use crate::ops::proposal::Proposal;
+
+#[derive(Default, Serialize)]
+pub struct ProposalSummary {
+    changes: Vec<OnHost<PlannedChange>>,
+    downloads: Vec<OnHost<PlannedDownload>>,
+    refused: bool,
+    unreachable: usize,
+    findings: Vec<Finding>,
+    obstacles: Vec<OnHost<PlanObstacle>>,
+    warnings: Vec<OnHost<Remark>>,
+    no_way_back: Vec<OnHost<Remark>>,
+}
+
+#[derive(Serialize)]
+struct OnHost<T> {
+    host: String,
+    #[serde(flatten)]
+    item: T,
+}
+
+#[derive(Serialize)]
+struct PlannedChange {
+    name: String,
+    action: Action,
+    reasons: Vec<String>,
+    before: Footprint,
+    after: Footprint,
+}
+
+/// What a server is given of its host. It is nothing for one that does not run.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Footprint {
+    pub vram_mib: u64,
+    pub ram_mib: u64,
+}
+
+impl Footprint {
+    pub fn of(server: Option<&Server>) -> Footprint {
+        server.map_or_else(Footprint::default, |server| Footprint {
+            vram_mib: server.vram_mib(),
+            ram_mib: server.ram_mib,
+        })
+    }
+}
+
+#[derive(Serialize)]
+struct PlannedDownload {
+    source: String,
+    path: String,
+    sha256: String,
+    bytes: u64,
+    bytes_left: u64,
+}
+
+#[derive(Serialize)]
+struct PlanObstacle {
+    name: Option<String>,
+    message: String,
+    help: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Remark {
+    Message(String),
+    File(String),
+}
+
+impl ProposalSummary {
+    pub fn of(proposal: &Proposal) -> ProposalSummary {
+        let mut summary = ProposalSummary {
+            refused: proposal.is_refused(),
+            unreachable: proposal.unreachable,
+            findings: proposal.lint.findings.clone(),
+            ..ProposalSummary::default()
+        };
+        proposal.hosts.iter().for_each(|host| summary.add(host));
+        summary
+    }
+
+    fn add(&mut self, planned: &HostPlan) {
+        fn on<T>(planned: &HostPlan, item: T) -> OnHost<T> {
+            OnHost { host: planned.host.clone(), item }
+        }
+        let plan = &planned.plan;
+        for change in plan.changes.iter().cloned() {
+            let [before, after] = planned.before_and_after(&change.name).map(Footprint::of);
+            let (name, action, reasons) = (change.name, change.action, change.reasons);
+            self.changes.push(on(planned, PlannedChange { name, action, reasons, before, after }));
+        }
+        for PendingDownload { download, left } in plan.downloads.iter().cloned() {
+            let (path, file) = (download.path, download.file);
+            let item =
+                PlannedDownload { source: file.source, path, sha256: file.sha256, bytes: file.bytes, bytes_left: left };
+            self.downloads.push(on(planned, item));
+        }
+        for Obstacle { server, message, help } in plan.obstacles.iter().cloned() {
+            self.obstacles.push(on(planned, PlanObstacle { name: server, message, help }));
+        }
+        self.warnings.extend(plan.warnings.iter().map(|text| on(planned, Remark::Message(text.clone()))));
+        self.no_way_back.extend(plan.no_way_back.iter().map(|path| on(planned, Remark::File(path.clone()))));
+    }
+}

@@ -1,0 +1,206 @@
+//! One report of the hosts' answers.
+
+use serde::Serialize;
+
+use crate::base::units::MIB;
+use crate::config::Profile;
+use crate::config::facts::gpus_of;
+use crate::deploy::{LiveServer, Observed, Server, ServerState};
+use crate::ops::answer::Answer;
+use crate::ops::hosts::Hosts;
+use crate::ops::link::Target;
+use crate::ops::selection::Selection;
+
+#[derive(Default, Serialize)]
+pub struct StatusReport {
+    #[serde(skip)]
+    pub fleet: String,
+    pub instances: Vec<ServerStatus>,
+    pub gpus: Vec<CardStatus>,
+    pub hosts: Vec<HostStatus>,
+}
+
+#[derive(Default, Serialize)]
+pub struct ServerStatus {
+    /// Empty for a host that did not answer and has no readable profile.
+    pub name: String,
+    pub host: String,
+    pub state: ServerState,
+    pub url: Option<String>,
+    pub pid: Option<u32>,
+    pub restarts: u32,
+    pub uptime_seconds: Option<u64>,
+    pub last_cause: Option<String>,
+    /// Why it is in this state, where the state alone does not say.
+    pub note: Option<String>,
+    pub held: bool,
+    pub slots: Option<u64>,
+    pub busy_slots: Option<usize>,
+    pub tokens_per_second: Option<f64>,
+    pub drift: Vec<String>,
+    pub devices: Vec<CardMemory>,
+    pub ram: MemoryUse,
+}
+
+#[derive(Serialize)]
+pub struct CardMemory {
+    pub gpu: usize,
+    #[serde(flatten)]
+    pub memory: MemoryUse,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct MemoryUse {
+    pub measured_mib: Option<u64>,
+    pub estimated_mib: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct CardStatus {
+    pub host: String,
+    pub gpu: usize,
+    pub name: String,
+    pub total_mib: u64,
+    /// By all programs; unknown without a driver to ask.
+    pub used_mib: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct HostStatus {
+    pub host: String,
+    pub reachable: bool,
+    pub generation: Option<u64>,
+    pub notes: Vec<String>,
+}
+
+impl StatusReport {
+    pub fn answer(&self) -> Answer {
+        let is_as_meant = |row: &ServerStatus| row.state.is_serving() || row.state == ServerState::Stopped;
+        if self.hosts.iter().all(|host| host.reachable) {
+            self.instances.iter().all(is_as_meant).into()
+        } else {
+            Answer::CouldNotRun
+        }
+    }
+
+    pub(super) fn add_unreachable(&mut self, hosts: &Hosts, selection: &Selection, target: &Target, cause: String) {
+        let mut names: Vec<&str> = declared(hosts, selection, target).map(|profile| profile.name.as_str()).collect();
+        let is_declared = |name: &String| hosts.fleet.profiles.iter().any(|profile| profile.name == *name);
+        if names.is_empty() && !selection.names.is_empty() && selection.names.iter().all(is_declared) {
+            return;
+        } else if names.is_empty() {
+            names.push("");
+        }
+        self.instances.extend(names.iter().map(|name| ServerStatus::bare(name, target, ServerState::Unreachable)));
+        self.hosts.push(HostStatus {
+            host: target.name.clone(),
+            reachable: false,
+            generation: None,
+            notes: vec![cause],
+        });
+    }
+
+    pub(super) fn add_host(&mut self, hosts: &Hosts, selection: &Selection, target: &Target, observed: &Observed) {
+        let mut servers = Vec::new();
+        for (name, live) in observed.servers.iter().filter(|(name, _)| selection.has_name(name)) {
+            servers
+                .extend(observed.deployed(name).map(|server| ServerStatus::new(name, target, server, live, observed)));
+        }
+        for profile in declared(hosts, selection, target).filter(|profile| observed.deployed(&profile.name).is_none()) {
+            let state = if profile.is_running { ServerState::Missing } else { ServerState::Stopped };
+            let note = Some("it is not deployed; run `fleet apply`".into());
+            servers.push(ServerStatus { note, ..ServerStatus::bare(&profile.name, target, state) });
+        }
+        servers.sort_by(|a, b| a.name.cmp(&b.name));
+        self.instances.extend(servers);
+        self.gpus.extend(cards(hosts, target, observed));
+        let generation = observed.generation.as_ref().map(|generation| generation.number);
+        self.hosts.push(HostStatus {
+            host: target.name.clone(),
+            reachable: true,
+            generation,
+            notes: host_notes(observed),
+        });
+    }
+}
+
+fn declared<'a>(hosts: &'a Hosts, selection: &'a Selection, target: &'a Target) -> impl Iterator<Item = &'a Profile> {
+    hosts.profiles_on(target).filter(|profile| selection.has_name(&profile.name))
+}
+
+/// As the driver reports them or, without one, as the host declares them.
+fn cards(hosts: &Hosts, target: &Target, observed: &Observed) -> Vec<CardStatus> {
+    let card = |gpu, name: &str, total_mib, used_mib| CardStatus {
+        host: target.name.clone(),
+        gpu,
+        name: name.into(),
+        total_mib,
+        used_mib,
+    };
+    if !observed.cards.is_empty() {
+        return observed
+            .cards
+            .iter()
+            .map(|(&gpu, live)| card(gpu, &live.name, live.total_mib, live.used_mib))
+            .collect();
+    }
+    let declared = hosts.fleet.host(&target.name).and_then(|host| gpus_of(host, &Default::default()).ok());
+    let declared = declared.iter().flatten().enumerate();
+    declared.map(|(index, gpu)| card(index, &gpu.card.name, gpu.card.total / MIB, None)).collect()
+}
+
+fn host_notes(observed: &Observed) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some(run) = observed.busy_with.as_ref().filter(|_| !observed.is_booting()) {
+        notes.push(format!("it is being changed by {run}"));
+    }
+    if let Some(run) = &observed.interrupted {
+        notes.push(format!("{run} was cut short; the next apply or boot undoes it"));
+    }
+    if let Some(account) = observed.not_lingering.as_ref().filter(|_| observed.generation.is_some()) {
+        notes.push(format!(
+            "lingering is off, so the servers end at logout; run `sudo loginctl enable-linger {account}`"
+        ));
+    }
+    if observed.has_boot_drift {
+        notes.push("its boot unit was edited or disabled; run `fleet apply`".into());
+    }
+    notes
+}
+
+impl ServerStatus {
+    fn bare(name: &str, target: &Target, state: ServerState) -> ServerStatus {
+        ServerStatus { name: name.into(), host: target.name.clone(), state, ..ServerStatus::default() }
+    }
+
+    fn new(name: &str, target: &Target, server: &Server, live: &LiveServer, observed: &Observed) -> ServerStatus {
+        let (last, held) = (live.status.as_ref(), observed.held.contains(name));
+        let now = last.filter(|_| live.state.is_up());
+        let loading = now.and_then(|status| {
+            let waiting = status.waiting_for.as_ref().map(|what| format!("it is waiting for {what}"));
+            waiting.or(status.load_progress.map(|share| format!("{:.0}% loaded", share * 100.0)))
+        });
+        let device = |(&gpu, share): (&usize, &crate::deploy::Share)| CardMemory {
+            gpu,
+            memory: MemoryUse { measured_mib: live.used_mib.get(&gpu).copied(), estimated_mib: Some(share.peak_mib) },
+        };
+        let changed = live.changed_files.iter().map(|path| format!("{path} has changed"));
+        let drop_ins = live.drop_ins.iter().map(|path| format!("it has the drop-in {path}"));
+        ServerStatus {
+            url: Some(server.url.clone()),
+            pid: now.and_then(|status| status.pid),
+            restarts: last.map_or(0, |status| status.restarts),
+            uptime_seconds: now.and_then(|status| status.ready_since).map(|since| observed.time.saturating_sub(since)),
+            last_cause: last.and_then(|status| status.last_cause.clone()),
+            note: held.then(|| format!("it is held down until `fleet start {name}`")).or(loading),
+            held,
+            slots: Some(server.expect.slots),
+            busy_slots: now.and_then(|status| status.busy_slots),
+            tokens_per_second: now.and_then(|status| status.tokens_per_second),
+            drift: live.drift.iter().cloned().chain(changed).chain(drop_ins).collect(),
+            devices: server.shares.iter().map(device).collect(),
+            ram: MemoryUse { measured_mib: live.resident_mib, estimated_mib: Some(server.ram_mib + server.mapped_mib) },
+            ..ServerStatus::bare(name, target, live.state)
+        }
+    }
+}
