@@ -161,6 +161,11 @@ fn llama_servers_own_flags_name_a_model_for_either_command() {
     let fit = |before: &str, after: &str| json(&format!("fit {before} --card 3090 --format json -- -c 8192 {after}"));
     assert_eq!(fit("-hf acme/m", ""), fit("", "-hf acme/m"));
     assert_eq!(fit("hf:acme/m:Q4_K_M", ""), fit("-hf acme/m", "--no-mmproj"));
+    assert_eq!(fit("-hf acme/m --set mmproj=null", ""), fit("-hf acme/m", "--no-mmproj"));
+    let grid = fit("-hf acme/m --grid model=hf:acme/m:Q8_0,hf:acme/m:Q4_K_M", "");
+    for (cell, quant) in ["Q8_0", "Q4_K_M"].into_iter().enumerate() {
+        assert_eq!(grid["grid"][cell]["free_mib"], fit(&format!("hf:acme/m:{quant}"), "")["gpus"][0]["free_mib"]);
+    }
     for twice in ["inspect -hf acme/m hf:acme/m", "fit -hf acme/m hf:acme/m --card 3090", "inspect"] {
         fleet(&hub, twice).exits(2);
     }

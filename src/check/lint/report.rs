@@ -4,7 +4,7 @@ use super::{Finding, Rule, Severity, Skipped, secret};
 use crate::config::facts::{Gap, GapKind};
 use crate::config::{Profile, Span};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Report {
     pub findings: Vec<Finding>,
     pub skipped: Vec<Skipped>,

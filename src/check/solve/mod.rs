@@ -7,6 +7,7 @@ mod advice;
 mod goal;
 mod grid;
 mod ladder;
+mod measure;
 mod retype;
 mod search;
 mod solution;

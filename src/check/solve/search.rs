@@ -6,28 +6,14 @@
 use std::cell::{Cell, RefCell};
 
 use super::ladder::Ladder;
+use super::measure::Measure;
 use super::{Goal, SolvedKey, WhatIf, split};
 use crate::check::lint::Finding;
 use crate::config::edit::Edit;
 use crate::estimate;
-use crate::estimate::{Demand, DeviceUse, Estimate};
-
-/// What a server is charged.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Measure {
-    Budget,
-    /// The budget, were there no gaps in compute buffers.
-    Floor,
-}
-
-impl Measure {
-    pub fn of(self, device: &DeviceUse) -> i128 {
-        i128::from(device.budget()) - if self == Measure::Floor { device.waste.into() } else { 0 }
-    }
-}
 
 pub struct Search<'a> {
-    pub what_if: &'a WhatIf<'a>,
+    what_if: &'a WhatIf<'a>,
     /// Every goal but the split, which is chosen last.
     goals: Vec<Goal>,
     splits: bool,
@@ -67,7 +53,7 @@ impl<'a> Search<'a> {
     }
 
     /// Whoever is told yes must skip something.
-    pub fn must_hurry(&self) -> bool {
+    fn must_hurry(&self) -> bool {
         self.has_cut_corners.set(self.what_if.estimates() >= self.deadline);
         self.has_cut_corners.get()
     }
@@ -155,20 +141,11 @@ impl<'a> Search<'a> {
     /// Every key but the split has its value.
     fn complete(&self, edits: &[Edit], measure: Measure) -> Option<Vec<Edit>> {
         let (edits, estimate) = match self.splits {
-            true => split::roomiest(self, edits, measure)?,
+            true => split::roomiest(self.what_if, edits, measure, || self.must_hurry())?,
             false => (edits.to_vec(), self.what_if.estimate(edits).ok()?),
         };
-        (self.has_room(&estimate, measure) && (measure == Measure::Floor || self.passes_lint(&edits))).then_some(edits)
-    }
-
-    fn has_room(&self, estimate: &Estimate, measure: Measure) -> bool {
-        if measure == Measure::Budget {
-            return self.what_if.has_room_for(estimate);
-        }
-        let cards =
-            estimate.devices.iter().map(|device| (self.what_if.gpus[device.gpu], device.budget() - device.waste));
-        let floor = Demand::of_totals(cards, estimate.ram.required().saturating_sub(estimate.ram_waste));
-        self.what_if.neighbours.shortfalls_with(&floor).is_empty()
+        (measure.fits(self.what_if, &estimate) && (measure == Measure::Floor || self.passes_lint(&edits)))
+            .then_some(edits)
     }
 
     fn passes_lint(&self, edits: &[Edit]) -> bool {

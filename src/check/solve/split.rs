@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::WhatIf;
-use super::search::{Measure, Search};
+use super::measure::Measure;
 use crate::config::edit::Edit;
 use crate::estimate;
 use crate::estimate::{Estimate, Stack};
@@ -18,21 +18,25 @@ use crate::llama::{Key, Value};
 const FEW_SPLITS: usize = 8;
 
 /// `edits` with the best split after them, if any split fits the cards. By the floor, any that fits will do.
-pub fn roomiest(search: &Search, edits: &[Edit], measure: Measure) -> Option<(Vec<Edit>, Estimate)> {
-    let what_if = search.what_if;
+pub fn roomiest(
+    what_if: &WhatIf,
+    edits: &[Edit],
+    measure: Measure,
+    must_hurry: impl Fn() -> bool,
+) -> Option<(Vec<Edit>, Estimate)> {
     let stack = what_if.ask(edits, estimate::stack).ok()?;
     let mut rooms = Rooms::new(what_if, &stack);
     let (mut best, mut to_beat, mut tried) = (None, -1, HashSet::new());
     loop {
         let (hoped, runs) = rooms.best_split();
-        if hoped <= to_beat || !tried.insert(runs.clone()) || (tried.len() > FEW_SPLITS && search.must_hurry()) {
+        if hoped <= to_beat || !tried.insert(runs.clone()) || (tried.len() > FEW_SPLITS && must_hurry()) {
             return best;
         }
         let edits = [edits, &[shares(&runs)]].concat();
         let estimate = what_if.estimate(&edits).ok()?;
         let room_on = |gpu: usize| {
             let device = estimate.devices.iter().find(|device| device.gpu == gpu);
-            what_if.spare_on(gpu) - device.map_or(0, |device| measure.of(device))
+            what_if.spare_on(gpu) - device.map_or(0, |device| i128::from(measure.of(device)))
         };
         let found = Vec::from_iter(stack.cards.iter().map(|&(gpu, _)| room_on(gpu)));
         let tightest = found.iter().copied().min()?;

@@ -18,6 +18,16 @@ impl Profile {
         Profile::overridden(&self.name, stack, &layers, host, runtime, build, &mut Vec::new())
     }
 
+    /// Whether the key, or its group, is written as `null`.
+    pub fn unsets(&self, key: Key) -> bool {
+        let mut item = &self.tree;
+        for part in key.name().split('.') {
+            let Some(inner) = item.written(part) else { break };
+            item = inner;
+        }
+        item.data == Data::Unset
+    }
+
     /// Reads a profile with these layers over it, whatever is locked. A flag in `extra_args` or a variable that sets
     /// one of their keys is taken out.
     pub(in crate::config) fn overridden(

@@ -20,7 +20,15 @@ pub struct Headers<'a> {
     events: &'a dyn EventSink,
     models: BTreeMap<String, Arc<Digest>>,
     /// What was sought beside a model, and the name of what was found.
-    companions: Vec<((String, Vec<Companion>), Option<String>)>,
+    companions: Vec<(Sought, Option<String>)>,
+}
+
+/// A key that llama-server would fill by itself, with a file of one of these kinds that is published beside a model.
+#[derive(PartialEq)]
+struct Sought {
+    key: Key,
+    beside: String,
+    kinds: Vec<Companion>,
 }
 
 impl<'a> Headers<'a> {
@@ -46,7 +54,14 @@ impl<'a> Headers<'a> {
             with_hub(self.events, |hub| {
                 let events = self.events;
                 self.read(&model, |name| read_header(hub, name, events))?;
-                self.add_companions(hub, &model, &asked, &mut files)?;
+                for sought in companions_sought(&model, &asked, &files) {
+                    let key = sought.key;
+                    if !profile.unsets(key)
+                        && let Some(name) = self.companion(hub, sought)?
+                    {
+                        files.set(key, Value::Text(name));
+                    }
+                }
                 self.read_all(&files, |name| read_header(hub, name, events))
             })?;
         } else {
@@ -69,40 +84,35 @@ impl<'a> Headers<'a> {
         Ok(())
     }
 
-    fn add_companions(&mut self, hub: &Hub, model: &str, asked: &Settings, files: &mut Settings) -> Result<()> {
-        let mut sought = Vec::new();
-        // Unless `-md` names a file in it, a repository for `-hfd` gives its small draft, and not its whole model.
-        if let Some(repository) = files.text(Key::DraftModel).filter(|_| !asked.has(Key::DraftModel)) {
-            let kinds = if asked.has(Key::SpecType) { drafts_asked_for(asked) } else { Companion::ALL[1..].to_vec() };
-            sought.push((Key::DraftModel, repository.to_owned(), kinds));
-        }
-        // `-hf` also loads what is published beside the model.
-        if asked.has(Key::HfRepo) && !files.has(Key::Mmproj) && asked.switch(Key::MmprojAuto) != Some(false) {
-            sought.push((Key::Mmproj, model.to_owned(), vec![Companion::Mmproj]));
-        }
-        if asked.has(Key::HfRepo) && !files.has(Key::DraftModel) {
-            sought.push((Key::DraftModel, model.to_owned(), drafts_asked_for(asked)));
-        }
-        for (key, beside, kinds) in sought {
-            if let Some(name) = self.companion(hub, (beside, kinds))? {
-                files.set(key, Value::Text(name));
-            }
-        }
-        Ok(())
-    }
-
-    fn companion(&mut self, hub: &Hub, sought: (String, Vec<Companion>)) -> Result<Option<String>> {
+    fn companion(&mut self, hub: &Hub, sought: Sought) -> Result<Option<String>> {
         if let Some((_, name)) = self.companions.iter().find(|(earlier, _)| *earlier == sought) {
             return Ok(name.clone());
         }
         let mut name = None;
-        if let Some(shards) = hub.find_companion(&sought.0, &sought.1)? {
+        if let Some(shards) = hub.find_companion(&sought.beside, &sought.kinds)? {
             let label = name.insert(shards.first().map_or("", Found::label).to_owned());
             self.models.insert(label.clone(), read_found(hub, shards, self.events)?.into());
         }
         self.companions.push((sought, name.clone()));
         Ok(name)
     }
+}
+
+fn companions_sought(model: &str, asked: &Settings, files: &Settings) -> Vec<Sought> {
+    let mut sought = Vec::new();
+    // Unless `-md` names a file in it, a repository for `-hfd` gives its small draft, and not its whole model.
+    if let Some(repository) = files.text(Key::DraftModel).filter(|_| !asked.has(Key::DraftModel)) {
+        let kinds = if asked.has(Key::SpecType) { drafts_asked_for(asked) } else { Companion::ALL[1..].to_vec() };
+        sought.push(Sought { key: Key::DraftModel, beside: repository.into(), kinds });
+    }
+    // `-hf` also loads what is published beside the model.
+    if asked.has(Key::HfRepo) && !files.has(Key::Mmproj) && asked.switch(Key::MmprojAuto) != Some(false) {
+        sought.push(Sought { key: Key::Mmproj, beside: model.into(), kinds: vec![Companion::Mmproj] });
+    }
+    if asked.has(Key::HfRepo) && !files.has(Key::DraftModel) {
+        sought.push(Sought { key: Key::DraftModel, beside: model.into(), kinds: drafts_asked_for(asked) });
+    }
+    sought
 }
 
 fn drafts_asked_for(settings: &Settings) -> Vec<Companion> {

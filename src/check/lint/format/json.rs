@@ -1,15 +1,9 @@
-//! A [`Finding`] and a [`Report`] are `Serialize`. Their fields are part of the public contract.
+//! A finding as JSON. Its fields are part of the public contract.
 
 use serde::{Serialize, Serializer};
 
-use crate::check::lint::{Finding, Report, Severity, Skipped};
+use crate::check::lint::{Finding, Severity};
 use crate::config::Span;
-
-#[derive(Serialize)]
-struct ReportJson<'a> {
-    findings: &'a [Finding],
-    skipped: &'a [Skipped],
-}
 
 #[derive(Serialize)]
 struct FindingJson<'a> {
@@ -28,12 +22,6 @@ struct Labelled<'a> {
     file: &'a str,
     line: usize,
     column: usize,
-}
-
-impl Serialize for Report {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        ReportJson { findings: &self.findings, skipped: &self.skipped }.serialize(serializer)
-    }
 }
 
 impl Serialize for Finding {
