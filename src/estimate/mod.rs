@@ -27,7 +27,7 @@ mod workload;
 
 pub use admission::{Capacity, Demand, GpuAccount, Ledger, RamAccount, RamVerdict, Shortfall};
 pub use driver::Overhead;
-pub use model::{Layer, Model};
+pub use model::Model;
 pub use note::Note;
 pub use outline::{Extent, Stack, extent, stack};
 pub use report::{Buffers, DeviceUse, Estimate, LayerCache, RamUse};

@@ -5,7 +5,7 @@ use std::fmt;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Settings, Value};
+use super::{Key, Settings, SpecType, Value};
 
 /// A published file, pinned. The lock and generations hold it, so it is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +57,16 @@ pub enum Companion {
 impl Companion {
     /// The drafts are in the order that llama-server prefers them.
     pub const ALL: [Companion; 5] = [Self::Mmproj, Self::Mtp, Self::Dspark, Self::Dflash, Self::Eagle3];
+
+    /// The file that this way of drafting needs, if any is published for it.
+    pub fn for_drafting(kind: SpecType) -> Option<Companion> {
+        match kind {
+            SpecType::Mtp => Some(Self::Mtp),
+            SpecType::Dspark => Some(Self::Dspark),
+            SpecType::Eagle3 => Some(Self::Eagle3),
+            _ => kind.is_block().then_some(Self::Dflash),
+        }
+    }
 
     /// What its file's name holds.
     pub fn keyword(self) -> &'static str {

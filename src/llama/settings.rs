@@ -98,10 +98,8 @@ impl Settings {
     /// Every path in these settings, without the scale of a scaled adapter.
     pub fn files(&self) -> impl Iterator<Item = (Key, FileRole, &str)> {
         self.iter().filter_map(|(key, _)| Some((key, key.setting().kind.file_role()?))).flat_map(|(key, role)| {
-            self.texts(key).map(move |text| match (role, text.rsplit_once(':')) {
-                (FileRole::ScaledGguf, Some((path, _))) => (key, FileRole::Gguf, path),
-                _ => (key, role, text),
-            })
+            let unscaled = if role == FileRole::ScaledGguf { FileRole::Gguf } else { role };
+            self.texts(key).map(move |text| (key, unscaled, role.split_scale(text).0))
         })
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::EventSink;
 use super::models::{read_header, read_local, with_hub};
 use crate::estimate::{Model, Portion};
-use crate::llama::gguf::{Digest, FileType, Identity};
+use crate::llama::gguf::{Digest, Identity};
 use crate::llama::remote::is_remote;
 
 #[derive(Serialize)]
@@ -92,7 +92,7 @@ pub fn inspect(model: &str, events: &dyn EventSink) -> Result<InspectReport> {
         name: digest.name().map(str::to_owned),
         role: digest.role().into(),
         architecture: digest.architecture.clone(),
-        file_type: digest.file_type().map(FileType::name),
+        file_type: digest.file_type(),
         identity: digest.identity.clone(),
         shape: model.ok().map(|model| shape(&digest, &model)),
         weights: Portion::ALL.into_iter().filter_map(|portion| weights(&digest, portion)).collect(),

@@ -4,7 +4,6 @@ mod command;
 mod escape;
 pub mod export;
 mod hardening;
-pub mod reference;
 mod refusals;
 mod server;
 mod unit;

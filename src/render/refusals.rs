@@ -61,22 +61,16 @@ fn addresses(instance: &Instance) -> Vec<Gap> {
     let mut gaps = Vec::new();
     if let Some(bind) = settings.text(Key::Bind).filter(|bind| !address::is_valid(bind)) {
         let cure = "write one address, such as 127.0.0.1 or 0.0.0.0, and put the port in `port`";
-        gaps.push(Gap::fault(
-            instance.place(Key::Bind),
-            format!("`{bind}` is not an address that a server can be watched on"),
-            cure,
-        ));
+        let message = format!("`{bind}` is not an address that a server can be watched on");
+        gaps.push(Gap::fault(instance.place(Key::Bind), message, cure));
     }
     let is_plain = |prefix: &str| prefix.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
     let is_route =
         |prefix: &str| prefix.is_empty() || (prefix.starts_with('/') && !prefix.ends_with('/') && is_plain(prefix));
     if let Some(prefix) = settings.text(Key::ApiPrefix).filter(|prefix| !is_route(prefix)) {
         let cure = "write it like `/llm`, with a slash before and none after";
-        gaps.push(Gap::fault(
-            instance.place(Key::ApiPrefix),
-            format!("no request can reach a route under `{prefix}`"),
-            cure,
-        ));
+        let message = format!("no request can reach a route under `{prefix}`");
+        gaps.push(Gap::fault(instance.place(Key::ApiPrefix), message, cure));
     }
     gaps
 }

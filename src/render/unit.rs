@@ -163,20 +163,14 @@ pub fn refusal(directive: &Directive) -> Option<(String, &'static str)> {
     } else if !is_name {
         Some((format!("`{name}` is not the name of a directive"), "write it as systemd does, such as `MemoryMax`"))
     } else if SET_BY_FLEET.contains(&name.as_str()) {
-        Some((
-            format!("fleet sets `{name}` itself"),
-            "remove it; the other `service` keys say how the server is supervised",
-        ))
+        let cure = "remove it; the other `service` keys say how the server is supervised";
+        Some((format!("fleet sets `{name}` itself"), cure))
     } else if name.starts_with("Environment") || name == "User" {
-        Some((
-            format!("`{name}` would not be checked here"),
-            "use the key `env` for variables, and `service.user` for the account",
-        ))
+        let cure = "use the key `env` for variables, and `service.user` for the account";
+        Some((format!("`{name}` would not be checked here"), cure))
     } else if value.contains(char::is_control) || value.trim_end().ends_with('\\') {
-        Some((
-            format!("the value of `{name}` would run into the next line of the unit"),
-            "write one line, or a list to repeat the directive",
-        ))
+        let cure = "write one line, or a list to repeat the directive";
+        Some((format!("the value of `{name}` would run into the next line of the unit"), cure))
     } else {
         None
     }

@@ -11,6 +11,7 @@ mod conformance;
 mod examples;
 mod fixture;
 mod formats;
+mod keys_page;
 mod properties;
 mod pull_request;
 mod samples;

@@ -1,6 +1,5 @@
-//! The JSON Schemas, and the page of keys.
+//! The JSON Schemas.
 
-use llama_fleet::render::reference;
 use serde_json::{Value, json};
 
 use crate::support::generated;
@@ -22,11 +21,6 @@ fn generated_schemas() {
     for document in ["fleet", "profile"] {
         generated::check(&format!("schemas/{document}.schema.json"), &printed(document));
     }
-}
-
-#[test]
-fn generated_keys_page() {
-    generated::check("docs/keys.md", &reference::keys_page());
 }
 
 #[test]

@@ -86,7 +86,7 @@ fn the_largest_models_lock_entry_is_small_and_reads_back() {
     let shards = gguf::shard_paths(skeleton("kimi-k3-mxfp4").to_str().unwrap());
     let sizes = shards.iter().map(|shard| File::open(shard).unwrap().metadata().unwrap().len());
     assert_eq!((model.identity.shards, model.identity.bytes), (32, sizes.sum()));
-    assert!(model.tensor_names().any(|name| name == "blk.92.ffn_up_exps.weight"));
+    assert!(model.tensors.iter().flat_map(|group| group.names()).any(|name| name == "blk.92.ffn_up_exps.weight"));
 }
 
 /// The digest is a stored format, so a change to this snapshot needs a new version of the lock.

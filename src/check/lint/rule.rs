@@ -41,7 +41,7 @@ pub(super) enum Check {
 
 impl Rule {
     pub fn all() -> impl Iterator<Item = &'static Rule> {
-        GROUPS.iter().flat_map(|group| group.rules).copied()
+        GROUPS.iter().flat_map(|(_, rules)| *rules).copied()
     }
 
     pub fn find(id: &str) -> Option<&'static Rule> {

@@ -66,11 +66,6 @@ pub fn find(name: &str) -> Result<Card, CardError> {
     Ok(entry.card(gib.or(usual).ok_or(CardError::WhichSize { name: entry.name(), sizes: entry.sizes })?))
 }
 
-/// Every card in the catalogue, in each of its sizes.
-pub fn all() -> impl Iterator<Item = Card> {
-    CATALOGUE.iter().flat_map(|entry| entry.sizes.iter().map(|&gib| entry.card(gib)))
-}
-
 impl Card {
     /// A card of which only the size on its box is known.
     pub fn of_memory(total: u64) -> Self {
@@ -213,7 +208,7 @@ mod tests {
 
     #[test]
     fn every_card_is_found_by_its_own_name_and_every_measurement_has_a_card() {
-        for card in all() {
+        for card in CATALOGUE.iter().flat_map(|entry| entry.sizes.iter().map(|&gib| entry.card(gib))) {
             assert_eq!(find(&card.name).as_ref(), Ok(&card));
             assert!(card.usable < card.total && card.usable > card.total / 4 * 3, "{card:?}");
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::error::HeaderProblem;
 use super::header::Header;
 use super::metadata::Metadata;
-use super::quantization::{FileType, nominal_bits};
+use super::quantization::{file_type_name, nominal_bits};
 use super::tensor::{self, TensorGroup};
 use super::vocabulary::Vocabulary;
 use crate::llama::{Architecture, ModelTrait};
@@ -133,22 +133,18 @@ impl Digest {
         self.vocabulary.as_ref()?.mask_token
     }
 
-    pub fn file_type(&self) -> Option<FileType> {
-        FileType::from_id(self.general.get("file_type")?.integer()?)
+    /// The name under which it was quantized, such as `Q4_K_M`. Its tensors may be of many types.
+    pub fn file_type(&self) -> Option<&'static str> {
+        file_type_name(self.general.get("file_type")?.integer()?)
     }
 
     /// The bits per weight in the name of the file's type or, if it has none, of its largest tensors' type.
     pub fn nominal_bits(&self) -> Option<u32> {
         if let Some(file_type) = self.file_type() {
-            return nominal_bits(file_type.name());
+            return nominal_bits(file_type);
         }
         let largest = self.tensors.iter().max_by_key(|group| group.shape.elements() * group.count())?;
         largest.kind.block().and(nominal_bits(&largest.kind.to_string()))
-    }
-
-    /// The full name of every tensor, as `--override-tensor` sees it.
-    pub fn tensor_names(&self) -> impl Iterator<Item = String> + '_ {
-        self.tensors.iter().flat_map(TensorGroup::names)
     }
 
     /// A tensor by its name, or by its name with `{}` for the layer.

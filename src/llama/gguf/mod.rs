@@ -19,10 +19,10 @@ pub use error::{GgufError, HeaderProblem};
 use header::Header;
 pub use layers::Layers;
 pub use metadata::Metadata;
-pub use quantization::{FileType, TensorType};
+pub use quantization::TensorType;
 pub use shards::shard_paths;
-pub use tensor::{TensorGroup, TensorShape};
-pub use vocabulary::{Mismatch, Vocabulary};
+pub use tensor::TensorGroup;
+pub use vocabulary::Mismatch;
 
 /// Reads a model from wherever `open` finds its files. Only the start of each file and its length are used.
 pub fn read_with<R: Read + Seek>(

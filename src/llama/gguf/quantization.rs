@@ -124,18 +124,8 @@ impl TryFrom<String> for TensorType {
     }
 }
 
-/// The name under which a file was quantized, such as `Q4_K_M`. Its tensors may be of many types.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FileType(&'static str);
-
-impl FileType {
-    pub(super) fn from_id(id: i64) -> Option<Self> {
-        FILE_TYPES.iter().find(|row| row.0 == id).map(|row| Self(row.1))
-    }
-
-    pub fn name(self) -> &'static str {
-        self.0
-    }
+pub(super) fn file_type_name(id: i64) -> Option<&'static str> {
+    FILE_TYPES.iter().find(|row| row.0 == id).map(|row| row.1)
 }
 
 /// The bits per weight that the name of a type promises: 6 for `Q6_K`, which really takes 6.56.

@@ -116,12 +116,5 @@ fn companions_sought(model: &str, asked: &Settings, files: &Settings) -> Vec<Sou
 }
 
 fn drafts_asked_for(settings: &Settings) -> Vec<Companion> {
-    let kind = |name| match name {
-        "draft-mtp" => Some(Companion::Mtp),
-        "draft-dspark" => Some(Companion::Dspark),
-        "draft-dflash" | "draft-dflash2" | "draft-lilicorr" => Some(Companion::Dflash),
-        "draft-eagle3" => Some(Companion::Eagle3),
-        _ => None,
-    };
-    settings.texts(Key::SpecType).filter_map(kind).collect()
+    settings.spec_types().filter_map(Companion::for_drafting).collect()
 }

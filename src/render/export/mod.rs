@@ -17,7 +17,7 @@ pub use self::kubernetes::{Cluster, kubernetes};
 pub use self::llama_swap::llama_swap;
 pub use self::preset::preset;
 pub use self::prometheus::prometheus;
-pub use self::remarks::{Remark, Remarks};
+pub use self::remarks::Remarks;
 use crate::base::machine::expand_home;
 use crate::config::Span;
 use crate::config::facts::Gap;

@@ -38,9 +38,9 @@ pub fn rules_page() -> String {
     );
     page +=
         &format!("\nEach example is a profile in this fleet, and a test lints them all.\n\n{}", fenced(EXAMPLE_FLEET));
-    for group in GROUPS {
-        page += &format!("\n## {}\n", group.title);
-        page.extend(group.rules.iter().map(|rule| format!("\n### {}\n\n{}", rule.id, markdown(rule))));
+    for (title, rules) in GROUPS {
+        page += &format!("\n## {title}\n");
+        page.extend(rules.iter().map(|rule| format!("\n### {}\n\n{}", rule.id, markdown(rule))));
     }
     page
 }

@@ -13,21 +13,16 @@ mod serving;
 
 use super::Rule;
 
-pub struct Group {
-    pub title: &'static str,
-    pub rules: &'static [&'static Rule],
-}
-
-/// In the order of the rules page.
-pub static GROUPS: &[&Group] = &[
-    &files::GROUP,
-    &flags::GROUP,
-    &cache::GROUP,
-    &context::GROUP,
-    &placement::GROUP,
-    &draft::GROUP,
-    &environment::GROUP,
-    &serving::GROUP,
-    &memory::GROUP,
-    &policy::GROUP,
+/// Each with its title, in the order of the rules page.
+pub static GROUPS: &[(&str, &[&Rule])] = &[
+    ("Files", files::RULES),
+    ("Flags", flags::RULES),
+    ("The KV cache", cache::RULES),
+    ("Context and batches", context::RULES),
+    ("Placement", placement::RULES),
+    ("Speculative decoding", draft::RULES),
+    ("The environment", environment::RULES),
+    ("Serving", serving::RULES),
+    ("Memory", memory::RULES),
+    ("Policy", policy::RULES),
 ];

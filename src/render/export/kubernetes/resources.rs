@@ -104,9 +104,7 @@ fn explain_cards(workload: &Workload, resource: &str, remarks: &mut Remarks) {
     }
     if let Some(bytes) = smallest_card(server).filter(|_| resource != NVIDIA) {
         let size = bytes.div_ceil(MIB);
-        remarks.loss(
-            server,
-            format!("{resource} says nothing of size; keep it to nodes with cards of {size} MiB or more"),
-        );
+        let cure = format!("keep it to nodes with cards of {size} MiB or more");
+        remarks.loss(server, format!("{resource} says nothing of size; {cure}"));
     }
 }

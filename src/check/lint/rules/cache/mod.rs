@@ -4,15 +4,12 @@ mod fork_cache_type;
 mod quantized_v;
 mod unsuited_cache_type;
 
-use super::Group;
+use super::Rule;
 
-pub static GROUP: Group = Group {
-    title: "The KV cache",
-    rules: &[
-        &quantized_v::RULE,
-        &flash_attn_pair::RULE,
-        &flash_attn_head::RULE,
-        &unsuited_cache_type::RULE,
-        &fork_cache_type::RULE,
-    ],
-};
+pub static RULES: &[&Rule] = &[
+    &quantized_v::RULE,
+    &flash_attn_pair::RULE,
+    &flash_attn_head::RULE,
+    &unsuited_cache_type::RULE,
+    &fork_cache_type::RULE,
+];

@@ -24,11 +24,8 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
         } else if let file = server.file_of(cache)?
             && file.has_trait(ModelTrait::NoFlashAttention)
         {
-            sink.add(
-                span,
-                format!("{message}, which `{}` cannot use", file.architecture),
-                format!("write {unquantized}"),
-            );
+            let message = format!("{message}, which `{}` cannot use", file.architecture);
+            sink.add(span, message, format!("write {unquantized}"));
         }
     }
     Ok(())

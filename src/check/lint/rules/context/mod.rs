@@ -5,16 +5,13 @@ mod dropped_feature;
 mod input_above_ubatch;
 mod shared_pool;
 
-use super::Group;
+use super::Rule;
 
-pub static GROUP: Group = Group {
-    title: "Context and batches",
-    rules: &[
-        &context_above_trained::RULE,
-        &shared_pool::RULE,
-        &batch_below_slots::RULE,
-        &batch_lowered::RULE,
-        &input_above_ubatch::RULE,
-        &dropped_feature::RULE,
-    ],
-};
+pub static RULES: &[&Rule] = &[
+    &context_above_trained::RULE,
+    &shared_pool::RULE,
+    &batch_below_slots::RULE,
+    &batch_lowered::RULE,
+    &input_above_ubatch::RULE,
+    &dropped_feature::RULE,
+];

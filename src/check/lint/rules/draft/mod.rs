@@ -4,15 +4,7 @@ mod draft_mismatch;
 mod draft_on_cpu;
 mod draft_type;
 
-use super::Group;
+use super::Rule;
 
-pub static GROUP: Group = Group {
-    title: "Speculative decoding",
-    rules: &[
-        &draft_type::RULE,
-        &draft_mismatch::RULE,
-        &draft_mask_token::RULE,
-        &draft_on_cpu::RULE,
-        &draft_length::RULE,
-    ],
-};
+pub static RULES: &[&Rule] =
+    &[&draft_type::RULE, &draft_mismatch::RULE, &draft_mask_token::RULE, &draft_on_cpu::RULE, &draft_length::RULE];

@@ -63,12 +63,8 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     for name in unread().filter(is_flag_like) {
         let (build, span) = (server.known_build()?, profile.place_of_variable(name));
         if let Some((.., key)) = FATAL.iter().find(|(fatal, flag, _)| fatal == name && build.has_removed(flag)) {
-            sink.add(
-                span,
-                format!("runtime `{runtime}` exits when `{name}` is set"),
-                format!("write the key `{}`", key.name()),
-            )
-            .with_severity(Severity::Error);
+            let message = format!("runtime `{runtime}` exits when `{name}` is set");
+            sink.add(span, message, format!("write the key `{}`", key.name())).with_severity(Severity::Error);
         } else {
             sink.add(span, format!("runtime `{runtime}` does not read `{name}`"), replacement(name, build));
         }

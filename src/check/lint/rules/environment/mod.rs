@@ -4,15 +4,7 @@ mod ignored_env;
 mod reserved_env;
 mod secret_in_file;
 
-use super::Group;
+use super::Rule;
 
-pub static GROUP: Group = Group {
-    title: "The environment",
-    rules: &[
-        &reserved_env::RULE,
-        &env_conflict::RULE,
-        &ignored_env::RULE,
-        &secret_in_file::RULE,
-        &host_config_ini::RULE,
-    ],
-};
+pub static RULES: &[&Rule] =
+    &[&reserved_env::RULE, &env_conflict::RULE, &ignored_env::RULE, &secret_in_file::RULE, &host_config_ini::RULE];

@@ -60,11 +60,8 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
         if let Some((_, owner, help)) = RESERVED.iter().find(|(names, ..)| names.contains(&name.as_str())) {
             sink.add(span, format!("`{name}` belongs to {owner}"), *help);
         } else if FOLDERS.contains(&name.as_str()) && !is_path {
-            sink.add(
-                span,
-                format!("`{name}` belongs to the operating system, which reads it as a path"),
-                "give it an absolute path, or remove it",
-            );
+            let message = format!("`{name}` belongs to the operating system, which reads it as a path");
+            sink.add(span, message, "give it an absolute path, or remove it");
         }
     }
     Ok(())

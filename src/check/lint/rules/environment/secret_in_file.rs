@@ -21,11 +21,8 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
             let help = format!(
                 "put it in a file on the host, write `{name}: {{file: PATH}}`, and replace the secret if it was committed"
             );
-            sink.add(
-                server.profile.place_of_variable(name),
-                format!("`{name}` is a secret, written in this file"),
-                help,
-            );
+            let message = format!("`{name}` is a secret, written in this file");
+            sink.add(server.profile.place_of_variable(name), message, help);
         }
     }
     Ok(())

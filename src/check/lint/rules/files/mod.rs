@@ -9,20 +9,17 @@ mod unrenderable;
 mod wrong_file;
 mod yaml_syntax;
 
-use super::Group;
+use super::Rule;
 
-pub static GROUP: Group = Group {
-    title: "Files",
-    rules: &[
-        &yaml_syntax::RULE,
-        &duplicate_key::RULE,
-        &unknown_key::RULE,
-        &invalid_value::RULE,
-        &missing_key::RULE,
-        &unfilled_gap::RULE,
-        &unknown_name::RULE,
-        &unrenderable::RULE,
-        &no_effect::RULE,
-        &wrong_file::RULE,
-    ],
-};
+pub static RULES: &[&Rule] = &[
+    &yaml_syntax::RULE,
+    &duplicate_key::RULE,
+    &unknown_key::RULE,
+    &invalid_value::RULE,
+    &missing_key::RULE,
+    &unfilled_gap::RULE,
+    &unknown_name::RULE,
+    &unrenderable::RULE,
+    &no_effect::RULE,
+    &wrong_file::RULE,
+];

@@ -4,15 +4,7 @@ mod overridden_key;
 mod template_name;
 mod unsupported_flag;
 
-use super::Group;
+use super::Rule;
 
-pub static GROUP: Group = Group {
-    title: "Flags",
-    rules: &[
-        &bad_argument::RULE,
-        &unsupported_flag::RULE,
-        &malformed_text::RULE,
-        &template_name::RULE,
-        &overridden_key::RULE,
-    ],
-};
+pub static RULES: &[&Rule] =
+    &[&bad_argument::RULE, &unsupported_flag::RULE, &malformed_text::RULE, &template_name::RULE, &overridden_key::RULE];

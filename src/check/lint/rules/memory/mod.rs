@@ -5,20 +5,17 @@ mod ram_overfilled;
 mod vram_overfilled;
 mod weights_above_ram;
 
-use super::Group;
+use super::Rule;
 use crate::config::Profile;
 
-pub static GROUP: Group = Group {
-    title: "Memory",
-    rules: &[
-        &no_estimate::RULE,
-        &guessed_estimate::RULE,
-        &vram_overfilled::RULE,
-        &ram_overfilled::RULE,
-        &ram_outgrown::RULE,
-        &weights_above_ram::RULE,
-    ],
-};
+pub static RULES: &[&Rule] = &[
+    &no_estimate::RULE,
+    &guessed_estimate::RULE,
+    &vram_overfilled::RULE,
+    &ram_overfilled::RULE,
+    &ram_outgrown::RULE,
+    &weights_above_ram::RULE,
+];
 
 /// Whether a profile lets its host be overfilled, having found the estimate wrong.
 pub fn allows_overfilling(profile: &Profile) -> bool {

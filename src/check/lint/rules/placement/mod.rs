@@ -5,16 +5,13 @@ mod split_mode;
 mod tensor_split;
 mod unmatched_override;
 
-use super::Group;
+use super::Rule;
 
-pub static GROUP: Group = Group {
-    title: "Placement",
-    rules: &[
-        &tensor_split::RULE,
-        &split_mode::RULE,
-        &layer_left_behind::RULE,
-        &unmatched_override::RULE,
-        &expert_cache::RULE,
-        &mapped_experts::RULE,
-    ],
-};
+pub static RULES: &[&Rule] = &[
+    &tensor_split::RULE,
+    &split_mode::RULE,
+    &layer_left_behind::RULE,
+    &unmatched_override::RULE,
+    &expert_cache::RULE,
+    &mapped_experts::RULE,
+];

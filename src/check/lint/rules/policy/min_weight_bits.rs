@@ -16,16 +16,11 @@ fn check(survey: &Survey, sink: &mut Sink) {
     let Some((floor, policy)) = &survey.fleet.policy.min_weight_bits else { return };
     for server in &survey.servers {
         let span = server.place(Key::Model);
-        let unknown = || {
-            Gap::unknown(
-                span,
-                "the model's quantization has no known name",
-                "allow `min-weight-bits` if it is good enough",
-            )
-        };
+        let cure = "allow `min-weight-bits` if it is good enough";
+        let unknown = || Gap::unknown(span, "the model's quantization has no known name", cure);
         match server.model().and_then(|model| Ok((model, model.nominal_bits().ok_or_else(unknown)?))) {
             Ok((model, bits)) if f64::from(bits) < *floor => {
-                let name = model.file_type().map_or("this model", |kind| kind.name());
+                let name = model.file_type().unwrap_or("this model");
                 let message = format!("{name} has {bits} bits for each weight, and the policy asks for {floor}");
                 sink.add(span, message, "use a larger quantization, or allow this rule with a reason")
                     .with_related(policy, "the policy")

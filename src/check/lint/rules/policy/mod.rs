@@ -3,9 +3,6 @@ mod locked_key;
 mod min_weight_bits;
 mod unused_allow;
 
-use super::Group;
+use super::Rule;
 
-pub static GROUP: Group = Group {
-    title: "Policy",
-    rules: &[&locked_key::RULE, &min_weight_bits::RULE, &bad_allow::RULE, &unused_allow::RULE],
-};
+pub static RULES: &[&Rule] = &[&locked_key::RULE, &min_weight_bits::RULE, &bad_allow::RULE, &unused_allow::RULE];

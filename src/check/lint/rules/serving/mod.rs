@@ -3,9 +3,6 @@ mod port_clash;
 mod public_without_key;
 mod slots_hidden;
 
-use super::Group;
+use super::Rule;
 
-pub static GROUP: Group = Group {
-    title: "Serving",
-    rules: &[&port_clash::RULE, &public_without_key::RULE, &alias_clash::RULE, &slots_hidden::RULE],
-};
+pub static RULES: &[&Rule] = &[&port_clash::RULE, &public_without_key::RULE, &alias_clash::RULE, &slots_hidden::RULE];

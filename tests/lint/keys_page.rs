@@ -1,8 +1,15 @@
 //! The page that lists every key, from the same shapes that lint checks against.
 
-use crate::config::{Field, Shape, fleet_shape, profile_shape};
+use llama_fleet::config::{Field, Shape, fleet_shape, profile_shape};
 
-pub fn keys_page() -> String {
+use crate::support::generated;
+
+#[test]
+fn generated_keys_page() {
+    generated::check("docs/keys.md", &keys_page());
+}
+
+fn keys_page() -> String {
     let (settings, own): (Vec<&Field>, Vec<&Field>) =
         profile_shape().fields().iter().partition(|field| is_setting(field));
     [
