@@ -25,7 +25,7 @@ pub struct CardModel {
 }
 
 /// Figures from real logs, in MiB, for one size of one card. The rest are assumed from the family.
-pub struct MeasuredCard {
+pub struct CardFigures {
     pub name: &'static str,
     pub gib: u64,
     pub total: Option<u64>,
@@ -51,15 +51,15 @@ const fn usually(entry: CardModel) -> CardModel {
     CardModel { has_usual_size: true, ..entry }
 }
 
-const fn measured(name: &'static str, gib: u64, total: u64, usable: u64, overhead: ProcessSize) -> MeasuredCard {
-    MeasuredCard { name, gib, total: Some(total), usable: Some(usable), overhead }
+const fn measured(name: &'static str, gib: u64, total: u64, usable: u64, overhead: ProcessSize) -> CardFigures {
+    CardFigures { name, gib, total: Some(total), usable: Some(usable), overhead }
 }
 
-const fn logged(name: &'static str, gib: u64, total: Option<u64>, overhead: ProcessSize) -> MeasuredCard {
-    MeasuredCard { name, gib, total, usable: None, overhead }
+const fn logged(name: &'static str, gib: u64, total: Option<u64>, overhead: ProcessSize) -> CardFigures {
+    CardFigures { name, gib, total, usable: None, overhead }
 }
 
-pub const MEASUREMENTS: &[MeasuredCard] = &[
+pub const MEASUREMENTS: &[CardFigures] = &[
     measured("H200", 141, 143_771, 143_155, Serving(598)),
     measured("H100", 80, 81_559, 81_079, Serving(598)),
     measured("RTX 3090", 24, 24_576, 24_124, Serving(292)),

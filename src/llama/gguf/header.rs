@@ -6,7 +6,7 @@ use std::io::{Read, Seek};
 use twox_hash::XxHash3_128;
 
 use super::error::{HeaderProblem, at_most};
-use super::input::Reader;
+use super::input::HeaderReader;
 use super::metadata::Metadata;
 use super::tensor::{self, TensorInfo};
 use super::vocabulary::Vocabulary;
@@ -31,7 +31,7 @@ pub struct Header {
 
 impl Header {
     pub fn read(file: impl Read + Seek) -> Result<Self, HeaderProblem> {
-        let mut input = Reader::new(file)?;
+        let mut input = HeaderReader::new(file)?;
         check_format(&mut input)?;
         let tensor_count = at_most(tensor::MAX_TENSORS, "the number of tensors", input.u64()?)?;
         let key_count = at_most(MAX_KEYS, "the number of metadata keys", input.u64()?)?;
@@ -66,7 +66,7 @@ impl Header {
     }
 }
 
-fn check_format(input: &mut Reader<impl Read + Seek>) -> Result<(), HeaderProblem> {
+fn check_format(input: &mut HeaderReader<impl Read + Seek>) -> Result<(), HeaderProblem> {
     let start = input.peek(input.size().min(32) as usize)?;
     if !start.starts_with(b"GGUF") {
         return Err(what_it_is_instead(start));
@@ -100,7 +100,7 @@ fn alignment(metadata: &BTreeMap<String, Metadata>) -> Result<u64, HeaderProblem
 }
 
 /// Reads a value, or skips one that is too long to keep.
-fn read_value(input: &mut Reader<impl Read + Seek>, kind: u32) -> Result<Option<Metadata>, HeaderProblem> {
+fn read_value(input: &mut HeaderReader<impl Read + Seek>, kind: u32) -> Result<Option<Metadata>, HeaderProblem> {
     match kind {
         STRING => Ok(input.short_string(MAX_TEXT_BYTES)?.map(Metadata::Text)),
         ARRAY => read_list(input),
@@ -108,7 +108,7 @@ fn read_value(input: &mut Reader<impl Read + Seek>, kind: u32) -> Result<Option<
     }
 }
 
-fn read_list(input: &mut Reader<impl Read + Seek>) -> Result<Option<Metadata>, HeaderProblem> {
+fn read_list(input: &mut HeaderReader<impl Read + Seek>) -> Result<Option<Metadata>, HeaderProblem> {
     let (kind, length) = (input.u32()?, input.u64()?);
     if kind == STRING {
         input.skip_strings(length)?;
@@ -133,7 +133,7 @@ fn number_bytes(kind: u32) -> Result<u64, HeaderProblem> {
 }
 
 /// Gives `None` for a number that JSON could not hold.
-fn read_number(input: &mut Reader<impl Read + Seek>, kind: u32) -> Result<Option<Metadata>, HeaderProblem> {
+fn read_number(input: &mut HeaderReader<impl Read + Seek>, kind: u32) -> Result<Option<Metadata>, HeaderProblem> {
     let integer = |number| Some(Metadata::Integer(number));
     let real = |number: f32| number.is_finite().then_some(Metadata::Real(number));
     Ok(match kind {

@@ -11,7 +11,7 @@ const WINDOW: usize = 64 << 10;
 /// The largest real headers, of 260,000 tokens with their merges, are about 16 MiB.
 const MAX_HEADER_BYTES: u64 = 256 << 20;
 
-pub struct Reader<R> {
+pub struct HeaderReader<R> {
     file: R,
     size: u64,
     window: Vec<u8>,
@@ -22,7 +22,7 @@ pub struct Reader<R> {
     hash: XxHash3_128,
 }
 
-impl<R: Read + Seek> Reader<R> {
+impl<R: Read + Seek> HeaderReader<R> {
     pub fn new(mut file: R) -> Result<Self, HeaderProblem> {
         let size = file.seek(SeekFrom::End(0))?;
         file.rewind()?;

@@ -7,7 +7,7 @@ use std::io::{Read, Seek};
 use serde::{Deserialize, Serialize};
 
 use super::error::{HeaderProblem, at_most};
-use super::input::Reader;
+use super::input::HeaderReader;
 use super::layers::{Layers, MAX_LAYER};
 use super::quantization::TensorType;
 
@@ -124,7 +124,7 @@ pub struct TensorInfo {
 
 /// Reads the table, and checks that the file is long enough for all that it lists.
 pub fn read_table(
-    input: &mut Reader<impl Read + Seek>,
+    input: &mut HeaderReader<impl Read + Seek>,
     count: u64,
     alignment: u64,
 ) -> Result<Vec<TensorInfo>, HeaderProblem> {
@@ -149,7 +149,7 @@ pub fn read_table(
     Ok(tensors)
 }
 
-fn read_entry(input: &mut Reader<impl Read + Seek>) -> Result<TensorInfo, HeaderProblem> {
+fn read_entry(input: &mut HeaderReader<impl Read + Seek>) -> Result<TensorInfo, HeaderProblem> {
     let name = input.short_string(MAX_NAME_BYTES)?;
     let name =
         name.ok_or_else(|| HeaderProblem::Damaged(format!("a tensor's name is over {MAX_NAME_BYTES} bytes long")))?;

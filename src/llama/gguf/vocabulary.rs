@@ -9,7 +9,7 @@ use std::mem;
 use serde::{Deserialize, Serialize};
 
 use super::error::HeaderProblem;
-use super::input::Reader;
+use super::input::HeaderReader;
 use super::metadata::Metadata;
 
 const FIRST_COMPARED_TOKEN: u64 = 5;
@@ -48,7 +48,7 @@ pub enum Mismatch {
 
 impl Vocabulary {
     /// Reads the length and the strings of the token list.
-    pub(super) fn read_tokens(input: &mut Reader<impl Read + Seek>) -> Result<Self, HeaderProblem> {
+    pub(super) fn read_tokens(input: &mut HeaderReader<impl Read + Seek>) -> Result<Self, HeaderProblem> {
         let size = input.u64()?;
         let ignored = size.min(FIRST_COMPARED_TOKEN);
         let tail = (size - ignored).min(MAX_SIZE_DIFFERENCE);
