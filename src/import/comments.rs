@@ -52,21 +52,15 @@ impl Comments {
                 is_top = false;
             }
             if text.contains(char::is_alphanumeric) && !PRAGMAS.iter().any(|start| text.starts_with(start)) {
-                waiting.push(Comment {
-                    place: file.at(number),
-                    text: secrets.hide(&starred(text)),
-                    is_beside: has_code,
-                });
+                let text = secrets.hide(&starred(text));
+                waiting.push(Comment { place: file.at(number), text, is_beside: has_code });
             }
             if has_code && !waiting.is_empty() {
                 self.by_subject.insert(file.at(number), std::mem::take(&mut waiting));
             }
             // A section of an INI file holds the lines after it, as if they were indented.
-            let margin = if is_ini {
-                usize::from(!code.trim_start().starts_with('['))
-            } else {
-                code.len() - code.trim_start().len()
-            };
+            let unindented = code.trim_start();
+            let margin = if is_ini { usize::from(!unindented.starts_with('[')) } else { code.len() - unindented.len() };
             margins.push(has_code.then_some(margin));
         }
         self.by_subject.insert(file.at(margins.len() + 1), waiting);

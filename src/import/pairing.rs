@@ -24,11 +24,8 @@ pub fn read_files(files: &dyn InputFiles, inputs: &[InputFile]) -> Result<Vec<Im
     let (mut results, mut paired) = (Vec::new(), BTreeSet::new());
     for attempt in attempts {
         let is_launcher = [InputFormat::Script, InputFormat::Unit].contains(&attempt.format) && attempt.outcome.is_ok();
-        let pairs: Vec<Attempt> = spare
-            .iter()
-            .filter(|_| is_launcher)
-            .filter_map(|settings| pair(files, inputs, &attempt, settings))
-            .collect();
+        let candidates = if is_launcher { spare.as_slice() } else { &[] };
+        let pairs = Vec::from_iter(candidates.iter().filter_map(|settings| pair(files, inputs, &attempt, settings)));
         paired.extend(pairs.iter().filter_map(|pair| pair.reader.companion).map(|settings| &settings.path));
         let has_own_settings = attempt.reader.opened.values().any(|file| formats::detect(file) == InputFormat::Env);
         if pairs.is_empty() && is_launcher && attempt.reader.starts == 0 {

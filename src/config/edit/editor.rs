@@ -295,6 +295,12 @@ mod tests {
     }
 
     #[test]
+    fn an_entry_keeps_the_line_endings_and_the_text_before_it() {
+        assert_eq!(add("runtimes:\r\n  a: 1\r\n").unwrap(), "runtimes:\r\n  a: 1\r\n  b:\r\n    bin: /b\r\n");
+        assert_eq!(add("runtimes:\n  a: |\n    x\n").unwrap(), "runtimes:\n  a: |\n    x\n  b:\n    bin: /b\n");
+    }
+
+    #[test]
     fn nothing_else_may_change() {
         assert_eq!(add("runtimes: {b: {}}"), None);
         assert_eq!(add("runtimes: &all {a: {}}\nx-copy: *all"), None);

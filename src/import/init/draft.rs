@@ -117,9 +117,8 @@ impl FirstFleet {
             entries.push(Entry::new("ssh_args", Yaml::List(self.ssh_args.iter().map(Yaml::text).collect())));
         }
         entries.push(layout::systemd(self.found.manager));
-        entries.extend(
-            model_dir.map(|folder| Entry::new("model_dir", Yaml::text(folder)).remark("where relative models start")),
-        );
+        let model_dir = model_dir.map(|folder| Entry::new("model_dir", Yaml::text(folder)));
+        entries.extend(model_dir.map(|entry| entry.remark("where relative models start")));
         let mut cards = Vec::new();
         for (gpu, &used) in self.facts().gpus.iter().flatten().zip(&self.found.other_use_mib) {
             let other_use =
@@ -149,10 +148,8 @@ impl FirstFleet {
     fn defaults(&self, profiles: &[FirstProfile]) -> Vec<Entry> {
         let (runtime, mut entries) = (self.runtime(), Vec::new());
         if runtime.backend != Backend::Cpu && !self.uses_cards() {
-            entries.push(
-                Entry::new("gpus", Yaml::List(Vec::new()))
-                    .remark("no driver reports a card; declare the host's `gpus` to use one"),
-            );
+            let why = "no driver reports a card; declare the host's `gpus` to use one";
+            entries.push(Entry::new("gpus", Yaml::List(Vec::new())).remark(why));
         }
         let share = self.facts().ram_mib.unwrap_or(0) / 8 / ROUND_MIB * ROUND_MIB;
         let has_cache = self.facts().runtimes.get(&runtime.bin).is_none_or(|facts| facts.build.supports(Key::CacheRam));
@@ -162,9 +159,8 @@ impl FirstFleet {
         }
         let mut paths = profiles.iter().map(|profile| &profile.model).chain([&runtime.bin]);
         if self.found.manager == Manager::System && paths.any(|path| path.starts_with('~')) {
-            entries.push(
-                Entry::new("user", Yaml::text("root")).remark("since files are in a home folder").under(&["service"]),
-            );
+            let user = Entry::new("user", Yaml::text("root")).remark("since files are in a home folder");
+            entries.push(user.under(&["service"]));
         }
         entries
     }

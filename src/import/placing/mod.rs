@@ -68,12 +68,9 @@ pub fn place(
             "`--name` is for one server, and these are several: {names}; import them without it, and rename their files"
         );
     }
-    match servers.iter().find_map(|found| found.server.origin.unit.as_ref().map(|unit| unit.manager)) {
-        Some(Some(Manager::System)) => destination.manager = Manager::System,
-        Some(manager) if manager.is_some() || destination.manager == Manager::None => {
-            destination.manager = Manager::User
-        }
-        _ => {}
+    if let Some(unit) = servers.iter().find_map(|found| found.server.origin.unit.as_ref()) {
+        let usual = if destination.manager == Manager::None { Manager::User } else { destination.manager };
+        destination.manager = unit.manager.unwrap_or(usual);
     }
     let mut names: Vec<String> = Vec::new();
     for found in &mut servers {

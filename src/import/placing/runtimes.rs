@@ -1,7 +1,5 @@
 //! Finds the runtime that an imported server ran on, or adds it to the fleet.
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use super::destination::Destination;
@@ -29,9 +27,10 @@ pub fn choose(
     let (host, controller) = (destination.host()?, destination.controller);
     let is_here = destination.is_this_machine(&host);
     let mut note = |kind, message: String| notes.push(ImportNote::new(kind, &server.origin.place, message));
-    let bin = server.program.clone().and_then(|program| {
-        if is_host_path(&program) { Some(program) } else { controller.which(&program).filter(|_| is_here) }
-    });
+    let bin = match &server.program {
+        Some(name) if !is_host_path(name) => controller.which(name).filter(|_| is_here),
+        path => path.clone(),
+    };
     let whole = |path: &str| if is_here { expand_home(path, &controller.home()) } else { path.into() };
     let runtimes = || host.runtimes.values().flatten();
 
@@ -39,10 +38,8 @@ pub fn choose(
         return Ok(Ok(same.name.clone()));
     }
     let default = destination.inherited(None).map(|profile| profile.runtime);
-    let suitable = default
-        .iter()
-        .chain(runtimes())
-        .find(|runtime| server.backend.is_none_or(|backend| backend == runtime.backend));
+    let suits = |backend| server.backend.is_none_or(|wanted| wanted == backend);
+    let suitable = default.iter().chain(runtimes()).find(|runtime| suits(runtime.backend));
     if let Some(runtime) = suitable.filter(|_| bin.is_none()) {
         match runtime.bin.as_str() {
             TODO => note(Todo, format!("`runtimes.{}.bin` in fleet.yaml: {NO_BINARY}", runtime.name)),
@@ -79,10 +76,7 @@ pub fn choose(
 /// After its back end or, if another has that name, after the folder that it was built in.
 fn runtime_name(host: &Host, backend: Backend, bin: Option<&str>) -> String {
     let is_taken = |name: &str| host.runtimes.contains_key(name);
-    let folders = bin
-        .into_iter()
-        .flat_map(|bin| Path::new(bin).ancestors().skip(1))
-        .filter_map(|folder| folder.file_name()?.to_str());
-    let own = folders.filter(|folder| !["bin", "build", "~"].contains(folder)).map(name_from).next();
+    let folders = bin.unwrap_or_default().rsplit('/').skip(1);
+    let own = folders.filter(|folder| !["", ".", "..", "bin", "build", "~"].contains(folder)).map(name_from).next();
     unused_name(&own.filter(|_| is_taken(backend.name())).unwrap_or(backend.name().into()), is_taken)
 }

@@ -24,7 +24,7 @@ pub enum Quoting {
     Operand,
 }
 
-pub const IN_DOUBLE_QUOTES: Quoting = Quoting::Escaping("$`\"\\");
+const IN_DOUBLE_QUOTES: Quoting = Quoting::Escaping("$`\"\\");
 pub const IN_DOCUMENT: Quoting = Quoting::Escaping("$`\\");
 
 /// A here-document whose text is still to come.
