@@ -101,7 +101,9 @@ fn idle_supervisor() -> bool {
     std::thread::sleep(WATCHED);
     let after = cpu_seconds();
     let [own_cpu, server_cpu] = [0, 1].map(|index| (after[index] - before[index]) / WATCHED.as_secs_f64() * 100.0);
-    let [own_mib, server_mib] = pids.map(|pid| number(format!("ps -o rss= {pid}")) / 1024.0);
+    // Pages of the binary are shared between supervisors, and the kernel can drop them.
+    let [own_mib, server_mib] =
+        pids.map(|pid| number(format!("awk '/^RssAnon/ {{print $2}}' /proc/{pid}/status")) / 1024.0);
     println!("an idle supervisor, beside its server's {server_mib:.0} MiB and {server_cpu:.3}% of a core");
-    judge("resident MiB", own_mib, 8.0) & judge("% of a core", own_cpu, 0.1)
+    judge("private MiB", own_mib, 2.0) & judge("% of a core", own_cpu, 0.1)
 }

@@ -98,7 +98,7 @@ pub fn definition() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
-    // A supervisor lives for months, and never loading the other commands' code keeps it small.
+    // A supervisor lives for months, and stays small by never building the parser of the other commands.
     let parse = || Cli::parse_from(hf_flags::respelled(std::env::args_os()));
     let result = internal::Verb::parse_if_named().map_or_else(|| run(parse()), internal::run);
     let answer = result.unwrap_or_else(|error| {

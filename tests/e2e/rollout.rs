@@ -229,3 +229,16 @@ fn a_replaced_unit_that_was_stopped_stays_so_when_another_host_fails() {
     let state = scene.bed.ssh("a", "systemctl --user is-enabled old; systemctl --user is-active old").stdout;
     assert_eq!(state, "enabled\ninactive\n");
 }
+
+#[test]
+fn a_trace_explains_a_failed_apply_from_the_link_to_the_supervisor() {
+    let scene = scene!(&["den"], "user");
+    scene.files.profile("chat", "verify: {prompt: Hello, expect: no such words}");
+    let steps = ["den: asking for a change", "step: Start(\"chat\")", "systemctl start", "/v1/models answered 200"];
+    let undo = ["undoing Pending", "chat | fleet: ready at", "the change ended: Ok(Undone("];
+    let traced = scene.fleet("-vv apply --yes").exits(1);
+    let found = [steps.as_slice(), &undo].concat().into_iter().map(|line| traced.stderr.find(line));
+    let found: Vec<_> = found.collect();
+    assert!(found[0].is_some() && found.is_sorted(), "{found:?} in {}", traced.stderr);
+    assert!(!scene.fleet("apply --yes").exits(1).stderr.contains("step:"));
+}

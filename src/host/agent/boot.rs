@@ -2,8 +2,8 @@
 
 use anyhow::{Result, anyhow};
 
-use super::host::Host;
 use super::start::start;
+use super::this_host::ThisHost;
 use super::{locks, restore};
 use crate::base::machine::unix_time;
 use crate::config::Site;
@@ -23,10 +23,10 @@ pub fn bring_up(
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<bool> {
     let run = Run { command: Run::BOOT.into(), time: unix_time(), ..Run::default() };
-    let layout = Host::open(site.clone())?.layout;
+    let layout = ThisHost::open(site.clone())?.layout;
     let _locks = locks::acquire(&layout, &run, |what| say(&format!("waiting for {what}")))?
         .map_err(|holder| anyhow!("held by {holder}"))?;
-    let host = Host { ties_supervisors, ..Host::open(site.clone())? };
+    let host = ThisHost { ties_supervisors, ..ThisHost::open(site.clone())? };
     let generation = host.generation()?;
     let mut troubles = Vec::new();
     if let Some(pending) = host.store.pending(&host.state)? {

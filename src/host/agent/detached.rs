@@ -8,15 +8,15 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::host::{Host, is_supervised};
-use crate::deploy::{Launch, Status};
+use crate::deploy::{Launch, Layout, Status};
+use crate::host::probe::process::Process;
 
 /// Freeing a terabyte of mapped memory takes a while.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Returns the supervisor's pid.
-pub fn spawn(host: &Host, launch: &Launch) -> Result<u32> {
-    let run_dir = host.layout.run_dir(&launch.name);
+/// Returns the supervisor's pid. One that `is_tied` ends when this thread does.
+pub fn spawn(layout: &Layout, launch: &Launch, is_tied: bool) -> Result<u32> {
+    let run_dir = layout.run_dir(&launch.name);
     std::fs::DirBuilder::new()
         .recursive(true)
         .mode(0o700)
@@ -24,10 +24,10 @@ pub fn spawn(host: &Host, launch: &Launch) -> Result<u32> {
         .with_context(|| format!("cannot create {}", run_dir.display()))?;
     let mut args = launch.to_args();
     args.insert(1, "--detach".into());
-    if host.ties_supervisors {
+    if is_tied {
         args.insert(1, format!("--parent={}", std::process::id()));
     }
-    let mut command = Command::new(host.layout.binary());
+    let mut command = Command::new(layout.binary());
     command
         .args(args)
         .env("RUNTIME_DIRECTORY", run_dir)
@@ -35,7 +35,11 @@ pub fn spawn(host: &Host, launch: &Launch) -> Result<u32> {
         .env_remove("NOTIFY_SOCKET");
     // The working folder is the one that a unit would have, and keeps no other from being unmounted.
     command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    Ok(command.spawn().with_context(|| format!("cannot run {}", host.layout.binary().display()))?.id())
+    Ok(command.spawn().with_context(|| format!("cannot run {}", layout.binary().display()))?.id())
+}
+
+pub fn is_supervised(status: &Status) -> bool {
+    Process::find(status.supervisor.pid).is_some_and(|process| process.started == status.supervisor.started)
 }
 
 pub fn stop(status: &Status) -> Result<()> {

@@ -5,8 +5,8 @@ use std::path::Path;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::{AccessFlags, access};
 
-use super::host::Host;
 use super::obstacles::HOST_CONFIG_INI;
+use super::this_host::ThisHost;
 use crate::base::units::{MIB, show_size};
 use crate::config::{Manager, Site};
 use crate::deploy::{Checkup, RuntimeQuery};
@@ -21,7 +21,7 @@ pub const DISK_NEEDED: u64 = 256 * MIB;
 type Finding = Result<String, (String, String)>;
 
 pub fn examine(site: Site, runtimes: &[RuntimeQuery], locked_mib: u64) -> Vec<Checkup> {
-    let host = match Host::open(site) {
+    let host = match ThisHost::open(site) {
         Ok(host) => host,
         Err(error) => {
             return vec![checkup("state", Err((format!("{error:#}"), "do as that says, or restore the file".into())))];
@@ -114,7 +114,7 @@ fn binary(query: &RuntimeQuery, home: &str) -> Finding {
     }
 }
 
-fn config_ini(host: &Host) -> Finding {
+fn config_ini(host: &ThisHost) -> Finding {
     let user_file = format!("{}/.config/llama.cpp/config.ini", host.home);
     if Path::new(HOST_CONFIG_INI).exists() {
         Err((
@@ -129,7 +129,7 @@ fn config_ini(host: &Host) -> Finding {
     }
 }
 
-fn environment(host: &Host) -> Finding {
+fn environment(host: &ThisHost) -> Finding {
     let stray = |names: Vec<String>| {
         Some(names.into_iter().filter(|name| name.starts_with("LLAMA_ARG_")).collect::<Vec<_>>().join(" "))
             .filter(|names| !names.is_empty())
@@ -150,7 +150,7 @@ fn environment(host: &Host) -> Finding {
 }
 
 /// A system unit lifts its own limit. Anything else is bound by the account's hard limit.
-fn memlock(host: &Host, locked_mib: u64) -> Finding {
+fn memlock(host: &ThisHost, locked_mib: u64) -> Finding {
     let limit = getrlimit(Resource::RLIMIT_MEMLOCK).map_or(0, |(_, hard)| hard);
     if locked_mib == 0 {
         Ok("no server locks its weights".into())

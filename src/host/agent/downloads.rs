@@ -8,8 +8,8 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::{AccessFlags, access};
 
 use super::doctor::{DISK_NEEDED, free_space};
-use super::host::{Host, home_for};
 use super::send;
+use super::this_host::{ThisHost, home_for};
 use crate::base::machine::expand_home;
 use crate::base::units::show_size;
 use crate::config::Site;
@@ -18,7 +18,7 @@ use crate::host::hub;
 use crate::host::hub::{Account, Hub};
 
 pub fn missing_files(site: Site, downloads: &[Download]) -> Result<MissingFiles> {
-    let host = Host::open(site)?;
+    let host = ThisHost::open(site)?;
     let mut missing = MissingFiles::default();
     let mut needed: BTreeMap<PathBuf, u64> = BTreeMap::new();
     for download in downloads {

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 
 use super::boot::bring_up;
-use super::host::Host;
 use super::locks;
 use super::logs::LogFiles;
+use super::this_host::ThisHost;
 use crate::base::files;
 use crate::base::machine::{expand_home, own_home};
 use crate::base::text::count;
@@ -48,7 +48,7 @@ pub async fn run_in_foreground(
     say: &dyn Fn(&str),
     print: &dyn Fn(&LogLine),
 ) -> Result<bool> {
-    let host = Host::open(site.clone())?;
+    let host = ThisHost::open(site.clone())?;
     ensure!(
         host.site.manager == Manager::None,
         "the servers here run under systemd; take them down first, with `fleet down`"
@@ -113,7 +113,7 @@ fn keep_up(site: &Site, say: &dyn Fn(&str), is_stopping: &AtomicBool) -> Result<
     bring_up(site, true, say, &is_stopping)?;
     loop {
         std::thread::sleep(TICK * TICKS_BETWEEN_CHECKS);
-        let host = Host { ties_supervisors: true, ..Host::open(site.clone())? };
+        let host = ThisHost::open(site.clone())?;
         if is_stopping() || locks::holder(&host.layout).is_some() {
             continue;
         }
@@ -126,14 +126,14 @@ fn keep_up(site: &Site, say: &dyn Fn(&str), is_stopping: &AtomicBool) -> Result<
         ensure!(wanted.is_empty() || failed.len() < wanted.len(), "every server has failed");
         for (name, server) in lost {
             say(&format!("the supervisor of {name} has gone; starting another"));
-            super::detached::spawn(&host, &server.launch)?;
+            super::detached::spawn(&host.layout, &server.launch, true)?;
         }
     }
 }
 
 /// All at once, since a container is given one grace period for them all.
 fn stop_all(site: &Site) -> Result<()> {
-    let host = &Host::open(site.clone())?;
+    let host = &ThisHost::open(site.clone())?;
     let names: Vec<String> =
         host.generation()?.map(|generation| generation.servers.into_keys().collect()).unwrap_or_default();
     std::thread::scope(|scope| {

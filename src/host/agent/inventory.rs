@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::host::home_for;
+use super::this_host::home_for;
 use crate::base::files;
 use crate::base::machine::expand_home;
 use crate::config::facts::{HostFacts, Inventory};

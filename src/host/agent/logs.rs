@@ -10,9 +10,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::host::Host;
 use super::send;
 use super::systemd::Systemd;
+use super::this_host::ThisHost;
 use crate::base::machine::unix_time;
 use crate::deploy::{LogLine, LogQuery, Message, unit_name};
 
@@ -21,7 +21,7 @@ const LINES_FOR_A_FAILURE: usize = 8;
 const LINES_FOR_A_TRACE: usize = 40;
 
 pub fn send_logs(query: &LogQuery) -> Result<()> {
-    let host = Host::open(query.site.clone())?;
+    let host = ThisHost::open(query.site.clone())?;
     let send_line = |line: LogLine| send(&Message::<()>::Log(line));
     let mut backlog = Backlog::read(&host, query)?;
     backlog.lines.drain(..).try_for_each(send_line)?;
@@ -46,18 +46,18 @@ pub fn send_logs(query: &LogQuery) -> Result<()> {
     }
 }
 
-pub fn last_lines(host: &Host, server: &str) -> Vec<String> {
+pub fn last_lines(host: &ThisHost, server: &str) -> Vec<String> {
     tail(host, server, LINES_FOR_A_FAILURE)
 }
 
 /// Puts what their supervisors decided, and what led to it, in the trace.
-pub fn trace<'a>(host: &Host, servers: impl Iterator<Item = &'a String>) {
+pub fn trace<'a>(host: &ThisHost, servers: impl Iterator<Item = &'a String>) {
     for server in servers.filter(|_| tracing::enabled!(tracing::Level::DEBUG)) {
         tail(host, server, LINES_FOR_A_TRACE).iter().for_each(|line| tracing::debug!("{server} | {line}"));
     }
 }
 
-fn tail(host: &Host, server: &str, lines: usize) -> Vec<String> {
+fn tail(host: &ThisHost, server: &str, lines: usize) -> Vec<String> {
     let (site, servers) = (host.site.clone(), vec![server.into()]);
     let query = LogQuery { site, servers, lines: Some(lines), since: None, follow: false };
     Backlog::read(host, &query)
@@ -87,7 +87,7 @@ enum Rest<'a> {
 }
 
 impl<'a> Backlog<'a> {
-    fn read(host: &'a Host, query: &LogQuery) -> Result<Backlog<'a>> {
+    fn read(host: &'a ThisHost, query: &LogQuery) -> Result<Backlog<'a>> {
         let Some(systemd) = &host.systemd else {
             let mut files = LogFiles::from_start(host, &query.servers);
             let mut lines = files.read_new();
@@ -155,7 +155,7 @@ struct LogFile {
 }
 
 impl LogFiles {
-    fn from_start(host: &Host, servers: &[String]) -> LogFiles {
+    fn from_start(host: &ThisHost, servers: &[String]) -> LogFiles {
         let open = |server: &String| {
             let [path, older] = host.layout.logs(server);
             LogFile {
@@ -168,7 +168,7 @@ impl LogFiles {
         LogFiles(servers.iter().map(open).collect())
     }
 
-    pub fn from_now(host: &Host, servers: &[String]) -> LogFiles {
+    pub fn from_now(host: &ThisHost, servers: &[String]) -> LogFiles {
         let mut files = LogFiles::from_start(host, servers);
         files.read_new();
         files

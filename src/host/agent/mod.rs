@@ -7,7 +7,6 @@ mod discover;
 mod doctor;
 mod downloads;
 mod foreground;
-mod host;
 mod inventory;
 mod locks;
 mod logs;
@@ -18,6 +17,7 @@ mod running;
 mod start;
 mod store;
 mod systemd;
+mod this_host;
 mod transaction;
 mod trial;
 mod verify;
@@ -31,8 +31,8 @@ use serde::Serialize;
 pub use self::boot::boot;
 pub use self::discover::usual_manager;
 pub use self::foreground::{find_site, run_in_foreground};
-use self::host::Host;
 pub use self::running::find as running_servers;
+use self::this_host::ThisHost;
 pub use self::worker::work;
 use crate::deploy::{Greeting, Message, PROTOCOL, Request, VERSION};
 
@@ -56,11 +56,11 @@ fn answer(request: Request) -> Result<()> {
     match request {
         Request::Discover(query) => reply(discover::discover(query)?),
         Request::Inventory(query) => reply(inventory::take(&query)),
-        Request::Observe { site, wanted } => reply(observe::observe(&Host::open(site)?, &wanted)?),
+        Request::Observe { site, wanted } => reply(observe::observe(&ThisHost::open(site)?, &wanted)?),
         Request::MissingFiles { site, downloads } => reply(downloads::missing_files(site, &downloads)?),
         Request::Fetch(query) => reply(downloads::fetch(query)?),
         Request::Transact(transaction) => worker::hand_over(&transaction),
-        Request::History(site) => reply(Host::open(site)?.history()?),
+        Request::History(site) => reply(ThisHost::open(site)?.history()?),
         Request::Logs(query) => reply(logs::send_logs(&query)?),
         Request::Doctor { site, runtimes, locked_mib } => reply(doctor::examine(site, &runtimes, locked_mib)),
         Request::Running => reply(running::find()),

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::host::{Host, is_supervised};
-use super::systemd::UnitInfo;
+use super::detached::is_supervised;
+use super::systemd::Units;
+use super::this_host::ThisHost;
 use super::{locks, obstacles};
 use crate::base::machine::unix_time;
 use crate::base::units::MIB;
@@ -18,13 +19,11 @@ use crate::host::probe::stamps;
 /// Above the ports that Linux gives to outgoing connections, one of which could take it meanwhile.
 const SPARE_PORTS: Range<u16> = 61_300..61_400;
 
-pub type Units = BTreeMap<String, UnitInfo>;
-
 fn spare_port() -> Option<u16> {
     SPARE_PORTS.into_iter().find(|&port| Listener::on("127.0.0.1", port).is_empty())
 }
 
-pub fn observe(host: &Host, wanted: &BTreeMap<String, Server>) -> Result<Observed> {
+pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, Server>) -> Result<Observed> {
     let generation = host.generation()?;
     let units = units(host, generation.as_ref(), wanted)?;
     let gpus = Driver::load().read();
@@ -71,7 +70,7 @@ pub fn observe(host: &Host, wanted: &BTreeMap<String, Server>) -> Result<Observe
 }
 
 /// One call for every unit that matters, since each takes tens of milliseconds.
-fn units(host: &Host, generation: Option<&Generation>, wanted: &BTreeMap<String, Server>) -> Result<Units> {
+fn units(host: &ThisHost, generation: Option<&Generation>, wanted: &BTreeMap<String, Server>) -> Result<Units> {
     let Some(systemd) = host.systemd.as_ref().filter(|_| generation.is_some() || !wanted.is_empty()) else {
         return Ok(Units::new());
     };
@@ -82,14 +81,14 @@ fn units(host: &Host, generation: Option<&Generation>, wanted: &BTreeMap<String,
     systemd.show(names.iter().map(String::as_str))
 }
 
-fn holds(host: &Host, unit: &str, text: &String) -> bool {
+fn holds(host: &ThisHost, unit: &str, text: &String) -> bool {
     host.systemd
         .as_ref()
         .is_none_or(|systemd| std::fs::read_to_string(systemd.unit_path(unit)).is_ok_and(|held| held == *text))
 }
 
 struct Look<'a> {
-    host: &'a Host,
+    host: &'a ThisHost,
     generation: &'a Generation,
     units: &'a Units,
     gpus: &'a [LiveGpu],

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use nix::unistd::{AccessFlags, Group, User, access};
 
-use super::host::Host;
-use super::observe::Units;
+use super::systemd::Units;
+use super::this_host::ThisHost;
 use crate::base::machine::expand_home;
 use crate::base::text;
 use crate::config::{Manager, Site};
@@ -21,7 +21,7 @@ pub const HOST_CONFIG_INI: &str = "/etc/llama.cpp/config.ini";
 /// A message, and what to do about it.
 type Trouble = (String, String);
 
-pub fn find(host: &Host, observed: &Observed, wanted: &BTreeMap<String, Server>, units: &Units) -> Vec<Obstacle> {
+pub fn find(host: &ThisHost, observed: &Observed, wanted: &BTreeMap<String, Server>, units: &Units) -> Vec<Obstacle> {
     let boot = foreign_unit(host, &host.site.boot_unit_name(), units).filter(|_| observed.generation.is_none());
     let mut found =
         Vec::from_iter(boot.map(|(message, _)| Obstacle::new(None, message, "give this fleet another `name`")));
@@ -39,7 +39,7 @@ pub fn find(host: &Host, observed: &Observed, wanted: &BTreeMap<String, Server>,
 }
 
 /// A unit of this name that this fleet did not write.
-pub fn foreign_unit(host: &Host, unit: &str, units: &Units) -> Option<Trouble> {
+pub fn foreign_unit(host: &ThisHost, unit: &str, units: &Units) -> Option<Trouble> {
     let own_path = host.systemd.as_ref()?.unit_path(unit);
     let loaded = units.get(unit).map(|info| Path::new(&info.file)).filter(|path| path.exists());
     let path = loaded.unwrap_or(&own_path);
@@ -52,7 +52,7 @@ pub fn foreign_unit(host: &Host, unit: &str, units: &Units) -> Option<Trouble> {
     Some((format!("{} belongs to {owner}", path.display()), "rename the profile, or remove that unit".into()))
 }
 
-fn unit_trouble(name: &str, server: &Server, units: &Units, host: &Host) -> Option<Trouble> {
+fn unit_trouble(name: &str, server: &Server, units: &Units, host: &ThisHost) -> Option<Trouble> {
     let unit = unit_name(name);
     if units.get(&unit).is_some_and(|info| info.is_masked) {
         return Some((format!("{unit} is masked"), "unmask it; `fleet stop` holds a server down".into()));
@@ -66,7 +66,7 @@ fn unit_trouble(name: &str, server: &Server, units: &Units, host: &Host) -> Opti
     ))
 }
 
-fn file_trouble(host: &Host, server: &Server, input: &Input) -> Option<Trouble> {
+fn file_trouble(host: &ThisHost, server: &Server, input: &Input) -> Option<Trouble> {
     let (shown, path) = (&input.path, expand_home(&input.path, &host.home));
     let path = Path::new(&path);
     let is_secret = server.is_secret(shown);

@@ -1,14 +1,14 @@
 //! Puts a host back to its committed generation, after a change that failed or was cut short.
 
-use super::host::Host;
-use super::start::{Events, start};
+use super::start::{OnProgress, start};
 use super::store::Pending;
+use super::this_host::ThisHost;
 use super::verify::verify;
 use crate::deploy::{Generation, Progress};
 use crate::host::probe::gpus::Driver;
 
 /// Goes on past each failure, so that as much as possible serves again, and returns those failures.
-pub fn undo(host: &Host, pending: &Pending, driver: &Driver, events: Events) -> Vec<String> {
+pub fn undo(host: &ThisHost, pending: &Pending, driver: &Driver, events: OnProgress) -> Vec<String> {
     let generation = match host.generation() {
         Ok(generation) => generation,
         Err(error) => return vec![format!("{error:#}")],
@@ -34,7 +34,7 @@ pub fn undo(host: &Host, pending: &Pending, driver: &Driver, events: Events) -> 
 }
 
 /// Stops what the change started, and undoes what it wrote. It starts none of our servers.
-pub fn put_files_back(host: &Host, pending: &Pending, generation: Option<&Generation>) -> Vec<String> {
+pub fn put_files_back(host: &ThisHost, pending: &Pending, generation: Option<&Generation>) -> Vec<String> {
     tracing::debug!("undoing {pending:?}");
     super::logs::trace(host, pending.cycled.keys());
     let mut results: Vec<_> = pending.cycled.keys().map(|name| host.stop(name)).collect();
@@ -52,7 +52,7 @@ pub fn put_files_back(host: &Host, pending: &Pending, generation: Option<&Genera
 }
 
 /// Removes the traces of the change.
-pub fn forget(host: &Host, generation: Option<&Generation>) -> Option<String> {
+pub fn forget(host: &ThisHost, generation: Option<&Generation>) -> Option<String> {
     let removed = host.store.clear_pending().and_then(|()| crate::base::files::remove(&host.layout.reserve()));
     removed.and_then(|()| host.store.tidy(generation)).err().map(|error| format!("{error:#}"))
 }

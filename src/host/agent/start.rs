@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 
-use super::host::{Host, is_supervised};
+use super::detached::is_supervised;
 use super::logs;
+use super::this_host::ThisHost;
 use crate::deploy::{Progress, Server, ServerState, Status};
 use crate::host::probe::gpus::Driver;
 
@@ -17,35 +18,41 @@ const MEMORY_TIMEOUT: Duration = Duration::from_secs(15);
 const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Where a change's events go.
-pub type Events<'a> = &'a dyn Fn(Progress);
+pub type OnProgress<'a> = &'a dyn Fn(Progress);
 
 #[derive(Debug)]
-pub struct Failure {
+pub struct StartFailure {
     pub cause: String,
     /// The lines of the server's log that explain it.
     pub log: Vec<String>,
 }
 
-impl From<anyhow::Error> for Failure {
-    fn from(error: anyhow::Error) -> Failure {
-        Failure { cause: format!("{error:#}"), log: Vec::new() }
+impl From<anyhow::Error> for StartFailure {
+    fn from(error: anyhow::Error) -> StartFailure {
+        StartFailure { cause: format!("{error:#}"), log: Vec::new() }
     }
 }
 
 /// Fails at the server's first fault. Its supervisor may still be trying again.
-pub fn start(host: &Host, name: &str, server: &Server, driver: &Driver, events: Events) -> Result<Status, Failure> {
+pub fn start(
+    host: &ThisHost,
+    name: &str,
+    server: &Server,
+    driver: &Driver,
+    events: OnProgress,
+) -> Result<Status, StartFailure> {
     start_unless(&|| false, host, name, server, driver, events)
 }
 
 /// The same, but it stops waiting once `is_cancelled`. The server is then still loading.
 pub fn start_unless(
     is_cancelled: &dyn Fn() -> bool,
-    host: &Host,
+    host: &ThisHost,
     name: &str,
     server: &Server,
     driver: &Driver,
-    events: Events,
-) -> Result<Status, Failure> {
+    events: OnProgress,
+) -> Result<Status, StartFailure> {
     wait_for_memory(server, driver, events);
     let mut launching = host.launch(name, server)?;
     let (launched, mut last_event) = (Instant::now(), None);
@@ -55,7 +62,7 @@ pub fn start_unless(
         let event = match host.last_status(name) {
             Some(status) if status.state.is_serving() && is_supervised(&status) => return Ok(status),
             Some(Status { last_cause: Some(cause), last_lines, .. }) => {
-                return Err(Failure { cause: format!("{name}: {cause}"), log: last_lines });
+                return Err(StartFailure { cause: format!("{name}: {cause}"), log: last_lines });
             }
             None if host.systemd.is_none() && launched.elapsed() > STATUS_TIMEOUT => {
                 return Err(anyhow!("{name}: its supervisor writes no status; is the disk full?").into());
@@ -63,7 +70,7 @@ pub fn start_unless(
             status if is_over || status.as_ref().is_some_and(|status| status.state == ServerState::Stopped) => {
                 let cause =
                     if status.is_some() { "it was stopped while it loaded" } else { "its supervisor did not start" };
-                return Err(Failure { cause: format!("{name}: {cause}"), log: logs::last_lines(host, name) });
+                return Err(StartFailure { cause: format!("{name}: {cause}"), log: logs::last_lines(host, name) });
             }
             Some(Status { waiting_for: Some(what), .. }) => Progress::Waiting(format!("{name} to find {what}")),
             status => {
@@ -80,7 +87,7 @@ pub fn start_unless(
     Err(anyhow!("{name}: it was cut short").into())
 }
 
-fn wait_for_memory(server: &Server, driver: &Driver, events: Events) {
+fn wait_for_memory(server: &Server, driver: &Driver, events: OnProgress) {
     let short_card = || {
         let gpus = driver.read();
         let free = |index: usize| {

@@ -31,6 +31,8 @@ pub struct UnitInfo {
     pub main_pid: u32,
 }
 
+pub type Units = BTreeMap<String, UnitInfo>;
+
 impl Systemd {
     pub fn of(site: &Site, home: &str) -> Option<Systemd> {
         let folder = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
@@ -82,7 +84,7 @@ impl Systemd {
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
-    pub fn show<'a>(&self, units: impl IntoIterator<Item = &'a str>) -> Result<BTreeMap<String, UnitInfo>> {
+    pub fn show<'a>(&self, units: impl IntoIterator<Item = &'a str>) -> Result<Units> {
         const PROPERTIES: &str =
             "--property=FragmentPath,LoadState,DropInPaths,NeedDaemonReload,ActiveState,UnitFileState,MainPID";
         let units: Vec<&str> = units.into_iter().collect();

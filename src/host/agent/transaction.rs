@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use super::host::Host;
-use super::start::{Events, Failure, start};
+use super::start::{OnProgress, StartFailure, start};
 use super::store::Pending;
+use super::this_host::ThisHost;
 use super::trial::Sweeper;
 use super::verify::verify;
 use super::{binary, locks, obstacles, restore};
@@ -22,8 +22,8 @@ use crate::host::probe::stamps;
 const RESERVE_BYTES: usize = 1 << 20;
 
 /// Only a sweep asks `is_abandoned`. Any other change goes on to its end with nobody watching.
-pub fn carry_out(transaction: &Transaction, events: Events, is_abandoned: &dyn Fn() -> bool) -> Result<Outcome> {
-    let layout = Host::open(transaction.site.clone())?.layout;
+pub fn carry_out(transaction: &Transaction, events: OnProgress, is_abandoned: &dyn Fn() -> bool) -> Result<Outcome> {
+    let layout = ThisHost::open(transaction.site.clone())?.layout;
     let _locks = match locks::acquire(&layout, &transaction.run, |what| events(Progress::Waiting(what.into())))? {
         Ok(locks) => locks,
         Err(holder) => {
@@ -31,7 +31,7 @@ pub fn carry_out(transaction: &Transaction, events: Events, is_abandoned: &dyn F
         }
     };
     // Opened again, since the state may have changed while we waited.
-    let host = Host::open(transaction.site.clone())?;
+    let host = ThisHost::open(transaction.site.clone())?;
     tracing::debug!("it holds the locks, at serial {} and generation {}", host.state.serial, host.state.generation);
     if host.state.serial != transaction.base {
         return Ok(Outcome::Refused("it has changed since the plan was made; run the command again".into()));
@@ -57,10 +57,10 @@ pub fn carry_out(transaction: &Transaction, events: Events, is_abandoned: &dyn F
 }
 
 struct Work<'a> {
-    host: &'a Host,
+    host: &'a ThisHost,
     transaction: &'a Transaction,
     driver: &'a Driver,
-    events: Events<'a>,
+    events: OnProgress<'a>,
     /// What the steps install and start from.
     target: Option<Generation>,
     next: State,
@@ -69,7 +69,12 @@ struct Work<'a> {
 
 impl<'a> Work<'a> {
     /// Nothing that is running has been touched if this fails.
-    fn begin(host: &'a Host, transaction: &'a Transaction, driver: &'a Driver, events: Events<'a>) -> Result<Work<'a>> {
+    fn begin(
+        host: &'a ThisHost,
+        transaction: &'a Transaction,
+        driver: &'a Driver,
+        events: OnProgress<'a>,
+    ) -> Result<Work<'a>> {
         let current = host.generation()?;
         let target = match &transaction.change {
             Change::Deploy { servers, boot_unit } => {
@@ -110,7 +115,7 @@ impl<'a> Work<'a> {
     fn finish(mut self) -> Outcome {
         let result = self.take_steps().and_then(|()| Ok(self.commit()?));
         let _ = files::remove(&self.host.layout.reserve());
-        let Err(Failure { cause, log }) = result else {
+        let Err(StartFailure { cause, log }) = result else {
             return Outcome::Committed { serial: self.next.serial, generation: self.next.generation };
         };
         (self.events)(Progress::Failed { cause: cause.clone(), log });
@@ -145,7 +150,7 @@ impl<'a> Work<'a> {
         matches!(self.transaction.change, Change::Deploy { .. } | Change::Revert { .. } | Change::Try(_))
     }
 
-    fn take_steps(&mut self) -> Result<(), Failure> {
+    fn take_steps(&mut self) -> Result<(), StartFailure> {
         if self.is_undoable() {
             self.record()?;
             // First, so that a host that loses power from here on puts itself right at boot.
@@ -159,7 +164,7 @@ impl<'a> Work<'a> {
         self.transaction.steps.iter().try_for_each(|step| self.take(step))
     }
 
-    fn take(&mut self, step: &Step) -> Result<(), Failure> {
+    fn take(&mut self, step: &Step) -> Result<(), StartFailure> {
         tracing::debug!("step: {step:?}");
         match step {
             Step::Stop(name) => self.stop(name)?,
@@ -217,7 +222,7 @@ impl<'a> Work<'a> {
         self.host.install(name, self.server(name)?, &pins)
     }
 
-    fn start(&mut self, name: &str) -> Result<(), Failure> {
+    fn start(&mut self, name: &str) -> Result<(), StartFailure> {
         let started = Instant::now();
         // It may have come up since the plan: at boot, or when a supervisor was restarted.
         self.stop(name)?;
@@ -230,9 +235,9 @@ impl<'a> Work<'a> {
         self.verify(name, &status, started)
     }
 
-    fn verify(&self, name: &str, status: &Status, started: Instant) -> Result<(), Failure> {
+    fn verify(&self, name: &str, status: &Status, started: Instant) -> Result<(), StartFailure> {
         (self.events)(Progress::Verifying(name.into()));
-        let warnings = verify(self.server(name)?, status, || self.driver.read()).map_err(|error| Failure {
+        let warnings = verify(self.server(name)?, status, || self.driver.read()).map_err(|error| StartFailure {
             cause: format!("{name}: {error:#}"),
             log: super::logs::last_lines(self.host, name),
         })?;
@@ -273,13 +278,13 @@ impl<'a> Work<'a> {
 }
 
 /// What a host needs before a server can be started on it, and put back.
-fn prepare(host: &Host) -> Result<()> {
+fn prepare(host: &ThisHost) -> Result<()> {
     binary::install(&host.layout)?;
     files::write(&host.layout.reserve(), &vec![0xff; RESERVE_BYTES], files::PRIVATE)
 }
 
 /// A driver that cannot be asked now does not take away what it once said.
-fn pins_for(host: &Host, driver: &Driver, current: Option<&Generation>) -> crate::deploy::Pins {
+fn pins_for(host: &ThisHost, driver: &Driver, current: Option<&Generation>) -> crate::deploy::Pins {
     let mut pins = host.pins(&driver.read());
     if let Some(current) = current.filter(|_| pins.cards.is_empty()) {
         pins.cards.clone_from(&current.pins.cards);
@@ -288,7 +293,11 @@ fn pins_for(host: &Host, driver: &Driver, current: Option<&Generation>) -> crate
 }
 
 /// The plan has checked this too, but a unit may have appeared since.
-fn refuse_foreign_units(host: &Host, servers: &BTreeMap<String, Server>, current: Option<&Generation>) -> Result<()> {
+fn refuse_foreign_units(
+    host: &ThisHost,
+    servers: &BTreeMap<String, Server>,
+    current: Option<&Generation>,
+) -> Result<()> {
     let is_new = |name: &&String| current.is_none_or(|current| !current.servers.contains_key(*name));
     let foreign = servers
         .keys()

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, RootCerts};
 
-use super::refusal::{self, Failure};
+use super::refusal::{self, HubFailure, header};
 use super::{Account, Watcher};
 use crate::deploy::{Transfer, VERSION};
 
@@ -20,7 +20,7 @@ const PAUSES_MS: [u64; 6] = [250, 1000, 2000, 4000, 8000, 16_000];
 /// The Hub counts requests in windows of this length.
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
-pub struct Client<'a> {
+pub struct HubClient<'a> {
     agent: ureq::Agent,
     account: Account,
     /// Once anything has answered, a server that cannot be reached is an outage and not a wrong address.
@@ -28,15 +28,15 @@ pub struct Client<'a> {
     pub watch: Watcher<'a>,
 }
 
-impl<'a> Client<'a> {
+impl<'a> HubClient<'a> {
     /// Proxies are taken from the usual variables.
-    pub fn new(account: Account, watch: Watcher<'a>) -> Client<'a> {
+    pub fn new(account: Account, watch: Watcher<'a>) -> HubClient<'a> {
         let tls = crate::base::tls::config().root_certs(trusted()).build();
         let config = ureq::Agent::config_builder().tls_config(tls).user_agent(format!("llama-fleet/{VERSION}"));
         let config = config.max_redirects(0).http_status_as_error(false).accept_encoding("identity");
         let config =
             config.timeout_resolve(Some(TIMEOUT)).timeout_connect(Some(TIMEOUT)).timeout_per_read(Some(TIMEOUT));
-        Client { agent: config.build().into(), account, has_connected: Cell::new(false), watch }
+        HubClient { agent: config.build().into(), account, has_connected: Cell::new(false), watch }
     }
 
     pub fn endpoint(&self) -> &str {
@@ -51,13 +51,13 @@ impl<'a> Client<'a> {
     }
 
     /// Repeats an attempt for as long as its failure may pass.
-    pub fn retrying<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T> {
+    pub fn retrying<T>(&self, mut attempt: impl FnMut() -> Result<T, HubFailure>) -> Result<T> {
         let mut pauses = PAUSES_MS.into_iter().map(Duration::from_millis);
         loop {
             let (cause, asked) = match attempt() {
                 Ok(value) => return Ok(value),
-                Err(Failure::Lasting(cause)) => bail!(cause),
-                Err(Failure::Passing { cause, pause }) => (cause, pause),
+                Err(HubFailure::Lasting(cause)) => bail!(cause),
+                Err(HubFailure::Passing { cause, pause }) => (cause, pause),
             };
             let usual =
                 pauses.next().ok_or_else(|| anyhow!("{cause}, {} times; try again later", PAUSES_MS.len() + 1))?;
@@ -72,7 +72,7 @@ impl<'a> Client<'a> {
     }
 
     /// One attempt. `range` is the value of a `Range` header.
-    pub fn get(&self, url: &str, range: Option<&str>) -> Result<Response<ureq::Body>, Failure> {
+    pub fn get(&self, url: &str, range: Option<&str>) -> Result<Response<ureq::Body>, HubFailure> {
         let mut url = url.to_owned();
         for _ in 0..=MAX_REDIRECTS {
             let is_hub = origin(&url) == origin(&self.account.endpoint);
@@ -89,15 +89,15 @@ impl<'a> Client<'a> {
             let response = request.call().map_err(|error| self.unanswered(&url, &error))?;
             self.has_connected.set(true);
             match header(&response, "location").filter(|_| response.status().is_redirection()) {
-                Some(location) => url = redirected(&url, location).map_err(Failure::Lasting)?,
+                Some(location) => url = redirected(&url, location).map_err(HubFailure::Lasting)?,
                 None if response.status().is_success() => return Ok(response),
                 None => return Err(refusal::of_status(&response, &site(&url), is_hub, token.is_some())),
             }
         }
-        Err(Failure::Lasting(format!("{} redirects in a circle; check the address", site(&url))))
+        Err(HubFailure::Lasting(format!("{} redirects in a circle; check the address", site(&url))))
     }
 
-    fn unanswered(&self, url: &str, error: &ureq::Error) -> Failure {
+    fn unanswered(&self, url: &str, error: &ureq::Error) -> HubFailure {
         refusal::of_error(error, &site(url), self.has_connected.get())
     }
 }
@@ -107,10 +107,6 @@ fn trusted() -> RootCerts {
     let found = rustls_native_certs::load_native_certs().certs;
     let certificates: Vec<_> = found.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
     if certificates.is_empty() { RootCerts::WebPki } else { RootCerts::new_with_certs(&certificates) }
-}
-
-pub fn header<'a, B>(response: &'a Response<B>, name: &str) -> Option<&'a str> {
-    response.headers().get(name)?.to_str().ok()
 }
 
 /// Whether it is HTTPS, its host and its port.

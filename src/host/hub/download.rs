@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use sha2::{Digest as _, Sha256};
 
-use super::reader::Reader;
+use super::reader::RangeReader;
 use super::{Hub, label};
 use crate::base::files;
 use crate::deploy::Transfer;
@@ -83,7 +83,7 @@ impl Hub<'_> {
                 total: held,
             })?;
         }
-        let rest = Reader::for_rest(&self.client, self.url(&file.source)?, held, total);
+        let rest = RangeReader::for_rest(&self.client, self.url(&file.source)?, held, total);
         self.copy(rest, part, &mut hash, |done| Transfer::Receiving { file: name.into(), done: held + done, total })?;
         Ok(hex::encode(hash.finalize()))
     }
@@ -93,7 +93,7 @@ impl Hub<'_> {
         (self.client.watch)(Transfer::Delayed(format!(
             "no checksum is published for {file}, so it is read whole, once"
         )))?;
-        let whole = Reader::for_rest(&self.client, self.url(source)?, 0, total);
+        let whole = RangeReader::for_rest(&self.client, self.url(source)?, 0, total);
         self.copy(whole, io::sink(), &mut hash, |done| Transfer::Receiving { file: file.clone(), done, total })?;
         Ok(hex::encode(hash.finalize()))
     }

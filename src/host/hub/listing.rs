@@ -5,7 +5,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
 use super::Found;
-use super::client::Client;
+use super::client::HubClient;
 use crate::llama::gguf::shard_paths;
 use crate::llama::remote::{Choice, HubName, is_hex};
 
@@ -35,7 +35,7 @@ struct Large {
 }
 
 impl Listing {
-    pub fn ask(client: &Client, name: &HubName) -> Result<Listing> {
+    pub fn ask(client: &HubClient, name: &HubName) -> Result<Listing> {
         let revision = name.revision.as_ref().map(|revision| format!("/revision/{}", encoded(revision)));
         let url = format!("{}/api/models/{}{}?blobs=true", client.endpoint(), name.repo, revision.unwrap_or_default());
         let listing = serde_json::from_slice::<Listing>(&client.read_all(&url)?).ok();

@@ -17,10 +17,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 pub use self::account::Account;
 pub use self::choose::{is_first_shard, is_model};
-use self::client::Client;
+use self::client::HubClient;
 pub use self::download::{bytes_left, is_complete};
 use self::listing::Listing;
-use self::reader::Reader;
+use self::reader::RangeReader;
 use crate::deploy::Transfer;
 use crate::llama::gguf;
 use crate::llama::gguf::Digest;
@@ -30,7 +30,7 @@ use crate::llama::remote::{Choice, Companion, HubName, Remote, RemoteFile};
 pub type Watcher<'a> = &'a dyn Fn(Transfer) -> Result<()>;
 
 pub struct Hub<'a> {
-    client: Client<'a>,
+    client: HubClient<'a>,
     /// So that a model, its projector and its draft come from one commit, for one request.
     listings: RefCell<Vec<(HubName, Rc<Listing>)>>,
 }
@@ -46,7 +46,7 @@ pub struct Found {
 
 impl<'a> Hub<'a> {
     pub fn new(account: Account, watch: Watcher<'a>) -> Hub<'a> {
-        Hub { client: Client::new(account, watch), listings: RefCell::default() }
+        Hub { client: HubClient::new(account, watch), listings: RefCell::default() }
     }
 
     /// The files of a model: one, or each of its shards.
@@ -94,7 +94,7 @@ impl<'a> Hub<'a> {
         let mut files = files.iter_mut();
         let open = |_: &Path| {
             let file = files.next().ok_or(io::ErrorKind::NotFound)?;
-            let reader = self.url(&file.source).and_then(|url| Reader::for_header(&self.client, url, file.bytes));
+            let reader = self.url(&file.source).and_then(|url| RangeReader::for_header(&self.client, url, file.bytes));
             let reader = reader.map_err(io::Error::other)?;
             file.bytes = Some(reader.size());
             Ok(reader)

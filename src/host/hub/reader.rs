@@ -4,16 +4,16 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use anyhow::Result;
 
-use super::client::{Client, header, site};
-use super::refusal::Failure;
+use super::client::{HubClient, site};
+use super::refusal::{HubFailure, header};
 use crate::base::units::MIB;
 
 /// A later shard's header is far smaller than this, and the largest is covered by the third range.
 const FIRST_RANGE: u64 = MIB;
 const GROWTH: u64 = 4;
 
-pub struct Reader<'a> {
-    client: &'a Client<'a>,
+pub struct RangeReader<'a> {
+    client: &'a HubClient<'a>,
     url: String,
     size: Option<u64>,
     position: u64,
@@ -29,26 +29,26 @@ struct Body {
     end: u64,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> RangeReader<'a> {
     /// Asks for little at first, since only the start will be read.
-    pub fn for_header(client: &'a Client<'a>, url: String, size: Option<u64>) -> Result<Reader<'a>> {
-        let mut reader = Reader { client, url, size, position: 0, range: Some(FIRST_RANGE), body: None };
+    pub fn for_header(client: &'a HubClient<'a>, url: String, size: Option<u64>) -> Result<RangeReader<'a>> {
+        let mut reader = RangeReader { client, url, size, position: 0, range: Some(FIRST_RANGE), body: None };
         reader.body = Some(client.retrying(|| reader.request())?);
         Ok(reader)
     }
 
-    pub fn for_rest(client: &'a Client<'a>, url: String, position: u64, size: u64) -> Reader<'a> {
-        Reader { client, url, size: Some(size), position, range: None, body: None }
+    pub fn for_rest(client: &'a HubClient<'a>, url: String, position: u64, size: u64) -> RangeReader<'a> {
+        RangeReader { client, url, size: Some(size), position, range: None, body: None }
     }
 
     pub fn size(&self) -> u64 {
         self.size.unwrap_or_default()
     }
 
-    fn request(&mut self) -> Result<Body, Failure> {
+    fn request(&mut self) -> Result<Body, HubFailure> {
         let last = self.range.map(|range| (self.position + range - 1).to_string()).unwrap_or_default();
         let response = self.client.get(&self.url, Some(&format!("bytes={}-{last}", self.position)))?;
-        let lasting = |what: &str| Failure::Lasting(format!("{} {what}", site(&self.url)));
+        let lasting = |what: &str| HubFailure::Lasting(format!("{} {what}", site(&self.url)));
         let (start, end, size) = if response.status() == 206 {
             let range = header(&response, "content-range").and_then(content_range);
             range
@@ -77,7 +77,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn read_once(&mut self, buffer: &mut [u8]) -> Result<usize, Failure> {
+    fn read_once(&mut self, buffer: &mut [u8]) -> Result<usize, HubFailure> {
         let open = self.body.take().filter(|body| body.position == self.position && body.position < body.end);
         let mut body = open.map_or_else(|| self.request(), Ok)?;
         let count = body.bytes.read(buffer).ok().filter(|&count| count > 0).ok_or_else(|| self.broken())?;
@@ -86,8 +86,8 @@ impl<'a> Reader<'a> {
         Ok(count)
     }
 
-    fn broken(&self) -> Failure {
-        Failure::passing(format!("the connection to {} broke", site(&self.url)))
+    fn broken(&self) -> HubFailure {
+        HubFailure::passing(format!("the connection to {} broke", site(&self.url)))
     }
 }
 
@@ -98,7 +98,7 @@ fn content_range(text: &str) -> Option<(u64, u64, Option<u64>)> {
     Some((first.parse().ok()?, last.parse::<u64>().ok()?.checked_add(1)?, size.parse().ok()))
 }
 
-impl Read for Reader<'_> {
+impl Read for RangeReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let wanted = self.size().saturating_sub(self.position).min(buffer.len() as u64) as usize;
         if wanted == 0 {
@@ -108,7 +108,7 @@ impl Read for Reader<'_> {
     }
 }
 
-impl Seek for Reader<'_> {
+impl Seek for RangeReader<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),

@@ -5,12 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use ureq::http::Response;
 
-use super::client::header;
-
 const GIVE_A_TOKEN: &str = "set HF_TOKEN, or run `hf auth login`";
 
 #[derive(Debug, PartialEq)]
-pub enum Failure {
+pub enum HubFailure {
     /// With the pause that the server asked for.
     Passing {
         cause: String,
@@ -19,19 +17,19 @@ pub enum Failure {
     Lasting(String),
 }
 
-impl Failure {
-    pub fn passing(cause: String) -> Failure {
-        Failure::Passing { cause, pause: None }
+impl HubFailure {
+    pub fn passing(cause: String) -> HubFailure {
+        HubFailure::Passing { cause, pause: None }
     }
 }
 
 /// The Hub's codes are those that `hf_raise_for_status` in its own client tells apart.
-pub fn of_status<B>(response: &Response<B>, site: &str, is_hub: bool, has_token: bool) -> Failure {
+pub fn of_status<B>(response: &Response<B>, site: &str, is_hub: bool, has_token: bool) -> HubFailure {
     let status = response.status();
     let said = header(response, "x-error-message").map(|text| format!(" ({text:.200})")).unwrap_or_default();
     let answered = format!("{site} answered {status}{said}");
-    Failure::Lasting(match (status.as_u16(), header(response, "x-error-code").unwrap_or_default()) {
-        (408 | 429 | 500 | 502..=504, _) => return Failure::Passing { cause: answered, pause: pause(response) },
+    HubFailure::Lasting(match (status.as_u16(), header(response, "x-error-code").unwrap_or_default()) {
+        (408 | 429 | 500 | 502..=504, _) => return HubFailure::Passing { cause: answered, pause: pause(response) },
         (_, "GatedRepo") if has_token => {
             format!(
                 "the repository is gated, and the token has no access{said}; accept its terms on its page at {site}"
@@ -77,19 +75,23 @@ fn http_date(text: &str) -> Option<SystemTime> {
     humantime::parse_rfc3339(&format!("{year}-{month:02}-{day}T{time}Z")).ok()
 }
 
-pub fn of_error(error: &ureq::Error, site: &str, has_connected: bool) -> Failure {
+pub fn of_error(error: &ureq::Error, site: &str, has_connected: bool) -> HubFailure {
     let text = error.to_string();
     let cause = format!("cannot reach {site}: {}", text.trim_start_matches("io: "));
     let was_cut = matches!(error, ureq::Error::Io(error) if [ErrorKind::ConnectionReset, ErrorKind::UnexpectedEof].contains(&error.kind()));
     if text.contains("certificate") {
-        Failure::Lasting(format!(
+        HubFailure::Lasting(format!(
             "{cause}; if a private authority signed it, add that to the system's, or name it in SSL_CERT_FILE"
         ))
     } else if has_connected || was_cut {
-        Failure::passing(cause)
+        HubFailure::passing(cause)
     } else {
-        Failure::Lasting(format!("{cause}; check the network, and HTTPS_PROXY if it needs a proxy"))
+        HubFailure::Lasting(format!("{cause}; check the network, and HTTPS_PROXY if it needs a proxy"))
     }
+}
+
+pub fn header<'a, B>(response: &'a Response<B>, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
 }
 
 #[cfg(test)]

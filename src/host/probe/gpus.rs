@@ -6,17 +6,9 @@ use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 
+pub use super::live_gpu::LiveGpu;
 use crate::base::units::MIB;
 use crate::config::facts::DetectedGpu;
-
-/// A card and its use at this moment.
-#[derive(Clone, Debug, PartialEq)]
-pub struct LiveGpu {
-    pub gpu: DetectedGpu,
-    pub used_mib: Option<u64>,
-    /// Each process's pid and MiB; `None` where the driver does not say.
-    pub processes: Option<Vec<(u32, u64)>>,
-}
 
 /// Loading NVML is slow, so one of these serves many readings.
 pub struct Driver(Option<Nvml>);

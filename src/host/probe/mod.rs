@@ -2,6 +2,7 @@
 
 pub mod gpus;
 mod inventory;
+mod live_gpu;
 mod local;
 pub mod process;
 pub mod runtime;

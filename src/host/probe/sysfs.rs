@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::gpus::LiveGpu;
+use super::live_gpu::LiveGpu;
 use crate::base::units::MIB;
 use crate::config::facts::DetectedGpu;
 

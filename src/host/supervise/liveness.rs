@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::log::Timings;
-use super::probe::{Activity, Answer};
+use super::probe::{Activity, Reply};
 
 /// More than answering our probes can account for.
 pub const MEANINGFUL_BYTES: u64 = 256 << 10;
@@ -17,10 +17,10 @@ pub fn is_burning(cpu: Duration, elapsed: Duration) -> bool {
 }
 
 #[derive(Clone, Debug)]
-pub struct Sample {
+pub struct Reading {
     /// Since the server became ready.
     pub at: Duration,
-    pub answer: Answer,
+    pub answer: Reply,
     pub activity: Activity,
     pub timings: Timings,
 }
@@ -37,7 +37,7 @@ pub enum Health {
 pub struct Liveness {
     stall_timeout: Duration,
     batch_tokens: u64,
-    last: Sample,
+    last: Reading,
     progressed_at: Duration,
     burned_at: Duration,
     /// The last time that it was seen at work or asleep, or was asked for its slots.
@@ -48,7 +48,7 @@ pub struct Liveness {
 
 impl Liveness {
     pub fn new(stall_timeout: Duration, batch_tokens: u64, activity: Activity) -> Liveness {
-        let last = Sample { at: Duration::ZERO, answer: Answer::Awake, activity, timings: Timings::default() };
+        let last = Reading { at: Duration::ZERO, answer: Reply::Awake, activity, timings: Timings::default() };
         let start = Duration::ZERO;
         Liveness {
             stall_timeout,
@@ -65,15 +65,15 @@ impl Liveness {
     /// It must once it has stayed awake for no reason that we can see, and while it is known to have work.
     pub fn must_disturb(&self, now: Duration, sleeps_after: Duration) -> bool {
         let is_overdue = now.saturating_sub(self.disturbed_at) > sleeps_after + self.stall_timeout / 2;
-        is_overdue || self.last.answer == Answer::Silent || has_work(&self.last.answer)
+        is_overdue || self.last.answer == Reply::Silent || has_work(&self.last.answer)
     }
 
-    pub fn observe(&mut self, sample: Sample) -> Health {
+    pub fn observe(&mut self, sample: Reading) -> Health {
         let (now, last) = (sample.at, &self.last);
         let is_burning = is_burning(sample.activity.cpu.saturating_sub(last.activity.cpu), now - last.at);
         let has_finished_requests = sample.timings.count > last.timings.count;
         let has_read = sample.activity.bytes_read >= last.activity.bytes_read + MEANINGFUL_BYTES;
-        let has_nothing_to_do = sample.answer != Answer::Silent && !has_work(&sample.answer);
+        let has_nothing_to_do = sample.answer != Reply::Silent && !has_work(&sample.answer);
         let counters_moved = has_work(&sample.answer) && sample.answer != last.answer;
         if let Some(tokens) = tokens_between(&last.answer, &sample.answer) {
             let speed = tokens as f64 / (now - self.progressed_at).as_secs_f64();
@@ -85,7 +85,7 @@ impl Liveness {
         if is_burning {
             self.burned_at = now;
         }
-        if has_finished_requests || sample.answer != Answer::Awake {
+        if has_finished_requests || sample.answer != Reply::Awake {
             self.disturbed_at = now;
         }
         self.last = sample;
@@ -101,7 +101,7 @@ impl Liveness {
             || without_progress >= batch.unwrap_or(Duration::MAX).max(self.stall_timeout)
         {
             Health::Stalled(without_progress)
-        } else if self.last.answer == Answer::Silent && !without_life.is_zero() {
+        } else if self.last.answer == Reply::Silent && !without_life.is_zero() {
             Health::Doubtful
         } else {
             Health::Fine
@@ -109,13 +109,13 @@ impl Liveness {
     }
 }
 
-fn has_work(answer: &Answer) -> bool {
-    matches!(answer, Answer::Slots(slots) if slots.iter().any(|slot| slot.task.is_some()))
+fn has_work(answer: &Reply) -> bool {
+    matches!(answer, Reply::Slots(slots) if slots.iter().any(|slot| slot.task.is_some()))
 }
 
 /// The tokens that the same requests gained between two answers, if any.
-fn tokens_between(earlier: &Answer, later: &Answer) -> Option<u64> {
-    let (Answer::Slots(earlier), Answer::Slots(later)) = (earlier, later) else { return None };
+fn tokens_between(earlier: &Reply, later: &Reply) -> Option<u64> {
+    let (Reply::Slots(earlier), Reply::Slots(later)) = (earlier, later) else { return None };
     let same_task =
         earlier.iter().zip(later).filter(|(earlier, later)| earlier.task.is_some() && earlier.task == later.task);
     Some(same_task.map(|(earlier, later)| later.tokens_done.saturating_sub(earlier.tokens_done)).sum())
@@ -127,8 +127,8 @@ mod tests {
     use super::*;
     use crate::llama::http::Slot;
 
-    fn slot(task: Option<i64>, tokens_done: u64) -> Answer {
-        Answer::Slots(vec![Slot { task, tokens_done, is_speculative: false }])
+    fn slot(task: Option<i64>, tokens_done: u64) -> Reply {
+        Reply::Slots(vec![Slot { task, tokens_done, is_speculative: false }])
     }
 
     fn burning(second: u64) -> Activity {
@@ -136,12 +136,12 @@ mod tests {
     }
 
     /// The second at which a server with a 30 s timeout and batches of 100 tokens is replaced, within an hour.
-    fn stalled_at(slowest: Option<f64>, scene: impl Fn(u64) -> (Answer, Activity)) -> Option<u64> {
+    fn stalled_at(slowest: Option<f64>, scene: impl Fn(u64) -> (Reply, Activity)) -> Option<u64> {
         let mut liveness = Liveness::new(Duration::from_secs(30), 100, Activity::default());
         (1..3600).find(|&second| {
             let ((answer, activity), timings) = (scene(second), Timings { slowest, ..Timings::default() });
             matches!(
-                liveness.observe(Sample { at: Duration::from_secs(second), answer, activity, timings }),
+                liveness.observe(Reading { at: Duration::from_secs(second), answer, activity, timings }),
                 Health::Stalled(_)
             )
         })
@@ -150,12 +150,12 @@ mod tests {
     #[test]
     fn an_idle_or_sleeping_server_is_left_alone() {
         assert_eq!(stalled_at(None, |_| (slot(None, 0), Activity::default())), None);
-        assert_eq!(stalled_at(None, |_| (Answer::Asleep, Activity::default())), None);
+        assert_eq!(stalled_at(None, |_| (Reply::Asleep, Activity::default())), None);
     }
 
     #[test]
     fn a_frozen_server_is_replaced_after_the_timeout() {
-        assert_eq!(stalled_at(None, |_| (Answer::Silent, Activity::default())), Some(30));
+        assert_eq!(stalled_at(None, |_| (Reply::Silent, Activity::default())), Some(30));
         assert_eq!(stalled_at(None, |_| (slot(Some(1), 5), Activity::default())), Some(31));
     }
 
@@ -163,15 +163,15 @@ mod tests {
     fn slow_progress_is_progress() {
         assert_eq!(stalled_at(None, |second| (slot(Some(1), second / 20), Activity::default())), None);
         assert_eq!(
-            stalled_at(None, |second| (Answer::Silent, Activity { bytes_read: second << 20, ..Activity::default() })),
+            stalled_at(None, |second| (Reply::Silent, Activity { bytes_read: second << 20, ..Activity::default() })),
             None
         );
     }
 
     #[test]
     fn burning_cpu_earns_one_batch_at_the_slowest_speed_shown() {
-        assert_eq!(stalled_at(None, |second| (Answer::Silent, burning(second))), Some(1000));
-        assert_eq!(stalled_at(Some(2.0), |second| (Answer::Silent, burning(second))), Some(50));
+        assert_eq!(stalled_at(None, |second| (Reply::Silent, burning(second))), Some(1000));
+        assert_eq!(stalled_at(Some(2.0), |second| (Reply::Silent, burning(second))), Some(50));
         assert_eq!(stalled_at(None, |second| (slot(Some(1), second.min(10)), burning(second))), Some(110));
     }
 

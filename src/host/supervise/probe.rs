@@ -10,7 +10,7 @@ use crate::llama::http::Slot;
 use crate::llama::{Key, http};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Answer {
+pub enum Reply {
     Slots(Vec<Slot>),
     /// It answered, by a route that says nothing of its work.
     Awake,
@@ -80,21 +80,21 @@ impl Probe {
     }
 
     /// Asks the inference loop itself.
-    pub async fn slots(&self, timeout: Duration) -> Answer {
+    pub async fn slots(&self, timeout: Duration) -> Reply {
         const TURNED_OFF: u16 = 501;
         match self.ask(move |client| client.slots(timeout)).await {
-            Ok(slots) => Answer::Slots(slots),
-            Err(Some(TURNED_OFF)) if self.is_loaded(timeout).await => Answer::Awake,
-            Err(_) => Answer::Silent,
+            Ok(slots) => Reply::Slots(slots),
+            Err(Some(TURNED_OFF)) if self.is_loaded(timeout).await => Reply::Awake,
+            Err(_) => Reply::Silent,
         }
     }
 
     /// Asks in a way that neither wakes the server nor keeps it awake.
-    pub async fn softly(&self, timeout: Duration) -> Answer {
+    pub async fn softly(&self, timeout: Duration) -> Reply {
         match self.ask(move |client| client.is_sleeping(timeout)).await {
-            Ok(true) => Answer::Asleep,
-            Ok(false) => Answer::Awake,
-            Err(_) => Answer::Silent,
+            Ok(true) => Reply::Asleep,
+            Ok(false) => Reply::Awake,
+            Err(_) => Reply::Silent,
         }
     }
 

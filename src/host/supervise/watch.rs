@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use super::cause::{Cause, Outlook};
-use super::liveness::{Health, Liveness, Sample};
+use super::liveness::{Health, Liveness, Reading};
 use super::loading::Loading;
 use super::log::Log;
-use super::probe::{Answer, PortOwner, Probe};
+use super::probe::{PortOwner, Probe, Reply};
 use super::report::Reporter;
 use crate::base::text::count;
 use crate::deploy::{Launch, ServerState};
@@ -67,14 +67,14 @@ async fn until_stalled(launch: &Launch, probe: &Probe, reporter: &mut Reporter) 
         let answer = match probe.sleeps_after {
             None => probe.slots(timeout).await,
             Some(idle) => match probe.softly(timeout).await {
-                Answer::Awake if liveness.must_disturb(started.elapsed(), idle) => probe.slots(timeout).await,
+                Reply::Awake if liveness.must_disturb(started.elapsed(), idle) => probe.slots(timeout).await,
                 answer => answer,
             },
         };
-        let (busy_slots, is_asleep) = (running_tasks(&answer).map(|tasks| tasks.len()), answer == Answer::Asleep);
+        let (busy_slots, is_asleep) = (running_tasks(&answer).map(|tasks| tasks.len()), answer == Reply::Asleep);
         let timings = probe.timings();
         let state =
-            match liveness.observe(Sample { at: started.elapsed(), answer, activity: probe.activity(), timings }) {
+            match liveness.observe(Reading { at: started.elapsed(), answer, activity: probe.activity(), timings }) {
                 Health::Stalled(time) => {
                     return Cause::new(
                         Outlook::MayHeal,
@@ -94,7 +94,7 @@ async fn until_stalled(launch: &Launch, probe: &Probe, reporter: &mut Reporter) 
 /// Waits for the requests that are running now. New ones are still accepted meanwhile, so they are not waited for.
 pub async fn drain(probe: &Probe, limit: Duration, log: &Log) {
     let wait = async {
-        if probe.sleeps_after.is_some() && probe.softly(limit).await == Answer::Asleep {
+        if probe.sleeps_after.is_some() && probe.softly(limit).await == Reply::Asleep {
             return;
         }
         let mut waited_for = running_tasks(&probe.slots(limit).await).unwrap_or_default();
@@ -114,6 +114,6 @@ pub async fn drain(probe: &Probe, limit: Duration, log: &Log) {
     }
 }
 
-fn running_tasks(answer: &Answer) -> Option<Vec<i64>> {
-    if let Answer::Slots(slots) = answer { Some(slots.iter().filter_map(|slot| slot.task).collect()) } else { None }
+fn running_tasks(answer: &Reply) -> Option<Vec<i64>> {
+    if let Reply::Slots(slots) = answer { Some(slots.iter().filter_map(|slot| slot.task).collect()) } else { None }
 }

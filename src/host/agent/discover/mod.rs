@@ -7,8 +7,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::host::{Host, home_for};
 use super::systemd::Systemd;
+use super::this_host::{ThisHost, home_for};
 use crate::base::machine::machine_name;
 use crate::config::facts::Inventory;
 use crate::config::{Manager, Site};
@@ -30,7 +30,7 @@ pub fn discover(query: DiscoveryQuery) -> Result<Discovery> {
         probe::read_model(&mut inventory, &with_tilde(&path, &home), &path.to_string_lossy());
     }
 
-    let host = Host::open(site.clone())?;
+    let host = ThisHost::open(site.clone())?;
     // System units keep their binary elsewhere, so the one that was uploaded for this question has no further use.
     if site.manager == Manager::System && !host.layout.state().exists() && !host.layout.data().exists() {
         host.store.erase()?;

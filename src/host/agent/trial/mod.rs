@@ -7,19 +7,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::host::Host;
-use super::start::{Events, Failure, start_unless};
+use super::start::{OnProgress, StartFailure, start_unless};
+use super::this_host::ThisHost;
 use super::verify::verify;
 use crate::base::machine::unix_time;
 use crate::deploy::{Measured, Pins, Progress, Server, Sweep, Trial};
 use crate::host::probe::gpus::Driver;
 
 pub struct Sweeper<'a> {
-    pub host: &'a Host,
+    pub host: &'a ThisHost,
     pub sweep: &'a Sweep,
     pub pins: Pins,
     pub driver: &'a Driver,
-    pub events: Events<'a>,
+    pub events: OnProgress<'a>,
     /// When the budget began to run.
     pub began: Instant,
     /// Whether the controller has gone, after which nothing more is worth a live server's downtime.
@@ -43,7 +43,7 @@ impl Sweeper<'_> {
             }
             let (result, log) = match result {
                 Ok(measured) => (Ok(measured), Vec::new()),
-                Err(Failure { cause, log }) => (Err(cause), log),
+                Err(StartFailure { cause, log }) => (Err(cause), log),
             };
             result.iter().for_each(|measured| pace.note(started.elapsed(), measured));
             self.host.store.save_trial(id, Trial { time: unix_time(), result: result.clone() })?;
@@ -63,7 +63,7 @@ impl Sweeper<'_> {
         (self.is_abandoned)() || self.sweep.budget.is_some_and(|budget| self.began.elapsed() + time > budget)
     }
 
-    fn try_out(&self, candidate: &Server, must_end: &dyn Fn() -> bool) -> Result<Measured, Failure> {
+    fn try_out(&self, candidate: &Server, must_end: &dyn Fn() -> bool) -> Result<Measured, StartFailure> {
         let (name, started) = (&self.sweep.server, Instant::now());
         self.host.install(name, candidate, &self.pins)?;
         let status = start_unless(must_end, self.host, name, candidate, self.driver, self.events)?;
@@ -78,11 +78,11 @@ impl Sweeper<'_> {
     }
 
     /// A request fails before the supervisor has seen why, so its verdict is given a moment.
-    fn last_words(&self, must_end: &dyn Fn() -> bool) -> Option<Failure> {
+    fn last_words(&self, must_end: &dyn Fn() -> bool) -> Option<StartFailure> {
         (0..20).take_while(|_| !must_end()).find_map(|_| {
             std::thread::sleep(Duration::from_millis(100));
             let status = self.host.last_status(&self.sweep.server)?;
-            Some(Failure { cause: status.last_cause?, log: status.last_lines })
+            Some(StartFailure { cause: status.last_cause?, log: status.last_lines })
         })
     }
 }

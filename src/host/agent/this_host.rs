@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::detached;
+use super::detached::{self, is_supervised};
 use super::store::Store;
 use super::systemd::Systemd;
 use crate::base::files;
@@ -15,7 +15,7 @@ use crate::deploy::{Generation, History, Layout, Pins, STATE_FORMAT, Server, Sta
 use crate::host::probe::gpus::LiveGpu;
 use crate::host::probe::process::{Process, boot_id};
 
-pub struct Host {
+pub struct ThisHost {
     pub site: Site,
     pub home: String,
     pub layout: Layout,
@@ -34,9 +34,9 @@ pub fn home_for(manager: Manager) -> String {
     user.map_or_else(own_home, |user| user.dir.display().to_string())
 }
 
-impl Host {
+impl ThisHost {
     /// What is deployed is handled by the manager that it was deployed under, whatever the site now says.
-    pub fn open(site: Site) -> Result<Host> {
+    pub fn open(site: Site) -> Result<ThisHost> {
         let home = home_for(site.manager);
         let layout = Layout::new(expand_home(&site.state_dir, &home));
         let store = Store::new(layout.clone());
@@ -53,7 +53,7 @@ impl Host {
             state.manager = site.manager;
         }
         let site = Site { manager: state.manager, ..site };
-        Ok(Host { systemd: Systemd::of(&site, &home), site, home, layout, store, state, ties_supervisors: false })
+        Ok(ThisHost { systemd: Systemd::of(&site, &home), site, home, layout, store, state, ties_supervisors: false })
     }
 
     pub fn generation(&self) -> Result<Option<Generation>> {
@@ -114,7 +114,7 @@ impl Host {
         files::remove(&self.run_dir(name).join(Status::FILE_NAME))?;
         Ok(match &self.systemd {
             Some(systemd) => Launching::Unit(systemd.begin_start(&unit_name(name))?),
-            None => Launching::Detached(detached::spawn(self, &server.launch)?),
+            None => Launching::Detached(detached::spawn(&self.layout, &server.launch, self.ties_supervisors)?),
         })
     }
 
@@ -130,10 +130,6 @@ impl Host {
     pub fn set_boot_unit(&self, unit: Option<&str>) -> Result<()> {
         self.systemd.as_ref().map_or(Ok(()), |systemd| systemd.set_boot_unit(&self.site, unit))
     }
-}
-
-pub fn is_supervised(status: &Status) -> bool {
-    Process::find(status.supervisor.pid).is_some_and(|process| process.started == status.supervisor.started)
 }
 
 pub enum Launching {
