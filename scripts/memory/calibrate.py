@@ -21,7 +21,7 @@ from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 DATA = REPOSITORY / "tests" / "data"
-# Each is fitted on the runs whose last term it is. The first is each card's; the others are in src/memory/driver.rs.
+# Each is fitted on the runs whose last term it is. The first is each card's; the others are in src/estimate/driver.rs.
 TERMS = ("process", "blas", "further_contexts")
 
 Record = dict[str, Any]

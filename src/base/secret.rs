@@ -59,18 +59,18 @@ fn value_after(text: &str, name: Range<usize>) -> Option<Range<usize>> {
     while let Some(item) = value.strip_prefix('-').filter(|item| item.starts_with(char::is_whitespace)) {
         value = item.trim_start_matches(|c: char| c.is_whitespace() || "\"'".contains(c));
     }
-    let gap = &after[..after.len() - value.len()];
-    if !(is_flag || gap.contains([':', '='])) || value.starts_with('{') || value.starts_with("file:") {
+    let between = &after[..after.len() - value.len()];
+    if !(is_flag || between.contains([':', '='])) || value.starts_with('{') || value.starts_with("file:") {
         return None;
     }
     let line = value.lines().next()?;
-    let ends: &[&str] = match gap.chars().last()? {
+    let ends: &[&str] = match between.chars().last()? {
         '"' => &["\""],
         '\'' => &["'"],
         _ if is_flag => &[" ", ", ", "]", "\"", "'"],
         _ => &[", ", "]", "}", " #"],
     };
     let length = ends.iter().filter_map(|end| line.find(end)).min().unwrap_or(line.len());
-    let start = name.end + gap.len();
+    let start = name.end + between.len();
     Some(start..start + length)
 }

@@ -38,7 +38,7 @@ pub struct Retired {
 pub struct Generation {
     pub number: u64,
     pub run: Run,
-    pub servers: BTreeMap<String, Server>,
+    pub servers: BTreeMap<String, ServerSpec>,
     /// The unit that starts the servers at boot; none without systemd.
     pub boot_unit: Option<String>,
     /// The files that each server was verified with.
@@ -79,7 +79,7 @@ impl fmt::Display for Run {
 
 /// A profile, resolved into all that a host needs to run and verify it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Server {
+pub struct ServerSpec {
     pub is_running: bool,
     pub launch: Launch,
     pub unit: Option<String>,
@@ -133,14 +133,14 @@ pub struct Expect {
     /// Unknown when the model could not be estimated.
     pub ctx_per_slot: Option<u64>,
     pub is_speculative: bool,
-    pub service: Service,
+    pub service: ServiceKind,
     pub prompt: Option<String>,
     pub answer: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Service {
+pub enum ServiceKind {
     Completion,
     Embedding,
     Rerank,
@@ -162,9 +162,9 @@ pub fn changed_paths<'a>(before: &'a Stamps, now: &'a Stamps) -> impl Iterator<I
     before.iter().filter(|(path, stamp)| now.get(*path) != Some(stamp)).map(|(path, _)| path)
 }
 
-impl Server {
+impl ServerSpec {
     /// Whether a running process of one is a running process of the other.
-    pub fn runs_like(&self, other: &Server) -> bool {
+    pub fn runs_like(&self, other: &ServerSpec) -> bool {
         self.launch == other.launch && self.unit == other.unit
     }
 
@@ -178,7 +178,7 @@ impl Server {
         Demand::of_totals(budgets, self.ram_mib.saturating_mul(MIB))
     }
 
-    pub fn shares_a_port_with(&self, other: &Server) -> bool {
+    pub fn shares_a_port_with(&self, other: &ServerSpec) -> bool {
         self.port == other.port && addresses_overlap(&self.bind, &other.bind)
     }
 

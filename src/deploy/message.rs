@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Download, FetchQuery, Progress, Server, Transaction, Transfer};
+use super::{Download, FetchQuery, Progress, ServerSpec, Transaction, Transfer};
 use crate::base::machine::{expand_home, expand_variable};
 use crate::config::Site;
 
@@ -16,7 +16,7 @@ pub enum Request {
     /// Answered with the facts that a lock holds.
     Inventory(InventoryQuery),
     /// Answered with `Observed`.
-    Observe { site: Site, wanted: BTreeMap<String, Server> },
+    Observe { site: Site, wanted: BTreeMap<String, ServerSpec> },
     /// Answered with `MissingFiles`.
     #[serde(rename = "shortfall")]
     MissingFiles { site: Site, downloads: Vec<Download> },

@@ -20,7 +20,8 @@ mod trial;
 pub use discovery::{Discovery, FoundRuntime};
 pub use download::{Download, FetchQuery, MissingFiles, Token, Transfer};
 pub use generation::{
-    Expect, Generation, Input, InputKind, Retired, Run, Server, Service, Share, Stamp, Stamps, State, changed_paths,
+    Expect, Generation, Input, InputKind, Retired, Run, ServerSpec, ServiceKind, Share, Stamp, Stamps, State,
+    changed_paths,
 };
 pub use launch::{Launch, Pins};
 pub use layout::{Layout, unit_name};

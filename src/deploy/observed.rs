@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Generation, Outcome, Pins, Run, Server, ServerState, Stamps, Status, Trial};
+use super::{Generation, Outcome, Pins, Run, ServerSpec, ServerState, Stamps, Status, Trial};
 use crate::config::Manager;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,11 +40,11 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub fn deployed(&self, name: &str) -> Option<&Server> {
+    pub fn deployed(&self, name: &str) -> Option<&ServerSpec> {
         self.generation.as_ref()?.servers.get(name)
     }
 
-    pub fn deployed_servers(&self) -> BTreeMap<String, Server> {
+    pub fn deployed_servers(&self) -> BTreeMap<String, ServerSpec> {
         self.generation.as_ref().map(|generation| generation.servers.clone()).unwrap_or_default()
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Measured, Run, Server, Sweep};
+use super::{Measured, Run, ServerSpec, Sweep};
 use crate::config::Site;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub struct Transaction {
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     /// A new generation. On failure, the one before it is put back.
-    Deploy { servers: BTreeMap<String, Server>, boot_unit: Option<String> },
+    Deploy { servers: BTreeMap<String, ServerSpec>, boot_unit: Option<String> },
     /// The latest generation is dropped, and this earlier one is in force again; 0 for none.
     Revert { generation: u64 },
     /// The generation stays, and only what is held may change. A failure is not undone.

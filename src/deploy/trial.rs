@@ -6,14 +6,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Launch, Pins, Server, Stamps};
+use super::{Launch, Pins, ServerSpec, Stamps};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sweep {
     /// Each candidate runs under this server's name, in its place.
     pub server: String,
     /// In the order to try them, each with the id that its `Trial` is kept under.
-    pub candidates: Vec<(String, Server)>,
+    pub candidates: Vec<(String, ServerSpec)>,
     pub load: Load,
     /// For all of it, until what was running serves again.
     pub budget: Option<Duration>,

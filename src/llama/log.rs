@@ -114,20 +114,20 @@ fn number_after(line: &str, mark: &str) -> Option<usize> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Speed {
+pub enum LoggedSpeed {
     Prefill(f64),
     Generation(f64),
 }
 
 /// Tokens a second, from the timings that follow each request.
-pub fn speed(line: &str) -> Option<Speed> {
+pub fn speed(line: &str) -> Option<LoggedSpeed> {
     let (before, figures) = line.split_once("eval time =")?;
     let rate: f64 = figures.split_once("tokens per second")?.0.rsplit(',').next()?.trim().parse().ok()?;
     // One token is timed as taking no time at all.
     (rate > 0.0 && rate < 1e6).then_some(if before.ends_with("prompt ") {
-        Speed::Prefill(rate)
+        LoggedSpeed::Prefill(rate)
     } else {
-        Speed::Generation(rate)
+        LoggedSpeed::Generation(rate)
     })
 }
 
@@ -164,7 +164,7 @@ mod tests {
     #[test]
     fn reads_both_speeds() {
         let figures = "eval time = 1138.75 ms / 13 tokens ( 87.60 ms per token,    11.42 tokens per second)";
-        assert_eq!(speed(&format!("prompt {figures}")), Some(Speed::Prefill(11.42)));
-        assert_eq!(speed(&format!("       {figures}")), Some(Speed::Generation(11.42)));
+        assert_eq!(speed(&format!("prompt {figures}")), Some(LoggedSpeed::Prefill(11.42)));
+        assert_eq!(speed(&format!("       {figures}")), Some(LoggedSpeed::Generation(11.42)));
     }
 }

@@ -10,7 +10,7 @@ use super::hosts;
 use super::link::Session;
 use crate::base::machine::own_home;
 use crate::deploy::plan::{self, HostPlan, Wanted};
-use crate::deploy::{FetchQuery, Observed, Outcome, Progress, Run, Server, Transaction};
+use crate::deploy::{FetchQuery, Observed, Outcome, Progress, Run, ServerSpec, Transaction};
 use crate::host::hub::Account;
 
 const BOOT_POLL: Duration = Duration::from_millis(250);
@@ -23,7 +23,7 @@ pub fn relay<'a>(host: &'a str, events: &'a dyn EventSink) -> impl Fn(Progress) 
 /// Observes a host once it is in a state that a change can start from.
 pub async fn settled(
     session: &mut Session,
-    wanted: &BTreeMap<String, Server>,
+    wanted: &BTreeMap<String, ServerSpec>,
     run: &Run,
     events: &dyn EventSink,
 ) -> Result<Observed> {

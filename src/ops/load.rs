@@ -9,7 +9,7 @@ use super::event::{Event, EventSink};
 use super::selection::{Scope, Selection};
 use crate::check::lint::Report;
 use crate::check::{lint, solve};
-use crate::config::facts::{Facts, Gap, Lock};
+use crate::config::facts::{Blocker, Facts, Lock};
 use crate::config::survey::Survey;
 use crate::config::{Fleet, Span, folder};
 use crate::host::probe;
@@ -91,6 +91,6 @@ pub fn report_refusals(survey: &Survey, selection: &Selection, events: &dyn Even
 }
 
 /// A missing fact as an error that names its place.
-pub fn located(gap: Gap) -> anyhow::Error {
-    anyhow!("{}: {gap}", gap.span)
+pub fn located(blocker: Blocker) -> anyhow::Error {
+    anyhow!("{}: {blocker}", blocker.span)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use crate::config::facts::{Gap, Instance};
+use crate::config::facts::{Blocker, Instance};
 use crate::config::{EnvValue, Fleet, is_host_path};
 use crate::deploy::{Download, Layout};
 use crate::llama::remote::is_remote;
@@ -43,7 +43,7 @@ impl Command {
 }
 
 /// With no facts about the runtime, the newest spellings are used.
-pub fn command(fleet: &Fleet, instance: &Instance, shipping: Shipping) -> Result<Command, Gap> {
+pub fn command(fleet: &Fleet, instance: &Instance, shipping: Shipping) -> Result<Command, Blocker> {
     if let Some(refusal) = super::refusals(instance).into_iter().next() {
         return Err(refusal);
     }
@@ -69,7 +69,7 @@ pub fn command(fleet: &Fleet, instance: &Instance, shipping: Shipping) -> Result
 }
 
 /// The files of each model that is named on the Hub or by URL.
-fn fetched<'a>(fleet: &Fleet, instance: &'a Instance) -> Result<BTreeMap<&'a str, Vec<Download>>, Gap> {
+fn fetched<'a>(fleet: &Fleet, instance: &'a Instance) -> Result<BTreeMap<&'a str, Vec<Download>>, Blocker> {
     let folder = fleet.host_path(&instance.profile.host.download_dir);
     let remote = instance.settings().files().filter(|(_, role, name)| *role == FileRole::Gguf && is_remote(name));
     remote

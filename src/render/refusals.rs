@@ -2,7 +2,7 @@
 
 use super::unit;
 use crate::base::address;
-use crate::config::facts::{Gap, Instance};
+use crate::config::facts::{Blocker, Instance};
 use crate::config::{EnvValue, Manager, TODO, is_host_path};
 use crate::llama::remote::is_remote;
 use crate::llama::{FileRole, Key};
@@ -12,23 +12,23 @@ const MAX_ARGUMENT_BYTES: usize = 128 * 1024 - 1;
 /// systemd refuses a line of 1 MiB, and an escape takes up to four bytes for one.
 const MAX_COMMAND_BYTES: usize = 240 * 1024;
 
-pub fn refusals(instance: &Instance) -> Vec<Gap> {
-    let mut gaps = paths(instance);
-    gaps.extend(addresses(instance));
-    gaps.extend(length(instance));
-    gaps.extend(unit_faults(instance));
-    gaps
+pub fn refusals(instance: &Instance) -> Vec<Blocker> {
+    let mut blockers = paths(instance);
+    blockers.extend(addresses(instance));
+    blockers.extend(length(instance));
+    blockers.extend(unit_faults(instance));
+    blockers
 }
 
-fn paths(instance: &Instance) -> Vec<Gap> {
+fn paths(instance: &Instance) -> Vec<Blocker> {
     let (profile, host) = (instance.profile, &instance.profile.host);
-    let (mut gaps, mut is_fetched) = (Vec::new(), false);
+    let (mut blockers, mut is_fetched) = (Vec::new(), false);
     let mut on_host =
         vec![(profile.runtime.bin.as_str(), profile.runtime.place("bin")), (&host.state_dir, host.place("state_dir"))];
     for (key, role, path) in instance.settings().files() {
         match role {
             FileRole::Shipped if !is_host_path(path) => {
-                gaps.extend(instance.facts.shipped(path, instance.place(key)).err())
+                blockers.extend(instance.facts.shipped(path, instance.place(key)).err())
             }
             FileRole::Gguf if is_remote(path) => is_fetched = true,
             _ => on_host.push((path, instance.place(key))),
@@ -42,27 +42,39 @@ fn paths(instance: &Instance) -> Vec<Gap> {
             on_host.push((path, profile.place_of_variable(name)));
         }
     }
-    // A gap is reported as that.
+    // A blocker is reported as that.
     for (path, span) in on_host.into_iter().filter(|(_, span)| span.text() != TODO) {
         if path.contains(char::is_control) {
-            gaps.push(Gap::fault(span, format!("the path {path:?} holds a control character"), "write it on one line"));
+            blockers.push(Blocker::fault(
+                span,
+                format!("the path {path:?} holds a control character"),
+                "write it on one line",
+            ));
         } else if path.starts_with('~') && !is_host_path(path) {
-            gaps.push(Gap::fault(span, format!("`{path}` names another account's home"), "write the absolute path"));
+            blockers.push(Blocker::fault(
+                span,
+                format!("`{path}` names another account's home"),
+                "write the absolute path",
+            ));
         } else if host.ssh.is_some() && !is_host_path(path) {
             let cure = "start it with `/` or `~/`; for GGUF files, the host may have a `model_dir` instead";
-            gaps.push(Gap::fault(span, format!("`{path}` is relative, which means nothing on {}", host.name), cure));
+            blockers.push(Blocker::fault(
+                span,
+                format!("`{path}` is relative, which means nothing on {}", host.name),
+                cure,
+            ));
         }
     }
-    gaps
+    blockers
 }
 
-fn addresses(instance: &Instance) -> Vec<Gap> {
+fn addresses(instance: &Instance) -> Vec<Blocker> {
     let settings = instance.settings();
-    let mut gaps = Vec::new();
+    let mut blockers = Vec::new();
     if let Some(bind) = settings.text(Key::Bind).filter(|bind| !address::is_valid(bind)) {
         let cure = "write one address, such as 127.0.0.1 or 0.0.0.0, and put the port in `port`";
         let message = format!("`{bind}` is not an address that a server can be watched on");
-        gaps.push(Gap::fault(instance.place(Key::Bind), message, cure));
+        blockers.push(Blocker::fault(instance.place(Key::Bind), message, cure));
     }
     let is_plain = |prefix: &str| prefix.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
     let is_route =
@@ -70,12 +82,12 @@ fn addresses(instance: &Instance) -> Vec<Gap> {
     if let Some(prefix) = settings.text(Key::ApiPrefix).filter(|prefix| !is_route(prefix)) {
         let cure = "write it like `/llm`, with a slash before and none after";
         let message = format!("no request can reach a route under `{prefix}`");
-        gaps.push(Gap::fault(instance.place(Key::ApiPrefix), message, cure));
+        blockers.push(Blocker::fault(instance.place(Key::ApiPrefix), message, cure));
     }
-    gaps
+    blockers
 }
 
-fn length(instance: &Instance) -> Option<Gap> {
+fn length(instance: &Instance) -> Option<Blocker> {
     let profile = instance.profile;
     let texts =
         instance.resolved.flags.iter().flat_map(|(key, value)| value.items().iter().map(move |item| (key, item)));
@@ -93,22 +105,26 @@ fn length(instance: &Instance) -> Option<Gap> {
     let (longest, span) = words.into_iter().max_by_key(|(bytes, _)| *bytes)?;
     let message = "this is too long for a command line, which may hold 240 KiB, and 128 KiB in one value";
     (longest > MAX_ARGUMENT_BYTES || total > MAX_COMMAND_BYTES).then(|| {
-        Gap::fault(span, message, "put it in a file, with a key such as `chat_template_file` or `grammar_file`")
+        Blocker::fault(span, message, "put it in a file, with a key such as `chat_template_file` or `grammar_file`")
     })
 }
 
-fn unit_faults(instance: &Instance) -> Vec<Gap> {
+fn unit_faults(instance: &Instance) -> Vec<Blocker> {
     let (profile, host) = (instance.profile, &instance.profile.host);
     let refused = profile.service.unit.iter().filter_map(|directive| Some((directive, unit::refusal(directive)?)));
-    let mut gaps: Vec<Gap> =
-        refused.map(|(directive, (message, cure))| Gap::fault(&directive.span, message, cure)).collect();
+    let mut blockers: Vec<Blocker> =
+        refused.map(|(directive, (message, cure))| Blocker::fault(&directive.span, message, cure)).collect();
     if host.systemd != Manager::None && host.state_dir.contains(['\'', '"', '\\']) {
         let message = "systemd cannot run a program from a path that holds a quote or a backslash";
-        gaps.push(Gap::fault(host.place("state_dir"), message, "choose another `state_dir`"));
+        blockers.push(Blocker::fault(host.place("state_dir"), message, "choose another `state_dir`"));
     }
     if host.systemd == Manager::System && host.state_dir.starts_with('~') {
         let message = "system units need a state folder that belongs to root, which a home folder does not";
-        gaps.push(Gap::fault(host.place("state_dir"), message, "write an absolute path, or leave `state_dir` out"));
+        blockers.push(Blocker::fault(
+            host.place("state_dir"),
+            message,
+            "write an absolute path, or leave `state_dir` out",
+        ));
     }
-    gaps
+    blockers
 }

@@ -7,11 +7,11 @@ use super::unit::{self, ServerUnit};
 use super::{Command, Shipping, command};
 use crate::base::address;
 use crate::base::units::MIB;
-use crate::config::facts::{Access, Gap};
+use crate::config::facts::{Access, Blocker};
 use crate::config::survey::Server;
 use crate::config::{Fleet, Host, Manager, Site};
 use crate::deploy;
-use crate::deploy::{Expect, Input, InputKind, Launch, Service, Share};
+use crate::deploy::{Expect, Input, InputKind, Launch, ServiceKind, Share};
 use crate::llama::{FileRole, Key, Settings, argv, http};
 
 /// The id of the plan's check that a profile may `allow`.
@@ -22,9 +22,9 @@ pub fn boot_unit(site: &Site) -> Option<String> {
 }
 
 /// The runtime's flags must be known. The model need not be, but its memory is then left out.
-pub fn server(fleet: &Fleet, server: &Server) -> Result<deploy::Server, Gap> {
+pub fn server(fleet: &Fleet, server: &Server) -> Result<deploy::ServerSpec, Blocker> {
     let (profile, settings) = (server.profile, server.settings());
-    let build = server.build.as_deref().map_err(Gap::clone)?;
+    let build = server.build.as_deref().map_err(Blocker::clone)?;
     let site = Access::of(fleet, &profile.host).site(fleet);
     let command = command(fleet, server, Shipping::Deployed)?;
     let launch = launch(server, &site, &command);
@@ -32,7 +32,7 @@ pub fn server(fleet: &Fleet, server: &Server) -> Result<deploy::Server, Gap> {
     let located = argv::settings(&argv::parse(&command.flags.concat(), Some(build)));
     let inputs = inputs(&command, &located, &site);
     let unit = (site.manager != Manager::None).then(|| unit_text(server, &site, &launch, &command, &located));
-    Ok(deploy::Server {
+    Ok(deploy::ServerSpec {
         is_running: profile.is_running,
         launch,
         unit,
@@ -108,13 +108,13 @@ fn inputs(command: &Command, located: &Settings, site: &Site) -> Vec<Input> {
     inputs
 }
 
-pub(super) fn service(settings: &Settings) -> Service {
+pub(super) fn service(settings: &Settings) -> ServiceKind {
     if settings.is_on(Key::Reranking) || settings.text(Key::Pooling) == Some("rank") {
-        Service::Rerank
+        ServiceKind::Rerank
     } else if settings.is_on(Key::Embeddings) {
-        Service::Embedding
+        ServiceKind::Embedding
     } else {
-        Service::Completion
+        ServiceKind::Completion
     }
 }
 

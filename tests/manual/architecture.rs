@@ -25,7 +25,8 @@ fn matches(pattern: &str, text: &str) -> Vec<String> {
 fn folders() -> Vec<(String, String)> {
     let page = Page::read("docs/architecture.md");
     let rows = page.prose().map(|line| line.split('|').map(str::trim).collect::<Vec<_>>());
-    let folder = |cells: Vec<&str>| Some((cells.get(1)?.strip_prefix('`')?.strip_suffix("/`")?.into(), cells[3].into()));
+    let folder =
+        |cells: Vec<&str>| Some((cells.get(1)?.strip_prefix('`')?.strip_suffix("/`")?.into(), cells[3].into()));
     rows.filter(|cells| cells.len() == 5).filter_map(folder).collect()
 }
 
@@ -42,7 +43,8 @@ fn each_folder_uses_only_those_above_it() {
 
     for (place, folder) in order.iter().enumerate() {
         for paths in matches(r"crate::(\w+|\{[^;]*)", &code_of(folder)) {
-            let below = matches(r"(?:^|[{,]\s*)(\w+)", &paths).into_iter().find(|name| order[place + 1..].contains(name));
+            let below =
+                matches(r"(?:^|[{,]\s*)(\w+)", &paths).into_iter().find(|name| order[place + 1..].contains(name));
             assert_eq!(below, None, "in src/{folder}");
         }
     }
@@ -70,7 +72,8 @@ fn no_two_public_types_have_one_name() {
 
 #[test]
 fn the_listed_dependencies_are_real() {
-    let (page, manifest) = (Page::read("docs/architecture.md"), fs::read_to_string(repository().join("Cargo.toml")).unwrap());
+    let (page, manifest) =
+        (Page::read("docs/architecture.md"), fs::read_to_string(repository().join("Cargo.toml")).unwrap());
     let table = page.prose().skip_while(|line| !line.starts_with("| Crate")).take_while(|line| line.starts_with('|'));
     let crates: Vec<String> = table.flat_map(|row| matches("`([^`]+)`", row.split('|').nth(1).unwrap())).collect();
     assert!(crates.len() > 10);

@@ -28,8 +28,8 @@ pub fn lint(survey: &Survey) -> Report {
             Check::Server(check) => {
                 for server in &survey.servers {
                     let mut sink = Sink::for_profile(rule, server.profile, &mut report);
-                    if let Err(gap) = check(server, &mut sink) {
-                        sink.skip(server.profile, &gap);
+                    if let Err(blocker) = check(server, &mut sink) {
+                        sink.skip(server.profile, &blocker);
                     }
                 }
             }

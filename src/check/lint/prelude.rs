@@ -3,7 +3,7 @@
 pub(super) use super::report::Sink;
 pub(super) use super::rule::Check;
 pub(super) use super::{Rule, Severity};
-pub(super) use crate::config::facts::Gap;
+pub(super) use crate::config::facts::Blocker;
 pub(super) use crate::config::survey::{Server, Survey};
 use crate::estimate::Estimate;
 use crate::llama::gguf::Digest;
@@ -21,16 +21,16 @@ pub(super) struct Cache {
 }
 
 impl Server<'_> {
-    pub(super) fn known_build(&self) -> Result<&Build, Gap> {
-        self.build.as_deref().map_err(Gap::clone)
+    pub(super) fn known_build(&self) -> Result<&Build, Blocker> {
+        self.build.as_deref().map_err(Blocker::clone)
     }
 
-    pub(super) fn known_estimate(&self) -> Result<&Estimate, Gap> {
-        self.estimate.as_ref().map_err(Gap::clone)
+    pub(super) fn known_estimate(&self) -> Result<&Estimate, Blocker> {
+        self.estimate.as_ref().map_err(Blocker::clone)
     }
 
-    pub(super) fn card_count(&self) -> Result<usize, Gap> {
-        self.gpus.as_ref().map(Vec::len).map_err(Gap::clone)
+    pub(super) fn card_count(&self) -> Result<usize, Blocker> {
+        self.gpus.as_ref().map(Vec::len).map_err(Blocker::clone)
     }
 
     /// Whether it was given any card. The cards themselves need not be known.
@@ -53,7 +53,7 @@ impl Server<'_> {
         std::iter::once(model).chain(draft)
     }
 
-    pub(super) fn file_of(&self, cache: Cache) -> Result<&Digest, Gap> {
+    pub(super) fn file_of(&self, cache: Cache) -> Result<&Digest, Blocker> {
         self.digest(cache.file)?.map_or_else(|| self.model(), Ok)
     }
 

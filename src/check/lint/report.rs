@@ -1,7 +1,7 @@
 //! Collects findings and puts them in order.
 
 use super::{Finding, Rule, Severity, Skipped, secret};
-use crate::config::facts::{Gap, GapKind};
+use crate::config::facts::{Blocker, BlockerKind};
 use crate::config::{Profile, Span};
 
 #[derive(Clone, Debug, Default, serde::Serialize)]
@@ -24,14 +24,18 @@ impl Report {
     }
 
     /// Turns the checks that a profile skipped for want of a fact into one error.
-    pub fn fail_for(&mut self, profile: &Profile, gap: &Gap) {
-        let reason = gap.to_string();
+    pub fn fail_for(&mut self, profile: &Profile, blocker: &Blocker) {
+        let reason = blocker.to_string();
         self.skipped.retain(|skipped| skipped.profile != profile.name || skipped.reason != reason);
-        match self.findings.iter_mut().find(|finding| finding.span == gap.span && finding.message == gap.message) {
+        match self
+            .findings
+            .iter_mut()
+            .find(|finding| finding.span == blocker.span && finding.message == blocker.message)
+        {
             Some(finding) => finding.profiles.push(profile.name.clone()),
             None => {
                 if let Some(rule) = Rule::find("no-estimate") {
-                    Sink::for_profile(rule, profile, self).add(&gap.span, &gap.message, &gap.cure);
+                    Sink::for_profile(rule, profile, self).add(&blocker.span, &blocker.message, &blocker.cure);
                 }
             }
         }
@@ -92,13 +96,13 @@ impl<'a> Sink<'a> {
         })
     }
 
-    /// A gap that comes of an error elsewhere is not listed, since that error already fails the run.
-    pub fn skip(&mut self, profile: &Profile, gap: &Gap) {
-        if gap.kind == GapKind::Unknown {
+    /// A blocker that comes of an error elsewhere is not listed, since that error already fails the run.
+    pub fn skip(&mut self, profile: &Profile, blocker: &Blocker) {
+        if blocker.kind == BlockerKind::Unknown {
             self.report.skipped.push(Skipped {
                 rule: self.rule.id,
                 profile: profile.name.clone(),
-                reason: gap.to_string(),
+                reason: blocker.to_string(),
             });
         }
     }

@@ -5,7 +5,7 @@ use super::allow::Used;
 use super::report::Sink;
 use super::rules::GROUPS;
 use crate::config::Fault;
-use crate::config::facts::Gap;
+use crate::config::facts::Blocker;
 use crate::config::survey::{Server, Survey};
 
 #[derive(serde::Serialize)]
@@ -30,8 +30,8 @@ pub struct Rule {
 pub(super) enum Check {
     /// Found while the files were read.
     Files(Fault),
-    /// Looks at one server. When a fact is missing, it returns the gap and is listed as skipped.
-    Server(fn(&Server, &mut Sink) -> Result<(), Gap>),
+    /// Looks at one server. When a fact is missing, it returns the blocker and is listed as skipped.
+    Server(fn(&Server, &mut Sink) -> Result<(), Blocker>),
     Fleet(fn(&Survey, &mut Sink)),
     /// Runs last, when it is known what each `allow` has silenced.
     Allowances(fn(&Survey, &Used, &mut Sink)),

@@ -6,7 +6,7 @@ use super::Retype;
 use crate::check::lint;
 use crate::check::lint::{Finding, Severity};
 use crate::config::edit::{CTX_PER_SLOT, Edit};
-use crate::config::facts::{Gap, Instance};
+use crate::config::facts::{Blocker, Instance};
 use crate::config::survey::{Server, Survey};
 use crate::config::{Origin, Profile, survey};
 use crate::estimate;
@@ -49,13 +49,13 @@ pub fn other_errors(survey: &Survey) -> Vec<Finding> {
 
 impl<'a> WhatIf<'a> {
     /// A server of the survey, or an edited one in its place. It fails if that server's cards are not known.
-    pub fn of(survey: &'a Survey<'a>, server: &'a Server<'a>) -> Result<WhatIf<'a>, Gap> {
+    pub fn of(survey: &'a Survey<'a>, server: &'a Server<'a>) -> Result<WhatIf<'a>, Blocker> {
         let neighbours = survey.ledger(&server.profile.host).without(server.name());
         Ok(WhatIf { survey, server, retyped: None, neighbours, gpus: server.gpus.clone()?, estimates: Cell::new(0) })
     }
 
     /// The same with a requantized model.
-    pub fn retyped(mut self, changes: &[Retype]) -> Result<WhatIf<'a>, Gap> {
+    pub fn retyped(mut self, changes: &[Retype]) -> Result<WhatIf<'a>, Blocker> {
         if !changes.is_empty() {
             let model = self.retyped.insert(self.server.model()?.clone());
             changes.iter().for_each(|change| change.apply(model));
@@ -101,7 +101,7 @@ impl<'a> WhatIf<'a> {
         match self.retyped {
             Some(_) => self.ask(edits, estimate::estimate),
             // Only this way finds a measurement of the same configuration.
-            None => Server::new(&self.profile(edits), self.server.facts).estimate.map_err(|gap| gap.message),
+            None => Server::new(&self.profile(edits), self.server.facts).estimate.map_err(|blocker| blocker.message),
         }
     }
 
@@ -150,6 +150,6 @@ impl<'a> WhatIf<'a> {
         let ask =
             |found: &Workload| question(&Workload { model: self.retyped.as_ref().unwrap_or(found.model), ..*found });
         let answer = survey::with_workload(&Instance::new(&profile, self.server.facts), ask);
-        answer.map_err(|gap| gap.message)?.map_err(|error| error.to_string())
+        answer.map_err(|blocker| blocker.message)?.map_err(|error| error.to_string())
     }
 }

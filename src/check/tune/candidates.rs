@@ -3,9 +3,9 @@
 use super::edge::{Proposed, along_the_edge, with_room_in_batch};
 use crate::check::solve::{Goal, WhatIf};
 use crate::config::edit::{CTX_PER_SLOT, Edit};
-use crate::config::facts::Gap;
+use crate::config::facts::Blocker;
 use crate::config::survey::{Server, Survey};
-use crate::deploy::Service;
+use crate::deploy::ServiceKind;
 use crate::estimate::Demand;
 use crate::llama::{Key, Settings, Value};
 use crate::{deploy, render};
@@ -44,7 +44,7 @@ pub struct Candidate {
     /// Its value for each of the keys that differ.
     pub values: Vec<String>,
     /// As the host is to run it, or why it is left out.
-    pub server: Result<deploy::Server, String>,
+    pub server: Result<deploy::ServerSpec, String>,
     /// False when it is only measured for comparison, since it changes a locked key.
     pub may_be_proposed: bool,
 }
@@ -62,10 +62,15 @@ impl Candidate {
 }
 
 impl Candidates {
-    pub fn new(survey: &Survey, server: &Server, what_if: &WhatIf, spec: &CandidateSpec) -> Result<Candidates, Gap> {
-        if render::server(survey.fleet, server)?.expect.service != Service::Completion {
+    pub fn new(
+        survey: &Survey,
+        server: &Server,
+        what_if: &WhatIf,
+        spec: &CandidateSpec,
+    ) -> Result<Candidates, Blocker> {
+        if render::server(survey.fleet, server)?.expect.service != ServiceKind::Completion {
             let message = format!("`{}` generates no text, so there is nothing to time", server.name());
-            return Err(Gap::fault(server.profile.start(), message, "`fleet fit --solve` finds what fits"));
+            return Err(Blocker::fault(server.profile.start(), message, "`fleet fit --solve` finds what fits"));
         }
         let varied = match (spec.combinations.as_slice(), spec.goals) {
             ([], []) => along_the_edge(what_if, server, spec.prompt_tokens),
@@ -154,12 +159,12 @@ impl Judge<'_> {
         }
     }
 
-    fn render(&self, edits: &[Edit]) -> Result<deploy::Server, String> {
+    fn render(&self, edits: &[Edit]) -> Result<deploy::ServerSpec, String> {
         let private =
             [Edit::set(Key::Bind, Value::text("127.0.0.1")), Edit::set(Key::Port, Value::Int(self.port.into()))];
         let profile = self.server.profile.edited(&[edits, &private].concat(), self.server.build.as_deref().ok());
         let rendered = render::server(self.survey.fleet, &Server::new(&profile, self.survey.facts));
-        rendered.map(|server| deploy::Server { is_running: true, ..server }).map_err(|gap| gap.to_string())
+        rendered.map(|server| deploy::ServerSpec { is_running: true, ..server }).map_err(|blocker| blocker.to_string())
     }
 }
 

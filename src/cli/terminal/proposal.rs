@@ -7,7 +7,7 @@ use crate::base::units::{MIB, show_mib, show_size};
 use crate::check::lint::format;
 use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTE, WARN, paint};
 use crate::deploy::plan::{Action, HostPlan, PendingDownload, ServerChange};
-use crate::deploy::{Obstacle, Server};
+use crate::deploy::{Obstacle, ServerSpec};
 use crate::llama::argv::looks_like_flag;
 use crate::ops::Proposal;
 use crate::ops::plan::Footprint;
@@ -105,7 +105,7 @@ fn change_text(host: &HostPlan, change: &ServerChange) -> String {
 }
 
 /// All that defines a server, a setting to a line.
-fn listing(server: &Server) -> String {
+fn listing(server: &ServerSpec) -> String {
     let mut text = String::new();
     for word in server.launch.to_args().iter().map(|word| word.escape_debug().to_string().replace("\\\"", "\"")) {
         text += if looks_like_flag(&word) || text.ends_with(" --") { "\n" } else { " " };

@@ -11,15 +11,15 @@ use crate::llama::{Backend, Build, Key, Settings};
 
 /// Why a fact is not to be had.
 #[derive(Clone, Debug)]
-pub struct Gap {
-    pub kind: GapKind,
+pub struct Blocker {
+    pub kind: BlockerKind,
     pub span: Span,
     pub message: String,
     pub cure: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GapKind {
+pub enum BlockerKind {
     /// The YAML may be right, and `fleet lock` would tell.
     Unknown,
     /// The YAML is wrong.
@@ -28,34 +28,34 @@ pub enum GapKind {
     Reported,
 }
 
-impl Gap {
-    pub fn unknown(span: &Span, message: impl Into<String>, cure: impl Into<String>) -> Gap {
-        Gap { kind: GapKind::Unknown, span: span.clone(), message: message.into(), cure: cure.into() }
+impl Blocker {
+    pub fn unknown(span: &Span, message: impl Into<String>, cure: impl Into<String>) -> Blocker {
+        Blocker { kind: BlockerKind::Unknown, span: span.clone(), message: message.into(), cure: cure.into() }
     }
 
-    pub fn fault(span: &Span, message: impl Into<String>, cure: impl Into<String>) -> Gap {
-        Gap { kind: GapKind::Fault, ..Gap::unknown(span, message, cure) }
+    pub fn fault(span: &Span, message: impl Into<String>, cure: impl Into<String>) -> Blocker {
+        Blocker { kind: BlockerKind::Fault, ..Blocker::unknown(span, message, cure) }
     }
 
-    pub fn reported(span: &Span, message: impl Into<String>) -> Gap {
-        Gap { kind: GapKind::Reported, ..Gap::unknown(span, message, "correct what `fleet lint` reports") }
+    pub fn reported(span: &Span, message: impl Into<String>) -> Blocker {
+        Blocker { kind: BlockerKind::Reported, ..Blocker::unknown(span, message, "correct what `fleet lint` reports") }
     }
 }
 
-impl fmt::Display for Gap {
+impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}; {}", self.message, self.cure)
     }
 }
 
-impl std::error::Error for Gap {}
+impl std::error::Error for Blocker {}
 
 pub struct Instance<'a> {
     pub profile: &'a Profile,
     pub facts: &'a Facts,
-    pub build: Result<Arc<Build>, Gap>,
+    pub build: Result<Arc<Build>, Blocker>,
     /// The indices of the cards that it uses, in its order.
-    pub gpus: Result<Vec<usize>, Gap>,
+    pub gpus: Result<Vec<usize>, Blocker>,
     pub resolved: Resolved,
 }
 
@@ -86,28 +86,28 @@ impl<'a> Instance<'a> {
     }
 
     /// The cards that it uses, in its order.
-    pub fn cards(&self) -> Result<Vec<&'a Gpu>, Gap> {
+    pub fn cards(&self) -> Result<Vec<&'a Gpu>, Blocker> {
         let of_host = self.facts.host(&self.profile.host).gpus.as_ref();
-        let indices = self.gpus.as_ref().map_err(Gap::clone)?;
-        indices.iter().map(|&index| of_host.map(|gpus| &gpus[index]).map_err(Gap::clone)).collect()
+        let indices = self.gpus.as_ref().map_err(Blocker::clone)?;
+        indices.iter().map(|&index| of_host.map(|gpus| &gpus[index]).map_err(Blocker::clone)).collect()
     }
 
-    pub fn model(&self) -> Result<&'a Digest, Gap> {
-        self.digest(Key::Model)?.ok_or_else(|| Gap::reported(self.profile.start(), "the profile has no model"))
+    pub fn model(&self) -> Result<&'a Digest, Blocker> {
+        self.digest(Key::Model)?.ok_or_else(|| Blocker::reported(self.profile.start(), "the profile has no model"))
     }
 
     /// The digest of the file that a setting names, or `None` if it is not set.
-    pub fn digest(&self, key: Key) -> Result<Option<&'a Digest>, Gap> {
+    pub fn digest(&self, key: Key) -> Result<Option<&'a Digest>, Blocker> {
         Ok(self.digests(key)?.first().copied())
     }
 
-    pub fn digests(&self, key: Key) -> Result<Vec<&'a Digest>, Gap> {
+    pub fn digests(&self, key: Key) -> Result<Vec<&'a Digest>, Blocker> {
         let paths = self.settings().files().filter(|(named_by, ..)| *named_by == key);
         paths.map(|(_, _, path)| self.facts.model(&self.profile.host, path, self.place(key))).collect()
     }
 }
 
-fn indices(profile: &Profile, of_host: Result<&[Gpu], &Gap>) -> Result<Vec<usize>, Gap> {
+fn indices(profile: &Profile, of_host: Result<&[Gpu], &Blocker>) -> Result<Vec<usize>, Blocker> {
     let (host, runtime) = (&profile.host.name, &profile.runtime);
     match (&profile.gpus, of_host) {
         _ if runtime.backend == Backend::Cpu => Ok(Vec::new()),
@@ -116,7 +116,7 @@ fn indices(profile: &Profile, of_host: Result<&[Gpu], &Gap>) -> Result<Vec<usize
             Some(position) => {
                 let message =
                     format!("there is no card {}: {host} has {}", chosen[position], count(gpus.len(), "card"));
-                Err(Gap::fault(
+                Err(Blocker::fault(
                     profile.place_of_item("gpus", position),
                     message,
                     "cards are numbered from 0, in the host's order",
@@ -128,9 +128,9 @@ fn indices(profile: &Profile, of_host: Result<&[Gpu], &Gap>) -> Result<Vec<usize
             let message =
                 format!("runtime `{}` is for {}, and {host} has no cards", runtime.name, runtime.backend.name());
             let cure = "declare the host's `gpus`, or write `gpus: []` in the profile to serve from the CPU";
-            Err(Gap::fault(profile.place("runtime").unwrap_or(runtime.place("backend")), message, cure))
+            Err(Blocker::fault(profile.place("runtime").unwrap_or(runtime.place("backend")), message, cure))
         }
         (None, Ok(gpus)) => Ok((0..gpus.len()).collect()),
-        (None, Err(gap)) => Err(gap.clone()),
+        (None, Err(blocker)) => Err(blocker.clone()),
     }
 }

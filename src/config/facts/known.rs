@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{DetectedGpu, Gap, HostFacts, Inventory, Lock, Measurement, PinnedModel, RuntimeFacts};
+use super::{Blocker, DetectedGpu, HostFacts, Inventory, Lock, Measurement, PinnedModel, RuntimeFacts};
 use crate::base::text;
 use crate::base::units::MIB;
 use crate::config::{DeclaredGpu, Fleet, Host, Profile, Runtime, Span, is_host_path};
@@ -34,7 +34,7 @@ pub struct Facts {
 }
 
 pub struct KnownHost {
-    pub gpus: Result<Vec<Gpu>, Gap>,
+    pub gpus: Result<Vec<Gpu>, Blocker>,
     pub ram: Option<u64>,
     pub measurements: BTreeMap<String, Measurement>,
     inventory: Inventory,
@@ -135,17 +135,17 @@ impl Facts {
         Ledger::new(known.gpus.iter().flatten().map(capacity), known.ram)
     }
 
-    pub fn build(&self, host: &Host, runtime: &Runtime) -> Result<Arc<Build>, Gap> {
+    pub fn build(&self, host: &Host, runtime: &Runtime) -> Result<Arc<Build>, Blocker> {
         self.build_in(&self.host(host).inventory, host, runtime)
     }
 
-    fn build_in(&self, inventory: &Inventory, host: &Host, runtime: &Runtime) -> Result<Arc<Build>, Gap> {
+    fn build_in(&self, inventory: &Inventory, host: &Host, runtime: &Runtime) -> Result<Arc<Build>, Blocker> {
         if let Some(facts) = inventory.facts.runtimes.get(&runtime.bin) {
             return Ok(facts.build.clone());
         }
         if let Some(saved) = runtime.help_file.as_ref().and_then(|file| self.help_files.get(file)) {
             let cure = "save `llama-server --help` there, or remove `help_file`";
-            return saved.clone().map_err(|cause| Gap::fault(runtime.place("help_file"), cause, cure));
+            return saved.clone().map_err(|cause| Blocker::fault(runtime.place("help_file"), cause, cure));
         }
         let (message, cure) = match inventory.failures.get(&runtime.bin) {
             Some(cause) => (cause.clone(), format!("mend what `fleet doctor` finds and {}", lock_command(host))),
@@ -154,40 +154,46 @@ impl Facts {
                 lock_command(host),
             ),
         };
-        Err(Gap::unknown(runtime.place("bin"), message, format!("{cure}, or give the runtime a `help_file`")))
+        Err(Blocker::unknown(runtime.place("bin"), message, format!("{cure}, or give the runtime a `help_file`")))
     }
 
     /// `span` is the place that names the file.
-    pub fn model(&self, host: &Host, path: &str, span: &Span) -> Result<&Digest, Gap> {
+    pub fn model(&self, host: &Host, path: &str, span: &Span) -> Result<&Digest, Blocker> {
         if is_remote(path) {
             return Ok(&self.pinned(path, span)?.digest);
         }
         let inventory = &self.host(host).inventory;
         inventory.facts.models.get(path).map(Arc::as_ref).ok_or_else(|| match inventory.failures.get(path) {
-            Some(cause) => Gap::unknown(span, cause.clone(), format!("put the file on {}, or name another", host.name)),
+            Some(cause) => {
+                Blocker::unknown(span, cause.clone(), format!("put the file on {}, or name another", host.name))
+            }
             None => {
                 let near = text::closest(path, inventory.facts.models.keys().map(String::as_str));
                 let hint = near.map(|near| format!("; it has {near}")).unwrap_or_default();
-                Gap::unknown(span, format!("{path} on {} is not in the lock", host.name), lock_command(host) + &hint)
+                Blocker::unknown(
+                    span,
+                    format!("{path} on {} is not in the lock", host.name),
+                    lock_command(host) + &hint,
+                )
             }
         })
     }
 
-    pub fn pinned(&self, name: &str, span: &Span) -> Result<&PinnedModel, Gap> {
+    pub fn pinned(&self, name: &str, span: &Span) -> Result<&PinnedModel, Blocker> {
         self.pinned
             .get(name)
-            .ok_or_else(|| Gap::unknown(span, format!("{name} is not pinned in the lock"), "run `fleet lock`"))
+            .ok_or_else(|| Blocker::unknown(span, format!("{name} is not pinned in the lock"), "run `fleet lock`"))
     }
 
     /// The text of a file in the fleet's folder that goes to the host with a server.
-    pub fn shipped(&self, path: &str, span: &Span) -> Result<&str, Gap> {
+    pub fn shipped(&self, path: &str, span: &Span) -> Result<&str, Blocker> {
         let cure = "a relative path starts at the folder of fleet.yaml; a file on the host needs an absolute one";
         let cause = match self.shipped.get(path) {
             Some(Ok(text)) => return Ok(text),
             Some(Err(cause)) => cause,
             None => "it was not read",
         };
-        Err(Gap::fault(span, format!("cannot read {path}: {cause}"), cure))
+        Err(Blocker::fault(span, format!("cannot read {path}: {cause}"), cure))
     }
 }
 
@@ -218,16 +224,16 @@ fn fill_in_hardware(host: &Host, facts: &mut HostFacts, machine: &mut dyn Machin
 }
 
 /// A host's cards: as it declares them, and otherwise as they were detected.
-pub fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Gpu>, Gap> {
+pub fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Gpu>, Blocker> {
     let unknown = |span: &Span, what: String| {
-        Gap::unknown(
+        Blocker::unknown(
             span,
             format!("{what} not in the lock"),
             format!("{}, or declare `card` or `memory` under `gpus`", lock_command(host)),
         )
     };
     if !host.has_valid_hardware() {
-        return Err(Gap::reported(host.place("gpus"), format!("the cards or RAM of {} have errors", host.name)));
+        return Err(Blocker::reported(host.place("gpus"), format!("the cards or RAM of {} have errors", host.name)));
     }
     let Some(declared) = &host.gpus else {
         let detected = facts
@@ -245,7 +251,7 @@ pub fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Gpu>, Gap> {
         let card = match (&gpu.card, gpu.memory) {
             (Some(name), Some(memory)) => Card::detected(name, memory, None),
             (Some(name), None) => cards::find(name)
-                .map_err(|error| Gap::fault(&gpu.span, error.to_string(), "correct `card`, or set `memory`"))?,
+                .map_err(|error| Blocker::fault(&gpu.span, error.to_string(), "correct `card`, or set `memory`"))?,
             (None, Some(memory)) => {
                 detected.map_or_else(|| Card::of_memory(memory), |real| real.card().limited_to(memory))
             }

@@ -8,7 +8,7 @@ mod lock;
 mod measurement;
 mod pinned;
 
-pub use instance::{Gap, GapKind, Instance};
+pub use instance::{Blocker, BlockerKind, Instance};
 pub use inventory::{DetectedGpu, HostFacts, Inventory, RuntimeFacts};
 pub use known::{Facts, Gpu, KnownHost, Machine, gpus_of};
 pub use lock::{Access, Lock, LockedHost};

@@ -5,7 +5,7 @@ mod measured;
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use crate::config::facts::{Facts, Gap, Instance};
+use crate::config::facts::{Blocker, Facts, Instance};
 use crate::config::{Fleet, Host, Profile};
 use crate::estimate;
 use crate::estimate::{Estimate, Ledger, Workload};
@@ -22,7 +22,7 @@ pub struct Survey<'a> {
 
 pub struct Server<'a> {
     pub instance: Instance<'a>,
-    pub estimate: Result<Estimate, Gap>,
+    pub estimate: Result<Estimate, Blocker>,
 }
 
 impl<'a> Survey<'a> {
@@ -79,13 +79,13 @@ impl<'a> Server<'a> {
         let estimate = with_workload(&instance, estimate::estimate).and_then(|estimate| {
             let at = |error: &estimate::EstimateError| instance.place(error.key().unwrap_or(Key::Model));
             estimate.map_err(|error| {
-                Gap::fault(at(&error), error.to_string(), "correct it, so that its memory can be estimated")
+                Blocker::fault(at(&error), error.to_string(), "correct it, so that its memory can be estimated")
             })
         });
         Server { estimate: estimate.map(|estimate| measured::prefer(estimate, &instance)), instance }
     }
 
-    pub fn with_workload<T>(&self, act: impl FnOnce(&Workload) -> T) -> Result<T, Gap> {
+    pub fn with_workload<T>(&self, act: impl FnOnce(&Workload) -> T) -> Result<T, Blocker> {
         with_workload(&self.instance, act)
     }
 }
@@ -99,7 +99,7 @@ impl<'a> Deref for Server<'a> {
 }
 
 /// A workload borrows lists that are made here, so it is lent to a closure.
-pub fn with_workload<T>(instance: &Instance, act: impl FnOnce(&Workload) -> T) -> Result<T, Gap> {
+pub fn with_workload<T>(instance: &Instance, act: impl FnOnce(&Workload) -> T) -> Result<T, Blocker> {
     let (profile, resolved) = (instance.profile, &instance.resolved);
     let mut meanings = resolved
         .arguments
@@ -107,7 +107,7 @@ pub fn with_workload<T>(instance: &Instance, act: impl FnOnce(&Workload) -> T) -
         .map(|argument| &argument.meaning)
         .chain(resolved.variables.iter().map(|(_, meaning)| meaning));
     if !profile.is_whole || meanings.any(|meaning| matches!(meaning, Meaning::Invalid(_))) {
-        return Err(Gap::reported(profile.start(), format!("profile `{}` has errors", profile.name)));
+        return Err(Blocker::reported(profile.start(), format!("profile `{}` has errors", profile.name)));
     }
     let cards: Vec<_> = instance.cards()?.into_iter().map(|gpu| &gpu.card).collect();
     let model = instance.model()?;

@@ -1,7 +1,7 @@
 //! What has to happen to each server, and why.
 
 use super::types::{Action, ServerChange, Wanted};
-use crate::deploy::{LiveServer, Observed, Server, ServerState, changed_paths};
+use crate::deploy::{LiveServer, Observed, ServerSpec, ServerState, changed_paths};
 
 pub fn decide(observed: &Observed, wanted: &Wanted) -> Vec<ServerChange> {
     let gone = observed
@@ -19,7 +19,7 @@ pub fn decide(observed: &Observed, wanted: &Wanted) -> Vec<ServerChange> {
     gone.map(removal).chain(wanted.servers.iter().filter_map(|(name, server)| change(name, server, observed))).collect()
 }
 
-fn change(name: &str, new: &Server, observed: &Observed) -> Option<ServerChange> {
+fn change(name: &str, new: &ServerSpec, observed: &Observed) -> Option<ServerChange> {
     let is_held = observed.held.contains(name);
     let should_run = new.is_running && !is_held;
     let retires = new.replaces.clone().filter(|unit| should_run && observed.replaceable.contains(unit));
@@ -48,12 +48,12 @@ fn change(name: &str, new: &Server, observed: &Observed) -> Option<ServerChange>
 }
 
 /// Estimates are left out, so that a release that estimates better changes nothing.
-fn is_recorded(old: &Server, new: &Server) -> bool {
-    *old == Server { shares: old.shares.clone(), ram_mib: old.ram_mib, mapped_mib: old.mapped_mib, ..new.clone() }
+fn is_recorded(old: &ServerSpec, new: &ServerSpec) -> bool {
+    *old == ServerSpec { shares: old.shares.clone(), ram_mib: old.ram_mib, mapped_mib: old.mapped_mib, ..new.clone() }
 }
 
 /// Files and cards that are not those it was started with, although its settings name the same.
-fn changes_underneath(name: &str, new: &Server, live: &LiveServer, observed: &Observed) -> Vec<String> {
+fn changes_underneath(name: &str, new: &ServerSpec, live: &LiveServer, observed: &Observed) -> Vec<String> {
     let Some(deployed) = &observed.generation else { return Vec::new() };
     let stamps = deployed.stamps.get(name).zip(observed.wanted_stamps.get(name));
     let replaced =

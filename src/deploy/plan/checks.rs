@@ -6,7 +6,7 @@ use super::order::occupied;
 use super::types::{Action, Plan, Wanted};
 use crate::base::units::{MIB, show_mib};
 use crate::config::Manager;
-use crate::deploy::{Observed, Obstacle, Server, Step};
+use crate::deploy::{Observed, Obstacle, ServerSpec, Step};
 
 /// Cards of one model differ by a little in what they report.
 const SIZE_TOLERANCE_PERCENT: u64 = 3;
@@ -32,11 +32,11 @@ pub fn review(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
     plan.warnings.extend(host_warnings(plan, observed, wanted));
 }
 
-fn will_run<'a>(plan: &'a Plan, observed: &Observed) -> Vec<(&'a String, &'a Server)> {
+fn will_run<'a>(plan: &'a Plan, observed: &Observed) -> Vec<(&'a String, &'a ServerSpec)> {
     plan.servers.iter().filter(|(name, server)| server.is_running && !observed.held.contains(*name)).collect()
 }
 
-fn started(plan: &Plan) -> impl Iterator<Item = (&String, &Server)> {
+fn started(plan: &Plan) -> impl Iterator<Item = (&String, &ServerSpec)> {
     plan.changes.iter().filter(|change| change.starts).map(|change| (&change.name, &plan.servers[&change.name]))
 }
 

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::types::{PendingDownload, Wanted};
-use crate::deploy::{Download, MissingFiles, Observed, Server};
+use crate::deploy::{Download, MissingFiles, Observed, ServerSpec};
 
 /// Each once. A server that `fleet stop` holds counts, since `fleet start` fetches nothing.
-pub fn downloads_of(servers: &BTreeMap<String, Server>) -> Vec<Download> {
+pub fn downloads_of(servers: &BTreeMap<String, ServerSpec>) -> Vec<Download> {
     let downloads = servers.values().filter(|server| server.is_running).flat_map(|server| &server.downloads);
     let by_path: BTreeMap<&String, &Download> = downloads.map(|download| (&download.path, download)).collect();
     by_path.into_values().cloned().collect()
 }
 
 /// The servers as the host should judge them: a file that is to be fetched is no obstacle.
-pub fn before_fetching(servers: &BTreeMap<String, Server>, missing: &MissingFiles) -> BTreeMap<String, Server> {
+pub fn before_fetching(servers: &BTreeMap<String, ServerSpec>, missing: &MissingFiles) -> BTreeMap<String, ServerSpec> {
     let mut servers = servers.clone();
     for server in servers.values_mut() {
         server.inputs.retain(|input| !missing.bytes_left.contains_key(&input.path));

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::types::{Action, ServerChange};
-use crate::deploy::{Observed, Server, Step};
+use crate::deploy::{Observed, ServerSpec, Step};
 use crate::estimate::Ledger;
 
 /// The `room` of an empty host, with these servers running in it.
-pub fn occupied<'a>(room: &Ledger, servers: impl IntoIterator<Item = &'a Server>) -> Ledger {
+pub fn occupied<'a>(room: &Ledger, servers: impl IntoIterator<Item = &'a ServerSpec>) -> Ledger {
     let mut ledger = room.clone();
     for server in servers {
         ledger.add(&server.launch.name, server.demand());
@@ -16,7 +16,7 @@ pub fn occupied<'a>(room: &Ledger, servers: impl IntoIterator<Item = &'a Server>
 }
 
 /// Whether a server can start beside these others: it fits, and its port is free.
-pub fn can_start(server: &Server, others: &[&Server], room: &Ledger) -> bool {
+pub fn can_start(server: &ServerSpec, others: &[&ServerSpec], room: &Ledger) -> bool {
     occupied(room, others.iter().copied()).shortfalls_with(&server.demand()).is_empty()
         && !others.iter().any(|other| server.shares_a_port_with(other))
 }
@@ -25,11 +25,11 @@ pub fn can_start(server: &Server, others: &[&Server], room: &Ledger) -> bool {
 pub fn arrange(
     changes: Vec<ServerChange>,
     observed: &Observed,
-    target: &BTreeMap<String, Server>,
+    target: &BTreeMap<String, ServerSpec>,
     room: &Ledger,
 ) -> (Vec<ServerChange>, Vec<Step>) {
     let deployed = observed.generation.iter().flat_map(|generation| &generation.servers);
-    let mut up: BTreeMap<String, &Server> =
+    let mut up: BTreeMap<String, &ServerSpec> =
         deployed.filter(|(name, _)| observed.is_up(name)).map(|(name, server)| (name.clone(), server)).collect();
     let (mut waiting, mut done): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| change.starts);
     done.sort_by_key(|change| !matches!(change.action, Action::Remove | Action::Stop));
@@ -39,8 +39,8 @@ pub fn arrange(
     up.extend(waiting.iter().filter_map(|change| Some((change.retires.clone()?, &target[&change.name]))));
 
     while !waiting.is_empty() {
-        let beside = |change: &ServerChange, up: &BTreeMap<String, &Server>| {
-            let others: Vec<&Server> =
+        let beside = |change: &ServerChange, up: &BTreeMap<String, &ServerSpec>| {
+            let others: Vec<&ServerSpec> =
                 up.iter().filter(|(holder, _)| !holders(change).contains(holder)).map(|(_, server)| *server).collect();
             can_start(&target[&change.name], &others, room)
         };
@@ -69,17 +69,17 @@ fn holders(change: &ServerChange) -> Vec<&String> {
     [Some(&change.name), change.retires.as_ref()].into_iter().flatten().collect()
 }
 
-fn weight(server: &Server) -> (u64, u64) {
+fn weight(server: &ServerSpec) -> (u64, u64) {
     (server.vram_mib(), server.ram_mib)
 }
 
-fn make_way(change: &ServerChange, up: &mut BTreeMap<String, &Server>) -> Vec<Step> {
+fn make_way(change: &ServerChange, up: &mut BTreeMap<String, &ServerSpec>) -> Vec<Step> {
     let stop = up.remove(&change.name).map(|_| Step::Stop(change.name.clone()));
     let retire = change.retires.clone().filter(|unit| up.remove(unit).is_some()).map(Step::Retire);
     stop.into_iter().chain(retire).collect()
 }
 
-fn steps_without_start(change: &ServerChange, observed: &Observed, target: &BTreeMap<String, Server>) -> Vec<Step> {
+fn steps_without_start(change: &ServerChange, observed: &Observed, target: &BTreeMap<String, ServerSpec>) -> Vec<Step> {
     let name = || change.name.clone();
     let is_serving = observed.servers.get(&change.name).is_some_and(|live| live.state.is_serving());
     let expects_otherwise = observed

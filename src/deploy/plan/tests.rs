@@ -9,21 +9,23 @@ use super::order::can_start;
 use super::*;
 use crate::base::units::MIB;
 use crate::config::{Manager, Site};
-use crate::deploy::{CardUse, Expect, Generation, Launch, LiveServer, Run, Server, ServerState, Service, Share, Step};
+use crate::deploy::{
+    CardUse, Expect, Generation, Launch, LiveServer, Run, ServerSpec, ServerState, ServiceKind, Share, Step,
+};
 use crate::estimate::cards::Card;
 use crate::estimate::{Capacity, Ledger};
 
 const CARD_MIB: u64 = 24_000;
 const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
-type Servers = BTreeMap<String, Server>;
+type Servers = BTreeMap<String, ServerSpec>;
 
 fn plan(observed: &Observed, wanted: &Wanted) -> Plan {
     super::plan(observed, wanted, &MissingFiles::default())
 }
 
 /// `budgets` are MiB on cards 0 and 1.
-fn server(budgets: [u64; 2], port: u16) -> Server {
+fn server(budgets: [u64; 2], port: u16) -> ServerSpec {
     let used = budgets.into_iter().enumerate().filter(|(_, mib)| *mib > 0);
     let shares: BTreeMap<_, _> = used.map(|(card, mib)| (card, Share { peak_mib: mib, budget_mib: mib })).collect();
     let launch = Launch {
@@ -45,11 +47,11 @@ fn server(budgets: [u64; 2], port: u16) -> Server {
         slots: 1,
         ctx_per_slot: None,
         is_speculative: false,
-        service: Service::Completion,
+        service: ServiceKind::Completion,
         prompt: None,
         answer: None,
     };
-    Server {
+    ServerSpec {
         is_running: true,
         launch,
         unit: None,
@@ -68,7 +70,7 @@ fn server(budgets: [u64; 2], port: u16) -> Server {
     }
 }
 
-fn servers<const N: usize>(list: [(&str, Server); N]) -> Servers {
+fn servers<const N: usize>(list: [(&str, ServerSpec); N]) -> Servers {
     list.into_iter().map(|(name, server)| (name.into(), server)).collect()
 }
 
@@ -139,7 +141,7 @@ fn fitting_servers() -> impl Strategy<Value = Servers> {
         {
             let server = server(budgets, port);
             let fits = can_start(&server, &running(&kept).values().collect::<Vec<_>>(), &room());
-            kept.insert(name.into(), Server { is_running: is_running && fits, ..server });
+            kept.insert(name.into(), ServerSpec { is_running: is_running && fits, ..server });
         }
         kept
     })
@@ -207,7 +209,7 @@ fn a_held_server_is_updated_but_not_started() {
 #[test]
 fn a_better_estimate_alone_changes_nothing() {
     let old = servers([("a", server([4000, 0], 1))]);
-    let new = servers([("a", Server { launch: old["a"].launch.clone(), ..server([4100, 0], 1) })]);
+    let new = servers([("a", ServerSpec { launch: old["a"].launch.clone(), ..server([4100, 0], 1) })]);
     assert_eq!(steps(&old, new), "[]");
 }
 

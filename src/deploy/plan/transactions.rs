@@ -6,7 +6,7 @@ use super::actions;
 use super::order::arrange;
 use super::types::{HostPlan, Wanted};
 use crate::config::Site;
-use crate::deploy::{Change, Observed, Run, Server, Step, Sweep, Transaction};
+use crate::deploy::{Change, Observed, Run, ServerSpec, Step, Sweep, Transaction};
 
 /// A change to processes that leaves the generation as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,7 +110,7 @@ impl Planner<'_> {
     }
 
     /// Makes these servers the generation in force, and starts none: `fleet run` does that itself.
-    pub fn record(&self, servers: BTreeMap<String, Server>) -> Transaction {
+    pub fn record(&self, servers: BTreeMap<String, ServerSpec>) -> Transaction {
         let gone = self.observed.servers.keys().filter(|name| !servers.contains_key(*name));
         let steps = gone.cloned().map(Step::Remove).chain(servers.keys().cloned().map(Step::Install)).collect();
         self.transaction(steps, Change::Deploy { servers, boot_unit: None })

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::config::Site;
-use crate::deploy::{Download, Observed, Obstacle, Server, Step};
+use crate::deploy::{Download, Observed, Obstacle, ServerSpec, Step};
 use crate::estimate::Ledger;
 
 pub struct Wanted {
     pub site: Site,
     /// The servers that the command is about.
-    pub servers: BTreeMap<String, Server>,
+    pub servers: BTreeMap<String, ServerSpec>,
     pub boot_unit: Option<String>,
     /// Whether deployed servers that are not among them are removed. If not, they are carried over as they are.
     pub prunes: bool,
@@ -23,7 +23,7 @@ pub struct Wanted {
 
 impl Wanted {
     /// These servers, beside the others as they are deployed.
-    pub fn only(servers: BTreeMap<String, Server>, site: &Site, room: &Ledger) -> Wanted {
+    pub fn only(servers: BTreeMap<String, ServerSpec>, site: &Site, room: &Ledger) -> Wanted {
         Wanted { site: site.clone(), servers, boot_unit: None, prunes: false, room: room.clone(), overrules_fit: false }
     }
 }
@@ -31,7 +31,7 @@ impl Wanted {
 #[derive(Debug)]
 pub struct Plan {
     /// The generation that the steps lead to.
-    pub servers: BTreeMap<String, Server>,
+    pub servers: BTreeMap<String, ServerSpec>,
     pub boot_unit: Option<String>,
     /// In the order that they take effect.
     pub changes: Vec<ServerChange>,
@@ -98,7 +98,7 @@ pub struct HostPlan {
 
 impl HostPlan {
     /// A server as it runs now, and as it will.
-    pub fn before_and_after(&self, name: &str) -> [Option<&Server>; 2] {
+    pub fn before_and_after(&self, name: &str) -> [Option<&ServerSpec>; 2] {
         let before = self.observed.deployed(name).filter(|_| self.observed.is_up(name));
         let after =
             self.plan.servers.get(name).filter(|server| server.is_running && !self.observed.held.contains(name));

@@ -11,7 +11,9 @@ use super::this_host::ThisHost;
 use super::{locks, obstacles};
 use crate::base::machine::unix_time;
 use crate::base::units::MIB;
-use crate::deploy::{CardUse, Generation, LiveServer, Observed, Run, Server, ServerState, changed_paths, unit_name};
+use crate::deploy::{
+    CardUse, Generation, LiveServer, Observed, Run, ServerSpec, ServerState, changed_paths, unit_name,
+};
 use crate::host::probe::gpus::{Driver, LiveGpu};
 use crate::host::probe::process::{Listener, Process};
 use crate::host::probe::stamps;
@@ -23,7 +25,7 @@ fn spare_port() -> Option<u16> {
     SPARE_PORTS.into_iter().find(|&port| Listener::on("127.0.0.1", port).is_empty())
 }
 
-pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, Server>) -> Result<Observed> {
+pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result<Observed> {
     let generation = host.generation()?;
     let units = units(host, generation.as_ref(), wanted)?;
     let gpus = Driver::load().read();
@@ -70,7 +72,7 @@ pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, Server>) -> Result<Obs
 }
 
 /// One call for every unit that matters, since each takes tens of milliseconds.
-fn units(host: &ThisHost, generation: Option<&Generation>, wanted: &BTreeMap<String, Server>) -> Result<Units> {
+fn units(host: &ThisHost, generation: Option<&Generation>, wanted: &BTreeMap<String, ServerSpec>) -> Result<Units> {
     let Some(systemd) = host.systemd.as_ref().filter(|_| generation.is_some() || !wanted.is_empty()) else {
         return Ok(Units::new());
     };

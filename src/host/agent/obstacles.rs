@@ -11,7 +11,7 @@ use super::this_host::ThisHost;
 use crate::base::machine::expand_home;
 use crate::base::text;
 use crate::config::{Manager, Site};
-use crate::deploy::{Input, InputKind, MAX_SECRET_BYTES, Observed, Obstacle, Server, unit_name};
+use crate::deploy::{Input, InputKind, MAX_SECRET_BYTES, Observed, Obstacle, ServerSpec, unit_name};
 use crate::host::probe::process::{Listener, Process};
 use crate::llama::http::api_keys;
 
@@ -21,7 +21,12 @@ pub const HOST_CONFIG_INI: &str = "/etc/llama.cpp/config.ini";
 /// A message, and what to do about it.
 type Trouble = (String, String);
 
-pub fn find(host: &ThisHost, observed: &Observed, wanted: &BTreeMap<String, Server>, units: &Units) -> Vec<Obstacle> {
+pub fn find(
+    host: &ThisHost,
+    observed: &Observed,
+    wanted: &BTreeMap<String, ServerSpec>,
+    units: &Units,
+) -> Vec<Obstacle> {
     let boot = foreign_unit(host, &host.site.boot_unit_name(), units).filter(|_| observed.generation.is_none());
     let mut found =
         Vec::from_iter(boot.map(|(message, _)| Obstacle::new(None, message, "give this fleet another `name`")));
@@ -52,7 +57,7 @@ pub fn foreign_unit(host: &ThisHost, unit: &str, units: &Units) -> Option<Troubl
     Some((format!("{} belongs to {owner}", path.display()), "rename the profile, or remove that unit".into()))
 }
 
-fn unit_trouble(name: &str, server: &Server, units: &Units, host: &ThisHost) -> Option<Trouble> {
+fn unit_trouble(name: &str, server: &ServerSpec, units: &Units, host: &ThisHost) -> Option<Trouble> {
     let unit = unit_name(name);
     if units.get(&unit).is_some_and(|info| info.is_masked) {
         return Some((format!("{unit} is masked"), "unmask it; `fleet stop` holds a server down".into()));
@@ -66,7 +71,7 @@ fn unit_trouble(name: &str, server: &Server, units: &Units, host: &ThisHost) -> 
     ))
 }
 
-fn file_trouble(host: &ThisHost, server: &Server, input: &Input) -> Option<Trouble> {
+fn file_trouble(host: &ThisHost, server: &ServerSpec, input: &Input) -> Option<Trouble> {
     let (shown, path) = (&input.path, expand_home(&input.path, &host.home));
     let path = Path::new(&path);
     let is_secret = server.is_secret(shown);
@@ -95,7 +100,7 @@ fn file_trouble(host: &ThisHost, server: &Server, input: &Input) -> Option<Troub
 }
 
 /// The agent is root here, so it must work out what the unit's own account may open.
-fn closed_to_unit(server: &Server, path: &Path) -> Option<Trouble> {
+fn closed_to_unit(server: &ServerSpec, path: &Path) -> Option<Trouble> {
     let unit = server.unit.as_deref()?;
     let name = unit.lines().find_map(|line| line.strip_prefix("User="));
     let user = name.and_then(|name| User::from_name(name).ok()?);
@@ -132,7 +137,7 @@ fn closed_to_unit(server: &Server, path: &Path) -> Option<Trouble> {
     Some((message, "let it, or name an account that can in `service.user`".into()))
 }
 
-fn port_trouble(server: &Server, observed: &Observed) -> Option<Trouble> {
+fn port_trouble(server: &ServerSpec, observed: &Observed) -> Option<Trouble> {
     let (bind, port) = (&server.bind, server.port);
     if let Err(error) = std::net::TcpListener::bind((bind.as_str(), 0)) {
         return Some((format!("cannot listen on {bind}: {error}"), "set `bind` to one of the host's addresses".into()));
@@ -155,7 +160,7 @@ fn port_trouble(server: &Server, observed: &Observed) -> Option<Trouble> {
     ))
 }
 
-fn config_ini(server: &Server) -> Option<Trouble> {
+fn config_ini(server: &ServerSpec) -> Option<Trouble> {
     let message = format!("{HOST_CONFIG_INI} can change the server without its profile saying so");
     let help = "move its settings into the profile and delete it, or write `allow: {host-config-ini: THE REASON}`";
     (!server.allows_config_ini && Path::new(HOST_CONFIG_INI).exists()).then(|| (message, help.into()))

@@ -8,7 +8,7 @@ use anyhow::anyhow;
 use super::detached::is_supervised;
 use super::logs;
 use super::this_host::ThisHost;
-use crate::deploy::{Progress, Server, ServerState, Status};
+use crate::deploy::{Progress, ServerSpec, ServerState, Status};
 use crate::host::probe::gpus::Driver;
 
 const POLL: Duration = Duration::from_millis(40);
@@ -37,7 +37,7 @@ impl From<anyhow::Error> for StartFailure {
 pub fn start(
     host: &ThisHost,
     name: &str,
-    server: &Server,
+    server: &ServerSpec,
     driver: &Driver,
     events: OnProgress,
 ) -> Result<Status, StartFailure> {
@@ -49,7 +49,7 @@ pub fn start_unless(
     is_cancelled: &dyn Fn() -> bool,
     host: &ThisHost,
     name: &str,
-    server: &Server,
+    server: &ServerSpec,
     driver: &Driver,
     events: OnProgress,
 ) -> Result<Status, StartFailure> {
@@ -87,7 +87,7 @@ pub fn start_unless(
     Err(anyhow!("{name}: it was cut short").into())
 }
 
-fn wait_for_memory(server: &Server, driver: &Driver, events: OnProgress) {
+fn wait_for_memory(server: &ServerSpec, driver: &Driver, events: OnProgress) {
     let short_card = || {
         let gpus = driver.read();
         let free = |index: usize| {

@@ -11,7 +11,7 @@ use crate::base::files;
 use crate::base::files::PUBLIC;
 use crate::base::machine::{expand_home, own_home};
 use crate::config::{Manager, Site};
-use crate::deploy::{Generation, History, Layout, Pins, STATE_FORMAT, Server, State, Status, unit_name};
+use crate::deploy::{Generation, History, Layout, Pins, STATE_FORMAT, ServerSpec, State, Status, unit_name};
 use crate::host::probe::gpus::LiveGpu;
 use crate::host::probe::process::{Process, boot_id};
 
@@ -68,7 +68,7 @@ impl ThisHost {
         Pins { home: self.home.clone(), cards: gpus.iter().map(|live| live.gpu.uuid.clone()).collect() }
     }
 
-    pub fn should_run(&self, name: &str, server: &Server) -> bool {
+    pub fn should_run(&self, name: &str, server: &ServerSpec) -> bool {
         server.is_running && !self.state.held.contains(name)
     }
 
@@ -89,7 +89,7 @@ impl ThisHost {
     }
 
     /// Writes all that a server needs to start. What is already right is not written again.
-    pub fn install(&self, name: &str, server: &Server, pins: &Pins) -> Result<()> {
+    pub fn install(&self, name: &str, server: &ServerSpec, pins: &Pins) -> Result<()> {
         for (path, text) in &server.files {
             files::ensure(&self.layout.shipped().join(path), text.as_bytes(), PUBLIC)?;
         }
@@ -110,7 +110,7 @@ impl ThisHost {
     }
 
     /// Starts a supervisor, and returns at once.
-    pub fn launch(&self, name: &str, server: &Server) -> Result<Launching> {
+    pub fn launch(&self, name: &str, server: &ServerSpec) -> Result<Launching> {
         files::remove(&self.run_dir(name).join(Status::FILE_NAME))?;
         Ok(match &self.systemd {
             Some(systemd) => Launching::Unit(systemd.begin_start(&unit_name(name))?),

@@ -13,7 +13,7 @@ use super::verify::verify;
 use super::{binary, locks, obstacles, restore};
 use crate::base::files;
 use crate::deploy::{
-    Change, Generation, Outcome, Progress, Retired, Server, State, Status, Step, Sweep, Transaction, unit_name,
+    Change, Generation, Outcome, Progress, Retired, ServerSpec, State, Status, Step, Sweep, Transaction, unit_name,
 };
 use crate::host::probe::gpus::Driver;
 use crate::host::probe::stamps;
@@ -201,7 +201,7 @@ impl<'a> Work<'a> {
         Ok(is_up)
     }
 
-    fn server(&self, name: &str) -> Result<&Server> {
+    fn server(&self, name: &str) -> Result<&ServerSpec> {
         self.target
             .as_ref()
             .and_then(|target| target.servers.get(name))
@@ -295,7 +295,7 @@ fn pins_for(host: &ThisHost, driver: &Driver, current: Option<&Generation>) -> c
 /// The plan has checked this too, but a unit may have appeared since.
 fn refuse_foreign_units(
     host: &ThisHost,
-    servers: &BTreeMap<String, Server>,
+    servers: &BTreeMap<String, ServerSpec>,
     current: Option<&Generation>,
 ) -> Result<()> {
     let is_new = |name: &&String| current.is_none_or(|current| !current.servers.contains_key(*name));

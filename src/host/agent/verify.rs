@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::observe::used_by;
-use crate::deploy::{Expect, Server, Service, Share, Status};
+use crate::deploy::{Expect, ServerSpec, ServiceKind, Share, Status};
 use crate::host::client::{Client, HttpError};
 use crate::host::probe::gpus::LiveGpu;
 use crate::llama::http::api_keys;
@@ -20,7 +20,7 @@ const ANSWER_TOKENS: u32 = 512;
 const PROBE_TOKENS: u32 = 4;
 
 /// Returns warnings about what could not be checked, or looks wrong without being proof.
-pub fn verify(server: &Server, status: &Status, read_gpus: impl FnOnce() -> Vec<LiveGpu>) -> Result<Vec<String>> {
+pub fn verify(server: &ServerSpec, status: &Status, read_gpus: impl FnOnce() -> Vec<LiveGpu>) -> Result<Vec<String>> {
     ensure!(status.launch == server.launch, "it was started with other arguments; a drop-in may override its unit");
     let (client, has_key) = client_for(status)?;
     let mut warnings = Vec::from_iter(check_shape(&client, &server.expect)?);
@@ -85,14 +85,14 @@ fn check_shape(client: &Client, expect: &Expect) -> Result<Option<String>> {
 fn check_answer(client: &Client, expect: &Expect) -> Result<Option<String>> {
     let text = expect.prompt.as_deref().unwrap_or("The capital of France is");
     match (expect.service, &expect.prompt) {
-        (Service::Completion, Some(prompt)) => check_chat(client, prompt, expect.answer.as_deref()).map(|()| None),
-        (Service::Completion, None) => check_completion(client, text),
-        (Service::Embedding, _) => {
+        (ServiceKind::Completion, Some(prompt)) => check_chat(client, prompt, expect.answer.as_deref()).map(|()| None),
+        (ServiceKind::Completion, None) => check_completion(client, text),
+        (ServiceKind::Embedding, _) => {
             let reply = client.post("/embedding", &json!({"content": text}), ANSWER_TIMEOUT)?;
             ensure!(reply[0]["embedding"][0][0].is_number(), "it returned no embedding, or one that is not numbers");
             Ok(None)
         }
-        (Service::Rerank, _) => {
+        (ServiceKind::Rerank, _) => {
             let reply = client.post("/rerank", &json!({"query": text, "documents": ["Paris"]}), ANSWER_TIMEOUT)?;
             ensure!(reply["results"][0]["relevance_score"].is_number(), "it returned no relevance score");
             Ok(None)

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::machine::{expand_home, expand_variable};
-use crate::deploy::{Server, Stamp, Stamps};
+use crate::deploy::{ServerSpec, Stamp, Stamps};
 
 /// A rebuild may change these and leave the small `llama-server` itself as it was.
 const LIBRARIES: [&str; 3] = ["libllama", "libggml", "libmtmd"];
@@ -17,7 +17,7 @@ pub fn of_file(path: &Path) -> Option<Stamp> {
 }
 
 /// Files that are missing are left out.
-pub fn of_server(server: &Server, home: &str) -> Stamps {
+pub fn of_server(server: &ServerSpec, home: &str) -> Stamps {
     let inputs = server
         .inputs
         .iter()

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use crate::base::files;
 use crate::llama::log;
-use crate::llama::log::{Level, Speed};
+use crate::llama::log::{Level, LoggedSpeed};
 
 /// A log is cut at this size, and one older part is kept.
 const FILE_LIMIT: u64 = 8 << 20;
@@ -125,10 +125,10 @@ impl Output {
             tail.pop_front();
         }
         tail.push_back(line.chars().take(TAIL_LINE_CHARS).collect());
-        if let Some(speed @ (Speed::Prefill(rate) | Speed::Generation(rate))) = log::speed(line) {
+        if let Some(speed @ (LoggedSpeed::Prefill(rate) | LoggedSpeed::Generation(rate))) = log::speed(line) {
             timings.count += 1;
             timings.slowest = Some(timings.slowest.map_or(rate, |slowest| slowest.min(rate)));
-            if let Speed::Generation(rate) = speed {
+            if let LoggedSpeed::Generation(rate) = speed {
                 timings.latest_generation = Some(rate);
             }
         }

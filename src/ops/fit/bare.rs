@@ -75,8 +75,8 @@ fn checked_args<'a>(words: &'a [String], build: Option<&Build>, events: &dyn Eve
 /// With nothing else to show, a command line that has no estimate is an error.
 pub(super) fn remark_on(survey: &Survey, report: &MemoryReport, events: &dyn EventSink) -> Result<()> {
     let server = &survey.servers[0];
-    if let Err(gap) = &server.estimate {
-        bail!("cannot estimate {}: {}", server.settings().text(Key::Model).unwrap_or_default(), gap.message);
+    if let Err(blocker) = &server.estimate {
+        bail!("cannot estimate {}: {}", server.settings().text(Key::Model).unwrap_or_default(), blocker.message);
     }
     let may_shrink = server.settings().text(Key::Fit) != Some("off")
         && server.build.as_ref().ok().is_none_or(|build| build.supports(Key::Fit));

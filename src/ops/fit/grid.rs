@@ -92,7 +92,7 @@ impl GridCell {
     fn of(survey: &Survey, server: &Server, request: &FitRequest) -> Result<GridCell> {
         let what_if = match WhatIf::of(survey, server).and_then(|what_if| what_if.retyped(&request.retype)) {
             Ok(what_if) => what_if,
-            Err(gap) => return Ok(GridCell::without_estimate(gap.message)),
+            Err(blocker) => return Ok(GridCell::without_estimate(blocker.message)),
         };
         let mut solution = None;
         if !request.solve.is_empty() && server.estimate.is_ok() {

@@ -100,8 +100,8 @@ pub(super) fn report(survey: &Survey, selection: &Selection, retypes: &[Retype])
         }
         // A neighbour that cannot be estimated leaves the verdict as open as a chosen server does.
         for server in survey.on_host(host).filter(|server| server.profile.is_running) {
-            if let Err(gap) = &server.estimate {
-                report.unknown.push(Unestimated { name: server.name().into(), reason: gap.to_string() });
+            if let Err(blocker) = &server.estimate {
+                report.unknown.push(Unestimated { name: server.name().into(), reason: blocker.to_string() });
             }
         }
         report.hosts.push(host_memory(survey, host, &chosen, retypes, &errors));
@@ -147,10 +147,12 @@ pub(super) fn remark_on(survey: &Survey, selection: &Selection, events: &dyn Eve
     for server in survey.servers.iter().filter(|server| selection.has(server.profile)) {
         let name = server.name();
         match (&server.estimate, &server.build) {
-            (Err(gap), _) if !server.profile.is_running => {
-                events.warning(format!("`{name}` is stopped, and has no estimate: {gap}"))
+            (Err(blocker), _) if !server.profile.is_running => {
+                events.warning(format!("`{name}` is stopped, and has no estimate: {blocker}"))
             }
-            (Ok(_), Err(gap)) => events.note(format!("`{name}` is estimated for the newest build, since {gap}")),
+            (Ok(_), Err(blocker)) => {
+                events.note(format!("`{name}` is estimated for the newest build, since {blocker}"))
+            }
             _ => {}
         }
     }

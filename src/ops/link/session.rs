@@ -17,7 +17,7 @@ use crate::config::Manager;
 use crate::deploy::plan::Planner;
 use crate::deploy::{
     Download, FetchQuery, Greeting, History, Message, MissingFiles, Observed, Outcome, PROTOCOL, Progress, Request,
-    Run, Server, Transaction, Transfer, VERSION, should_replace,
+    Run, ServerSpec, Transaction, Transfer, VERSION, should_replace,
 };
 
 /// From the start of `ssh` to the first word of the host's shell.
@@ -153,7 +153,7 @@ impl Session {
         }
     }
 
-    pub async fn observe(&mut self, wanted: &BTreeMap<String, Server>) -> Result<Observed> {
+    pub async fn observe(&mut self, wanted: &BTreeMap<String, ServerSpec>) -> Result<Observed> {
         let request = Request::Observe { site: self.target.site.clone(), wanted: wanted.clone() };
         if self.has_agent { self.ask(&request).await } else { Ok(Observed::default()) }
     }

@@ -88,8 +88,8 @@ fn findings(survey: &Survey, selection: &Selection, sessions: &[Session]) -> lin
     let mut report = load::findings(survey, selection);
     for server in survey.servers.iter().filter(|server| selection.has(server.profile)) {
         // Offline, a runtime that is not known only skips checks. One that its host cannot run stops the change.
-        if let Err(gap) = &server.build {
-            report.fail_for(server.profile, gap);
+        if let Err(blocker) = &server.build {
+            report.fail_for(server.profile, blocker);
         }
     }
     let reached: Vec<&String> = sessions.iter().map(|session| &session.target.name).collect();

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::check::lint::Finding;
 use crate::deploy::plan::{Action, HostPlan, PendingDownload};
-use crate::deploy::{Obstacle, Server};
+use crate::deploy::{Obstacle, ServerSpec};
 use crate::ops::proposal::Proposal;
 
 #[derive(Default, Serialize)]
@@ -43,7 +43,7 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub fn of(server: Option<&Server>) -> Footprint {
+    pub fn of(server: Option<&ServerSpec>) -> Footprint {
         server.map_or_else(Footprint::default, |server| Footprint {
             vram_mib: server.vram_mib(),
             ram_mib: server.ram_mib,

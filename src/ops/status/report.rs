@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::base::units::MIB;
 use crate::config::Profile;
 use crate::config::facts::gpus_of;
-use crate::deploy::{LiveServer, Observed, Server, ServerState};
+use crate::deploy::{LiveServer, Observed, ServerSpec, ServerState};
 use crate::ops::answer::Answer;
 use crate::ops::hosts::Hosts;
 use crate::ops::link::Target;
@@ -173,7 +173,7 @@ impl ServerStatus {
         ServerStatus { name: name.into(), host: target.name.clone(), state, ..ServerStatus::default() }
     }
 
-    fn new(name: &str, target: &Target, server: &Server, live: &LiveServer, observed: &Observed) -> ServerStatus {
+    fn new(name: &str, target: &Target, server: &ServerSpec, live: &LiveServer, observed: &Observed) -> ServerStatus {
         let (last, held) = (live.status.as_ref(), observed.held.contains(name));
         let now = last.filter(|_| live.state.is_up());
         let loading = now.and_then(|status| {

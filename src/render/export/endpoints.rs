@@ -6,7 +6,7 @@ use super::{Export, ExportSource, Remarks};
 use crate::base::address;
 use crate::config::EnvValue;
 use crate::config::survey::Server;
-use crate::deploy::Service;
+use crate::deploy::ServiceKind;
 use crate::llama::Key;
 use crate::render::server::{direct_url, service};
 
@@ -26,7 +26,7 @@ struct Endpoint<'a> {
     url: String,
     openai_url: String,
     needs_key: bool,
-    service: Service,
+    service: ServiceKind,
     slots: u64,
     ctx_per_slot: Option<u64>,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{ExportSource, Remarks};
-use crate::config::facts::Gap;
+use crate::config::facts::Blocker;
 use crate::config::survey::Server;
 use crate::deploy::Download;
 use crate::llama::{FileRole, Key, argv};
@@ -40,11 +40,11 @@ impl ExportedCommand {
         server: &Server,
         shipping: Shipping,
         remarks: &mut Remarks,
-    ) -> Result<ExportedCommand, Gap> {
+    ) -> Result<ExportedCommand, Blocker> {
         let Command { program, flags, env, env_files, gpus, files, downloads } =
             command(source.survey.fleet, server, shipping)?;
-        if let Err(gap) = &server.build {
-            remarks.loss(server, format!("flags have their newest spellings, since {gap}"));
+        if let Err(blocker) = &server.build {
+            remarks.loss(server, format!("flags have their newest spellings, since {blocker}"));
         }
         let flag = |mut words: Vec<String>| {
             let spelling = argv::parse(&words, server.build.as_deref().ok()).into_iter().next()?.flag;
@@ -64,8 +64,8 @@ impl ExportedCommand {
     /// Replaces each path in the flags. `locate` is also given the text of a file that is shipped with the server.
     pub fn map_paths(
         &mut self,
-        mut locate: impl FnMut(Key, FileRole, &str, Option<&str>) -> Result<String, Gap>,
-    ) -> Result<(), Gap> {
+        mut locate: impl FnMut(Key, FileRole, &str, Option<&str>) -> Result<String, Blocker>,
+    ) -> Result<(), Blocker> {
         for flag in &mut self.flags {
             let Some((key, role)) = flag.key.and_then(|key| Some((key, key.setting().kind.file_role()?))) else {
                 continue;
@@ -77,7 +77,7 @@ impl ExportedCommand {
                 let text = self.shipped.iter().find(|(name, _)| path.ends_with(*name)).map(|(_, text)| text.as_str());
                 Ok(locate(key, role, path, text)? + scale)
             });
-            *word = located.collect::<Result<Vec<_>, Gap>>()?.join(",");
+            *word = located.collect::<Result<Vec<_>, Blocker>>()?.join(",");
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ pub use self::prometheus::prometheus;
 pub use self::remarks::Remarks;
 use crate::base::machine::expand_home;
 use crate::config::Span;
-use crate::config::facts::Gap;
+use crate::config::facts::Blocker;
 use crate::config::survey::{Server, Survey};
 
 /// What is exported.
@@ -71,14 +71,14 @@ impl<'a> ExportSource<'a> {
     }
 
     /// No other system expands `~`.
-    fn absolute(&self, server: &Server, path: &str, place: &Span) -> Result<String, Gap> {
+    fn absolute(&self, server: &Server, path: &str, place: &Span) -> Result<String, Blocker> {
         let host = &server.profile.host;
         match self.home.as_ref().or(host.ssh.is_none().then_some(&self.own_home)) {
             _ if !path.starts_with('~') => Ok(path.into()),
             Some(home) => Ok(expand_home(path, home.trim_end_matches('/'))),
             None => {
                 let message = format!("`{path}` starts at a home folder on {}, which is not known here", host.name);
-                Err(Gap::fault(place, message, "name that folder with `--home DIR`"))
+                Err(Blocker::fault(place, message, "name that folder with `--home DIR`"))
             }
         }
     }

@@ -53,7 +53,7 @@ fn server_row(server: &Server, old: Option<Option<&Server>>) -> Vec<String> {
         |part: usize| taken(server).map_or("?".into(), |now| moved(now[part], before.map(|before| before[part])));
     let (context, confidence) = match &server.estimate {
         Ok(estimate) => (format!("{} × {}", estimate.slots, estimate.ctx_per_slot), estimate.confidence.name().into()),
-        Err(gap) => ("?".into(), prose(&gap.message)),
+        Err(blocker) => ("?".into(), prose(&blocker.message)),
     };
     let name = code(server.name()) + if server.profile.is_running { "" } else { " (stopped)" };
     vec![name, escaped(&server.profile.host.name), context, size(0), size(1), confidence]

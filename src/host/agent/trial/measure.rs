@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Sweeper, prose};
 use crate::base::units::MIB;
-use crate::deploy::{Load, Measured, Progress, Prompt, Sample, Server, Status};
+use crate::deploy::{Load, Measured, Progress, Prompt, Sample, ServerSpec, Status};
 use crate::host::agent::observe::used_by;
 use crate::host::agent::verify::{ANSWER_TIMEOUT, client_for};
 use crate::host::client::{Client, HttpError};
@@ -18,7 +18,12 @@ const WATCH_EVERY: Duration = Duration::from_millis(100);
 /// Some builds answer 500 when the sampled bytes happen not to be UTF-8, so a request is tried with other seeds.
 const SEEDS_PER_REQUEST: u32 = 3;
 
-pub fn measure(bench: &Sweeper, candidate: &Server, status: &Status, must_end: &dyn Fn() -> bool) -> Result<Measured> {
+pub fn measure(
+    bench: &Sweeper,
+    candidate: &ServerSpec,
+    status: &Status,
+    must_end: &dyn Fn() -> bool,
+) -> Result<Measured> {
     let (client, load) = (client_for(status)?.0, bench.sweep.load.clone());
     let (context, repeats) = (candidate.expect.ctx_per_slot, load.repeats);
     let (sender, samples) = mpsc::channel();

@@ -11,7 +11,7 @@ use super::start::{OnProgress, StartFailure, start_unless};
 use super::this_host::ThisHost;
 use super::verify::verify;
 use crate::base::machine::unix_time;
-use crate::deploy::{Measured, Pins, Progress, Server, Sweep, Trial};
+use crate::deploy::{Measured, Pins, Progress, ServerSpec, Sweep, Trial};
 use crate::host::probe::gpus::Driver;
 
 pub struct Sweeper<'a> {
@@ -63,7 +63,7 @@ impl Sweeper<'_> {
         (self.is_abandoned)() || self.sweep.budget.is_some_and(|budget| self.began.elapsed() + time > budget)
     }
 
-    fn try_out(&self, candidate: &Server, must_end: &dyn Fn() -> bool) -> Result<Measured, StartFailure> {
+    fn try_out(&self, candidate: &ServerSpec, must_end: &dyn Fn() -> bool) -> Result<Measured, StartFailure> {
         let (name, started) = (&self.sweep.server, Instant::now());
         self.host.install(name, candidate, &self.pins)?;
         let status = start_unless(must_end, self.host, name, candidate, self.driver, self.events)?;

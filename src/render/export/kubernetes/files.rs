@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value as Json, json};
 
 use super::Workload;
-use crate::config::facts::Gap;
+use crate::config::facts::Blocker;
 use crate::deploy::Download;
 use crate::llama::Key;
 use crate::llama::gguf::shard_paths;
@@ -30,12 +30,12 @@ pub struct PodFiles {
 /// Each method that takes a file returns its path in the container.
 impl PodFiles {
     /// The name changes with the text, so that editing the file replaces the pod.
-    pub fn ship(&mut self, workload: &Workload, key: Key, text: &str) -> Result<String, Gap> {
+    pub fn ship(&mut self, workload: &Workload, key: Key, text: &str) -> Result<String, Blocker> {
         let name = format!("{}-{}", key.name(), names::mark(text));
         self.shipped.insert(name.clone(), text.into());
         if self.shipped.iter().map(|(name, text)| name.len() + text.len()).sum::<usize>() > MOST_SHIPPED_BYTES {
             let cure = "put the file beside the models, and name it by its absolute path";
-            return Err(Gap::fault(workload.server.place(key), "a ConfigMap holds at most 1 MiB", cure));
+            return Err(Blocker::fault(workload.server.place(key), "a ConfigMap holds at most 1 MiB", cure));
         }
         Ok(format!("{SHIPPED}/{name}"))
     }
@@ -53,7 +53,7 @@ impl PodFiles {
         path: &str,
         downloads: &[Download],
         remarks: &mut Remarks,
-    ) -> Result<String, Gap> {
+    ) -> Result<String, Blocker> {
         let Workload { source, cluster, server, .. } = workload;
         let is_fetched = downloads.iter().any(|download| download.path == path);
         let (relative, is_in_model_dir) = in_models(workload, path);

@@ -12,7 +12,7 @@ use self::files::PodFiles;
 use self::secrets::PodSecrets;
 use super::invocation::ExportedCommand;
 use super::{Export, ExportSource, Remarks, endpoints, names, yaml};
-use crate::config::facts::Gap;
+use crate::config::facts::Blocker;
 use crate::config::survey::Server;
 use crate::llama::{FileRole, Key};
 use crate::render::Shipping;
@@ -40,7 +40,7 @@ struct Workload<'a> {
     name: String,
 }
 
-pub fn kubernetes(source: &ExportSource, cluster: &Cluster) -> Result<Export, Gap> {
+pub fn kubernetes(source: &ExportSource, cluster: &Cluster) -> Result<Export, Blocker> {
     let (mut objects, mut remarks) = (Vec::new(), Remarks::default());
     for &server in &source.servers {
         let workload = Workload { source, cluster, server, name: names::dns_label("fleet-", server.name()) };
@@ -52,7 +52,7 @@ pub fn kubernetes(source: &ExportSource, cluster: &Cluster) -> Result<Export, Ga
 }
 
 impl Workload<'_> {
-    fn objects(&self, remarks: &mut Remarks) -> Result<Vec<Json>, Gap> {
+    fn objects(&self, remarks: &mut Remarks) -> Result<Vec<Json>, Blocker> {
         let mut invocation = ExportedCommand::of(self.source, self.server, Shipping::Deployed, remarks)?;
         let (mut files, mut secrets) = (PodFiles::default(), PodSecrets::default());
         let downloads = invocation.downloads.clone();

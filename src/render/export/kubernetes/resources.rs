@@ -25,7 +25,7 @@ pub fn resources(workload: &Workload, remarks: &mut Remarks) -> Json {
         Ok(estimate) => {
             resources["requests"]["memory"] = json!(format!("{}Mi", ram(workload, estimate, remarks).div_ceil(MIB)))
         }
-        Err(gap) => remarks.loss(server, format!("no memory is requested, since {gap}")),
+        Err(blocker) => remarks.loss(server, format!("no memory is requested, since {blocker}")),
     }
     if let Some((resource, cards)) = cards(workload) {
         resources["requests"][resource] = json!(cards);

@@ -11,7 +11,7 @@ use serde_json::{Map, Value as Json, json};
 use self::section::Section;
 use super::invocation::ExportedCommand;
 use super::{Export, ExportSource, Remarks, endpoints};
-use crate::config::facts::Gap;
+use crate::config::facts::Blocker;
 use crate::config::survey::Server;
 use crate::llama::FileRole;
 use crate::render::Shipping;
@@ -24,7 +24,7 @@ struct Model<'a> {
 }
 
 /// The servers must be of one host.
-pub fn preset(source: &ExportSource) -> Result<Export, Gap> {
+pub fn preset(source: &ExportSource) -> Result<Export, Blocker> {
     let mut remarks = Remarks::default();
     let (mut models, mut taken) = (Vec::new(), HashSet::new());
     for server in of_one_runtime(source.running(&mut remarks), &mut remarks) {
@@ -66,7 +66,7 @@ fn of_one_runtime<'a>(servers: Vec<&'a Server<'a>>, remarks: &mut Remarks) -> Ve
     kept
 }
 
-fn located(source: &ExportSource, server: &Server, remarks: &mut Remarks) -> Result<ExportedCommand, Gap> {
+fn located(source: &ExportSource, server: &Server, remarks: &mut Remarks) -> Result<ExportedCommand, Blocker> {
     let host = &server.profile.host;
     let shipping = if host.ssh.is_some() { Shipping::Deployed } else { Shipping::InPlace };
     let mut invocation = ExportedCommand::of(source, server, shipping, remarks)?;

@@ -1,7 +1,7 @@
 //! What belongs to the router and not to a model: its address, its keys and its environment.
 
 use super::Model;
-use crate::config::facts::Gap;
+use crate::config::facts::Blocker;
 use crate::llama::Key;
 use crate::render::export::invocation::{ExportedVariable, quoted};
 use crate::render::export::{ExportSource, Remarks, endpoints};
@@ -12,7 +12,7 @@ pub const OWN_KEYS: [Key; 6] =
 
 /// The command that starts it, but for the preset's path. It listens as the first model with a key would, or else
 /// as the first.
-pub fn command(source: &ExportSource, models: &[Model], remarks: &mut Remarks) -> Result<Option<String>, Gap> {
+pub fn command(source: &ExportSource, models: &[Model], remarks: &mut Remarks) -> Result<Option<String>, Blocker> {
     let Some(lead) = models.iter().find(|model| endpoints::needs_key(model.server)).or(models.first()) else {
         return Ok(None);
     };

@@ -13,7 +13,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for cache in server.caches().filter(|cache| server.uses_cuda_attention(*cache)) {
         // A header that cannot be read as a network is `no-estimate`'s to report.
         let Ok(model) = Model::new(server.file_of(cache)?) else { continue };

@@ -16,7 +16,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let runtime = &server.profile.runtime;
     for cache in server.caches().filter(|cache| server.uses_cuda_attention(*cache)) {
         let [k, v] = [cache.k, cache.v].map(|key| server.settings().text(key).unwrap_or(CacheType::DEFAULT));

@@ -16,7 +16,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for (cache, key) in server.caches().flat_map(|cache| [(cache, cache.k), (cache, cache.v)]) {
         let Some(kind) = server.cache_type(key) else { continue };
         let name = &kind.name;

@@ -13,7 +13,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for cache in server.caches() {
         let Some(CacheType { name, .. }) = server.cache_type(cache.v).filter(CacheType::is_quantized) else { continue };
         let (span, unquantized) = (server.place(cache.v), format!("`{}: f16`", cache.v.name()));

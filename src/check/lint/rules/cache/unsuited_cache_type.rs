@@ -14,7 +14,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for cache in server.caches().filter(|cache| server.sets(cache.k) || server.sets(cache.v)) {
         let Some((k, v)) = server.cache_type(cache.k).zip(server.cache_type(cache.v)) else { continue };
         let file = server.file_of(cache)?;

@@ -12,7 +12,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let settings = server.settings();
     let limits =
         [Key::BatchSize, Key::CtxSize].into_iter().chain(settings.serves_embeddings().then_some(Key::UbatchSize));

@@ -14,7 +14,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let settings = server.settings();
     let Some((batch, ubatch @ 1..)) = settings.int(Key::BatchSize).zip(settings.int(Key::UbatchSize)) else {
         return Ok(());

@@ -13,7 +13,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let (estimate, settings) = (server.known_estimate()?, server.settings());
     let Some(trained) = server.model()?.trained_context() else { return Ok(()) };
     let asked = (settings.int(Key::CtxSize).unwrap_or_default() as u64) / estimate.slots;

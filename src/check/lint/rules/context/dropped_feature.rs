@@ -14,7 +14,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let settings = server.settings();
     let shifting = [
         (Key::ContextShift, settings.is_on(Key::ContextShift)),
@@ -32,7 +32,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
 }
 
 /// See `get_can_shift` in `src/llama-kv-cache.cpp` and `src/llama-kv-cache-iswa.cpp`.
-fn obstacle_to_shifting(server: &Server) -> Result<Option<(&'static str, &'static str)>, Gap> {
+fn obstacle_to_shifting(server: &Server) -> Result<Option<(&'static str, &'static str)>, Blocker> {
     if server.settings().has(Key::Mmproj) {
         return Ok(Some(("beside a projector", "remove it, or `mmproj`")));
     }
@@ -48,7 +48,7 @@ fn obstacle_to_shifting(server: &Server) -> Result<Option<(&'static str, &'stati
     )))
 }
 
-fn has_window(server: &Server) -> Result<bool, Gap> {
+fn has_window(server: &Server) -> Result<bool, Blocker> {
     let estimate = server.known_estimate()?;
     Ok(estimate.caches.iter().any(|cache| cache.is_windowed) || estimate.notes.iter().any(Note::is_doubt))
 }

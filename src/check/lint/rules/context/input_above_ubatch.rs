@@ -13,7 +13,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let settings = server.settings();
     let sizes = [Key::BatchSize, Key::UbatchSize].into_iter().filter_map(|key| settings.int(key));
     let ubatch = sizes.filter(|&tokens| tokens > 0).min().unwrap_or_default() as u64;

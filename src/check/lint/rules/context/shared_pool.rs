@@ -11,7 +11,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let settings = server.settings();
     if !settings.is_on(Key::KvUnified) || settings.int(Key::Parallel) == Some(1) {
         return Ok(());

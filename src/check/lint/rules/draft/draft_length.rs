@@ -16,7 +16,7 @@ pub static RULE: Rule = Rule {
 
 const SHORTEST_GOOD_MATCH: i64 = 16;
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let settings = server.settings();
     let uses_ngram_mod = settings.drafts_with(SpecType::NgramMod);
     if server.caches().count() > 1 {
@@ -39,7 +39,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     Ok(())
 }
 
-fn check_bounds(server: &Server, min: Key, max: Key, sink: &mut Sink) -> Result<(), Gap> {
+fn check_bounds(server: &Server, min: Key, max: Key, sink: &mut Sink) -> Result<(), Blocker> {
     if !server.sets(min) && !server.sets(max) {
         return Ok(());
     }

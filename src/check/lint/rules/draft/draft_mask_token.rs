@@ -13,7 +13,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let is_supplied =
         server.settings().texts(Key::OverrideKv).any(|text| text.starts_with("tokenizer.ggml.mask_token_id="));
     if let Some(draft) = server.digest(Key::DraftModel)?

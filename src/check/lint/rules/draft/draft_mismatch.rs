@@ -15,7 +15,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let Some(draft) = server.digest(Key::DraftModel)? else { return Ok(()) };
     let model = server.model()?;
     let (cause, is_mild) = match Drafter::of(draft) {

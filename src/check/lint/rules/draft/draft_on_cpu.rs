@@ -11,7 +11,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let settings = server.settings();
     if !settings.has(Key::DraftModel) || !server.has_cards() || settings.int(Key::NGpuLayers) == Some(0) {
         return Ok(());

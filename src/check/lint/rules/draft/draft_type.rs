@@ -16,7 +16,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let types: Vec<SpecType> = server.settings().spec_types().filter(|kind| kind.needs_draft()).collect();
     let span = server.place(Key::SpecType);
     if !server.profile.is_whole {
@@ -43,7 +43,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
     Ok(())
 }
 
-fn check_without_file(server: &Server, types: &[SpecType], sink: &mut Sink) -> Result<(), Gap> {
+fn check_without_file(server: &Server, types: &[SpecType], sink: &mut Sink) -> Result<(), Blocker> {
     let span = server.place(Key::SpecType);
     for &kind in types {
         if kind != SpecType::Mtp {
@@ -57,7 +57,7 @@ fn check_without_file(server: &Server, types: &[SpecType], sink: &mut Sink) -> R
     Ok(())
 }
 
-fn is_type_implied(server: &Server, draft: &Digest) -> Result<bool, Gap> {
+fn is_type_implied(server: &Server, draft: &Digest) -> Result<bool, Blocker> {
     let build = server.known_build()?;
     Ok(match Drafter::of(draft) {
         Drafter::Simple | Drafter::Mtp if !build.has_trait(ReleaseTrait::NeedsDraftType) => true,

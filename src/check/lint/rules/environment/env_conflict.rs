@@ -16,7 +16,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let (profile, resolved) = (server.profile, &server.resolved);
     for (name, meaning) in &resolved.variables {
         let Meaning::Set(key, value) = meaning else { continue };

@@ -35,7 +35,7 @@ const FATAL: [(&str, &str, Key); 2] =
 /// Logging variables that newer builds read only with `ARG_` in their names.
 const RENAMED: [&str; 3] = ["LLAMA_LOG_", "LLAMA_OFFLINE", "LLAMA_CHAT_TEMPLATE_KWARGS"];
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let (profile, runtime) = (server.profile, &server.profile.runtime.name);
     let is_read = |name: &String| server.resolved.variables.iter().any(|(read, _)| read == name);
     let unread = || {

@@ -52,7 +52,7 @@ pub(super) fn is_reserved(name: &str) -> bool {
     RESERVED.iter().any(|(names, ..)| names.contains(&name))
 }
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for (name, value) in &server.profile.env {
         let span = server.profile.place_of_variable(name);
         let is_path =

@@ -14,7 +14,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for (name, value) in &server.profile.env {
         let EnvValue::Text(text) = value else { continue };
         if is_secret(name, text) {

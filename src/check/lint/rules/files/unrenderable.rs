@@ -13,9 +13,9 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
-    for gap in refusals(server) {
-        sink.add(&gap.span, gap.message, gap.cure);
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
+    for blocker in refusals(server) {
+        sink.add(&blocker.span, blocker.message, blocker.cure);
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let settings = server.settings();
     for (key, role) in [(Key::Mmproj, "mmproj"), (Key::Lora, "adapter"), (Key::LoraScaled, "adapter")] {
         for file in server.digests(key)? {

@@ -19,7 +19,7 @@ pub static RULE: Rule = Rule {
 const EXITING: [&str; 8] =
     ["-h", "--help", "--usage", "--version", "--list-devices", "-cl", "--cache-list", "--completion-bash"];
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let (profile, resolved) = (server.profile, &server.resolved);
     let arguments = resolved.arguments.iter();
     let arguments =

@@ -21,7 +21,7 @@ const FORMS: [Form; 4] = [
     (Key::CpuRange, is_range, "write `LOW-HIGH`, such as `0-7`"),
 ];
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for (key, is_well_formed, help) in FORMS {
         for text in server.settings().texts(key).filter(|text| !is_well_formed(text)) {
             sink.add(server.place(key), format!("`{}` cannot be `{text}`", key.name()), help);

@@ -12,7 +12,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let profile = server.profile;
     for (&key, origin) in &server.resolved.origins {
         let Some((written, place)) = profile.settings.get(key).zip(profile.place(key.name())) else { continue };

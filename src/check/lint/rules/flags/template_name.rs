@@ -14,7 +14,7 @@ pub static RULE: Rule = Rule {
 };
 
 /// See `common_chat_templates_init` in `common/chat.cpp`.
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let is_name = |text: &&str| is_template(text) && !text.contains('{') && !["", "chatml"].contains(text);
     let Some(name) = server.settings().text(Key::ChatTemplate).filter(is_name) else { return Ok(()) };
     let uses_jinja = match server.settings().switch(Key::Jinja) {

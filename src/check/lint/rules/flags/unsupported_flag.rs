@@ -16,7 +16,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let build = server.known_build()?;
     let (profile, runtime) = (server.profile, &server.profile.runtime.name);
     for unsupported in spell(&server.resolved.flags, Some(build)).unsupported {

@@ -13,7 +13,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for note in server.estimate.iter().flat_map(|estimate| &estimate.notes).filter(|note| note.is_doubt()) {
         let span = match note {
             Note::OutlinedProjector { .. } => server.place(Key::Mmproj),

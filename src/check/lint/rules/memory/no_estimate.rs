@@ -1,5 +1,5 @@
 use crate::check::lint::prelude::*;
-use crate::config::facts::GapKind;
+use crate::config::facts::BlockerKind;
 use crate::llama::FileRole;
 
 pub static RULE: Rule = Rule {
@@ -14,20 +14,20 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     // A saved `--help` that cannot be read is a fault too, although the estimate can do without it.
-    let broken_help = server.build.clone().err().filter(|gap| gap.kind == GapKind::Fault);
+    let broken_help = server.build.clone().err().filter(|blocker| blocker.kind == BlockerKind::Fault);
     // The estimate stops at the first file that is missing.
     let files = server.settings().files().filter(|(_, role, _)| *role == FileRole::Gguf && server.profile.is_whole);
     let missing =
         files.filter_map(|(key, _, path)| server.facts.model(&server.profile.host, path, server.place(key)).err());
-    let own = server.estimate.as_ref().err().filter(|gap| !is_unsupported_type(server, gap)).cloned();
-    for gap in broken_help.into_iter().chain(own).chain(missing) {
-        match gap.kind {
-            GapKind::Reported => {}
-            GapKind::Unknown if !server.profile.is_running => return Err(gap),
-            GapKind::Unknown | GapKind::Fault => {
-                sink.add(&gap.span, &gap.message, &gap.cure);
+    let own = server.estimate.as_ref().err().filter(|blocker| !is_unsupported_type(server, blocker)).cloned();
+    for blocker in broken_help.into_iter().chain(own).chain(missing) {
+        match blocker.kind {
+            BlockerKind::Reported => {}
+            BlockerKind::Unknown if !server.profile.is_running => return Err(blocker),
+            BlockerKind::Unknown | BlockerKind::Fault => {
+                sink.add(&blocker.span, &blocker.message, &blocker.cure);
             }
         }
     }
@@ -35,13 +35,13 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
 }
 
 /// `unsupported-flag` has a better cure for a cache type that the build does not have either.
-fn is_unsupported_type(server: &Server, gap: &Gap) -> bool {
+fn is_unsupported_type(server: &Server, blocker: &Blocker) -> bool {
     server.caches().flat_map(|cache| [cache.k, cache.v]).any(|key| {
         let listed = server.known_build().map_or(&[][..], |build| build.words(key));
         let is_refused = server
             .settings()
             .text(key)
             .is_some_and(|name| !listed.is_empty() && !listed.iter().any(|word| word == name));
-        is_refused && gap.span == *server.place(key)
+        is_refused && blocker.span == *server.place(key)
     })
 }

@@ -20,8 +20,9 @@ fn check(survey: &Survey, sink: &mut Sink) {
             || account.charges.iter().filter_map(|(name, share)| Some((survey.server(name)?, share.required())));
         let Some(total) = account.total else {
             let cure = format!("run `fleet lock --host {}`, or declare its `ram`", host.name);
-            let gap = Gap::unknown(host.place("ram"), format!("the RAM of {} is not in the lock", host.name), cure);
-            users().for_each(|(server, _)| sink.skip(server.profile, &gap));
+            let blocker =
+                Blocker::unknown(host.place("ram"), format!("the RAM of {} is not in the lock", host.name), cure);
+            users().for_each(|(server, _)| sink.skip(server.profile, &blocker));
             continue;
         };
         if let Some((largest, _)) = users().max_by_key(|(_, required)| *required)

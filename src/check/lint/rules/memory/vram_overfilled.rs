@@ -22,8 +22,8 @@ const HELP: &str = "stop a server, or move one to another card; `fleet fit` show
 
 fn check(survey: &Survey, sink: &mut Sink) {
     for server in survey.servers.iter().filter(|server| server.profile.is_running) {
-        if let Err(gap) = &server.estimate {
-            sink.skip(server.profile, gap);
+        if let Err(blocker) = &server.estimate {
+            sink.skip(server.profile, blocker);
         }
     }
     for host in &survey.fleet.hosts {

@@ -16,7 +16,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let settings = server.settings();
     let Some(size @ 1..) = settings.int(Key::MoeCacheMib) else { return Ok(()) };
     let span = server.place(Key::MoeCacheMib);

@@ -11,7 +11,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for (key, file) in [(Key::NGpuLayers, Key::Model), (Key::DraftNGpuLayers, Key::DraftModel)] {
         if let Some(layers @ 1..) = server.settings().int(key).filter(|_| server.has_cards())
             && server.digest(file)?.and_then(|model| model.count("block_count")) == Some(layers as u64)

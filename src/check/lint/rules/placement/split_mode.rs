@@ -13,14 +13,14 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     if let Some(cause) = obstacle(server)? {
         sink.add(server.place(Key::SplitMode), cause, "remove `split_mode`; the default splits by layer");
     }
     Ok(())
 }
 
-fn obstacle(server: &Server) -> Result<Option<String>, Gap> {
+fn obstacle(server: &Server) -> Result<Option<String>, Blocker> {
     let settings = server.settings();
     Ok(match settings.split_mode() {
         SplitMode::Row if server.has_cards() && server.known_build()?.has_trait(ReleaseTrait::DropsRowSplit) => {

@@ -14,7 +14,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let shares: Vec<f64> = server.settings().items(Key::TensorSplit).iter().filter_map(Value::as_float).collect();
     if !server.sets(Key::TensorSplit) || shares.is_empty() || !server.has_cards() {
         return Ok(());

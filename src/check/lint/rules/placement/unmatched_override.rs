@@ -13,7 +13,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     if server.sets(Key::OverrideTensor) || server.sets(Key::DraftOverrideTensor) {
         for note in &server.known_estimate()?.notes {
             if let Note::OverrideMatchesNothing { key, .. } = note {

@@ -14,7 +14,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for Allowance { rule, span } in &server.profile.allow {
         match Rule::find(rule) {
             Some(found) if found.can_be_allowed => continue,

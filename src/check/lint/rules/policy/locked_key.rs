@@ -15,7 +15,7 @@ pub static RULE: Rule = Rule {
 
 const HELP: &str = "leave it as it is, or take it out of `locked` where that is set";
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let profile = server.profile;
     for lock in &profile.locks {
         if let Some(span) = &lock.broken_at {

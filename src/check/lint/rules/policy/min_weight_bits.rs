@@ -17,7 +17,7 @@ fn check(survey: &Survey, sink: &mut Sink) {
     for server in &survey.servers {
         let span = server.place(Key::Model);
         let cure = "allow `min-weight-bits` if it is good enough";
-        let unknown = || Gap::unknown(span, "the model's quantization has no known name", cure);
+        let unknown = || Blocker::unknown(span, "the model's quantization has no known name", cure);
         match server.model().and_then(|model| Ok((model, model.nominal_bits().ok_or_else(unknown)?))) {
             Ok((model, bits)) if f64::from(bits) < *floor => {
                 let name = model.file_type().unwrap_or("this model");
@@ -27,7 +27,7 @@ fn check(survey: &Survey, sink: &mut Sink) {
                     .about([server.name()]);
             }
             Ok(_) => {}
-            Err(gap) => sink.skip(server.profile, &gap),
+            Err(blocker) => sink.skip(server.profile, &blocker),
         }
     }
 }

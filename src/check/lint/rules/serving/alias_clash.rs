@@ -30,7 +30,7 @@ fn check(survey: &Survey, sink: &mut Sink) {
                     .with_related(first.place(Key::Alias), format!("`{}` takes it here", first.name()))
                     .about([first.name(), server.name()]);
             }
-            (Err(gap), _) | (_, Err(gap)) => sink.skip(server.profile, &gap),
+            (Err(blocker), _) | (_, Err(blocker)) => sink.skip(server.profile, &blocker),
         }
     }
 }

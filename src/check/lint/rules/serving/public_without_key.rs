@@ -17,7 +17,7 @@ pub static RULE: Rule = Rule {
 const TOOL_FLAGS: [&str; 6] =
     ["--mcp-servers-config", "--mcp-servers-json", "--ui-mcp-proxy", "--webui-mcp-proxy", "--agent", "-ag"];
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let (profile, settings) = (server.profile, server.settings());
     let bind = settings.text(Key::Bind).unwrap_or_default();
     let has_key = settings.has(Key::ApiKeyFile)

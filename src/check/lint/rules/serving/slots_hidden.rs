@@ -12,7 +12,7 @@ pub static RULE: Rule = Rule {
     check: Check::Server(check),
 };
 
-fn check(server: &Server, sink: &mut Sink) -> Result<(), Gap> {
+fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     if server.settings().is_off(Key::Slots) {
         let message = "without `/slots`, a stop cuts requests off, and a stall goes unnoticed";
         sink.add(server.place(Key::Slots), message, "remove it; `api_key_file` keeps the route private");
