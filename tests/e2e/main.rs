@@ -5,6 +5,7 @@
 mod support;
 
 mod adoption;
+mod clients;
 mod drift;
 mod faults;
 mod fetch;

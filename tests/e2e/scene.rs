@@ -37,7 +37,7 @@ pub struct Scene {
 }
 
 impl Scene {
-    /// Hosts that are reached over SSH as `op`, or as root for system units.
+    /// Hosts that are reached over SSH as `op`, or as root for system units. Each has clients that never stop.
     ///
     /// The runtime `real` is the default. `b6441` is an old build, and `stand-in` is `stand_in.py`.
     pub fn new(hosts: &[&str], systemd: &str) -> Option<Scene> {
@@ -77,7 +77,9 @@ impl Scene {
         if systemd == "user" {
             hosts.iter().for_each(|host| drop(bed.sh(host, "loginctl enable-linger op").exits(0)));
         }
-        Some(Scene { bed, files, server, model })
+        let scene = Scene { bed, files, server, model };
+        hosts.iter().for_each(|host| scene.bring_usual_clients(host));
+        Some(scene)
     }
 
     /// Replaces a piece of `fleet.yaml`.

@@ -85,6 +85,7 @@ fn a_model_that_is_truncated_under_the_server_fails_it_at_once_in_plain_words() 
 #[test]
 fn a_sleeper_falls_asleep_stays_so_and_wakes_for_a_request() {
     let scene = scene!(&["den"], "user");
+    scene.send_clients_away("den");
     scene.files.profile("chat", "sleep_idle_seconds: 2\nservice: {stall_timeout: 4s}");
     scene.apply();
     let asleep = scene.status_when("chat", |row| row["state"] == "sleeping");
