@@ -13,12 +13,20 @@ use crate::deploy::binary_id;
 
 pub const HELLO: &str = "fleet-host ";
 
-/// Takes the state folder and the manager. It says what the host has, reads the size and id of a binary to
-/// install (0 for none), and becomes the agent. It has no single quote, so any login shell passes it on whole.
+/// What a host says it has when it bears a fleet's marks, and that fleet's binary is gone or does not run.
+pub const LOST: &str = "lost";
+
+/// Takes the state folder, the manager, `INSTALL` and the fleet's name. It says what the host has, reads the size and
+/// id of a binary to install (0 for none), and becomes the agent. It has no single quote, so any login shell passes it
+/// on whole.
 const SCRIPT: &str = r#"
     d=$1; case $d in "~"*) d=$HOME${d#"~"};; esac; f=$d/bin/fleet;
     s=; if [ "$2" = system ] && [ "$(id -u)" -ne 0 ]; then s="sudo -n"; fi;
-    i=; if [ -x "$f" ]; then i=unknown; if [ -r "$f.id" ]; then read -r i <"$f.id"; fi; fi;
+    u=${XDG_CONFIG_HOME:-$HOME/.config}/systemd/user; if [ "$2" = system ]; then u=/etc/systemd/system; fi;
+    i=;
+    if [ -n "$("$f" --version 2>/dev/null </dev/null)" ]; then if [ -r "$f.id" ]; then read -r i <"$f.id"; fi; i=${i:-unknown};
+    elif [ -e "$d/fleet-state.json" ] || grep -qsxF "X-Fleet=$4" "$u"/fleet-*.service "$u/llama-fleet-$4.service"; then i=lost;
+    else case $(cat /proc/[0-9]*/cmdline 2>/dev/null | tr "\0" " ") in *"$f supervise "*) i=lost;; esac; fi;
     echo; echo "fleet-host $(uname -sm) $i";
     read -r size id || exit 0;
     if [ "$size" -gt 0 ]; then $s sh -c "$3" sh "$f" "$size" "$id" || exit 1; fi;
@@ -29,7 +37,7 @@ const SCRIPT: &str = r#"
 const INSTALL: &str = r#"
     umask 022; t=$1.$$;
     if mkdir -p "${1%/*}" && head -c "$2" >"$t" && [ "$(wc -c <"$t")" -eq "$2" ] && chmod 755 "$t" && "$t" --version >/dev/null;
-    then sync "$t" 2>/dev/null; mv -f "$t" "$1" && echo "$3" >"$1.id";
+    then sync "$t" 2>/dev/null; mv -f "$t" "$1" && echo "$3" >"$1.id" || exit 1; sync "$1.id" "${1%/*}" "${1%/*}/.." 2>/dev/null; :;
     else rm -f "$t"; echo "cannot install $1" >&2; exit 1; fi
 "#;
 
@@ -47,8 +55,8 @@ const SSH_OPTIONS: [&str; 7] = [
 pub fn over_ssh(target: &Target, destination: &str) -> Command {
     let one_line = |script: &str| format!("'{}'", script.split_whitespace().collect::<Vec<_>>().join(" "));
     let state_dir = target.site.state_dir.replace('\'', r"'\''");
-    let remote =
-        format!("sh -c {} sh '{state_dir}' {} {}", one_line(SCRIPT), target.site.manager.name(), one_line(INSTALL));
+    let (manager, fleet) = (target.site.manager.name(), &target.site.fleet);
+    let remote = format!("sh -c {} sh '{state_dir}' {manager} {} {fleet}", one_line(SCRIPT), one_line(INSTALL));
     let mut command = Command::new("ssh");
     // Relative paths among the arguments start at the fleet's folder, like all others.
     command.current_dir(&target.folder).args(&target.access.ssh_args);

@@ -27,7 +27,7 @@ const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     Install,
-    /// Nothing is uploaded. Where there is no agent, there is no fleet.
+    /// Nothing is uploaded, unless the host bears the fleet's marks and has lost its agent.
     IfDeployed,
 }
 
@@ -94,7 +94,7 @@ impl Session {
             self.has_agent = false;
             return Ok(());
         }
-        if presence == Presence::IfDeployed {
+        if presence == Presence::IfDeployed && installed != bootstrap::LOST {
             return self.write(b"0\n").await;
         }
         match bootstrap::binary_for(&self.target, system, machine) {
@@ -103,7 +103,7 @@ impl Session {
                 self.write(format!("{} {}\n", binary.bytes.len(), binary.id).as_bytes()).await?;
                 self.write(&binary.bytes).await
             }
-            Err(error) if installed.is_empty() => Err(error),
+            Err(error) if installed.is_empty() || installed == bootstrap::LOST => Err(error),
             // A controller on another platform can still use the agent that is there.
             _ => self.write(b"0\n").await,
         }
