@@ -4,6 +4,8 @@
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
 #[allow(unused)]
+#[path = "../tests/e2e/clients.rs"]
+mod clients;
 #[path = "../tests/e2e/scene.rs"]
 mod scene;
 #[path = "../tests/support/mod.rs"]
@@ -45,7 +47,7 @@ fn judge(what: &str, figure: f64, most: f64) -> bool {
 
 fn plan_on_twenty_hosts() -> bool {
     let hosts: Vec<String> = (0..20).map(|number| format!("h{number}")).collect();
-    let scene = Scene::new(&hosts.iter().map(String::as_str).collect::<Vec<_>>(), "user").expect("this needs root");
+    let scene = Scene::without_clients(&hosts.iter().map(String::as_str).collect::<Vec<_>>(), "user").expect("this needs root");
     for host in &hosts {
         scene.files.profile(&format!("on-{host}"), &format!("host: {host}"));
     }
@@ -65,7 +67,7 @@ fn plan_on_twenty_hosts() -> bool {
 
 fn apply_overhead() -> bool {
     const SERVERS: u16 = 3;
-    let scene = Scene::new(&["den"], "user").expect("this needs root");
+    let scene = Scene::without_clients(&["den"], "user").expect("this needs root");
     let apply = |context: usize| {
         for number in 0..SERVERS {
             scene.files.profile(&format!("s{number}"), &format!("port: {}\nctx_size: {context}", PORT + number));
@@ -90,7 +92,7 @@ fn apply_overhead() -> bool {
 
 fn idle_supervisor() -> bool {
     const WATCHED: Duration = Duration::from_secs(60);
-    let scene = Scene::new(&["den"], "user").expect("this needs root");
+    let scene = Scene::without_clients(&["den"], "user").expect("this needs root");
     scene.files.profile("chat", "");
     scene.apply();
     let number = |script: String| scene.bed.sh("den", &script).exits(0).stdout.trim().parse::<f64>().unwrap();

@@ -37,10 +37,17 @@ pub struct Scene {
 }
 
 impl Scene {
-    /// Hosts that are reached over SSH as `op`, or as root for system units. Each has clients that never stop.
+    /// Hosts that each have clients that never stop.
+    pub fn new(hosts: &[&str], systemd: &str) -> Option<Scene> {
+        let scene = Scene::without_clients(hosts, systemd)?;
+        hosts.iter().for_each(|host| scene.bring_usual_clients(host));
+        Some(scene)
+    }
+
+    /// Hosts that are reached over SSH as `op`, or as root for system units.
     ///
     /// The runtime `real` is the default. `b6441` is an old build, and `stand-in` is `stand_in.py`.
-    pub fn new(hosts: &[&str], systemd: &str) -> Option<Scene> {
+    pub fn without_clients(hosts: &[&str], systemd: &str) -> Option<Scene> {
         let (server, old_server, model) = (real::llama_server(), real::llama_server_build("6441"), real::small_model());
         let files = Workspace::new("");
         let stand_in = files.path("tools/stand-in");
@@ -77,9 +84,7 @@ impl Scene {
         if systemd == "user" {
             hosts.iter().for_each(|host| drop(bed.sh(host, "loginctl enable-linger op").exits(0)));
         }
-        let scene = Scene { bed, files, server, model };
-        hosts.iter().for_each(|host| scene.bring_usual_clients(host));
-        Some(scene)
+        Some(Scene { bed, files, server, model })
     }
 
     /// Replaces a piece of `fleet.yaml`.
