@@ -1,5 +1,7 @@
 //! Sizes as operators write and read them. Every unit is binary, as on a card's box.
 
+use serde::{Serialize, Serializer};
+
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
 
@@ -39,6 +41,23 @@ pub fn parse_size(text: &str) -> Result<u64, SizeError> {
 
 pub fn to_mib(bytes: u64) -> f64 {
     bytes as f64 / MIB as f64
+}
+
+/// Bytes, which serialize as MiB to a hundredth, as llama-server logs sizes.
+#[derive(Clone, Copy, derive_more::From)]
+#[from(i128, u64)]
+pub struct Mib(pub i128);
+
+impl Serialize for Mib {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mib = (self.0 as f64 * 100.0 / MIB as f64).round() / 100.0;
+        if mib.fract() == 0.0 { serializer.serialize_i64(mib as i64) } else { serializer.serialize_f64(mib) }
+    }
+}
+
+/// The same, for `serialize_with`.
+pub fn as_mib<S: Serializer>(bytes: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+    Mib::from(*bytes).serialize(serializer)
 }
 
 /// `768 MiB` or `22.4 GiB`, for sentences.

@@ -27,7 +27,7 @@ pub fn run(args: Args) -> Result<Answer> {
             output::print(format_args!("{}\n\n{page}", paint(BOLD, rule.id)))?;
         }
         (ExplainReport::All { rules }, Format::Text) => {
-            let row = |rule: &Rule| vec![paint(BOLD, rule.id), rule.severity.name().into(), rule.summary.into()];
+            let row = |rule: &Rule| vec![paint(BOLD, rule.id), rule.severity.to_string(), rule.summary.into()];
             output::print(output::table(&Vec::from_iter(rules.into_iter().map(row)), &[]))?;
         }
     }

@@ -67,7 +67,7 @@ fn check_user(name: &str) -> Result<(), &'static str> {
 impl Service {
     pub(super) fn read(profile: &Item) -> Service {
         let time = |name: &str, default| {
-            let set = profile.get("service").and_then(|service| service.duration(name));
+            let set = profile.count(&format!("service.{name}")).map(Duration::from_millis);
             set.or_else(|| humantime::parse_duration(default).ok()).unwrap_or_default()
         };
         let restart_limit = profile.count("service.restart_limit").or(RESTART_LIMIT.parse().ok());

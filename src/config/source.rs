@@ -26,7 +26,8 @@ impl Source {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("{self}")]
 pub struct Span {
     pub source: Arc<Source>,
     pub bytes: Range<usize>,
@@ -94,11 +95,5 @@ impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (line, column) = self.start();
         write!(f, "{}:{line}:{column}", self.source.name)
-    }
-}
-
-impl fmt::Debug for Span {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }

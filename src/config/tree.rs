@@ -1,15 +1,17 @@
 //! Checked values with the places that set them, and how one layer of them covers another.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use super::Span;
 use crate::llama::Value;
 
-#[derive(Clone, Debug)]
+/// Two are equal when they say the same, wherever they were written.
+#[derive(Clone, Debug, derive_more::PartialEq)]
 pub struct Item {
     /// The value's place; the key's, for a map or an empty value.
+    #[partial_eq(skip)]
     pub span: Span,
+    #[partial_eq(skip)]
     pub key_span: Span,
     pub data: Data,
 }
@@ -24,13 +26,6 @@ pub enum Data {
     Value(Value),
     List(Vec<Item>),
     Map(BTreeMap<String, Item>),
-}
-
-/// Two items are equal when they say the same, wherever they were written.
-impl PartialEq for Item {
-    fn eq(&self, other: &Item) -> bool {
-        self.data == other.data
-    }
 }
 
 impl Item {
@@ -74,10 +69,6 @@ impl Item {
 
     pub fn count(&self, path: &str) -> Option<u64> {
         self.get(path)?.as_count()
-    }
-
-    pub fn duration(&self, path: &str) -> Option<Duration> {
-        self.count(path).map(Duration::from_millis)
     }
 
     pub fn as_list(&self) -> Option<&[Item]> {

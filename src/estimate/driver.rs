@@ -4,7 +4,7 @@
 
 use super::graph::GraphNeeds;
 use super::{Buffers, Confidence, Workload};
-use crate::base::units::MIB;
+use crate::base::units::{MIB, as_mib};
 use crate::estimate::cards::Card;
 use crate::llama::ReleaseTrait;
 
@@ -20,13 +20,17 @@ const POOL_STEP: u64 = 2 * MIB;
 pub(super) const LEAST_MARGIN: u64 = 160 * MIB;
 
 /// What the driver reports for a process beyond its buffers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Overhead {
     /// The card's own figure for one serving process.
+    #[serde(rename = "process_mib", serialize_with = "as_mib")]
     pub process: u64,
+    #[serde(rename = "blas_mib", serialize_with = "as_mib")]
     pub blas: u64,
+    #[serde(rename = "further_contexts_mib", serialize_with = "as_mib")]
     pub further_contexts: u64,
     /// Pools that grow with the largest operation, and are never given back.
+    #[serde(rename = "scratch_mib", serialize_with = "as_mib")]
     pub scratch: u64,
 }
 

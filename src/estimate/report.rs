@@ -1,35 +1,31 @@
 //! The result of an estimate. All sizes are in bytes.
 
-use std::ops::{AddAssign, Range};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Note, Overhead};
+use crate::base::units::as_mib;
 use crate::llama::{CacheType, Confidence};
 
 /// What llama-server allocates and logs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, derive_more::AddAssign, serde::Serialize)]
 pub struct Buffers {
+    #[serde(rename = "weights_mib", serialize_with = "as_mib")]
     pub weights: u64,
+    #[serde(rename = "kv_mib", serialize_with = "as_mib")]
     pub kv: u64,
+    #[serde(rename = "state_mib", serialize_with = "as_mib")]
     pub state: u64,
+    #[serde(rename = "compute_mib", serialize_with = "as_mib")]
     pub compute: u64,
     /// Rotation matrices, LoRA adapters, the expert cache, hidden states for a draft, outputs and `extra_memory`.
+    #[serde(rename = "other_mib", serialize_with = "as_mib")]
     pub other: u64,
 }
 
 impl Buffers {
     pub fn total(&self) -> u64 {
         self.weights + self.kv + self.state + self.compute + self.other
-    }
-}
-
-impl AddAssign for Buffers {
-    fn add_assign(&mut self, more: Self) {
-        self.weights += more.weights;
-        self.kv += more.kv;
-        self.state += more.state;
-        self.compute += more.compute;
-        self.other += more.other;
     }
 }
 
@@ -65,15 +61,19 @@ impl DeviceUse {
 }
 
 /// One process's RAM. The four parts do not overlap.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct RamUse {
     /// The process itself, its buffers, and weights that are copied or locked.
+    #[serde(rename = "resident_mib", serialize_with = "as_mib")]
     pub resident: u64,
     /// Weights in the page cache, which the kernel may drop and read again.
+    #[serde(rename = "mapped_mib", serialize_with = "as_mib")]
     pub mapped: u64,
     /// KV cache and recurrent state.
+    #[serde(rename = "kv_mib", serialize_with = "as_mib")]
     pub kv: u64,
     /// The most that the prompt cache and checkpoints grow to.
+    #[serde(rename = "growth_mib", serialize_with = "as_mib")]
     pub growth: u64,
 }
 

@@ -3,7 +3,8 @@
 use super::product;
 use crate::llama::gguf::{Digest, TensorGroup, TensorType};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Portion {
     /// All that is not a routed expert.
     Trunk,
@@ -12,13 +13,6 @@ pub enum Portion {
 
 impl Portion {
     pub const ALL: [Self; 2] = [Self::Trunk, Self::Experts];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Trunk => "trunk",
-            Self::Experts => "experts",
-        }
-    }
 
     pub fn holds(self, tensor: &TensorGroup) -> bool {
         tensor.is_expert() == (self == Self::Experts)

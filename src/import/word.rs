@@ -1,7 +1,7 @@
 //! Text that remembers which lines it came from, through any joining and cutting.
 
 use std::fmt;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::rc::Rc;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,11 +32,14 @@ impl fmt::Display for InputPlace {
     }
 }
 
-/// An argument, a variable's value, or a whole file.
-#[derive(Clone, Debug, Default)]
+/// An argument, a variable's value, or a whole file. The same text is the same word, wherever it was written.
+#[derive(Clone, Debug, Default, derive_more::Deref, derive_more::Display, derive_more::PartialEq)]
+#[display("{text}")]
 pub struct Word {
+    #[deref(forward)]
     text: String,
     /// Where in the text each place's part starts, in order.
+    #[partial_eq(skip)]
     marks: Vec<(usize, InputPlace)>,
 }
 
@@ -148,27 +151,6 @@ impl Word {
     pub fn assignment(&self) -> Option<(String, Word)> {
         let (name, value) = self.split_once('=').filter(|(name, _)| is_name(name))?;
         Some((name.into(), self.part(value)))
-    }
-}
-
-impl Deref for Word {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.text
-    }
-}
-
-impl fmt::Display for Word {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.text.fmt(f)
-    }
-}
-
-/// The same text is the same word, wherever it was written.
-impl PartialEq for Word {
-    fn eq(&self, other: &Word) -> bool {
-        self.text == other.text
     }
 }
 

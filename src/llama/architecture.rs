@@ -16,7 +16,9 @@ pub struct Architecture {
 }
 
 /// How far an estimate can be trusted, which decides its margin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display, serde::Serialize)]
+#[display(rename_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
 pub enum Confidence {
     /// Something is known only in outline. A note says what.
     Guessed,
@@ -24,16 +26,6 @@ pub enum Confidence {
     Modelled,
     /// Checked against real runs of this architecture, on this kind of build, with a measured card.
     Measured,
-}
-
-impl Confidence {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Guessed => "guessed",
-            Self::Modelled => "modelled",
-            Self::Measured => "measured",
-        }
-    }
 }
 
 /// How an architecture differs from a plain transformer.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Key, Value};
 
 /// Part of the lock, so a stored format.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, derive_more::PartialEq)]
 pub struct Build {
     /// By the first long spelling.
     flags: BTreeMap<String, Flag>,
@@ -16,6 +16,7 @@ pub struct Build {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     removed: Vec<String>,
     #[serde(skip)]
+    #[partial_eq(skip)]
     by_spelling: OnceLock<HashMap<String, String>>,
 }
 
@@ -40,12 +41,6 @@ fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
-impl PartialEq for Build {
-    fn eq(&self, other: &Self) -> bool {
-        self.flags == other.flags && self.removed == other.removed
-    }
-}
-
 impl Build {
     pub(super) fn new(flags: BTreeMap<String, Flag>, removed: Vec<String>) -> Build {
         Build { flags, removed, by_spelling: OnceLock::new() }
@@ -61,9 +56,7 @@ impl Build {
 
     pub fn flag(&self, spelling: &str) -> Option<&Flag> {
         let index = self.by_spelling.get_or_init(|| {
-            let others =
-                self.flags().flat_map(|(name, flag)| flag.also.iter().map(move |other| (other.clone(), name.into())));
-            others.collect()
+            self.flags().flat_map(|(name, flag)| flag.also.iter().map(|other| (other.clone(), name.into()))).collect()
         });
         self.flags.get(index.get(spelling).map_or(spelling, String::as_str))
     }

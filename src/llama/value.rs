@@ -1,16 +1,18 @@
 //! The types that a setting can have, and their values.
 
-use std::fmt;
+use itertools::Itertools;
 
 use super::remote::{Remote, is_remote};
 use crate::base::units::{MIB, parse_size};
 
-#[derive(Clone, Debug, PartialEq)]
+/// It is displayed as llama-server reads it.
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum Value {
     Bool(bool),
     Int(i64),
     Float(f64),
     Text(String),
+    #[display("{}", _0.iter().join(","))]
     List(Vec<Value>),
 }
 
@@ -67,17 +69,11 @@ pub const INT_MAX: i64 = i32::MAX as i64;
 impl Kind {
     /// The type of each item, if this is a list.
     pub fn item(self) -> Option<Kind> {
-        match self {
-            Kind::Joined(item) | Kind::Repeated(item) => Some(*item),
-            _ => None,
-        }
+        if let Kind::Joined(item) | Kind::Repeated(item) = self { Some(*item) } else { None }
     }
 
     pub fn file_role(self) -> Option<FileRole> {
-        match self.item().unwrap_or(self) {
-            Kind::File(role) => Some(role),
-            _ => None,
-        }
+        if let Kind::File(role) = self.item().unwrap_or(self) { Some(role) } else { None }
     }
 
     /// Reads a value as a person writes it. The error completes "`KEY` ...".
@@ -235,19 +231,6 @@ impl Value {
     /// A list's items, or a single value as a list of one.
     pub fn items(&self) -> &[Value] {
         if let Value::List(items) = self { items } else { std::slice::from_ref(self) }
-    }
-}
-
-/// As llama-server reads it.
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Value::Bool(value) => value.fmt(f),
-            Value::Int(value) => value.fmt(f),
-            Value::Float(value) => value.fmt(f),
-            Value::Text(value) => value.fmt(f),
-            Value::List(items) => items.iter().map(Value::to_string).collect::<Vec<_>>().join(",").fmt(f),
-        }
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::EventSink;
 use super::models::{read_header, read_local, with_hub};
-use crate::estimate::{Model, Portion};
+use crate::estimate::{Confidence, Model, Portion};
 use crate::llama::gguf::{Digest, Identity};
 use crate::llama::remote::is_remote;
 
@@ -28,7 +28,7 @@ pub struct InspectReport {
 #[derive(Serialize)]
 pub struct ModelShape {
     /// How well this architecture's memory is known.
-    pub confidence: &'static str,
+    pub confidence: Confidence,
     pub width: u64,
     pub vocabulary: u64,
     pub trained_context: Option<u64>,
@@ -64,7 +64,7 @@ pub struct AttentionLayers {
 
 #[derive(Serialize)]
 pub struct WeightsPart {
-    pub part: &'static str,
+    pub part: String,
     pub parameters: u64,
     pub bytes: u64,
     pub bits_per_weight: f64,
@@ -121,7 +121,7 @@ fn shape(digest: &Digest, model: &Model) -> ModelShape {
     }));
     let recurrent_layers = trunk.iter().filter(|layer| layer.recurrence.is_some()).count();
     ModelShape {
-        confidence: model.confidence().name(),
+        confidence: model.confidence(),
         width: model.width,
         vocabulary: model.vocabulary(),
         trained_context: digest.trained_context(),
@@ -153,7 +153,7 @@ fn weights(digest: &Digest, portion: Portion) -> Option<WeightsPart> {
         Vec::from_iter(by_type.into_iter().map(|(name, held)| TypeShare { name, share: per_parameter(held as f64) }));
     types.sort_by(|left, right| right.share.total_cmp(&left.share));
     Some(WeightsPart {
-        part: portion.name(),
+        part: portion.to_string(),
         parameters,
         bytes,
         bits_per_weight: per_parameter(8.0 * bytes as f64),

@@ -17,7 +17,7 @@ fn each_bad_example_is_reported_by_its_rule_alone() {
     let failures = failures(|rule| {
         let mut found = Example::new(rule.bad).verdicts();
         found.dedup();
-        (found != [format!("{} {}", rule.severity.name(), rule.id)]).then(|| found.join(", "))
+        (found != [format!("{} {}", rule.severity, rule.id)]).then(|| found.join(", "))
     });
     assert!(failures.is_empty(), "{failures}");
 }

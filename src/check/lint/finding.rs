@@ -5,24 +5,15 @@ use serde::Serialize;
 use crate::config::Span;
 use crate::estimate::Shortfall;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum Severity {
     /// It will not start, or will be badly wrong.
     Error,
     /// It is probably not what was meant.
     Warning,
     Note,
-}
-
-impl Severity {
-    pub fn name(self) -> &'static str {
-        match self {
-            Severity::Error => "error",
-            Severity::Warning => "warning",
-            Severity::Note => "note",
-        }
-    }
 }
 
 #[derive(Clone, Debug)]

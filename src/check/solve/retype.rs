@@ -13,7 +13,7 @@ impl FromStr for Retype {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (portion, kind) = text.split_once('=').unwrap_or((text, ""));
-        let portion = Portion::ALL.into_iter().find(|known| known.name() == portion);
+        let portion = Portion::ALL.into_iter().find(|known| known.to_string() == portion);
         let portion = portion.ok_or("write `trunk=TYPE` or `experts=TYPE`")?;
         // A file type such as Q4_K_M is a mix, named after its main tensor type.
         let main_type = || TensorType::named(kind.rsplit_once('_')?.0);

@@ -69,8 +69,8 @@ pub fn caches(server: &ServerMemory) -> String {
         vec![
             group.layers.to_string(),
             if cache.is_windowed { "window" } else { "full" }.into(),
-            cache.k.name.clone(),
-            cache.v.as_ref().map_or("-".into(), |kind| kind.name.clone()),
+            group.type_k.into(),
+            group.type_v.unwrap_or("-").into(),
             group.layers.len().to_string(),
             cache.head_k.to_string(),
             cache.cells.to_string(),

@@ -127,7 +127,7 @@ fn about(host: &HostMemory, server: &ServerMemory, is_verbose: bool) -> String {
         "{}: {slots} {relation} {} tokens; confidence: {}{state}",
         paint(colour(host, &server.name).bold(), &server.name),
         estimate.ctx_per_slot,
-        estimate.confidence.name(),
+        estimate.confidence,
     )];
     let labelled = |style, label, text: &dyn std::fmt::Display| {
         format!("  {}: {}", paint(style, label), paint(Style::new(), text))

@@ -26,7 +26,7 @@ pub fn describe(summary: &InspectReport) -> String {
         let types = Vec::from_iter(main_types.map(|kind| format!("{} {:.0}%", kind.name, 100.0 * kind.share)));
         let (parameters, bits) = (weights.parameters as f64 / 1e9, weights.bits_per_weight);
         vec![
-            weights.part.into(),
+            weights.part.clone(),
             format!("{parameters:.2} B"),
             show_size(weights.bytes),
             format!("{bits:.2}"),

@@ -4,7 +4,6 @@ mod editor;
 
 mod what_if;
 
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
@@ -22,7 +21,9 @@ use crate::llama::{Build, Key, Kind, Role, Value};
 pub const CTX_PER_SLOT: &str = "ctx_per_slot";
 pub const GPUS: &str = "gpus";
 
-#[derive(Clone, Debug, PartialEq)]
+/// It is displayed as a line of a profile.
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[display("{key}: {}", self.yaml())]
 pub struct Edit {
     /// Dotted, and in its long form: a setting, `ctx_per_slot`, `gpus`, or a whole group that is unset.
     pub key: &'static str,
@@ -122,13 +123,6 @@ impl Edit {
         let kind = kind.map(|kind| kind.item().unwrap_or(kind));
         let is_word = matches!(kind, None | Some(Kind::Choice(_) | Kind::CacheType | Kind::Layers));
         self.value.as_ref().map_or("null".into(), |value| yaml(value, is_word))
-    }
-}
-
-/// As a line of a profile.
-impl fmt::Display for Edit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.key, self.yaml())
     }
 }
 

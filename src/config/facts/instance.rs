@@ -1,16 +1,17 @@
 //! A profile joined with the facts about its runtime and cards. Lint, estimate, unit and plan all start here.
 
-use std::fmt;
 use std::sync::Arc;
 
-use super::{Facts, Gpu};
+use super::Facts;
 use crate::base::text::count;
 use crate::config::{Profile, Resolved, Span};
+use crate::estimate::Capacity;
 use crate::llama::gguf::Digest;
 use crate::llama::{Backend, Build, Key, Settings};
 
 /// Why a fact is not to be had.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}; {cure}")]
 pub struct Blocker {
     pub kind: BlockerKind,
     pub span: Span,
@@ -42,14 +43,7 @@ impl Blocker {
     }
 }
 
-impl fmt::Display for Blocker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; {}", self.message, self.cure)
-    }
-}
-
-impl std::error::Error for Blocker {}
-
+#[derive(Clone)]
 pub struct Instance<'a> {
     pub profile: &'a Profile,
     pub facts: &'a Facts,
@@ -86,7 +80,7 @@ impl<'a> Instance<'a> {
     }
 
     /// The cards that it uses, in its order.
-    pub fn cards(&self) -> Result<Vec<&'a Gpu>, Blocker> {
+    pub fn cards(&self) -> Result<Vec<&'a Capacity>, Blocker> {
         let of_host = self.facts.host(&self.profile.host).gpus.as_ref();
         let indices = self.gpus.as_ref().map_err(Blocker::clone)?;
         indices.iter().map(|&index| of_host.map(|gpus| &gpus[index]).map_err(Blocker::clone)).collect()
@@ -107,7 +101,7 @@ impl<'a> Instance<'a> {
     }
 }
 
-fn indices(profile: &Profile, of_host: Result<&[Gpu], &Blocker>) -> Result<Vec<usize>, Blocker> {
+fn indices(profile: &Profile, of_host: Result<&[Capacity], &Blocker>) -> Result<Vec<usize>, Blocker> {
     let (host, runtime) = (&profile.host.name, &profile.runtime);
     match (&profile.gpus, of_host) {
         _ if runtime.backend == Backend::Cpu => Ok(Vec::new()),

@@ -34,19 +34,10 @@ pub struct Facts {
 }
 
 pub struct KnownHost {
-    pub gpus: Result<Vec<Gpu>, Blocker>,
+    pub gpus: Result<Vec<Capacity>, Blocker>,
     pub ram: Option<u64>,
     pub measurements: BTreeMap<String, Measurement>,
     inventory: Inventory,
-}
-
-/// A card of a host, with what the host's entry keeps back of it.
-#[derive(Clone, Debug)]
-pub struct Gpu {
-    pub card: Card,
-    pub other_use: u64,
-    pub headroom: u64,
-    pub span: Span,
 }
 
 impl Facts {
@@ -85,11 +76,7 @@ impl Facts {
         build: Option<Build>,
         models: BTreeMap<String, Arc<Digest>>,
     ) -> Facts {
-        let mut gpus = Vec::new();
-        for account in &hardware.gpus {
-            let Capacity { card, other_use, headroom } = account.capacity.clone();
-            gpus.push(Gpu { card, other_use, headroom, span: profile.start().clone() });
-        }
+        let gpus = hardware.gpus.iter().map(|account| account.capacity.clone()).collect();
         let pin = |digest: &Arc<Digest>| PinnedModel { files: Vec::new(), digest: digest.clone() };
         let pinned = models.iter().map(|(name, digest)| (name.clone(), pin(digest))).collect();
         let runtime = build.map(|build| RuntimeFacts { version: String::new(), bytes: 0, build: build.into() });
@@ -130,9 +117,7 @@ impl Facts {
     /// A host with no server running. One that is not of the fleet has nothing.
     pub fn empty_ledger(&self, host: &str) -> Ledger {
         let Some(known) = self.hosts.get(host) else { return Ledger::default() };
-        let capacity =
-            |gpu: &Gpu| Capacity { card: gpu.card.clone(), other_use: gpu.other_use, headroom: gpu.headroom };
-        Ledger::new(known.gpus.iter().flatten().map(capacity), known.ram)
+        Ledger::new(known.gpus.iter().flatten().cloned(), known.ram)
     }
 
     pub fn build(&self, host: &Host, runtime: &Runtime) -> Result<Arc<Build>, Blocker> {
@@ -159,30 +144,22 @@ impl Facts {
 
     /// `span` is the place that names the file.
     pub fn model(&self, host: &Host, path: &str, span: &Span) -> Result<&Digest, Blocker> {
+        let Inventory { facts, failures } = &self.host(host).inventory;
         if is_remote(path) {
             return Ok(&self.pinned(path, span)?.digest);
+        } else if let Some(digest) = facts.models.get(path) {
+            return Ok(digest);
+        } else if let Some(cause) = failures.get(path) {
+            return Err(Blocker::unknown(span, cause, format!("put the file on {}, or name another", host.name)));
         }
-        let inventory = &self.host(host).inventory;
-        inventory.facts.models.get(path).map(Arc::as_ref).ok_or_else(|| match inventory.failures.get(path) {
-            Some(cause) => {
-                Blocker::unknown(span, cause.clone(), format!("put the file on {}, or name another", host.name))
-            }
-            None => {
-                let near = text::closest(path, inventory.facts.models.keys().map(String::as_str));
-                let hint = near.map(|near| format!("; it has {near}")).unwrap_or_default();
-                Blocker::unknown(
-                    span,
-                    format!("{path} on {} is not in the lock", host.name),
-                    lock_command(host) + &hint,
-                )
-            }
-        })
+        let near = text::closest(path, facts.models.keys().map(String::as_str));
+        let hint = near.map(|near| format!("; it has {near}")).unwrap_or_default();
+        Err(Blocker::unknown(span, format!("{path} on {} is not in the lock", host.name), lock_command(host) + &hint))
     }
 
     pub fn pinned(&self, name: &str, span: &Span) -> Result<&PinnedModel, Blocker> {
-        self.pinned
-            .get(name)
-            .ok_or_else(|| Blocker::unknown(span, format!("{name} is not pinned in the lock"), "run `fleet lock`"))
+        let unpinned = || Blocker::unknown(span, format!("{name} is not pinned in the lock"), "run `fleet lock`");
+        self.pinned.get(name).ok_or_else(unpinned)
     }
 
     /// The text of a file in the fleet's folder that goes to the host with a server.
@@ -198,12 +175,11 @@ impl Facts {
 }
 
 /// Gives each card the highest overhead that a server measured on it implies.
-fn corrected(mut gpus: Vec<Gpu>, measurements: &BTreeMap<String, Measurement>) -> Vec<Gpu> {
+fn corrected(mut gpus: Vec<Capacity>, measurements: &BTreeMap<String, Measurement>) -> Vec<Capacity> {
     for (index, gpu) in gpus.iter_mut().enumerate() {
         let on_card = measurements.values().filter_map(|measurement| measurement.gpus.get(&index));
-        if let Some(mib) =
-            on_card.filter(|measured| measured.card == gpu.card.name).map(|measured| measured.overhead_mib).max()
-        {
+        let on_card = on_card.filter(|measured| measured.card == gpu.card.name);
+        if let Some(mib) = on_card.map(|measured| measured.overhead_mib).max() {
             gpu.card.overhead = mib.saturating_mul(MIB).min(gpu.card.total);
         }
     }
@@ -224,27 +200,18 @@ fn fill_in_hardware(host: &Host, facts: &mut HostFacts, machine: &mut dyn Machin
 }
 
 /// A host's cards: as it declares them, and otherwise as they were detected.
-pub fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Gpu>, Blocker> {
-    let unknown = |span: &Span, what: String| {
-        Blocker::unknown(
-            span,
-            format!("{what} not in the lock"),
-            format!("{}, or declare `card` or `memory` under `gpus`", lock_command(host)),
-        )
-    };
+pub fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Capacity>, Blocker> {
+    let cure = format!("{}, or declare `card` or `memory` under `gpus`", lock_command(host));
+    let unknown = |span: &Span, what: String| Blocker::unknown(span, format!("{what} not in the lock"), &cure);
     if !host.has_valid_hardware() {
         return Err(Blocker::reported(host.place("gpus"), format!("the cards or RAM of {} have errors", host.name)));
     }
     let Some(declared) = &host.gpus else {
-        let detected = facts
-            .gpus
-            .as_ref()
-            .ok_or_else(|| unknown(host.place("gpus"), format!("the cards of {} are", host.name)))?;
-        let (other_use, headroom, span) = (0, DeclaredGpu::DEFAULT_HEADROOM, host.place("gpus"));
-        return Ok(detected
-            .iter()
-            .map(|gpu| Gpu { card: gpu.card(), other_use, headroom, span: span.clone() })
-            .collect());
+        let Some(detected) = &facts.gpus else {
+            return Err(unknown(host.place("gpus"), format!("the cards of {} are", host.name)));
+        };
+        let headroom = DeclaredGpu::DEFAULT_HEADROOM;
+        return Ok(detected.iter().map(|gpu| Capacity { card: gpu.card(), other_use: 0, headroom }).collect());
     };
     let gpu = |(index, gpu): (usize, &DeclaredGpu)| {
         let detected = facts.gpus.as_ref().and_then(|gpus| gpus.get(index));
@@ -259,7 +226,7 @@ pub fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Gpu>, Blocker> {
                 detected.ok_or_else(|| unknown(&gpu.span, format!("card {index} of {} is", host.name)))?.card()
             }
         };
-        Ok(Gpu { card, other_use: gpu.other_use, headroom: gpu.headroom, span: gpu.span.clone() })
+        Ok(Capacity { card, other_use: gpu.other_use, headroom: gpu.headroom })
     };
     declared.iter().enumerate().map(gpu).collect()
 }

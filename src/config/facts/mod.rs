@@ -10,7 +10,7 @@ mod pinned;
 
 pub use instance::{Blocker, BlockerKind, Instance};
 pub use inventory::{DetectedGpu, HostFacts, Inventory, RuntimeFacts};
-pub use known::{Facts, Gpu, KnownHost, Machine, gpus_of};
-pub use lock::{Access, Lock, LockedHost};
+pub use known::{Facts, Machine, gpus_of};
+pub use lock::{Access, Lock};
 pub use measurement::{MeasuredCard, Measurement};
 pub use pinned::{PinnedModel, remote_names};

@@ -3,7 +3,6 @@
 mod measured;
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
 
 use crate::config::facts::{Blocker, Facts, Instance};
 use crate::config::{Fleet, Host, Profile};
@@ -20,7 +19,9 @@ pub struct Survey<'a> {
     ledgers: BTreeMap<&'a str, Ledger>,
 }
 
+#[derive(Clone, derive_more::Deref)]
 pub struct Server<'a> {
+    #[deref]
     pub instance: Instance<'a>,
     pub estimate: Result<Estimate, Blocker>,
 }
@@ -62,12 +63,8 @@ impl<'a> Survey<'a> {
     /// One host as it would be with this server in the place of its namesake. Other hosts' servers are left out.
     pub fn with<'b>(&'b self, server: Server<'b>) -> Survey<'b> {
         let (name, host) = (server.name(), &server.profile.host);
-        let copy = |other: &Server<'b>| Server {
-            instance: Instance::new(other.profile, other.facts),
-            estimate: other.estimate.clone(),
-        };
         let neighbours = self.on_host(host).filter(|other| other.name() != name);
-        let mut servers: Vec<Server> = neighbours.map(copy).chain([server]).collect();
+        let mut servers: Vec<Server> = neighbours.cloned().chain([server]).collect();
         servers.sort_by_key(|server| server.name());
         Survey::of(self.fleet, self.facts, servers)
     }
@@ -87,14 +84,6 @@ impl<'a> Server<'a> {
 
     pub fn with_workload<T>(&self, act: impl FnOnce(&Workload) -> T) -> Result<T, Blocker> {
         with_workload(&self.instance, act)
-    }
-}
-
-impl<'a> Deref for Server<'a> {
-    type Target = Instance<'a>;
-
-    fn deref(&self) -> &Instance<'a> {
-        &self.instance
     }
 }
 

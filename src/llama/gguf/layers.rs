@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// Well above llama.cpp's own limit of 512.
@@ -27,20 +28,17 @@ impl Layers {
 
 impl FromIterator<u16> for Layers {
     fn from_iter<I: IntoIterator<Item = u16>>(layers: I) -> Self {
-        let mut layers = Vec::from_iter(layers);
-        layers.sort_unstable();
-        layers.dedup();
-        Self(layers)
+        Self(layers.into_iter().sorted().dedup().collect())
     }
 }
 
 impl fmt::Display for Layers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let runs = self.0.chunk_by(|before, after| after - before == 1).map(|run| match run {
+        let mut runs = self.0.chunk_by(|before, after| after - before == 1).map(|run| match run {
             [first, .., last] => format!("{first}-{last}"),
             _ => run[0].to_string(),
         });
-        f.pad(&runs.collect::<Vec<_>>().join(","))
+        f.pad(&runs.join(","))
     }
 }
 

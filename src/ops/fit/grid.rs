@@ -3,8 +3,8 @@
 use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
 
-use super::json::Mib;
 use super::{FitRequest, Variant};
+use crate::base::units::Mib;
 use crate::check::solve::{self, NoSolution, WhatIf};
 use crate::config::edit::{Edit, EditMap};
 use crate::config::survey::{Server, Survey};

@@ -1,6 +1,7 @@
 //! The memory of some servers and of their hosts, and the verdict.
 
 use super::rewrite::Rewrite;
+use crate::base::units::as_mib;
 use crate::check::lint::Finding;
 use crate::check::solve::{Advice, NoSolution, Retype, Solution, WhatIf, other_errors};
 use crate::config::Host;
@@ -159,10 +160,16 @@ pub(super) fn remark_on(survey: &Survey, selection: &Selection, events: &dyn Eve
 }
 
 /// Layers whose caches are alike.
+#[derive(serde::Serialize)]
 pub struct CacheGroup<'a> {
     pub layers: Layers,
-    pub example: &'a LayerCache,
+    pub type_k: &'a str,
+    pub type_v: Option<&'a str>,
+    pub cells: u64,
+    #[serde(rename = "mib", serialize_with = "as_mib")]
     pub bytes: u64,
+    #[serde(skip)]
+    pub example: &'a LayerCache,
 }
 
 impl ServerMemory {
@@ -177,6 +184,9 @@ impl ServerMemory {
         }
         let groups = groups.into_iter().map(|caches| CacheGroup {
             layers: caches.iter().map(|cache| cache.layer as u16).collect(),
+            type_k: &caches[0].k.name,
+            type_v: caches[0].v.as_ref().map(|kind| kind.name.as_str()),
+            cells: caches[0].cells,
             example: caches[0],
             bytes: caches.iter().map(|cache| cache.bytes()).sum(),
         });

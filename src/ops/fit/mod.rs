@@ -14,7 +14,6 @@ use serde::Serialize;
 
 pub use self::bare::BareCommand;
 pub use self::grid::{GridCell, GridReport};
-pub use self::json::Mib;
 pub use self::memory::{HostMemory, MemoryReport, Searched, ServerMemory, Unestimated};
 use self::rewrite::Rewrite;
 use super::lint::FitTableRequest;

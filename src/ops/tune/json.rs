@@ -33,8 +33,7 @@ struct SpeculationJson {
 #[derive(Serialize)]
 struct CandidateJson<'a> {
     label: char,
-    #[serde(serialize_with = "as_map")]
-    settings: Vec<(&'a str, &'a String)>,
+    settings: serde_json::Value,
     changes: EditMap,
     current: bool,
     state: &'a str,
@@ -104,7 +103,7 @@ fn candidate(report: &TuneReport, index: usize) -> CandidateJson<'_> {
     };
     CandidateJson {
         label: row.label,
-        settings: report.keys.iter().copied().zip(&row.candidate.values).collect(),
+        settings: report.keys.iter().copied().zip(row.candidate.values.clone()).collect(),
         changes: EditMap(row.candidate.edits.clone()),
         current: row.candidate.is_current(),
         state,
@@ -118,10 +117,6 @@ fn candidate(report: &TuneReport, index: usize) -> CandidateJson<'_> {
         ram_mib: measured.map(|measured| measured.resident_mib),
         devices: row.estimated_mib().into_iter().map(device).collect(),
     }
-}
-
-fn as_map<S: Serializer>(pairs: &[(&str, &String)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(pairs.iter().copied())
 }
 
 fn rounded(number: f64) -> f64 {

@@ -52,7 +52,7 @@ fn server_row(server: &Server, old: Option<Option<&Server>>) -> Vec<String> {
     let size =
         |part: usize| taken(server).map_or("?".into(), |now| moved(now[part], before.map(|before| before[part])));
     let (context, confidence) = match &server.estimate {
-        Ok(estimate) => (format!("{} × {}", estimate.slots, estimate.ctx_per_slot), estimate.confidence.name().into()),
+        Ok(estimate) => (format!("{} × {}", estimate.slots, estimate.ctx_per_slot), estimate.confidence.to_string()),
         Err(blocker) => ("?".into(), prose(&blocker.message)),
     };
     let name = code(server.name()) + if server.profile.is_running { "" } else { " (stopped)" };

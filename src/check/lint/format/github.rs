@@ -12,7 +12,7 @@ pub fn render(report: &Report) -> String {
 }
 
 fn annotation(finding: &Finding) -> String {
-    let command = if finding.severity == Severity::Note { "notice" } else { finding.severity.name() };
+    let command = if finding.severity == Severity::Note { "notice".into() } else { finding.severity.to_string() };
     let ((line, column), (end_line, end_column)) = (finding.span.start(), finding.span.end());
     // GitHub takes columns only within one line.
     let extent =

@@ -21,7 +21,7 @@ pub fn render(report: &Report) -> String {
 
 fn row(finding: &Finding) -> Vec<String> {
     let place = code(&finding.span.to_string());
-    vec![finding.severity.name().into(), finding.rule.into(), place, prose(&finding.message), prose(&finding.help)]
+    vec![finding.severity.to_string(), finding.rule.into(), place, prose(&finding.message), prose(&finding.help)]
 }
 
 /// After a blank line. Columns named in `right` are aligned to the right.

@@ -33,9 +33,7 @@ A profile silences a rule by giving a reason: `allow: {RULE: the reason}`.
 
 pub fn rules_page() -> String {
     let mut page = format!("{INTRODUCTION}\n| Rule | Severity | Finds |\n|---|---|---|\n");
-    page.extend(
-        Rule::all().map(|rule| format!("| [{0}](#{0}) | {1} | {2} |\n", rule.id, rule.severity.name(), rule.summary)),
-    );
+    page.extend(Rule::all().map(|rule| format!("| [{0}](#{0}) | {1} | {2} |\n", rule.id, rule.severity, rule.summary)));
     page +=
         &format!("\nEach example is a profile in this fleet, and a test lints them all.\n\n{}", fenced(EXAMPLE_FLEET));
     for (title, rules) in GROUPS {
@@ -60,7 +58,7 @@ fn body(rule: &Rule, show: fn(&str) -> String) -> String {
         true => format!("Allowed:\n\n{}", show(rule.good)),
         false => format!("Reported:\n\n{}\nCorrected:\n\n{}", show(rule.bad), show(rule.good)),
     };
-    format!("{}\n\n{}\n\nSeverity: {}.{allowing}\n\n{examples}", rule.summary, rule.why, rule.severity.name())
+    format!("{}\n\n{}\n\nSeverity: {}.{allowing}\n\n{examples}", rule.summary, rule.why, rule.severity)
 }
 
 fn fenced(yaml: &str) -> String {
