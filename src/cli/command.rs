@@ -45,10 +45,8 @@ fn for_shell(CommandReport { env, command, .. }: &CommandReport) -> Result<Strin
     }
     words.push(path(&command.program)?);
     for flag in &command.flags {
-        let takes_path = flag
-            .first()
-            .and_then(|name| argv::lookup(name))
-            .is_some_and(|(key, _)| key.setting().kind.file_role().is_some());
+        let setting = flag.first().and_then(|name| argv::lookup(name));
+        let takes_path = setting.is_some_and(|(key, _)| key.names_file());
         for text in flag {
             words.push(if takes_path { path(text)? } else { word(text)? });
         }

@@ -47,10 +47,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
     let Args { ssh, ssh_arg: ssh_args, bin, env, models, format } = args;
     let report = init(&InitRequest { folder: globals.fleet.clone(), ssh, ssh_args, bin, env, models }).await?;
     report.warnings.iter().for_each(output::warning);
-    match format {
-        Format::Json => output::print_json(&report)?,
-        Format::Text => output::print([found(&report), written(&report), next_steps(&report.next)].join("\n"))?,
-    }
+    format.print(&report, |report| [found(report), written(report), next_steps(&report.next)].join("\n"))?;
     Ok(Answer::Yes)
 }
 

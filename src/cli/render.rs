@@ -32,10 +32,7 @@ pub struct Args {
 pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
     let request = RenderRequest { scope: globals.scope(&args.selection), out: args.out, is_check: args.check };
     let Some(report) = render(&request, &Terminal::default())? else { return Ok(Answer::No) };
-    match args.format {
-        Format::Json => output::print_json(&report)?,
-        Format::Text => output::print(text(&report))?,
-    }
+    args.format.print(&report, text)?;
     Ok(report.answer())
 }
 

@@ -86,6 +86,7 @@ impl Host {
         let state_dir = tree.string("state_dir").unwrap_or_else(|| systemd.default_state_dir(fleet_name));
         let download_dir =
             tree.string("download_dir").unwrap_or_else(|| format!("{}/downloads", state_dir.trim_end_matches('/')));
+        let cards = tree.get("gpus").and_then(Item::as_list);
         Host {
             name: name.into(),
             ssh: tree.string("ssh"),
@@ -99,10 +100,7 @@ impl Host {
             download_dir,
             agent: tree.string("agent"),
             ram: tree.count("ram"),
-            gpus: tree
-                .get("gpus")
-                .and_then(Item::as_list)
-                .map(|list| list.iter().flat_map(DeclaredGpu::read).collect()),
+            gpus: cards.map(|list| list.iter().flat_map(DeclaredGpu::read).collect()),
             runtimes: read_runtimes(fleet, &tree, problems),
             is_bare: false,
             tree,

@@ -68,8 +68,9 @@ impl Profile {
             Some(Origin::Variable(_)) if key.setting().role == Role::Managed => None,
             _ => Some((key, value.clone())),
         };
-        let flags = self.normalised(effective.iter().filter_map(own_part));
-        let effective = self.normalised(effective.iter().map(|(key, value)| (key, value.clone())));
+        let normalised = |(key, value)| (key, self.normalised_value(key, value));
+        let flags = effective.iter().filter_map(own_part).map(normalised).collect();
+        let effective = effective.iter().map(|(key, value)| normalised((key, value.clone()))).collect();
         Resolved { effective, flags, arguments, variables, origins }
     }
 
@@ -108,10 +109,6 @@ impl Profile {
     }
 
     /// Puts `model_dir` before relative GGUF paths, and a fork's cache types under their listed names.
-    fn normalised(&self, values: impl Iterator<Item = (Key, Value)>) -> Settings {
-        values.map(|(key, value)| (key, self.normalised_value(key, value))).collect()
-    }
-
     pub fn normalised_value(&self, key: Key, value: Value) -> Value {
         let kind = key.setting().kind;
         match value {

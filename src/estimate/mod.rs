@@ -31,7 +31,7 @@ pub use model::Model;
 pub use note::Note;
 pub use outline::{Extent, Stack, extent, stack};
 pub use report::{Buffers, DeviceUse, Estimate, LayerCache, RamUse};
-pub use retype::{Portion, retype};
+pub use retype::{Portion, Retype, retype};
 pub use total::estimate;
 pub use workload::{EstimateError, Workload};
 

@@ -68,17 +68,15 @@ impl<'a> Model<'a> {
         if digest.role() != "model" {
             return Err(EstimateError::NotAModel { role: digest.role().to_owned() });
         }
-        let required = |key| {
-            digest
-                .count(key)
-                .ok_or_else(|| EstimateError::MissingMetadata { architecture: digest.architecture.clone(), key })
-        };
+        let missing = |key| EstimateError::MissingMetadata { architecture: digest.architecture.clone(), key };
+        let required = |key| digest.count(key).ok_or_else(|| missing(key));
         let layer_count = required("block_count")?;
         if !(1..=MAX_LAYERS).contains(&layer_count) {
             return Err(EstimateError::LayerCount(layer_count));
         }
         let architecture = Architecture::named(&digest.architecture);
         let (globals, layers) = sort_weights(digest, "blk.{}.", layer_count as usize);
+        let kernel = digest.count("ssm.conv_kernel").or(digest.count("shortconv.l_cache")).unwrap_or(4);
         let mut model = Self {
             digest,
             architecture,
@@ -90,12 +88,7 @@ impl<'a> Model<'a> {
             width: required("embedding_length")?.min(MAX_SIZE),
             window: window(digest, architecture),
             is_latent: digest.has_latent_attention(),
-            history: digest
-                .count("ssm.conv_kernel")
-                .or(digest.count("shortconv.l_cache"))
-                .unwrap_or(4)
-                .clamp(1, MAX_SIZE)
-                - 1,
+            history: kernel.clamp(1, MAX_SIZE) - 1,
             state_values: (0, 0),
             globals,
         };

@@ -190,14 +190,11 @@ impl<'a> Overrides<'a> {
             Ok(Rule { text, pattern, place: named_device(workload, key, buffer)?, has_matched: false })
         };
         let layers = |key| workload.count(key).unwrap_or(0) as usize;
+        let has_all_experts = workload.settings.is_on(keys.all_experts);
         Ok(Self {
             key,
             rules: workload.settings.texts(key).map(rule).collect::<Result<_, _>>()?,
-            host_expert_layers: if workload.settings.is_on(keys.all_experts) {
-                usize::MAX
-            } else {
-                layers(keys.expert_layers)
-            },
+            host_expert_layers: if has_all_experts { usize::MAX } else { layers(keys.expert_layers) },
             host_dense_layers: keys.dense_layers.map_or(0, layers),
         })
     }
@@ -232,9 +229,8 @@ impl<'a> Overrides<'a> {
 }
 
 fn is_expert(role: &str) -> bool {
-    let after_matrix = role
-        .strip_prefix("ffn_")
-        .and_then(|rest| ["up_", "down_", "gate_up_", "gate_"].iter().find_map(|matrix| rest.strip_prefix(matrix)));
+    let Some(rest) = role.strip_prefix("ffn_") else { return false };
+    let after_matrix = ["up_", "down_", "gate_up_", "gate_"].iter().find_map(|matrix| rest.strip_prefix(matrix));
     after_matrix.is_some_and(|rest| rest.starts_with("exps") || rest.starts_with("chexps"))
 }
 

@@ -1,5 +1,7 @@
 //! A model's trunk and experts apart: how many bits each really takes, and what requantizing would make of it.
 
+use std::str::FromStr;
+
 use super::product;
 use crate::llama::gguf::{Digest, TensorGroup, TensorType};
 
@@ -44,5 +46,26 @@ fn fallback(kind: TensorType) -> TensorType {
         TensorType::Q5_K => TensorType::Q5_1,
         TensorType::Q6_K => TensorType::Q8_0,
         _ => TensorType::IQ4_NL,
+    }
+}
+
+/// `--retype PART=TYPE`.
+#[derive(Clone, Copy)]
+pub struct Retype(pub Portion, pub TensorType);
+
+impl FromStr for Retype {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (portion, kind) = text.split_once('=').unwrap_or((text, ""));
+        let portion = Portion::ALL.into_iter().find(|known| known.to_string() == portion);
+        let portion = portion.ok_or("write `trunk=TYPE` or `experts=TYPE`")?;
+        // A file type such as Q4_K_M is a mix, named after its main tensor type.
+        let main_type = || TensorType::named(kind.rsplit_once('_')?.0);
+        match (TensorType::named(kind), main_type()) {
+            (Some(kind), _) => Ok(Self(portion, kind)),
+            (None, Some(main)) => Err(format!("`{kind}` is a mix of tensor types; name one, such as `{main}`")),
+            (None, None) => Err(format!("`{kind}` is not a tensor type; name one such as q8_0, q6_k, q4_k or iq4_xs")),
+        }
     }
 }

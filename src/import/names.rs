@@ -89,15 +89,11 @@ pub fn meanings(name: &str, value: &str) -> Vec<NameMeaning> {
     let forms = std::iter::successors(Some(name.as_str()), |form| Some(&name[name.len() - shorter(form)?..]));
     let read = |form: &str| {
         if is_among(form, BOTH_CACHES) {
-            return Some(vec![
-                NameMeaning::Setting(Key::CacheTypeK, true),
-                NameMeaning::Setting(Key::CacheTypeV, true),
-            ]);
+            return Some([Key::CacheTypeK, Key::CacheTypeV].map(|key| NameMeaning::Setting(key, true)).into());
         }
         let other = OTHERS.iter().find(|(_, names)| is_among(form, names)).map(|(meaning, _)| *meaning);
-        other
-            .or_else(|| setting(form).and_then(|(key, is_positive)| settle(form, key, is_positive, value)))
-            .map(|one| vec![one])
+        let of_setting = || setting(form).and_then(|(key, is_positive)| settle(form, key, is_positive, value));
+        Some(vec![other.or_else(of_setting)?])
     };
     forms.take(4).find_map(read).unwrap_or_default()
 }

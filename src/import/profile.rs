@@ -121,11 +121,8 @@ impl Writer<'_> {
 
     fn variables(&mut self, server: &ImportedServer, inherited: Option<&Profile>) {
         for (name, stated) in &server.env {
-            let is_inherited = match inherited.and_then(|profile| profile.env.get(name)) {
-                Some(EnvValue::Text(text)) => stated.value == Ok(Yaml::text(text)),
-                _ => false,
-            };
-            if !is_inherited {
+            let inherited = inherited.and_then(|profile| profile.env.get(name));
+            if !matches!(inherited, Some(EnvValue::Text(text)) if stated.value == Ok(Yaml::text(text))) {
                 let entry = self.entry(&format!("env.{name}"), name, stated, Yaml::clone);
                 entry.under(&["env"]).merge_into(&mut self.entries);
             }
@@ -159,10 +156,8 @@ impl Writer<'_> {
                 self.entries.push(replaces.remark("the first apply stops and disables it"));
             }
             if systemd == Manager::None || unit.manager.is_some_and(|manager| manager != systemd) {
-                let message = format!(
-                    "a host with `systemd: {mode}` cannot replace {}; change that key, or stop the unit yourself",
-                    unit.name
-                );
+                let cure = "change that key, or stop the unit yourself";
+                let message = format!("a host with `systemd: {mode}` cannot replace {}; {cure}", unit.name);
                 self.notes.push(ImportNote::new(Review, &server.origin.place, message));
             }
         }
@@ -189,11 +184,9 @@ impl Writer<'_> {
             Role::Pinned(usual) => value.to_string() != usual,
             _ => true,
         };
-        let settings = inherited
-            .settings
-            .iter()
-            .filter(|(key, value)| !server.settings.contains_key(key) && is_changed(*key, value));
-        let mut keys: Vec<&str> = settings.map(|(key, _)| key.name()).collect();
+        let unsaid = inherited.settings.iter().filter(|(key, _)| !server.settings.contains_key(key));
+        let mut keys: Vec<&str> =
+            unsaid.filter(|(key, value)| is_changed(*key, value)).map(|(key, _)| key.name()).collect();
         keys.extend((inherited.gpus.is_some() && server.gpus.is_none() && server.asks_for_cards()).then_some("gpus"));
         keys.extend((!inherited.extra_args.is_empty() && server.extra_args.is_empty()).then_some("extra_args"));
         for key in keys {

@@ -53,7 +53,7 @@ pub struct InputReader<'f> {
     /// The scripts that are being followed.
     pub scripts: Vec<String>,
     /// What a script wrote with a here-document, by its path.
-    written: BTreeMap<String, Word>,
+    pub written: BTreeMap<String, Word>,
     spent: usize,
     depth: usize,
     exceeded: Option<String>,
@@ -87,9 +87,8 @@ impl Usage {
     }
 
     pub fn unused(&self) -> impl Iterator<Item = (&String, &InputPlace)> {
-        self.defined
-            .iter()
-            .filter(|(name, _)| !self.read.contains(*name) && !self.kept.contains(*name) && *name != "IFS")
+        let is_used = |name: &String| self.read.contains(name) || self.kept.contains(name) || name == "IFS";
+        self.defined.iter().filter(move |(name, _)| !is_used(name))
     }
 }
 
@@ -163,10 +162,6 @@ impl<'f> InputReader<'f> {
         {
             self.found.push(server);
         }
-    }
-
-    pub fn keep_written(&mut self, path: String, text: Word) {
-        self.written.insert(path, text);
     }
 
     /// The folder of the file that a place is in.

@@ -1,14 +1,16 @@
 //! All that one input came to: its servers, their names, and what none of them has.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
+
+use itertools::Itertools;
 
 use super::comments::Comments;
 use super::note::{Dropped, ImportNote, Result};
 use super::reader::InputReader;
 use super::secrets::KnownSecrets;
 use super::server::ImportedServer;
-use super::word::InputPlace;
+use super::word::{InputPlace, is_among};
 use crate::config::name_from;
 use crate::llama::Key;
 
@@ -41,10 +43,11 @@ impl ImportedInput {
     /// `label` is the name of the file or the unit.
     pub(super) fn finish(mut reader: InputReader, source: &InputPlace, label: Option<&str>) -> Result<ImportedInput> {
         reader.check_limits(source)?;
-        let mut secrets = KnownSecrets::default();
-        reader.usage.secrets.iter().for_each(|value| secrets.add(value));
-        let read = |origin| ImportedServer::read(origin, &mut reader.usage, &mut secrets);
+        let read = |origin| ImportedServer::read(origin, &mut reader.usage);
         let mut servers: Vec<ImportedServer> = std::mem::take(&mut reader.found).into_iter().map(read).collect();
+        let mut secrets = KnownSecrets::default();
+        let given = servers.iter_mut().flat_map(|server| std::mem::take(&mut server.secrets));
+        reader.usage.secrets.iter().cloned().chain(given).for_each(|value| secrets.add(&value));
         servers.iter_mut().for_each(|server| server.hide(&secrets));
 
         let mut notes = std::mem::take(&mut reader.notes);
@@ -58,7 +61,7 @@ impl ImportedInput {
             }
         }
         notes.iter_mut().for_each(|note| note.message = secrets.hide(&note.message));
-        let mut notes: Vec<ImportNote> = notes.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
+        let mut notes: Vec<ImportNote> = notes.into_iter().sorted().dedup().collect();
 
         let folder = reader.folder_of(source).to_owned();
         let source = reader.companion.map_or(source.to_string(), |settings| format!("{} and {source}", settings.name));
@@ -88,10 +91,8 @@ fn particular_part(file: &str) -> Option<String> {
     let (first, last) =
         (parts.iter().position(|part| !is_common(part))?, parts.iter().rposition(|part| !is_common(part))?);
     let name = parts[first..=last].join(".");
-    let name = name
-        .split_once(['-', '_'])
-        .filter(|(verb, _)| ["start", "run", "launch", "serve"].contains(verb))
-        .map_or(&*name, |(_, rest)| rest);
+    let with_verb = name.split_once(['-', '_']).filter(|(verb, _)| is_among(verb, "start run launch serve"));
+    let name = with_verb.map_or(&*name, |(_, rest)| rest);
     (!is_common(&name)).then(|| name.into())
 }
 
@@ -122,11 +123,10 @@ fn share_out_comments(
     };
     let owned = servers.iter().map(own).collect();
 
-    let mut by_file: BTreeMap<Rc<str>, Vec<InputPlace>> = BTreeMap::new();
-    for comment in comments.take(spare.iter().filter(|_| !servers.is_empty()), &mut BTreeSet::new()) {
-        by_file.entry(comment.place.file.clone()).or_default().push(comment.place);
-    }
-    for places in by_file.into_values() {
+    let unplaced = comments.take(spare.iter().filter(|_| !servers.is_empty()), &mut BTreeSet::new());
+    for places in
+        unplaced.into_iter().map(|comment| comment.place).into_group_map_by(|place| place.file.clone()).into_values()
+    {
         let message = format!("comments that are about no setting, at {}", line_ranges(&places));
         notes.push(ImportNote::new(Dropped, &places[0], message));
     }

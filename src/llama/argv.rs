@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
+
 use super::value::parse_server_bool;
 use super::{Build, Key, Kind, Settings, Value};
 
@@ -69,12 +71,11 @@ pub fn map_paths(args: &[String], arguments: &[Argument], mut change: impl FnMut
     let mut args = args.to_vec();
     for argument in arguments {
         if let Meaning::Set(key, _) = argument.meaning
-            && key.setting().kind.file_role().is_some()
+            && key.names_file()
             && let Some(word) = args.get_mut(argument.words.start + 1)
         {
-            let paths =
-                if key.setting().kind.item().is_some() { word.split(',').collect() } else { vec![word.as_str()] };
-            *word = paths.into_iter().map(|path| change(key, path)).collect::<Vec<_>>().join(",");
+            let is_list = key.setting().kind.item().is_some();
+            *word = word.split(|c| is_list && c == ',').map(|path| change(key, path)).join(",");
         }
     }
     args

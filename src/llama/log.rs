@@ -101,11 +101,8 @@ pub fn diagnose(lines: &[String]) -> Option<(Symptom, &str)> {
     let errors = lines.iter().map(|line| split_level(line)).filter(|(level, _)| *level == Level::Error);
     let found = errors.filter_map(|(_, text)| Some((symptom(text)?, text.trim())));
     let ((_, symptom), line) = found.min_by_key(|((rank, _), _)| *rank)?;
-    let device = || {
-        lines
-            .iter()
-            .find_map(|line| number_after(line, "on device ").or_else(|| number_after(line, "current device: ")))
-    };
+    let named = |line: &String| number_after(line, "on device ").or_else(|| number_after(line, "current device: "));
+    let device = || lines.iter().find_map(named);
     Some((if let Symptom::OutOfVram(_) = symptom { Symptom::OutOfVram(device()) } else { symptom }, line))
 }
 
@@ -124,11 +121,8 @@ pub fn speed(line: &str) -> Option<LoggedSpeed> {
     let (before, figures) = line.split_once("eval time =")?;
     let rate: f64 = figures.split_once("tokens per second")?.0.rsplit(',').next()?.trim().parse().ok()?;
     // One token is timed as taking no time at all.
-    (rate > 0.0 && rate < 1e6).then_some(if before.ends_with("prompt ") {
-        LoggedSpeed::Prefill(rate)
-    } else {
-        LoggedSpeed::Generation(rate)
-    })
+    let speed = if before.ends_with("prompt ") { LoggedSpeed::Prefill } else { LoggedSpeed::Generation };
+    (rate > 0.0 && rate < 1e6).then_some(speed(rate))
 }
 
 /// Lines that a supervisor's own probes cause, every few seconds for ever.

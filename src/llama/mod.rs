@@ -10,7 +10,6 @@ mod drafter;
 pub mod gguf;
 mod help;
 pub mod http;
-mod load_mode;
 pub mod log;
 pub mod projector;
 mod release;

@@ -105,6 +105,10 @@ impl Settings {
 }
 
 impl Key {
+    pub fn names_file(self) -> bool {
+        self.setting().kind.file_role().is_some()
+    }
+
     /// Whether a second flag or source adds to the first instead of replacing it (`common/arg.cpp`).
     pub fn adds_up(self) -> bool {
         use Key::*;
@@ -117,5 +121,37 @@ impl FromIterator<(Key, Value)> for Settings {
         let mut settings = Settings::default();
         values.into_iter().for_each(|(key, value)| settings.apply(key, value));
         settings
+    }
+}
+
+/// The switches that say `--load-mode MODE` to an older build.
+pub fn as_switches(mode: &str) -> &'static [(Key, bool)] {
+    match mode {
+        "none" => &[(Key::Mmap, false)],
+        "mlock" => &[(Key::Mmap, false), (Key::Mlock, true)],
+        "mmap+mlock" => &[(Key::Mlock, true)],
+        "dio" => &[(Key::DirectIo, true)],
+        _ => &[],
+    }
+}
+
+impl Settings {
+    /// Replaces the older switches by the `load_mode` that they add up to, over any mode already set.
+    pub fn fold_load_mode(&mut self) {
+        let [mmap, mlock, direct] = [Key::Mmap, Key::Mlock, Key::DirectIo].map(|key| self.remove(key)?.as_bool());
+        if (mmap, mlock, direct) == (None, None, None) {
+            return;
+        }
+        let earlier = as_switches(self.text(Key::LoadMode).unwrap_or("auto"));
+        let or_earlier = |now: Option<bool>, key| now.or(earlier.iter().find(|(k, _)| *k == key).map(|(_, on)| *on));
+        let mode = match (or_earlier(direct, Key::DirectIo), or_earlier(mmap, Key::Mmap), or_earlier(mlock, Key::Mlock))
+        {
+            (Some(true), _, _) => "dio",
+            (_, Some(false), Some(true)) => "mlock",
+            (_, Some(false), _) => "none",
+            (_, _, Some(true)) => "mmap+mlock",
+            _ => "mmap",
+        };
+        self.set(Key::LoadMode, Value::text(mode));
     }
 }

@@ -1,6 +1,7 @@
 //! Writes settings as the flags that one build wants.
 
-use super::{Build, Key, Kind, Settings, SpecType, Value, load_mode};
+use super::settings::as_switches;
+use super::{Build, Key, Kind, Settings, SpecType, Value};
 
 /// More layers than any model has, for builds that do not know `all`.
 const EVERY_LAYER: &str = "999";
@@ -50,7 +51,7 @@ impl Speller<'_> {
     }
 
     fn older_load_mode(&mut self, mode: &str) {
-        for &(key, on) in load_mode::as_switches(mode) {
+        for &(key, on) in as_switches(mode) {
             if self.build.is_some_and(|build| build.supports(key)) {
                 self.switch(key, on);
             } else {

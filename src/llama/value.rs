@@ -228,6 +228,12 @@ impl Value {
         if let Value::Text(value) = self { Some(value) } else { None }
     }
 
+    /// The same list, or the same single value, with each item changed.
+    pub fn map_items<E>(&self, mut change: impl FnMut(&Value) -> Result<Value, E>) -> Result<Value, E> {
+        let Value::List(items) = self else { return change(self) };
+        items.iter().map(change).try_collect().map(Value::List)
+    }
+
     /// A list's items, or a single value as a list of one.
     pub fn items(&self) -> &[Value] {
         if let Value::List(items) = self { items } else { std::slice::from_ref(self) }

@@ -8,54 +8,34 @@ use crate::check::tune::Score;
 use crate::deploy::{Progress, Transfer};
 
 pub enum Event<'a> {
+    /// Something that is worth knowing.
     Note(String),
+    /// Something that is probably not what was meant.
     Warning(String),
     /// Something failed, and the operation goes on with the rest.
     Error(String),
     /// What lint found, for an operation whose result is something else.
     Findings(&'a lint::Report),
     /// The header of a published model was read. `bytes` is the size of the whole model.
-    HeaderRead {
-        source: &'a str,
-        bytes: u64,
-    },
+    HeaderRead { source: &'a str, bytes: u64 },
     /// `host` is empty for the controller's own transfers.
-    Transfer {
-        host: &'a str,
-        transfer: Transfer,
-    },
-    TransfersEnded {
-        host: &'a str,
-    },
+    Transfer { host: &'a str, transfer: Transfer },
+    /// No more transfers follow for this host.
+    TransfersEnded { host: &'a str },
     /// What a change will do, before the operator is asked.
     Proposed(&'a Proposal),
     /// The same for one server that `down` will remove.
-    WillRemove {
-        host: &'a str,
-        server: &'a str,
-    },
+    WillRemove { host: &'a str, server: &'a str },
     /// The same for a sweep: each candidate's label and settings.
     WillMeasure(&'a [(char, String)]),
     /// These hosts' progress follows.
     Changing(&'a [&'a str]),
-    Progress {
-        host: &'a str,
-        progress: Progress,
-    },
+    /// A host has come a step further.
+    Progress { host: &'a str, progress: Progress },
     /// A sweep has come to one of its `total` candidates, counted from 1.
-    Trying {
-        host: &'a str,
-        number: usize,
-        total: usize,
-        settings: &'a str,
-    },
+    Trying { host: &'a str, number: usize, total: usize, settings: &'a str },
     /// `log` has the lines that explain a failure.
-    Tried {
-        host: &'a str,
-        label: char,
-        result: Result<Score, &'a str>,
-        log: &'a [String],
-    },
+    Tried { host: &'a str, label: char, result: Result<Score, &'a str>, log: &'a [String] },
     /// What `fleet run` does, as it does it.
     Supervising(&'a str),
 }

@@ -69,13 +69,9 @@ pub fn export(request: &ExportRequest, events: &dyn EventSink) -> Result<Option<
     let home = request.home.clone();
     let source = ExportSource { survey: &survey, servers, home, own_home: own_home(), is_secret: secret::is_secret };
     let Export { text, json, remarks } = in_format(&request.format, &source)?;
-    let (mut warnings, mut notes) = (Vec::new(), Vec::new());
+    let (mut warnings, notes) = remarks.losses_and_notes();
     if !skipped.is_empty() {
-        warnings.push(format!("{} could not run; `fleet lint` says why", count(skipped.len(), "check")));
-    }
-    for remark in remarks.iter() {
-        let list = if remark.is_loss { &mut warnings } else { &mut notes };
-        list.push(remark.to_string());
+        warnings.insert(0, format!("{} could not run; `fleet lint` says why", count(skipped.len(), "check")));
     }
     Ok(Some(ExportReport { content: json, text, warnings, notes, is_strict: request.is_strict }))
 }

@@ -11,17 +11,14 @@ pub fn new_run(command: &str, folder: &Path) -> Run {
     let digits: String =
         humantime::format_rfc3339_millis(SystemTime::now()).to_string().chars().filter(char::is_ascii_digit).collect();
     let account = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.name);
+    let user = std::env::var("SUDO_USER").ok().or(account).unwrap_or_else(|| "unknown".into());
     let commit = git(folder, &["rev-parse", "--verify", "HEAD"]);
     Run {
         // Ids sort by time.
         id: format!("{}-{}-{}", &digits[..8], &digits[8..14], &digits[14..]),
         command: command.into(),
         time: unix_time(),
-        user: format!(
-            "{}@{}",
-            std::env::var("SUDO_USER").ok().or(account).unwrap_or_else(|| "unknown".into()),
-            machine_name()
-        ),
+        user: format!("{user}@{}", machine_name()),
         is_dirty: commit.is_some()
             && git(folder, &["status", "--porcelain", "--", "."]).is_some_and(|changes| !changes.is_empty()),
         commit,

@@ -119,6 +119,7 @@ fn shape(digest: &Digest, model: &Model) -> ModelShape {
         let kv_bytes_per_token = 2 * owners * heads.kv_heads * (heads.head_k + heads.head_v.unwrap_or(0));
         AttentionLayers { layers, heads, kv_bytes_per_token }
     }));
+    let unwindowed = attention.iter().filter(|kind| kind.heads.window.is_none());
     let recurrent_layers = trunk.iter().filter(|layer| layer.recurrence.is_some()).count();
     ModelShape {
         confidence: model.confidence(),
@@ -131,11 +132,7 @@ fn shape(digest: &Digest, model: &Model) -> ModelShape {
         state_bytes_per_slot: model.state_bytes() * recurrent_layers as u64,
         experts: model.size("expert_count"),
         experts_used: model.size("expert_used_count"),
-        kv_bytes_per_token: attention
-            .iter()
-            .filter(|kind| kind.heads.window.is_none())
-            .map(|kind| kind.kv_bytes_per_token)
-            .sum(),
+        kv_bytes_per_token: unwindowed.map(|kind| kind.kv_bytes_per_token).sum(),
         attention,
     }
 }
@@ -152,11 +149,6 @@ fn weights(digest: &Digest, portion: Portion) -> Option<WeightsPart> {
     let mut types =
         Vec::from_iter(by_type.into_iter().map(|(name, held)| TypeShare { name, share: per_parameter(held as f64) }));
     types.sort_by(|left, right| right.share.total_cmp(&left.share));
-    Some(WeightsPart {
-        part: portion.to_string(),
-        parameters,
-        bytes,
-        bits_per_weight: per_parameter(8.0 * bytes as f64),
-        types,
-    })
+    let bits_per_weight = per_parameter(8.0 * bytes as f64);
+    Some(WeightsPart { part: portion.to_string(), parameters, bytes, bits_per_weight, types })
 }

@@ -1,6 +1,5 @@
 //! `fleet lint` and `fleet explain`: every problem at once, and the rules that find them.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -11,10 +10,8 @@ use super::{Answer, EventSink, Scope, Selection};
 use crate::base::text::closest;
 use crate::check::lint::format::fit_table;
 use crate::check::lint::{Report, Rule};
-use crate::config::facts::Lock;
 use crate::config::survey::Survey;
 use crate::config::{Fleet, folder};
-use crate::host::probe;
 
 pub struct LintRequest {
     pub scope: Scope,
@@ -71,11 +68,10 @@ impl FitTableRequest {
 }
 
 fn read_base(path: &Path, changed: &Fleet) -> Result<Loaded> {
-    let mut fleet = Fleet::read(&folder::read(&folder::find(Some(path))?)?, |_, _| false);
-    let facts = probe::gather_facts(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
+    let mut base = Loaded::of(Fleet::read(&folder::read(&folder::find(Some(path))?)?, |_, _| false))?;
     // Relative paths are rendered from the folder, and a copy's place must not look like a change.
-    fleet.folder.clone_from(&changed.folder);
-    Ok(Loaded { fleet, facts })
+    base.fleet.folder.clone_from(&changed.folder);
+    Ok(base)
 }
 
 #[derive(Serialize)]

@@ -21,6 +21,13 @@ pub struct Loaded {
     pub facts: Facts,
 }
 
+impl Loaded {
+    pub fn of(fleet: Fleet) -> Result<Loaded> {
+        let facts = probe::gather_facts(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
+        Ok(Loaded { fleet, facts })
+    }
+}
+
 /// `overrides` are `KEY=VALUE` for the chosen profiles.
 pub fn fleet(scope: &Scope, overrides: &[String], events: &dyn EventSink) -> Result<Fleet> {
     let selection = &scope.selection;
@@ -38,9 +45,7 @@ pub fn fleet(scope: &Scope, overrides: &[String], events: &dyn EventSink) -> Res
 }
 
 pub fn offline(scope: &Scope, overrides: &[String], events: &dyn EventSink) -> Result<Loaded> {
-    let fleet = fleet(scope, overrides, events)?;
-    let facts = probe::gather_facts(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
-    Ok(Loaded { fleet, facts })
+    Loaded::of(fleet(scope, overrides, events)?)
 }
 
 /// All that lint finds in the selection, with the settings that would cure each "does not fit".

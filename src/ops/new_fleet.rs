@@ -21,11 +21,8 @@ pub fn folder(named: Option<&Path>) -> Result<PathBuf> {
         );
     }
     let folder: PathBuf = std::path::absolute(named.unwrap_or("fleet".as_ref()))?.components().collect();
-    ensure!(
-        !folder.is_file(),
-        "{} is a file, and cannot hold a fleet; name a folder with `--fleet DIR`",
-        shown(&folder)
-    );
+    let cure = "name a folder with `--fleet DIR`";
+    ensure!(!folder.is_file(), "{} is a file, and cannot hold a fleet; {cure}", shown(&folder));
     let lock = Lock::path(&folder);
     ensure!(!lock.exists(), "{} is left from another fleet; restore its fleet.yaml, or delete it", shown(&lock));
     Ok(folder)
@@ -54,10 +51,8 @@ impl NextStep {
 /// Writes these files, of which `fleet.yaml` is the first, and any missing schema. If one exists, it writes none.
 pub fn write(folder: &Path, texts: &[(PathBuf, String)]) -> Result<()> {
     if let Some((path, _)) = texts.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
-        bail!(
-            "{} is in the way, so nothing was written; move it, or name another folder with `--fleet DIR`",
-            shown(path)
-        );
+        let cure = "move it, or name another folder with `--fleet DIR`";
+        bail!("{} is in the way, so nothing was written; {cure}", shown(path));
     }
     // fleet.yaml goes last, so that a folder is never taken for a fleet while it is half written.
     texts.iter().rev().try_for_each(|(path, text)| files::create(path, text.as_bytes(), files::PUBLIC))?;

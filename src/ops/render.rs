@@ -101,11 +101,8 @@ fn units_of(fleet: &Fleet, out: &Path) -> Vec<PathBuf> {
     let entries = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let is_ours =
         |path: &PathBuf| text::read(path, MAX_UNIT_BYTES).is_ok_and(|unit| Site::owner_of(&unit) == Some(&fleet.name));
-    entries(out.into())
-        .flat_map(entries)
-        .filter(|path| path.extension().is_some_and(|ending| ending == "service"))
-        .filter(is_ours)
-        .collect()
+    let is_unit = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "service");
+    entries(out.into()).flat_map(entries).filter(is_unit).filter(is_ours).collect()
 }
 
 fn write_or_remove(path: &Path, unit: Option<&str>) -> Result<()> {

@@ -88,7 +88,7 @@ struct Paths<'a> {
 impl Paths<'_> {
     fn in_value(&mut self, key: Key, value: &Value) -> Value {
         match value {
-            _ if key.setting().kind.file_role().is_none() => value.clone(),
+            _ if !key.names_file() => value.clone(),
             Value::List(items) => Value::List(items.iter().map(|item| self.in_value(key, item)).collect()),
             path => Value::Text(self.locate(key, &path.to_string())),
         }

@@ -13,11 +13,7 @@ const MAX_ARGUMENT_BYTES: usize = 128 * 1024 - 1;
 const MAX_COMMAND_BYTES: usize = 240 * 1024;
 
 pub fn refusals(instance: &Instance) -> Vec<Blocker> {
-    let mut blockers = paths(instance);
-    blockers.extend(addresses(instance));
-    blockers.extend(length(instance));
-    blockers.extend(unit_faults(instance));
-    blockers
+    [paths(instance), addresses(instance), Vec::from_iter(length(instance)), unit_faults(instance)].concat()
 }
 
 fn paths(instance: &Instance) -> Vec<Blocker> {
@@ -44,26 +40,17 @@ fn paths(instance: &Instance) -> Vec<Blocker> {
     }
     // A blocker is reported as that.
     for (path, span) in on_host.into_iter().filter(|(_, span)| span.text() != TODO) {
-        if path.contains(char::is_control) {
-            blockers.push(Blocker::fault(
-                span,
-                format!("the path {path:?} holds a control character"),
-                "write it on one line",
-            ));
+        let (message, cure) = if path.contains(char::is_control) {
+            (format!("the path {path:?} holds a control character"), "write it on one line")
         } else if path.starts_with('~') && !is_host_path(path) {
-            blockers.push(Blocker::fault(
-                span,
-                format!("`{path}` names another account's home"),
-                "write the absolute path",
-            ));
+            (format!("`{path}` names another account's home"), "write the absolute path")
         } else if host.ssh.is_some() && !is_host_path(path) {
             let cure = "start it with `/` or `~/`; for GGUF files, the host may have a `model_dir` instead";
-            blockers.push(Blocker::fault(
-                span,
-                format!("`{path}` is relative, which means nothing on {}", host.name),
-                cure,
-            ));
-        }
+            (format!("`{path}` is relative, which means nothing on {}", host.name), cure)
+        } else {
+            continue;
+        };
+        blockers.push(Blocker::fault(span, message, cure));
     }
     blockers
 }
@@ -92,11 +79,8 @@ fn length(instance: &Instance) -> Option<Blocker> {
     let texts =
         instance.resolved.flags.iter().flat_map(|(key, value)| value.items().iter().map(move |item| (key, item)));
     let settings = texts.filter_map(|(key, item)| Some((item.as_text()?.len(), instance.place(key))));
-    let extra = profile
-        .extra_args
-        .iter()
-        .enumerate()
-        .map(|(index, word)| (word.len(), profile.place_of_item("extra_args", index)));
+    let extra = profile.extra_args.iter().enumerate();
+    let extra = extra.map(|(index, word)| (word.len(), profile.place_of_item("extra_args", index)));
     let env = profile.env.iter().map(|(name, EnvValue::Text(text) | EnvValue::File(text))| {
         (name.len() + 1 + text.len(), profile.place_of_variable(name))
     });
@@ -120,11 +104,8 @@ fn unit_faults(instance: &Instance) -> Vec<Blocker> {
     }
     if host.systemd == Manager::System && host.state_dir.starts_with('~') {
         let message = "system units need a state folder that belongs to root, which a home folder does not";
-        blockers.push(Blocker::fault(
-            host.place("state_dir"),
-            message,
-            "write an absolute path, or leave `state_dir` out",
-        ));
+        let cure = "write an absolute path, or leave `state_dir` out";
+        blockers.push(Blocker::fault(host.place("state_dir"), message, cure));
     }
     blockers
 }

@@ -27,17 +27,11 @@ impl Report {
     pub fn fail_for(&mut self, profile: &Profile, blocker: &Blocker) {
         let reason = blocker.to_string();
         self.skipped.retain(|skipped| skipped.profile != profile.name || skipped.reason != reason);
-        match self
-            .findings
-            .iter_mut()
-            .find(|finding| finding.span == blocker.span && finding.message == blocker.message)
-        {
-            Some(finding) => finding.profiles.push(profile.name.clone()),
-            None => {
-                if let Some(rule) = Rule::find("no-estimate") {
-                    Sink::for_profile(rule, profile, self).add(&blocker.span, &blocker.message, &blocker.cure);
-                }
-            }
+        let is_same = |finding: &&mut Finding| finding.span == blocker.span && finding.message == blocker.message;
+        if let Some(finding) = self.findings.iter_mut().find(is_same) {
+            finding.profiles.push(profile.name.clone());
+        } else if let Some(rule) = Rule::find("no-estimate") {
+            Sink::for_profile(rule, profile, self).add(&blocker.span, &blocker.message, &blocker.cure);
         }
     }
 
@@ -99,11 +93,8 @@ impl<'a> Sink<'a> {
     /// A blocker that comes of an error elsewhere is not listed, since that error already fails the run.
     pub fn skip(&mut self, profile: &Profile, blocker: &Blocker) {
         if blocker.kind == BlockerKind::Unknown {
-            self.report.skipped.push(Skipped {
-                rule: self.rule.id,
-                profile: profile.name.clone(),
-                reason: blocker.to_string(),
-            });
+            let (profile, reason) = (profile.name.clone(), blocker.to_string());
+            self.report.skipped.push(Skipped { rule: self.rule.id, profile, reason });
         }
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::Rule;
+use crate::config::facts::json::merge;
 use crate::config::{Field, Shape, fleet_shape, profile_shape};
 use crate::llama::{CacheType, Kind};
 
@@ -36,12 +37,6 @@ impl SchemaKind {
             }
         }
         schema
-    }
-}
-
-fn merge(schema: &mut Json, more: Json) {
-    if let (Json::Object(schema), Json::Object(more)) = (schema, more) {
-        schema.extend(more);
     }
 }
 

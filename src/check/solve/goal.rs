@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use crate::config::edit::{CTX_PER_SLOT, Edit};
-use crate::llama::{Key, Kind};
+use crate::llama::{Key, Kind, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SolvedKey {
@@ -80,16 +80,13 @@ impl FromStr for Goal {
         })?;
         let end = |word: &str, open: u64| match word.trim() {
             "" => Ok(open),
-            word => Kind::Tokens(0)
-                .parse(word)
-                .map(|value| value.as_int().unwrap_or(0) as u64)
-                .map_err(|_| format!("`{word}` is not a count, such as 8 or 32k")),
+            word if let Ok(Value::Int(count)) = Kind::Tokens(0).parse(word) => Ok(count as u64),
+            word => Err(format!("`{word}` is not a count, such as 8 or 32k")),
         };
         let range = end(least, 0)?..=end(most, u64::MAX)?;
         if range.is_empty() {
-            Err(format!("write the lesser end first: `{name}={most}..{least}`"))
-        } else {
-            Ok(Goal { key, range })
+            return Err(format!("write the lesser end first: `{name}={most}..{least}`"));
         }
+        Ok(Goal { key, range })
     }
 }

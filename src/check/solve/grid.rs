@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use itertools::Itertools;
+
 use crate::config::edit::{Edit, GPUS};
 use crate::llama::Key;
 
@@ -62,14 +64,10 @@ pub fn combinations(axes: &[Axis]) -> Result<Vec<Vec<Edit>>, String> {
     if count > MOST_COMBINATIONS {
         return Err(format!("that is {count} combinations, and the limit is {MOST_COMBINATIONS}; name fewer values"));
     }
-    let mut all = vec![Vec::new()];
     for (position, axis) in axes.iter().enumerate() {
         if axes[..position].iter().any(|earlier| earlier.overlaps(axis)) {
             return Err(format!("`{}` is varied twice; give all its values at once", axis.key()));
         }
-        let extend =
-            |start: &Vec<Edit>| Vec::from_iter(axis.0.iter().map(|edit| [start, std::slice::from_ref(edit)].concat()));
-        all = all.iter().flat_map(extend).collect();
     }
-    Ok(all)
+    Ok(axes.iter().map(|axis| axis.0.clone()).multi_cartesian_product().collect())
 }

@@ -63,10 +63,8 @@ impl Ladder {
                     && !later.iter().any(|goal| goal.key.setting() == Key::CtxSize) =>
             {
                 // Slots that divide a total are each no shorter than one step, and no longer than was trained.
-                let total = settings
-                    .int(Key::CtxSize)
-                    .filter(|&tokens| tokens > 0)
-                    .map_or(extent.context, |tokens| tokens as u64);
+                let written = settings.int(Key::CtxSize).filter(|&tokens| tokens > 0);
+                let total = written.map_or(extent.context, |tokens| tokens as u64);
                 let fewest = if is_total_solved && !is_one_slot_long { total.div_ceil(longest.max(1)) } else { 1 };
                 (fewest..=top.min((total / CONTEXT_STEP).max(1))).rev().collect()
             }

@@ -6,7 +6,7 @@
 use std::cell::{Cell, RefCell};
 
 use super::ladder::Ladder;
-use super::measure::Measure;
+use super::what_if::Measure;
 use super::{Goal, SolvedKey, WhatIf, split};
 use crate::check::lint::Finding;
 use crate::config::edit::Edit;
@@ -104,10 +104,8 @@ impl<'a> Search<'a> {
     }
 
     fn may_be_measured(&self, edits: &[Edit], key: SolvedKey) -> bool {
-        let setting = key.setting();
-        self.what_if
-            .measured_settings()
-            .is_some_and(|measured| measured.get(setting) == self.what_if.settings(edits).get(setting))
+        let Some(measured) = self.what_if.measured_settings() else { return false };
+        measured.get(key.setting()) == self.what_if.settings(edits).get(key.setting())
     }
 
     /// Whether weights, caches and state alone leave room, with every later key at its least demanding.

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::WhatIf;
-use super::measure::Measure;
+use super::what_if::Measure;
 use crate::config::edit::Edit;
 use crate::estimate;
 use crate::estimate::{Estimate, Stack};

@@ -2,15 +2,14 @@
 
 use std::cell::Cell;
 
-use super::Retype;
 use crate::check::lint;
 use crate::check::lint::{Finding, Severity};
 use crate::config::edit::{CTX_PER_SLOT, Edit};
 use crate::config::facts::{Blocker, Instance};
 use crate::config::survey::{Server, Survey};
-use crate::config::{Origin, Profile, survey};
+use crate::config::{Origin, Profile};
 use crate::estimate;
-use crate::estimate::{Estimate, Extent, Ledger, Note, Workload};
+use crate::estimate::{Demand, DeviceUse, Estimate, Extent, Ledger, Note, Retype, Workload};
 use crate::llama::gguf::Digest;
 use crate::llama::{Key, Settings};
 
@@ -58,7 +57,7 @@ impl<'a> WhatIf<'a> {
     pub fn retyped(mut self, changes: &[Retype]) -> Result<WhatIf<'a>, Blocker> {
         if !changes.is_empty() {
             let model = self.retyped.insert(self.server.model()?.clone());
-            changes.iter().for_each(|change| change.apply(model));
+            changes.iter().for_each(|&Retype(portion, kind)| estimate::retype(model, portion, kind));
         }
         Ok(self)
     }
@@ -66,11 +65,8 @@ impl<'a> WhatIf<'a> {
     /// Edits are judged whatever is locked.
     pub fn judge(&self, edits: &[Edit]) -> Verdict {
         let estimate = self.estimate(edits);
-        Verdict {
-            fits: estimate.as_ref().is_ok_and(|found| self.has_room_for(found)),
-            estimate,
-            errors: self.errors(edits),
-        }
+        let fits = estimate.as_ref().is_ok_and(|found| self.has_room_for(found));
+        Verdict { estimate, fits, errors: self.errors(edits) }
     }
 
     pub fn is_locked(&self, key: &str) -> bool {
@@ -149,7 +145,28 @@ impl<'a> WhatIf<'a> {
         let profile = self.profile(edits);
         let ask =
             |found: &Workload| question(&Workload { model: self.retyped.as_ref().unwrap_or(found.model), ..*found });
-        let answer = survey::with_workload(&Instance::new(&profile, self.server.facts), ask);
+        let answer = Instance::new(&profile, self.server.facts).with_workload(ask);
         answer.map_err(|blocker| blocker.message)?.map_err(|error| error.to_string())
+    }
+}
+
+/// What a search charges a server.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Measure {
+    Budget,
+    /// The budget, were there no gaps in compute buffers.
+    Floor,
+}
+
+impl Measure {
+    pub fn of(self, device: &DeviceUse) -> u64 {
+        device.budget() - if self == Measure::Floor { device.waste } else { 0 }
+    }
+
+    pub fn fits(self, what_if: &WhatIf, estimate: &Estimate) -> bool {
+        let cards = estimate.devices.iter().map(|device| (what_if.gpus[device.gpu], self.of(device)));
+        let forgiven = if self == Measure::Floor { estimate.ram_waste } else { 0 };
+        let demand = Demand::of_totals(cards, estimate.ram.required().saturating_sub(forgiven));
+        what_if.neighbours.shortfalls_with(&demand).is_empty()
     }
 }

@@ -1,5 +1,7 @@
 //! A sweep's candidates: what each changes, and whether it may be tried.
 
+use itertools::Itertools;
+
 use super::edge::{Proposed, along_the_edge, with_room_in_batch};
 use crate::check::solve::{Goal, WhatIf};
 use crate::config::edit::{CTX_PER_SLOT, Edit};
@@ -94,10 +96,8 @@ impl Candidates {
             [with, judge.enter(&mut candidates, plain, with + 1)]
         });
 
-        let mut keys: Vec<&str> = Vec::new();
-        for edit in candidates.iter().flat_map(|candidate| &candidate.edits) {
-            keys.extend((!keys.contains(&edit.key)).then_some(edit.key));
-        }
+        let keys =
+            Vec::from_iter(candidates.iter().flat_map(|candidate| &candidate.edits).map(|edit| edit.key).unique());
         for candidate in &mut candidates {
             let settings = what_if.settings(&candidate.edits);
             candidate.values = keys.iter().map(|key| shown(key, &settings)).collect();

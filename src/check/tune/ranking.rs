@@ -85,10 +85,8 @@ pub fn rank(scores: &[(usize, Score)], goal: SpeedGoal, current: Option<usize>) 
 
     let sound = unbeaten(&equals);
     let choices: Vec<&Entry> = equals.iter().copied().filter(|(index, _)| sound.contains(index)).collect();
-    let best = current
-        .filter(|current| sound.contains(current))
-        .or(fastest(&choices, SpeedGoal::Balanced).map(|(index, _)| index))
-        .unwrap_or(first);
+    let balanced = fastest(&choices, SpeedGoal::Balanced).map_or(first, |(index, _)| index);
+    let best = current.filter(|current| sound.contains(current)).unwrap_or(balanced);
     let tied = equals.iter().map(|(index, _)| *index).filter(|&index| index != best).collect();
     Ranking { best: Some(best), tied, trade_offs: unbeaten(&all) }
 }

@@ -67,13 +67,8 @@ impl Args {
             "`--card` and its options judge a model or a command line: `fleet fit MODEL --card 3090`, or \
              `fleet fit --card 3090 -- ARGS`"
         );
-        let hardware = self.ledger();
-        Ok(is_given.then_some(BareCommand {
-            words: self.command,
-            hardware,
-            backend: self.backend,
-            runtime: self.runtime,
-        }))
+        let (hardware, words) = (self.ledger(), self.command);
+        Ok(is_given.then_some(BareCommand { words, hardware, backend: self.backend, runtime: self.runtime }))
     }
 
     fn ledger(&self) -> Ledger {

@@ -3,7 +3,6 @@
 mod bar;
 mod bare;
 mod grid;
-mod solve;
 mod tables;
 mod text;
 
@@ -14,7 +13,8 @@ use anyhow::{Result, ensure};
 use super::arguments::{Globals, SelectionArgs};
 use super::output;
 use super::terminal::Terminal;
-use crate::check::solve::{Axis, Goal, Retype};
+use crate::check::solve::{Axis, Goal};
+use crate::estimate::Retype;
 use crate::ops::Answer;
 use crate::ops::fit::{FitReport, FitRequest, MemoryReport, Searched, fit};
 use crate::ops::lint::FitTableRequest;
@@ -110,16 +110,8 @@ fn request(globals: &Globals, args: Args) -> Result<FitRequest> {
         ensure!(scope.selection.is_everything(), "`--host` and `--tag` choose profiles, and a command line has none");
         ensure!(!write, "`--write` changes a profile, and a command line has none; `fleet import` makes one");
     }
-    Ok(FitRequest {
-        scope,
-        bare,
-        set,
-        solve,
-        grid,
-        retype,
-        write,
-        table: is_markdown.then_some(FitTableRequest { base }),
-    })
+    let table = is_markdown.then_some(FitTableRequest { base });
+    Ok(FitRequest { scope, bare, set, solve, grid, retype, write, table })
 }
 
 fn print_memory(report: &MemoryReport, goals: &[Goal], is_verbose: bool) -> Result<()> {
@@ -129,9 +121,9 @@ fn print_memory(report: &MemoryReport, goals: &[Goal], is_verbose: bool) -> Resu
     }
     match &report.searched {
         Searched::Solved { outcome: Ok(solution), .. } => {
-            output::print_unfolded(solve::found(solution, report.flags.as_deref()))
+            output::print_unfolded(text::solution(solution, report.flags.as_deref()))
         }
-        Searched::Solved { outcome: Err(cause), .. } => output::print(solve::none(goals, cause)),
+        Searched::Solved { outcome: Err(cause), .. } => output::print(text::no_solution(goals, cause)),
         _ => output::print(text::verdict(report)),
     }
 }

@@ -1,10 +1,12 @@
 //! `fit` for a terminal: each host's bars and figures, then what to know and to do about each server.
 
 use anstyle::Style;
+use itertools::Itertools;
 
 use super::{bar, tables};
 use crate::base::text::count;
 use crate::base::units::show_size;
+use crate::check::solve::{Goal, NoSolution, Solution};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, table, text_width};
 use crate::estimate::{GpuAccount, Note, RamAccount, RamVerdict};
 use crate::ops::fit::{HostMemory, MemoryReport, ServerMemory};
@@ -12,10 +14,10 @@ use crate::ops::fit::{HostMemory, MemoryReport, ServerMemory};
 const BAR_WIDTHS: (usize, usize) = (16, 60);
 
 pub fn verdict(report: &MemoryReport) -> String {
-    let refused = Vec::from_iter(report.servers().filter(|server| !server.errors.is_empty()));
-    let names = Vec::from_iter(refused.iter().map(|server| format!("`{}`", server.name))).join(", ");
+    let refused = report.servers().filter(|server| !server.errors.is_empty());
+    let names = refused.map(|server| format!("`{}`", server.name)).join(", ");
     match report.fits() {
-        Some(true) if refused.is_empty() => paint(GOOD, "Fits.\n"),
+        Some(true) if names.is_empty() => paint(GOOD, "Fits.\n"),
         Some(true) => paint(WARN, format_args!("Fits, but `fleet lint` finds an error in {names}.\n")),
         Some(false) => paint(BAD, "Does not fit.\n"),
         None => paint(BAD, "Cannot tell whether it fits.\n"),
@@ -28,11 +30,8 @@ pub fn figures(report: &MemoryReport, width: usize, is_verbose: bool) -> String 
     for host in &report.hosts {
         let title = host.name.as_ref().map(|name| paint(BOLD, name) + "\n").unwrap_or_default();
         let label = |server: &ServerMemory| paint(colour(host, &server.name), &server.name);
-        blocks.extend([
-            title + &bars(host, width) + &neighbours(host),
-            tables::gpus(host, label),
-            tables::ram(host, label),
-        ]);
+        blocks.push(title + &bars(host, width) + &neighbours(host));
+        blocks.extend([tables::gpus(host, label), tables::ram(host, label)]);
         if is_verbose {
             for server in &host.servers {
                 blocks.extend([about(host, server, true), tables::caches(server), tables::driver(server)]);
@@ -45,11 +44,8 @@ pub fn figures(report: &MemoryReport, width: usize, is_verbose: bool) -> String 
         blocks.push(bar::legend() + "\n" + &assumptions(report));
     }
     let unknown = report.unknown.iter().map(|server| {
-        format!(
-            "{} {}\n",
-            paint(BAD, format_args!("{} cannot be estimated:", server.name)),
-            paint(Style::new(), &server.reason)
-        )
+        let title = paint(BAD, format_args!("{} cannot be estimated:", server.name));
+        format!("{title} {}\n", paint(Style::new(), &server.reason))
     });
     blocks.push(unknown.collect());
     blocks.retain(|block| !block.is_empty());
@@ -75,9 +71,8 @@ fn bars(host: &HostMemory, width: usize) -> String {
     let bar_width = width.saturating_sub(taken).clamp(BAR_WIDTHS.0, BAR_WIDTHS.1);
     let colour_of = |name: &str| colour(host, name);
     let drawn = gpus.iter().map(|account| bar::of_gpu(account, colour_of, bar_width));
-    for (row, bar) in
-        rows.iter_mut().zip(drawn.chain(ram.total.map(|total| bar::of_ram(ram, total, colour_of, bar_width))))
-    {
+    let drawn = drawn.chain(ram.total.map(|total| bar::of_ram(ram, total, colour_of, bar_width)));
+    for (row, bar) in rows.iter_mut().zip(drawn) {
         row[2] = bar;
     }
     table(&rows, &[])
@@ -87,12 +82,8 @@ fn bars(host: &HostMemory, width: usize) -> String {
 fn neighbours(host: &HostMemory) -> String {
     let running = host.ledger.ram.charges.iter().map(|(name, _)| name);
     let others = running.filter(|name| host.servers.iter().all(|server| server.name != **name));
-    let names = Vec::from_iter(others.map(|name| paint(colour(host, name), name)));
-    if names.is_empty() {
-        String::new()
-    } else {
-        format!("{} {}\n", paint(DIM, "also running here:"), names.join(", "))
-    }
+    let names = others.map(|name| paint(colour(host, name), name)).join(", ");
+    if names.is_empty() { names } else { format!("{} {names}\n", paint(DIM, "also running here:")) }
 }
 
 fn gpu_verdict(account: &GpuAccount, shortfall: Option<u64>) -> String {
@@ -123,12 +114,9 @@ fn about(host: &HostMemory, server: &ServerMemory, is_verbose: bool) -> String {
         (false, true) => "; stopped, and would fit",
         (false, false) => "; stopped, and would not fit",
     };
-    let mut lines = vec![format!(
-        "{}: {slots} {relation} {} tokens; confidence: {}{state}",
-        paint(colour(host, &server.name).bold(), &server.name),
-        estimate.ctx_per_slot,
-        estimate.confidence,
-    )];
+    let (name, confidence) = (paint(colour(host, &server.name).bold(), &server.name), estimate.confidence);
+    let tokens = estimate.ctx_per_slot;
+    let mut lines = vec![format!("{name}: {slots} {relation} {tokens} tokens; confidence: {confidence}{state}")];
     let labelled = |style, label, text: &dyn std::fmt::Display| {
         format!("  {}: {}", paint(style, label), paint(Style::new(), text))
     };
@@ -173,4 +161,22 @@ fn assumptions(report: &MemoryReport) -> String {
         true => paint(DIM, "*    this card's usable memory or driver overhead is assumed, not measured") + "\n",
         false => String::new(),
     }
+}
+
+/// Lines that a profile can take as they are.
+pub fn solution(solution: &Solution, flags: Option<&str>) -> String {
+    let row = |(edit, reason)| vec![format!("  {}", paint(BOLD, edit)), paint(DIM, format_args!("# {reason}"))];
+    let rows = Vec::from_iter(solution.edits.iter().zip(&solution.reasons).map(row));
+    let flags = flags.map(|flags| format!("As flags: {flags}\n"));
+    format!("{}\n{}{}", paint(GOOD, "The best that fits:"), table(&rows, &[]), flags.unwrap_or_default())
+}
+
+pub fn no_solution(goals: &[Goal], failure: &NoSolution) -> String {
+    let keys = Vec::from_iter(goals.iter().map(|goal| format!("`{}`", goal.key.name()))).join(" and ");
+    let has_range = goals.iter().any(|goal| *goal != goal.key.into());
+    let line = match failure {
+        NoSolution::Lint(_) => format!("Every choice of {keys} that fits has a lint error; correct that first."),
+        _ => format!("No choice of {keys} fits{}.", if has_range { " within the range" } else { "" }),
+    };
+    paint(BAD, line) + "\n"
 }

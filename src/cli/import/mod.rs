@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::arguments::Globals;
-use super::output::{self, Format};
+use super::output::Format;
 use super::terminal::Terminal;
 use crate::config::check_name;
 use crate::ops::Answer;
@@ -64,9 +64,6 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
     let folder = globals.fleet.clone();
     let request = ImportRequest { folder, source, host: args.host, name: args.name, is_dry_run: args.dry_run };
     let report = import(&request, &Terminal::default()).await?;
-    match args.format {
-        Format::Json => output::print_json(&report)?,
-        Format::Text => output::print(text::report(&report))?,
-    }
+    args.format.print(&report, text::report)?;
     Ok(report.answer())
 }

@@ -1,6 +1,7 @@
 //! What an import wrote, what it could not carry over, and what to do next.
 
 use anstyle::Style;
+use itertools::Itertools;
 
 use crate::base::text::{count, printable};
 use crate::cli::init::next_steps;
@@ -99,17 +100,14 @@ fn rows_of(notes: &[ImportNote]) -> Vec<Vec<&ImportNote>> {
 
 fn message(row: &[&ImportNote]) -> String {
     let Some((_, reason)) = name_and_reason(row[0]) else { return row[0].message.clone() };
-    let mut names = Vec::from_iter(row.iter().filter_map(|note| Some(name_and_reason(note)?.0)));
-    names.dedup();
-    format!("`{}`: {reason}", names.join("`, `"))
+    let names = row.iter().filter_map(|note| Some(name_and_reason(note)?.0)).dedup().join("`, `");
+    format!("`{names}`: {reason}")
 }
 
 fn places(notes: &[&ImportNote], obvious: Option<&str>) -> String {
-    let mut lines: Vec<String> =
-        notes.iter().filter(|note| note.place.line > 0).map(|note| note.place.line.to_string()).collect();
-    lines.dedup();
+    let lines = notes.iter().map(|note| note.place.line).filter(|&line| line > 0).dedup().join(",");
     let file = notes[0].place.short().file;
-    match lines.join(",") {
+    match lines {
         _ if obvious == Some(&*notes[0].place.file) => String::new(),
         lines if lines.is_empty() => file.to_string(),
         lines => format!("{file}:{lines}"),

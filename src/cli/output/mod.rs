@@ -120,22 +120,21 @@ fn columns_of(stream: impl AsFd) -> Option<usize> {
 
 /// The lines that differ, indented and coloured.
 pub fn diff(old: &str, new: &str) -> String {
-    let diff = similar::TextDiff::from_lines(old, new);
-    let lines = diff.iter_all_changes().filter_map(|change| match change.tag() {
-        similar::ChangeTag::Delete => Some((AnsiColor::Red, '-', change.value())),
-        similar::ChangeTag::Insert => Some((AnsiColor::Green, '+', change.value())),
-        similar::ChangeTag::Equal => None,
-    });
-    lines
-        .map(|(colour, sign, line)| {
-            format!("    {}\n", paint(colour.on_default(), format_args!("{sign} {}", line.trim())))
-        })
-        .collect()
+    let mut text = String::new();
+    for change in similar::TextDiff::from_lines(old, new).iter_all_changes() {
+        let (colour, sign) = match change.tag() {
+            similar::ChangeTag::Delete => (AnsiColor::Red, '-'),
+            similar::ChangeTag::Insert => (AnsiColor::Green, '+'),
+            similar::ChangeTag::Equal => continue,
+        };
+        text += &format!("    {}\n", paint(colour.on_default(), format_args!("{sign} {}", change.value().trim())));
+    }
+    text
 }
 
 /// The file's name and the lines that change, styled. It is empty if none do.
 pub fn file_diff(rewrite: &Rewrite) -> String {
-    let [old, new] = [rewrite.old_text(), rewrite.new_text()].map(|text| text.trim_end().to_owned() + "\n");
+    let [old, new] = rewrite.texts().map(|text| text.trim_end().to_owned() + "\n");
     if old == new { String::new() } else { format!("{}\n{}", paint(BOLD, &rewrite.file), diff(&old, &new)) }
 }
 

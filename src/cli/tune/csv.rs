@@ -22,20 +22,15 @@ const COLUMNS: [(&str, &str); 12] = [
 
 pub fn render(report: &TuneReport) -> serde_json::Result<String> {
     let json = serde_json::to_value(report)?;
-    let titles = [
-        &["label"],
-        report.keys.as_slice(),
-        &COLUMNS.map(|(title, _)| title),
-        &["estimated_mib", "measured_mib", "best"],
-    ];
+    let totals = ["estimated_mib", "measured_mib", "best"];
+    let titles = [&["label"], report.keys.as_slice(), &COLUMNS.map(|(title, _)| title), &totals];
     let mut text = line(titles.concat().into_iter().map(Value::from).collect());
     for (index, row) in report.rows.iter().enumerate() {
         let total = |by_card: Vec<u64>| Value::from(by_card.into_iter().reduce(u64::saturating_add));
         let mut cells = vec![Value::from(row.label.to_string())];
         cells.extend(row.candidate.values.iter().cloned().map(Value::from));
-        cells.extend(
-            COLUMNS.map(|(_, pointer)| json["candidates"][index].pointer(pointer).cloned().unwrap_or_default()),
-        );
+        let candidate = &json["candidates"][index];
+        cells.extend(COLUMNS.map(|(_, pointer)| candidate.pointer(pointer).cloned().unwrap_or_default()));
         cells.push(total(row.estimated_mib().into_values().collect()));
         cells.push(total(row.measured().iter().flat_map(|measured| measured.peak_mib.values().copied()).collect()));
         cells.push(Value::from(report.ranking.best == Some(index)));

@@ -32,15 +32,9 @@ pub fn render(report: &TuneReport, width: usize) -> String {
     parts.join("\n")
 }
 
-fn heading(report: &TuneReport) -> String {
-    format!(
-        "{} on {}: {} tokens in and {} out, {} times each. Speeds are tokens a second.",
-        paint(BOLD, &report.name),
-        report.host,
-        report.prompt_tokens().unwrap_or_default(),
-        report.load.generated_tokens,
-        report.load.repeats
-    )
+fn heading(report @ TuneReport { name, host, load, .. }: &TuneReport) -> String {
+    let tokens = format!("{} tokens in and {} out", report.prompt_tokens().unwrap_or_default(), load.generated_tokens);
+    format!("{} on {host}: {tokens}, {} times each. Speeds are tokens a second.", paint(BOLD, name), load.repeats)
 }
 
 fn table(report: &TuneReport, width: usize) -> String {
@@ -92,9 +86,8 @@ fn unmeasured(keys: &[&str], row: &CandidateRow) -> Option<String> {
 fn speculation(report: &TuneReport) -> Option<String> {
     let [(with_label, with), (without_label, without)] = report.speculation()?;
     let [on, off] = [with, without].map(|score| show_speed(score.generation.mean));
-    let kept = with
-        .acceptance
-        .map_or("Nothing was drafted".into(), |share| format!("{:.0}% of drafted tokens were accepted", share * 100.0));
+    let accepted = |share: f64| format!("{:.0}% of drafted tokens were accepted", share * 100.0);
+    let kept = with.acceptance.map_or("Nothing was drafted".into(), accepted);
     let effect = effect_of_speculation(with, without);
     Some(format!("{effect}: {on} tokens a second with it ({with_label}), and {off} without ({without_label}). {kept}."))
 }
@@ -105,12 +98,10 @@ fn effect_of_speculation(with: &Score, without: &Score) -> String {
         (Ordering::Less, _) => paint(BAD, format_args!("Speculation makes generation {change} slower")),
         (Ordering::Greater, Some(_)) => paint(GOOD, format_args!("Speculation makes generation {change} faster")),
         // With no drafts it cannot have helped, so this is the host's own unsteadiness.
-        (Ordering::Greater, None) => paint(
-            WARN,
-            format_args!(
-                "This host's speed varies by {change} between starts, so trust no smaller difference. Speculation did nothing"
-            ),
-        ),
+        (Ordering::Greater, None) => {
+            let unsteady = format!("This host's speed varies by {change} between starts");
+            paint(WARN, format_args!("{unsteady}, so trust no smaller difference. Speculation did nothing"))
+        }
         (Ordering::Equal, _) => paint(WARN, "Speculation makes no difference that can be told from noise"),
     }
 }

@@ -260,9 +260,8 @@ fn find<'a>(root: &'a Node, key: &str) -> Option<&'a Pair> {
         Some((group, _)) => (&find(root, group)?.value, format!("{group}.")),
         None => (root, String::new()),
     };
-    pairs(map)
-        .iter()
-        .find(|pair| !pair.is_merged && canonical_key(&format!("{prefix}{}", pair.key)).as_deref() == Some(key))
+    let is_spelling = |written: &str| canonical_key(&format!("{prefix}{written}")).as_deref() == Some(key);
+    pairs(map).iter().find(|pair| !pair.is_merged && is_spelling(&pair.key))
 }
 
 fn is_in_scalar(node: &Node, offset: usize) -> bool {

@@ -105,19 +105,12 @@ fn indices(profile: &Profile, of_host: Result<&[Capacity], &Blocker>) -> Result<
     let (host, runtime) = (&profile.host.name, &profile.runtime);
     match (&profile.gpus, of_host) {
         _ if runtime.backend == Backend::Cpu => Ok(Vec::new()),
-        (Some(chosen), Ok(gpus)) => match chosen.iter().position(|&index| index >= gpus.len()) {
-            None => Ok(chosen.clone()),
-            Some(position) => {
-                let message =
-                    format!("there is no card {}: {host} has {}", chosen[position], count(gpus.len(), "card"));
-                Err(Blocker::fault(
-                    profile.place_of_item("gpus", position),
-                    message,
-                    "cards are numbered from 0, in the host's order",
-                ))
-            }
-        },
-        (Some(chosen), Err(_)) => Ok(chosen.clone()),
+        (Some(chosen), Ok(gpus)) if let Some(position) = chosen.iter().position(|&index| index >= gpus.len()) => {
+            let message = format!("there is no card {}: {host} has {}", chosen[position], count(gpus.len(), "card"));
+            let cure = "cards are numbered from 0, in the host's order";
+            Err(Blocker::fault(profile.place_of_item("gpus", position), message, cure))
+        }
+        (Some(chosen), _) => Ok(chosen.clone()),
         (None, Ok([])) if !profile.host.is_bare => {
             let message =
                 format!("runtime `{}` is for {}, and {host} has no cards", runtime.name, runtime.backend.name());

@@ -47,11 +47,8 @@ pub struct DetectedGpu {
 
 impl DetectedGpu {
     pub fn card(&self) -> Card {
-        Card::detected(
-            &self.name,
-            self.total_mib.saturating_mul(MIB),
-            self.usable_mib.map(|mib| mib.saturating_mul(MIB)),
-        )
+        let bytes = |mib: u64| mib.saturating_mul(MIB);
+        Card::detected(&self.name, bytes(self.total_mib), self.usable_mib.map(bytes))
     }
 }
 

@@ -1,35 +1,30 @@
 //! JSON laid out for diffs: whatever is small stays on one line, and the rest has one member a line.
 
+use itertools::Itertools;
 use serde_json::Value;
 
 const LINE_WIDTH: usize = 160;
 
 pub fn to_diffable(value: &Value) -> String {
-    let mut text = String::new();
-    write(value, 0, &mut text);
-    text + "\n"
+    laid_out(value, 0) + "\n"
 }
 
-fn write(value: &Value, indent: usize, text: &mut String) {
-    let members = members(value);
-    let line = one_line(value);
-    if members.is_empty() || (indent > 0 && indent + line.len() <= LINE_WIDTH) {
-        return text.push_str(&line);
+/// Adds the members of one object to another.
+pub fn merge(object: &mut Value, more: Value) {
+    if let (Value::Object(object), Value::Object(more)) = (object, more) {
+        object.extend(more);
     }
-    if value.is_array() && members.iter().all(|(_, member)| member.is_number() || member.is_boolean()) {
-        return text.push_str(&line);
+}
+
+fn laid_out(value: &Value, indent: usize) -> String {
+    let (members, line) = (members(value), one_line(value));
+    let is_figures = value.is_array() && members.iter().all(|(_, member)| member.is_number() || member.is_boolean());
+    if members.is_empty() || is_figures || (indent > 0 && indent + line.len() <= LINE_WIDTH) {
+        return line;
     }
-    let (open, close) = brackets(value);
-    text.push(open);
-    for (index, (label, member)) in members.iter().enumerate() {
-        text.push_str(if index == 0 { "\n" } else { ",\n" });
-        text.push_str(&" ".repeat(indent + 2));
-        text.push_str(label);
-        write(member, indent + 2, text);
-    }
-    text.push('\n');
-    text.push_str(&" ".repeat(indent));
-    text.push(close);
+    let ((open, close), margin) = (brackets(value), " ".repeat(indent));
+    let mut lines = members.iter().map(|(label, member)| format!("{margin}  {label}{}", laid_out(member, indent + 2)));
+    format!("{open}\n{}\n{margin}{close}", lines.join(",\n"))
 }
 
 fn one_line(value: &Value) -> String {

@@ -74,12 +74,10 @@ impl Lock {
     /// An empty lock if there is no file.
     pub fn read(folder: &Path) -> Result<Lock> {
         let path = Lock::path(folder);
+        let cannot = || format!("cannot use {}", shown(&path));
         match text::read(&path, MAX_BYTES) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Lock::default()),
-            text => text
-                .map_err(Into::into)
-                .and_then(|text| Lock::parse(&text))
-                .with_context(|| format!("cannot use {}", shown(&path))),
+            text => text.map_err(Into::into).and_then(|text| Lock::parse(&text)).with_context(cannot),
         }
     }
 
@@ -90,10 +88,8 @@ impl Lock {
         }
         const CURE: &str = "restore it from version control, or delete it and run `fleet lock`";
         let parsed = serde_json::from_str::<Lock>(text);
-        let version = parsed
-            .as_ref()
-            .map(|lock| lock.version)
-            .or_else(|_| serde_json::from_str(text).map(|found: Versioned| found.version));
+        let alone = |_| serde_json::from_str(text).map(|found: Versioned| found.version);
+        let version = parsed.as_ref().map(|lock| lock.version).or_else(alone);
         match (parsed, version) {
             (_, Ok(version)) if version > VERSION => {
                 bail!("its format is {version}, and this release reads {VERSION}; upgrade fleet")
@@ -138,10 +134,8 @@ impl Lock {
         if let Some(old) = old.filter(|old| old.has_same_ram(&facts)) {
             facts.ram_mib = old.facts.ram_mib;
         }
-        self.hosts.insert(
-            name.into(),
-            LockedHost { machine: access.ssh.is_none().then(machine_name), access, measurements, facts },
-        );
+        let machine = access.ssh.is_none().then(machine_name);
+        self.hosts.insert(name.into(), LockedHost { machine, access, measurements, facts });
         changes
     }
 }

@@ -41,9 +41,8 @@ impl Measurement {
         }
         self.ram_mib = self.ram_mib.max(earlier.ram_mib);
         for (index, now) in &mut self.gpus {
-            if let Some(before) =
-                earlier.gpus.get(index).filter(|before| before.card == now.card && before.used_mib > now.used_mib)
-            {
+            let is_higher = |before: &&MeasuredCard| before.card == now.card && before.used_mib > now.used_mib;
+            if let Some(before) = earlier.gpus.get(index).filter(is_higher) {
                 now.clone_from(before);
             }
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::Server;
@@ -18,10 +19,8 @@ impl Server<'_> {
         let on_card = |device: &DeviceUse| {
             let (index, card) = (*indices.get(device.gpu)?, cards.get(device.gpu)?.card.name.clone());
             let used_mib = *used_mib.get(&index)?;
-            Some((
-                index,
-                MeasuredCard { card, used_mib, overhead_mib: implied_overhead(device, used_mib * MIB).div_ceil(MIB) },
-            ))
+            let overhead_mib = implied_overhead(device, used_mib * MIB).div_ceil(MIB);
+            Some((index, MeasuredCard { card, used_mib, overhead_mib }))
         };
         let models =
             self.settings().files().filter(|(_, role, _)| *role == FileRole::Gguf).map(|(_, _, path)| path.to_owned());
@@ -46,31 +45,21 @@ fn configuration(instance: &Instance) -> String {
     let profile = instance.profile;
     let settings = instance.settings().iter().map(|(key, value)| format!("{}={value}", key.name()));
     let env = profile.env.iter().map(|(name, value)| format!("{name}={value:?}"));
-    let rest = [
-        profile.runtime.bin.clone(),
-        format!("{:?} {:?}", instance.gpus.as_deref().unwrap_or_default(), profile.extra_args),
-    ];
-    let mut lines: Vec<String> = settings.chain(env).chain(rest).collect();
-    lines.sort();
-    hex::encode(&Sha256::digest(lines.join("\n"))[..8])
+    let rest = format!("{:?} {:?}", instance.gpus.as_deref().unwrap_or_default(), profile.extra_args);
+    let lines = settings.chain(env).chain([profile.runtime.bin.clone(), rest]).sorted().join("\n");
+    hex::encode(&Sha256::digest(lines)[..8])
 }
 
 /// Puts the measured figures in the estimate, if exactly this configuration was measured on these cards.
 pub fn prefer(mut estimate: Estimate, instance: &Instance) -> Estimate {
     let known = instance.facts.host(&instance.profile.host);
-    let Some(measurement) =
-        known.measurements.get(instance.name()).filter(|found| found.configuration == configuration(instance))
-    else {
-        return estimate;
-    };
+    let same = known.measurements.get(instance.name()).filter(|found| found.configuration == configuration(instance));
+    let Some(measurement) = same else { return estimate };
     let used = |device: &DeviceUse| {
         let index = *instance.gpus.as_ref().ok()?.get(device.gpu)?;
         let card = &known.gpus.as_ref().ok()?.get(index)?.card;
-        measurement
-            .gpus
-            .get(&index)
-            .filter(|measured| measured.card == card.name)
-            .map(|measured| measured.used_mib.saturating_mul(MIB))
+        let measured = measurement.gpus.get(&index).filter(|measured| measured.card == card.name)?;
+        Some(measured.used_mib.saturating_mul(MIB))
     };
     let Some(figures) = estimate.devices.iter().map(used).collect::<Option<Vec<u64>>>() else { return estimate };
     estimate.devices.iter_mut().zip(figures).for_each(|(device, used)| settle_at(device, used));

@@ -73,7 +73,7 @@ impl<'a> Survey<'a> {
 impl<'a> Server<'a> {
     pub fn new(profile: &'a Profile, facts: &'a Facts) -> Server<'a> {
         let instance = Instance::new(profile, facts);
-        let estimate = with_workload(&instance, estimate::estimate).and_then(|estimate| {
+        let estimate = instance.with_workload(estimate::estimate).and_then(|estimate| {
             let at = |error: &estimate::EstimateError| instance.place(error.key().unwrap_or(Key::Model));
             estimate.map_err(|error| {
                 Blocker::fault(at(&error), error.to_string(), "correct it, so that its memory can be estimated")
@@ -81,44 +81,39 @@ impl<'a> Server<'a> {
         });
         Server { estimate: estimate.map(|estimate| measured::prefer(estimate, &instance)), instance }
     }
-
-    pub fn with_workload<T>(&self, act: impl FnOnce(&Workload) -> T) -> Result<T, Blocker> {
-        with_workload(&self.instance, act)
-    }
 }
 
-/// A workload borrows lists that are made here, so it is lent to a closure.
-pub fn with_workload<T>(instance: &Instance, act: impl FnOnce(&Workload) -> T) -> Result<T, Blocker> {
-    let (profile, resolved) = (instance.profile, &instance.resolved);
-    let mut meanings = resolved
-        .arguments
-        .iter()
-        .map(|argument| &argument.meaning)
-        .chain(resolved.variables.iter().map(|(_, meaning)| meaning));
-    if !profile.is_whole || meanings.any(|meaning| matches!(meaning, Meaning::Invalid(_))) {
-        return Err(Blocker::reported(profile.start(), format!("profile `{}` has errors", profile.name)));
+impl Instance<'_> {
+    /// A workload borrows lists that are made here, so it is lent to a closure.
+    pub fn with_workload<T>(&self, act: impl FnOnce(&Workload) -> T) -> Result<T, Blocker> {
+        let (profile, resolved) = (self.profile, &self.resolved);
+        let arguments = resolved.arguments.iter().map(|argument| &argument.meaning);
+        let mut meanings = arguments.chain(resolved.variables.iter().map(|(_, meaning)| meaning));
+        if !profile.is_whole || meanings.any(|meaning| matches!(meaning, Meaning::Invalid(_))) {
+            return Err(Blocker::reported(profile.start(), format!("profile `{}` has errors", profile.name)));
+        }
+        let cards: Vec<_> = self.cards()?.into_iter().map(|gpu| &gpu.card).collect();
+        let model = self.model()?;
+        let loras = [self.digests(Key::Lora)?, self.digests(Key::LoraScaled)?].concat();
+        let workload = Workload {
+            build: self.build.as_deref().ok(),
+            backend: profile.runtime.backend,
+            cache_types: &profile.runtime.cache_types,
+            draft: self.digest(Key::DraftModel)?,
+            projector: self.digest(Key::Mmproj)?,
+            loras: &loras,
+            extra_gpu: &profile.extra_memory.gpus,
+            extra_ram: profile.extra_memory.ram,
+            ..Workload::new(self.settings(), model, &cards)
+        };
+        // A command line may leave the number of slots to its build, so only now is its total known.
+        if let Some(per_slot) = profile.ctx_per_slot.filter(|_| profile.host.is_bare)
+            && let Ok(extent) = estimate::extent(&workload)
+        {
+            let mut settings = workload.settings.clone();
+            settings.set(Key::CtxSize, Value::Int((per_slot * extent.slots) as i64));
+            return Ok(act(&Workload { settings: &settings, ..workload }));
+        }
+        Ok(act(&workload))
     }
-    let cards: Vec<_> = instance.cards()?.into_iter().map(|gpu| &gpu.card).collect();
-    let model = instance.model()?;
-    let loras = [instance.digests(Key::Lora)?, instance.digests(Key::LoraScaled)?].concat();
-    let workload = Workload {
-        build: instance.build.as_deref().ok(),
-        backend: profile.runtime.backend,
-        cache_types: &profile.runtime.cache_types,
-        draft: instance.digest(Key::DraftModel)?,
-        projector: instance.digest(Key::Mmproj)?,
-        loras: &loras,
-        extra_gpu: &profile.extra_memory.gpus,
-        extra_ram: profile.extra_memory.ram,
-        ..Workload::new(instance.settings(), model, &cards)
-    };
-    // A command line may leave the number of slots to its build, so only now is its total known.
-    if let Some(per_slot) = profile.ctx_per_slot.filter(|_| profile.host.is_bare)
-        && let Ok(extent) = estimate::extent(&workload)
-    {
-        let mut settings = workload.settings.clone();
-        settings.set(Key::CtxSize, Value::Int((per_slot * extent.slots) as i64));
-        return Ok(act(&Workload { settings: &settings, ..workload }));
-    }
-    Ok(act(&workload))
 }

@@ -2,6 +2,8 @@
 
 mod scalar;
 
+use itertools::Itertools;
+
 use self::scalar::scalar;
 use super::TODO;
 use crate::llama::Value;
@@ -50,13 +52,12 @@ impl Yaml {
 
     /// On one line, without the comments inside it.
     fn flow(&self, is_nested: bool) -> String {
-        let join = |items: Vec<String>| items.join(", ");
         match self {
             Yaml::Bare(text) => text.clone(),
             Yaml::Text(text) => scalar(text, is_nested),
             Yaml::Todo => TODO.into(),
-            Yaml::List(items) => format!("[{}]", join(items.iter().map(|item| item.flow(true)).collect())),
-            Yaml::Map(entries) => format!("{{{}}}", join(entries.iter().map(Entry::flow).collect())),
+            Yaml::List(items) => format!("[{}]", items.iter().map(|item| item.flow(true)).join(", ")),
+            Yaml::Map(entries) => format!("{{{}}}", entries.iter().map(Entry::flow).join(", ")),
         }
     }
 }

@@ -13,12 +13,8 @@ const MOST_UNCLOSED: usize = 16;
 
 enum Line {
     /// The value is as it was written. With `is_quoted`, it is one word to a shell.
-    Assignment {
-        name: String,
-        value: Word,
-        is_quoted: bool,
-        is_exported: bool,
-    },
+    Assignment { name: String, value: Word, is_quoted: bool, is_exported: bool },
+    /// Any line that is neither that nor a comment.
     Other(Word),
 }
 
@@ -75,9 +71,9 @@ fn lines_of(text: &str) -> Vec<Line> {
 
 /// Whether it has nothing but variables.
 pub fn is_plain(text: &str) -> bool {
-    lines_of(text)
-        .iter()
-        .all(|line| matches!(line, Line::Assignment { value, is_quoted, .. } if !is_command(value, *is_quoted)))
+    let is_value =
+        |line: &Line| matches!(line, Line::Assignment { value, is_quoted, .. } if !is_command(value, *is_quoted));
+    lines_of(text).iter().all(is_value)
 }
 
 /// Whether it has something that only a shell would read.

@@ -40,10 +40,8 @@ pub fn read(reader: &mut InputReader, process: &RunningServer, place: &InputPlac
         }
         let message = format!("the comments and directives of {name}; importing its file brings them");
         reader.note(Dropped, place, message);
-        server.unit = Some(OriginalUnit {
-            name,
-            manager: Some(if process.is_user_unit { Manager::User } else { Manager::System }),
-        });
+        let manager = Some(if process.is_user_unit { Manager::User } else { Manager::System });
+        server.unit = Some(OriginalUnit { name, manager });
     } else {
         let message =
             "it has no unit of its own that `fleet apply` could stop; stop it first, and whatever would start it again";

@@ -1,6 +1,8 @@
 //! Other programs' YAML, as words that know their lines.
 
-use crate::config::yaml::{Content, Node};
+use itertools::Itertools;
+
+use crate::config::yaml::{Content, Node, Pair};
 use crate::config::{Source, yaml};
 use crate::import::note::{InputError, Result};
 use crate::import::word::{InputPlace, Word};
@@ -36,21 +38,15 @@ impl<'a> ForeignNode<'a> {
     /// Each key with its value. One that `<<` brought in gives way to one that is written.
     pub fn pairs(self) -> Vec<(Word, ForeignNode<'a>)> {
         let Content::Map(pairs) = &self.node.content else { return Vec::new() };
-        let mut seen = std::collections::HashSet::new();
-        let first = pairs.iter().filter(|pair| seen.insert(&pair.key));
-        first
-            .map(|pair| {
-                (Word::new(&pair.key, &self.file.at(pair.key_span.line())), ForeignNode { node: &pair.value, ..self })
-            })
-            .collect()
+        let key = |pair: &Pair| Word::new(&pair.key, &self.file.at(pair.key_span.line()));
+        let first = pairs.iter().unique_by(|pair| &pair.key);
+        first.map(|pair| (key(pair), ForeignNode { node: &pair.value, ..self })).collect()
     }
 
     pub fn get(self, key: &str) -> Option<ForeignNode<'a>> {
         let Content::Map(pairs) = &self.node.content else { return None };
-        pairs
-            .iter()
-            .find(|pair| pair.key.eq_ignore_ascii_case(key))
-            .map(|pair| ForeignNode { node: &pair.value, ..self })
+        let pair = pairs.iter().find(|pair| pair.key.eq_ignore_ascii_case(key))?;
+        Some(ForeignNode { node: &pair.value, ..self })
     }
 
     pub fn is_list(self) -> bool {

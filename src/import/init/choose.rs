@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::draft::{EXAMPLE_MODEL, FirstFleet, FirstProfile};
@@ -43,14 +44,12 @@ pub struct LeftOutModel {
 
 pub fn choose_models(draft: &FirstFleet) -> Result<ChosenModels> {
     check_fleet_file(draft)?;
-    let (mut fitting, mut left_out, mut seen) = (Vec::new(), Vec::new(), Vec::new());
-    for (path, digest) in draft.facts().models.iter().filter(|(_, digest)| is_servable(digest)) {
-        if !seen.contains(&&digest.identity) {
-            seen.push(&digest.identity);
-            match first_that_fits(draft, path, digest) {
-                Ok(profile) => fitting.push((rank(draft, &profile, digest), profile)),
-                Err(reason) => left_out.push(LeftOutModel { model: path.clone(), reason }),
-            }
+    let (mut fitting, mut left_out) = (Vec::new(), Vec::new());
+    let servable = draft.facts().models.iter().filter(|(_, digest)| is_servable(digest));
+    for (path, digest) in servable.unique_by(|(_, digest)| &digest.identity) {
+        match first_that_fits(draft, path, digest) {
+            Ok(profile) => fitting.push((rank(draft, &profile, digest), profile)),
+            Err(reason) => left_out.push(LeftOutModel { model: path.clone(), reason }),
         }
     }
     fitting.sort_by_key(|(rank, _)| *rank);
@@ -119,9 +118,8 @@ fn first_that_fits(draft: &FirstFleet, path: &str, digest: &Digest) -> Result<Fi
 fn spilled(draft: &FirstFleet, mut profile: FirstProfile, key: SolvedKey) -> Option<FirstProfile> {
     let solve = |survey: &Survey| WhatIf::of(survey, survey.servers.first()?).ok()?.solve(&[], &[key.into()]).ok();
     let value = surveyed(draft, &profile, solve)?.edits.pop()?.value?;
-    profile
-        .more
-        .push(Entry::new(key.name(), Yaml::from(&value)).remark("the cards cannot hold it all, so part is in RAM"));
+    let why = "the cards cannot hold it all, so part is in RAM";
+    profile.more.push(Entry::new(key.name(), Yaml::from(&value)).remark(why));
     Some(profile)
 }
 

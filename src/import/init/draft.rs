@@ -167,16 +167,14 @@ impl FirstFleet {
 
     fn profile(&self, profile: &FirstProfile, model_dir: Option<&str>) -> YamlFile {
         let (name, digest) = (&profile.name, self.facts().models.get(&profile.model));
-        let model = model_dir
-            .and_then(|folder| profile.model.strip_prefix(folder)?.strip_prefix('/'))
-            .unwrap_or(&profile.model);
+        let relative = model_dir.and_then(|folder| profile.model.strip_prefix(folder)?.strip_prefix('/'));
         let context = Entry::new("ctx_size", Yaml::Bare(tokens(profile.context)));
         let trained = digest.and_then(|digest| digest.trained_context()).filter(|&trained| trained > profile.context);
         let longer = trained.map(|trained| {
             format!("trained for {}; `fleet fit {name} --solve ctx_size` finds the most that fits", tokens(trained))
         });
         let mut entries = vec![
-            Entry::new("model", Yaml::text(model)),
+            Entry::new("model", Yaml::text(relative.unwrap_or(&profile.model))),
             Entry::new("port", Yaml::bare(profile.port))
                 .remark("on 127.0.0.1; for other machines, add `bind: 0.0.0.0` and `api_key_file`"),
             Entry { remark: longer, ..context },
@@ -195,11 +193,8 @@ impl FirstFleet {
             Entry::new("port", Yaml::bare(self.found.free_ports.first().unwrap_or(&8080))),
             Entry::new("ctx_size", Yaml::bare("8k")),
         ];
-        let heading = vec![
-            "A name that starts with `_` is not served. Rename this file, and run `fleet lock`.".into(),
-            KEYS.into(),
-        ];
-        YamlFile { heading, entries, ending: Vec::new() }
+        let unserved = "A name that starts with `_` is not served. Rename this file, and run `fleet lock`.";
+        YamlFile { heading: vec![unserved.into(), KEYS.into()], entries, ending: Vec::new() }
     }
 }
 

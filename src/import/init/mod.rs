@@ -4,4 +4,4 @@ mod choose;
 mod draft;
 
 pub use self::choose::{ChosenModels, LeftOutModel, choose_models};
-pub use self::draft::{EXAMPLE, FirstFleet, FirstProfile, USUAL_BIN, tokens};
+pub use self::draft::{EXAMPLE, FirstFleet, USUAL_BIN, tokens};

@@ -20,6 +20,7 @@ const NEEDLESS: &str = "name container_name restart pull pull_policy tty stdin_o
                         healthcheck logging log_driver log_opt labels label ulimit ulimits build platform extra_hosts";
 
 /// A container as its options describe it.
+#[derive(Default)]
 pub struct ContainerRun {
     /// Its words are the command, and its variables those inside.
     pub inner: StartCommand,
@@ -35,14 +36,7 @@ impl ContainerRun {
     pub fn new(outer: &StartCommand) -> ContainerRun {
         // The working folder of llama.cpp's own images.
         let inner = StartCommand { words: Vec::new(), env: Vec::new(), folder: Folder::known("/app"), ..outer.clone() };
-        let host_folder = outer.folder.path.clone();
-        ContainerRun {
-            inner,
-            container: Container::default(),
-            entrypoint: Vec::new(),
-            host_folder,
-            ignored: Vec::new(),
-        }
+        ContainerRun { inner, host_folder: outer.folder.path.clone(), ..ContainerRun::default() }
     }
 
     /// `SOURCE:TARGET[:MODE]`.

@@ -44,10 +44,10 @@ impl<'a> Destination<'a> {
     pub fn new(
         folder: PathBuf,
         host: String,
-        existing: Option<(&'a Fleet, &'a Lock)>,
+        fleet: Option<(&'a Fleet, &'a Lock)>,
         controller: &'a dyn Controller,
     ) -> Self {
-        let (existing, lock) = existing.unzip();
+        let (existing, lock) = fleet.unzip();
         let edited = existing.map(|fleet| fleet.start.source.text.clone());
         let (manager, runtimes, defaults) = (controller.usual_manager(), Vec::new(), Vec::new());
         Destination { folder, host, existing, lock, controller, manager, runtimes, defaults, edited }

@@ -64,9 +64,8 @@ pub fn place(
     let mut servers: Vec<&mut FoundServer> = readings.iter_mut().flat_map(|reading| &mut reading.servers).collect();
     if name.is_some() && servers.len() > 1 {
         let names = Vec::from_iter(servers.iter().map(|found| found.name.as_str())).join(", ");
-        bail!(
-            "`--name` is for one server, and these are several: {names}; import them without it, and rename their files"
-        );
+        let cure = "import them without it, and rename their files";
+        bail!("`--name` is for one server, and these are several: {names}; {cure}");
     }
     if let Some(unit) = servers.iter().find_map(|found| found.server.origin.unit.as_ref()) {
         let usual = if destination.manager == Manager::None { Manager::User } else { destination.manager };

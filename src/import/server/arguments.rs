@@ -3,7 +3,7 @@
 use super::{ImportedServer, Stated, known};
 use crate::base::secret;
 use crate::import::note::{Assumed, Dropped, Review};
-use crate::import::secrets::{KnownSecrets, is_secret_name};
+use crate::import::secrets::is_secret_name;
 use crate::import::unknown;
 use crate::import::unknown::{Unknown, is_known, without_unset};
 use crate::import::word::Word;
@@ -15,7 +15,7 @@ use crate::llama::argv::{looks_like_flag, lookup};
 const FIT_FLAGS: [&str; 4] = ["--fit-target", "-fitt", "--fit-ctx", "-fitc"];
 
 impl ImportedServer {
-    pub(super) fn read_arguments(&mut self, words: &[Word], secrets: &mut KnownSecrets) {
+    pub(super) fn read_arguments(&mut self, words: &[Word]) {
         let words: Vec<Word> = words.iter().flat_map(parted).collect();
         let mut rest = words.as_slice();
         while let Some((word, after)) = rest.split_first() {
@@ -23,10 +23,8 @@ impl ImportedServer {
             let flag = if is_long { word.to_ascii_lowercase().replace('_', "-") } else { word.to_string() };
             let flag = word.with_text(flag);
             let taken = match lookup(&flag) {
-                Some((key, is_positive)) => self.read_flag(key, is_positive, &flag, after, secrets),
-                None if looks_like_flag(word) && is_known(word) && !word.contains(' ') => {
-                    self.keep_flag(word, after, secrets)
-                }
+                Some((key, is_positive)) => self.read_flag(key, is_positive, &flag, after),
+                None if looks_like_flag(word) && is_known(word) && !word.contains(' ') => self.keep_flag(word, after),
                 None => {
                     self.report_stray(word);
                     0
@@ -37,14 +35,7 @@ impl ImportedServer {
     }
 
     /// Returns how many of the following words it took.
-    fn read_flag(
-        &mut self,
-        key: Key,
-        is_positive: bool,
-        flag: &Word,
-        after: &[Word],
-        secrets: &mut KnownSecrets,
-    ) -> usize {
+    fn read_flag(&mut self, key: Key, is_positive: bool, flag: &Word, after: &[Word]) -> usize {
         let kind = key.setting().kind;
         let next = after.first().filter(|next| kind == llama::Kind::Text || !looks_like_flag(next));
         let is_choice = |word: &&Word| kind.parse(word).is_ok() || (!is_known(word) && !is_arguments(word));
@@ -64,19 +55,19 @@ impl ImportedServer {
             let message = format!("the profile has what was meant, but `{flag}` {cause}");
             self.note(Review, &text.place(), message);
         }
-        self.set(key, is_positive, flag, &text, secrets);
+        self.set(key, is_positive, flag, &text);
         taken
     }
 
     /// A flag that has no key goes under `extra_args`, where lint asks the runtime about it.
-    fn keep_flag(&mut self, flag: &Word, after: &[Word], secrets: &mut KnownSecrets) -> usize {
+    fn keep_flag(&mut self, flag: &Word, after: &[Word]) -> usize {
         let count = after.iter().take_while(|word| !looks_like_flag(word) && !is_arguments(word)).count();
         let values = &after[..count];
         let line = Word::join(values, " ");
         if FIT_FLAGS.contains(&flag.as_str()) {
             self.note(Dropped, &flag.place(), format!("`{flag}`: it is for `--fit`, which stays off"));
         } else if (count > 0 && is_secret_name(flag)) || !secret::places(&line, secret::is_secret_name).is_empty() {
-            values.iter().for_each(|value| secrets.add(value));
+            values.iter().for_each(|value| self.secrets.push(value.to_string()));
             let cause = format!("`{flag}` holds a secret, and was left out; give it by a file or by `env`");
             self.extra_args.push(Stated::new(Err(cause), [flag]));
         } else {

@@ -65,39 +65,27 @@ impl ImportedServer {
             Ok(Value::Text(format!("{rule}{}", backend.device_name(new.ok_or_else(outside)?))))
         };
         for (_, stated) in self.settings.iter_mut().filter(|(key, _)| NAMING_DEVICES.contains(key)) {
-            stated.value = stated.value.clone().and_then(|value| match value {
-                Value::List(items) => items.iter().map(renumbered).collect::<Result<_, String>>().map(Value::List),
-                one => renumbered(&one),
-            });
+            stated.value = stated.value.clone().and_then(|value| value.map_items(renumbered));
         }
     }
 }
 
 fn indices(list: &Word) -> Result<Vec<usize>, String> {
     let cards = known(list)?.split(',').map(str::trim).take_while(|card| !["", "-1", "none", "void"].contains(card));
-    cards
-        .map(|card| {
-            card.parse()
-                .map_err(|_| format!("the original chose `{card}`; write the indices that `nvidia-smi -L` gives"))
-        })
-        .collect()
+    let no_index = |card| format!("the original chose `{card}`; write the indices that `nvidia-smi -L` gives");
+    cards.map(|card| card.parse().map_err(|_| no_index(card))).collect()
 }
 
 fn device(name: &str) -> Option<(Backend, usize)> {
     let number: usize = name.trim_start_matches(char::is_alphabetic).parse().ok()?;
-    Backend::GPUS
-        .into_iter()
-        .find(|backend| backend.device_name(number).eq_ignore_ascii_case(name))
-        .map(|backend| (backend, number))
+    let is_named = |backend: &Backend| backend.device_name(number).eq_ignore_ascii_case(name);
+    Some((Backend::GPUS.into_iter().find(is_named)?, number))
 }
 
 fn positions(names: &Value) -> Result<Vec<usize>, String> {
     let names = names.items().iter().map(Value::to_string).filter(|name| name != "none");
-    names
-        .map(|name| {
-            device(&name).map(|(_, number)| number).ok_or(format!("`--device {name}` is not a card that fleet knows"))
-        })
-        .collect()
+    let foreign = |name: &str| format!("`--device {name}` is not a card that fleet knows");
+    names.map(|name| device(&name).map(|(_, number)| number).ok_or_else(|| foreign(&name))).collect()
 }
 
 fn backend(origin: &StartCommand, devices: Option<&Stated<Value>>) -> Option<Backend> {

@@ -7,7 +7,7 @@ use crate::import::command::EnvVar;
 use crate::import::names;
 use crate::import::note::{Dropped, Review};
 use crate::import::reader::Usage;
-use crate::import::secrets::{KnownSecrets, is_secret_name};
+use crate::import::secrets::is_secret_name;
 use crate::import::unknown::{Unknown, is_known, with_home, without_unset};
 use crate::import::word::{Word, is_among};
 use crate::llama;
@@ -19,10 +19,10 @@ const NOT_A_PROFILES: &str =
     "PATH HOME USER LOGNAME SHELL PWD HOSTNAME TEMP TMP TZ NVIDIA_DRIVER_CAPABILITIES XDG_CONFIG_HOME";
 
 impl ImportedServer {
-    pub(super) fn read_variables(&mut self, variables: &[EnvVar], usage: &mut Usage, secrets: &mut KnownSecrets) {
+    pub(super) fn read_variables(&mut self, variables: &[EnvVar], usage: &mut Usage) {
         for EnvVar { name, value, is_explicit } in variables {
             if secret::is_secret_name(name) {
-                secrets.add(value);
+                self.secrets.push(value.to_string());
             }
             // One that a script read was the script's own.
             let is_meant = (*is_explicit || (name.starts_with("LLAMA_") && !value.starts_with(['/', '~'])))
@@ -33,14 +33,14 @@ impl ImportedServer {
                 usage.kept.insert(name.clone());
             } else if is_for_server(name) || is_meant {
                 usage.kept.insert(name.clone());
-                self.read_variable(&value.with_text(name), value, secrets);
+                self.read_variable(&value.with_text(name), value);
             } else if *is_explicit {
                 usage.define(name, &value.first_place());
             }
         }
     }
 
-    fn read_variable(&mut self, name: &Word, value: &Word, secrets: &mut KnownSecrets) {
+    fn read_variable(&mut self, name: &Word, value: &Word) {
         let setting = match name.as_str() {
             "HF_TOKEN" => Some((Key::HfToken, true)),
             "LLAMA_API_KEY" | "LLAMA_CHAT_TEMPLATE_KWARGS" | "LLAMA_LOG_VERBOSITY" => names::of_server(name),
@@ -53,10 +53,10 @@ impl ImportedServer {
             }
             // A switch is off whenever its `NO_` variable is set, even to 0.
             (Some((key, false)), _) if key.setting().kind == llama::Kind::Switch && !self.origin.is_loose => {
-                return self.set(key, false, name, &value.with_text("true"), secrets);
+                return self.set(key, false, name, &value.with_text("true"));
             }
             (Some(_), _) if value.is_empty() => return,
-            (Some((key, is_positive)), _) => return self.set(key, is_positive, name, value, secrets),
+            (Some((key, is_positive)), _) => return self.set(key, is_positive, name, value),
             _ if is_in_image => {
                 let message = format!("`{name}`: its path is inside the container");
                 return self.note(Dropped, &value.place(), message);
@@ -74,13 +74,13 @@ impl ImportedServer {
     }
 
     /// llama-server never reads `TEMP`, but a number there can have meant only one thing. ROCm takes it for a folder.
-    pub(super) fn keep_temperature(&mut self, variables: &[EnvVar], usage: &mut Usage, secrets: &mut KnownSecrets) {
+    pub(super) fn keep_temperature(&mut self, variables: &[EnvVar], usage: &mut Usage) {
         let is_temperature = |variable: &&EnvVar| variable.name == "TEMP" && variable.value.parse::<f64>().is_ok();
         if let Some(EnvVar { name, value, .. }) = variables.iter().find(is_temperature)
             && !self.settings.contains_key(&Key::Temperature)
         {
             usage.kept.insert(name.clone());
-            self.set(Key::Temperature, true, &value.with_text(name), value, secrets);
+            self.set(Key::Temperature, true, &value.with_text(name), value);
             let message = "`TEMP` became `sampling.temperature`, although llama-server never read it";
             self.note(Review, &value.place(), message);
         }

@@ -13,7 +13,7 @@ impl ImportedServer {
         let mut assumed = None;
         for (key, stated) in &mut self.settings {
             let Some((role, value)) = key.setting().kind.file_role().zip(stated.value.clone().ok()) else { continue };
-            let mut locate = |item: &Value| {
+            let locate = |item: &Value| {
                 let text = item.to_string();
                 let (file, scale) = role.split_scale(&text);
                 if is_remote(file) {
@@ -23,10 +23,7 @@ impl ImportedServer {
                 }
                 on_host(origin, file).map(|file| Value::Text(file + scale))
             };
-            stated.value = match &value {
-                Value::List(items) => items.iter().map(&mut locate).collect::<Result<_, _>>().map(Value::List),
-                one => locate(one),
-            };
+            stated.value = value.map_items(locate);
         }
         self.locate_extra_args(origin);
 

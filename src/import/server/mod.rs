@@ -37,6 +37,8 @@ pub struct ImportedServer {
     /// Each flag with its values.
     pub extra_args: Vec<Stated<Vec<String>>>,
     pub notes: Vec<ImportNote>,
+    /// The values that were given to it as secrets.
+    pub(super) secrets: Vec<String>,
 }
 
 impl<T> Stated<T> {
@@ -56,15 +58,15 @@ fn known(text: &str) -> Result<&str, String> {
 
 impl ImportedServer {
     /// llama-server's own order: variables, then flags from left to right.
-    pub fn read(origin: StartCommand, usage: &mut Usage, secrets: &mut KnownSecrets) -> ImportedServer {
+    pub fn read(origin: StartCommand, usage: &mut Usage) -> ImportedServer {
         let mut server =
             ImportedServer { backend: origin.backend, origin: origin.clone(), ..ImportedServer::default() };
-        server.read_variables(&origin.env, usage, secrets);
+        server.read_variables(&origin.env, usage);
         for Named { name, key, is_positive, value } in &origin.named {
-            server.set(*key, *is_positive, &value.with_text(name), value, secrets);
+            server.set(*key, *is_positive, &value.with_text(name), value);
         }
-        server.read_arguments(origin.words.get(1..).unwrap_or_default(), secrets);
-        server.keep_temperature(&origin.env, usage, secrets);
+        server.read_arguments(origin.words.get(1..).unwrap_or_default());
+        server.keep_temperature(&origin.env, usage);
         server.fold_managed_flags();
         server.choose_cards(&origin);
         server.see_from_host(&origin);
@@ -80,9 +82,9 @@ impl ImportedServer {
     }
 
     /// `name` is the flag or the variable that says so.
-    fn set(&mut self, key: Key, is_positive: bool, name: &Word, text: &Word, secrets: &mut KnownSecrets) {
+    fn set(&mut self, key: Key, is_positive: bool, name: &Word, text: &Word) {
         if [Key::ApiKey, Key::HfToken].contains(&key) {
-            return self.set_secret(key, name, text, secrets);
+            return self.set_secret(key, name, text);
         } else if key == Key::Parallel && ["-1", "auto"].contains(&text.as_str()) {
             return drop(self.settings.remove(&key));
         }
@@ -116,8 +118,8 @@ impl ImportedServer {
         self.origin.named.iter().any(is_it)
     }
 
-    fn set_secret(&mut self, key: Key, name: &Word, text: &Word, secrets: &mut KnownSecrets) {
-        secrets.add(text);
+    fn set_secret(&mut self, key: Key, name: &Word, text: &Word) {
+        self.secrets.push(text.to_string());
         if text.is_empty() {
             return;
         } else if key == Key::HfToken {

@@ -1,31 +1,13 @@
 //! `$((...))`: whole numbers, with C's operators.
 
+use std::iter::repeat;
+
 use super::Shell;
 use crate::import::word::{Word, name_length};
 
 const MAX_DEPTH: usize = 32;
-/// With how tightly each binds. Longer ones first.
-const OPERATORS: [(&str, u8); 19] = [
-    ("||", 1),
-    ("&&", 2),
-    ("==", 6),
-    ("!=", 6),
-    ("<=", 7),
-    (">=", 7),
-    ("<<", 8),
-    (">>", 8),
-    ("**", 11),
-    ("|", 3),
-    ("^", 4),
-    ("&", 5),
-    ("<", 7),
-    (">", 7),
-    ("+", 9),
-    ("-", 9),
-    ("*", 10),
-    ("/", 10),
-    ("%", 10),
-];
+/// The operators, from those that bind most loosely.
+const LEVELS: [&str; 11] = ["||", "&&", "|", "^", "&", "== !=", "<= >= < >", "<< >>", "+ -", "* / %", "**"];
 
 impl Shell<'_, '_> {
     /// The number, from the lines of all that went into it. `None` if any part is unknown or not understood.
@@ -90,7 +72,10 @@ impl Sum<'_, '_, '_> {
     fn binary(&mut self, loosest: u8) -> Option<i64> {
         let mut left = self.deeper(Self::term)?;
         loop {
-            let next = OPERATORS.into_iter().find(|(operator, _)| self.rest.trim_start().starts_with(operator));
+            let all =
+                LEVELS.into_iter().zip(1..).flat_map(|(level, tightness)| level.split(' ').zip(repeat(tightness)));
+            let next = all.filter(|(operator, _)| self.rest.trim_start().starts_with(operator));
+            let next = next.max_by_key(|(operator, _)| operator.len());
             let Some((operator, tightness)) = next.filter(|(_, tightness)| *tightness >= loosest) else {
                 return Some(left);
             };

@@ -14,6 +14,8 @@ use crate::import::unknown::{Unknown, is_known};
 use crate::import::word::{Word, is_among, is_name};
 use crate::import::{launch, path, programs};
 
+/// How deep functions may call each other.
+const MAX_CALLS: usize = 8;
 /// They change nothing that a server would notice.
 const HARMLESS: &str = "echo printf sleep wait trap shopt umask disown clear tput popd hash type which getopts jobs";
 /// Files that set up a person's shell or a toolkit, and say nothing of one server.
@@ -32,7 +34,7 @@ impl Shell<'_, '_> {
         if DECLARATIONS.contains(&name.as_str()) {
             return self.declare(name, arguments, command);
         }
-        if let Some(body) = self.functions.get(name.as_str()).cloned().filter(|_| !self.is_running_too_deep()) {
+        if let Some(body) = self.functions.get(name.as_str()).cloned().filter(|_| self.hidden.len() <= MAX_CALLS) {
             self.hidden.push(Vec::new());
             command.assignments.iter().for_each(|assignment| self.assign(assignment));
             command.assignments.iter().for_each(|assignment| self.export(&assignment.name));
@@ -61,14 +63,11 @@ impl Shell<'_, '_> {
             && let Some(tool) = words.iter().take(3).find(|word| ["cat", "tee"].contains(&word.as_str()))
         {
             let file = if tool.as_str() == "tee" { words.last() } else { written.first() };
-            file.into_iter().for_each(|file| self.reader.keep_written(self.host_path(file), text.clone()));
+            let copy = file.map(|file| (self.host_path(file), text.clone()));
+            self.reader.written.extend(copy);
             return Some(true);
         }
         self.start(command, words, input, written.first())
-    }
-
-    fn is_running_too_deep(&self) -> bool {
-        self.hidden.len() > 8
     }
 
     fn start(&mut self, command: &Simple, words: Vec<Word>, input: Option<Word>, log: Option<&Word>) -> Status {
@@ -112,7 +111,7 @@ impl Shell<'_, '_> {
         command.redirections.iter().filter_map(file).collect()
     }
 
-    fn host_path(&self, file: &str) -> String {
+    pub(super) fn host_path(&self, file: &str) -> String {
         self.caller.host_path(&path::join(&self.state.folder.path, file))
     }
 
@@ -247,9 +246,8 @@ impl Shell<'_, '_> {
             ([name], Some(text)) if fills_array && is_known(text) => {
                 let variable = self.variable_mut(name);
                 (variable.is_array, variable.items) = (true, Vec::new());
-                text.split(|c| separators.contains(c))
-                    .filter(|item| !item.is_empty())
-                    .for_each(|item| variable.append(text.part(item)));
+                let items = text.split(|c| separators.contains(c)).filter(|item| !item.is_empty());
+                items.for_each(|item| variable.append(text.part(item)));
             }
             ([name], Some(text)) if keyword.as_str() == "read" => self.set(name, text.part(text.trim())),
             _ => {

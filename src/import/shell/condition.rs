@@ -54,7 +54,7 @@ impl Shell<'_, '_> {
     /// Any other file may be another machine's, or may come and go.
     fn has_settings_file(&mut self, file: &Word) -> bool {
         let is_settings = file.contains("env") || ["conf", "cfg", "sh", "rc"].contains(&path::extension(file).as_str());
-        let path = self.caller.host_path(&path::join(&self.state.folder.path, file));
+        let path = self.host_path(file);
         (is_settings || file.starts_with("/etc/default/")) && self.reader.locate(&path, &file.place()).is_some()
     }
 
@@ -65,10 +65,8 @@ impl Shell<'_, '_> {
                 self.is_like(left, &right.pattern).map(|is_like| is_like != (operator == "!="))
             }
             "=~" if !is_undecided(left) && is_known(&right.word) && self.reader.spend(1 << 16) => {
-                let regex = fancy_regex::RegexBuilder::new(&right.word)
-                    .backtrack_limit(1000)
-                    .delegate_size_limit(1 << 16)
-                    .build();
+                let mut builder = fancy_regex::RegexBuilder::new(&right.word);
+                let regex = builder.backtrack_limit(1000).delegate_size_limit(1 << 16).build();
                 regex.ok()?.is_match(&without_unset(left)).ok()
             }
             _ => {

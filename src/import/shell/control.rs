@@ -134,9 +134,8 @@ impl Shell<'_, '_> {
             let is_like = |pattern: &Template| {
                 let pattern = shell.pattern(pattern);
                 // An option that may or may not be given is taken to be left out.
-                shell
-                    .is_like(&subject, &pattern)
-                    .or((pattern.starts_with('-') && shell.is_choice(&subject)).then_some(false))
+                let is_option = pattern.starts_with('-') && shell.is_choice(&subject);
+                shell.is_like(&subject, &pattern).or(is_option.then_some(false))
             };
             combine(patterns.iter().map(is_like).collect::<Vec<_>>(), true)
         })

@@ -17,9 +17,9 @@ impl Shell<'_, '_> {
         };
         let values = if spread.is_some() { Some(self.all_values(parameter)) } else { self.one_value(parameter) };
         let is_empty = |values: &Vec<Word>| values.iter().all(|value| without_unset(value).is_empty());
-        let is_set = values
-            .as_ref()
-            .is_some_and(|values| !if operator.starts_with(':') { is_empty(values) } else { values.is_empty() });
+        let is_unset =
+            |values: &Vec<Word>| if operator.starts_with(':') { is_empty(values) } else { values.is_empty() };
+        let is_set = !values.as_ref().is_none_or(is_unset);
         // An empty result still tells which line it is from.
         let nothing = written.with_text("");
 
@@ -52,13 +52,13 @@ impl Shell<'_, '_> {
                     .and_then(|range| values.get(range.start.saturating_sub(skip)..range.end.saturating_sub(skip)));
                 items.map_or_else(|| vec![unknown(parameter)], Vec::from)
             }
-            (.., Some(values)) => values
-                .into_iter()
-                .map(|value| self.edit(value, parameter).unwrap_or_else(|| unknown(parameter)))
-                .collect(),
+            (.., Some(values)) => {
+                let edited = |value| self.edit(value, parameter).unwrap_or_else(|| unknown(parameter));
+                values.into_iter().map(edited).collect()
+            }
         };
         if spread == Some("*") && is_quoted {
-            let separator = self.state.variables.get("IFS").and_then(|held| held.get("0")?.chars().next());
+            let separator = self.state.scalar("IFS").and_then(|separators| separators.chars().next());
             return vec![Piece::Quoted(Word::join(&values, &separator.unwrap_or(' ').to_string()))];
         }
         values.into_iter().flat_map(|value| [Piece::Break, Piece::value(value, is_quoted)]).skip(1).collect()
@@ -90,12 +90,7 @@ impl Shell<'_, '_> {
             }
             ("" | "?" | "$" | "!" | "-" | "RANDOM" | "EUID" | "UID" | "SECONDS", ..) => unknown(parameter),
             ("PWD", ..) => written.with_text(&self.state.folder.path),
-            ("HOME", ..) => self
-                .state
-                .variables
-                .get("HOME")
-                .and_then(|held| held.get("0").cloned())
-                .unwrap_or(written.with_text("~")),
+            ("HOME", ..) => self.state.scalar("HOME").cloned().unwrap_or(written.with_text("~")),
             ("OSTYPE", ..) => written.with_text("linux-gnu"),
             (.., Some(index)) => {
                 let held = self.variable(name)?;
@@ -137,9 +132,8 @@ impl Shell<'_, '_> {
             "#" | "##" | "%" | "%%" => pattern::trim(&value, operator, &pattern).into(),
             "/" | "//" | "/#" | "/%" => {
                 let with = self.text(operands.get(1)?);
-                self.reader
-                    .spend(with.len() * value.len())
-                    .then(|| pattern::replace(&value, operator, &pattern, &with))?
+                let is_affordable = self.reader.spend(with.len() * value.len());
+                is_affordable.then(|| pattern::replace(&value, operator, &pattern, &with))?
             }
             "^^" => value.to_uppercase(),
             ",," => value.to_lowercase(),

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::lexer::{IN_DOCUMENT, Lexer, Quoting, is_space, never_closed};
-use super::syntax::{Statement, Template, WordPart};
+use super::syntax::{Redirection, Statement, Template, WordPart};
 use crate::import::note::{InputError, Result};
 use crate::import::word::{Word, name_length};
 
@@ -109,19 +109,16 @@ impl Lexer<'_> {
 
     fn command(&mut self) -> Result<Statement> {
         self.skip_blanks();
-        let Some(mut command) = self.compound()? else { return self.simple().map(Statement::Simple) };
+        let Some(command) = self.compound()? else { return self.simple().map(Statement::Simple) };
         self.skip_blanks();
         let mut input = None;
         while let Some(redirection) = self.redirection()? {
-            if let Some(super::syntax::Redirection::Read(file)) = redirection {
+            if let Some(Redirection::Read(file)) = redirection {
                 input = Some(file);
             }
             self.skip_blanks();
         }
-        if let Some(file) = input {
-            command = Statement::Reading(Box::new(command), file);
-        }
-        Ok(command)
+        Ok(if let Some(file) = input { Statement::Reading(Box::new(command), file) } else { command })
     }
 
     fn compound(&mut self) -> Result<Option<Statement>> {

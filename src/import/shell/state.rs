@@ -100,6 +100,11 @@ fn shared_arguments(one: &str, other: &str) -> usize {
 }
 
 impl ShellState {
+    /// Without counting as a use of it.
+    pub fn scalar(&self, name: &str) -> Option<&Word> {
+        self.variables.get(name)?.get("0")
+    }
+
     /// The state after a test that could not be decided. A side that gives up is not the one that starts a server.
     pub fn either(self, other: ShellState, test: &InputPlace) -> ShellState {
         if self.flow.max(other.flow) >= Flow::Fail {

@@ -16,7 +16,7 @@ use crate::llama::{Architecture, ModelTrait};
 const PROJECTOR: &str = "clip";
 
 /// Tells one file from another without reading the weights, and is the same on every machine.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Hash)]
 pub struct Identity {
     /// Of all shards together.
     pub bytes: u64,

@@ -141,11 +141,8 @@ impl<R: Read + Seek> HeaderReader<R> {
         self.file.by_ref().take(room as u64).read_to_end(&mut self.window)?;
         if self.window.len() < bytes {
             let size = self.window_offset + self.window.len() as u64;
-            return Err(HeaderProblem::Truncated {
-                what: "its header",
-                needed: self.window_offset + bytes as u64,
-                size,
-            });
+            let needed = self.window_offset + bytes as u64;
+            return Err(HeaderProblem::Truncated { what: "its header", needed, size });
         }
         Ok(())
     }

@@ -172,14 +172,14 @@ pub fn group(tensors: &[TensorInfo]) -> Result<Vec<TensorGroup>, HeaderProblem> 
         let name = name.unwrap_or_else(|| tensor.name.clone());
         groups.entry((layer.is_some(), name, tensor.kind, tensor.shape, tensor.bytes)).or_default().extend(layer);
     }
-    let groups = groups.into_iter().map(|((_, name, kind, shape, bytes), layers)| TensorGroup {
+    let group = |((_, name, kind, shape, bytes), layers)| TensorGroup {
         name,
         kind,
         shape,
         bytes,
-        layers: layers.into_iter().collect(),
-    });
-    Ok(groups.collect())
+        layers: Layers::from_iter(layers),
+    };
+    Ok(groups.into_iter().map(group).collect())
 }
 
 /// `v.blk.7.ln1.bias` gives `v.blk.{}.ln1.bias` and 7.

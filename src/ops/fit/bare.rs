@@ -51,8 +51,7 @@ pub(super) fn load(
     let stand_in = variants.iter().find(|variant| variant.profile.is_ok()).unwrap_or(&variants[0]);
     let own = if stand_in.edits.is_empty() { None } else { read(&[]).ok() };
     fleet.profiles[0] = own.map_or_else(|| stand_in.profile.clone(), Ok).map_err(|cause| anyhow!(cause))?;
-    let models = headers.into_models();
-    let facts = Facts::of_command_line(&fleet.profiles[0], &command.hardware, build, models);
+    let facts = Facts::of_command_line(&fleet.profiles[0], &command.hardware, build.clone(), headers.models);
     Ok((Loaded { fleet, facts }, variants))
 }
 

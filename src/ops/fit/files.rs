@@ -18,7 +18,7 @@ use crate::ops::models::{read_found, read_header, read_local, with_hub};
 pub struct Headers<'a> {
     build: Option<&'a Build>,
     events: &'a dyn EventSink,
-    models: BTreeMap<String, Arc<Digest>>,
+    pub models: BTreeMap<String, Arc<Digest>>,
     /// What was sought beside a model, and the name of what was found.
     companions: Vec<(Sought, Option<String>)>,
 }
@@ -34,10 +34,6 @@ struct Sought {
 impl<'a> Headers<'a> {
     pub fn new(build: Option<&'a Build>, events: &'a dyn EventSink) -> Headers<'a> {
         Headers { build, events, models: BTreeMap::new(), companions: Vec::new() }
-    }
-
-    pub fn into_models(self) -> BTreeMap<String, Arc<Digest>> {
-        self.models
     }
 
     /// Returns the profile with a key for each file, in the place of flags such as `-hf` that leave the choice open.

@@ -3,10 +3,10 @@
 use super::rewrite::Rewrite;
 use crate::base::units::as_mib;
 use crate::check::lint::Finding;
-use crate::check::solve::{Advice, NoSolution, Retype, Solution, WhatIf, other_errors};
+use crate::check::solve::{Advice, NoSolution, Solution, WhatIf, other_errors};
 use crate::config::Host;
 use crate::config::survey::{Server, Survey};
-use crate::estimate::{Estimate, LayerCache, Ledger};
+use crate::estimate::{Estimate, LayerCache, Ledger, Retype};
 use crate::llama::gguf::Layers;
 use crate::ops::{Answer, EventSink, Selection};
 
@@ -27,13 +27,10 @@ pub struct MemoryReport {
 pub enum Searched {
     #[default]
     NotAsked,
-    LackedFacts {
-        was_solving: bool,
-    },
-    Solved {
-        outcome: Result<Solution, NoSolution>,
-        estimates: usize,
-    },
+    /// The search could not start.
+    LackedFacts { was_solving: bool },
+    /// `estimates` is how many it took.
+    Solved { outcome: Result<Solution, NoSolution>, estimates: usize },
 }
 
 pub struct HostMemory {

@@ -7,8 +7,6 @@ mod json;
 mod memory;
 pub mod rewrite;
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 
@@ -21,12 +19,11 @@ use super::load::{self, Loaded};
 use super::{Answer, Event, EventSink, Scope, Selection};
 use crate::base::text::suggest;
 use crate::check::lint;
-use crate::check::solve::{Axis, Goal, NoSolution, Retype, Solution, SolvedKey, WhatIf};
+use crate::check::solve::{Axis, Goal, NoSolution, Solution, SolvedKey, WhatIf};
 use crate::config::edit::{Edit, GPUS};
-use crate::config::facts::Lock;
 use crate::config::survey::{Server, Survey};
 use crate::config::{Fleet, Profile};
-use crate::host::probe;
+use crate::estimate::Retype;
 use crate::llama::spell::spell;
 use crate::llama::{Key, Settings};
 
@@ -123,10 +120,10 @@ fn gather(mut fleet: Fleet, request: &FitRequest, combinations: Vec<Vec<Edit>>) 
         let profile = only_profile(&fleet, &request.scope.selection)?.clone();
         fleet.profiles.extend(combinations.iter().map(|edits| profile.edited(edits, None)));
     }
-    let facts = probe::gather_facts(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
-    let edited = combinations.into_iter().zip(fleet.profiles.split_off(declared));
+    let mut loaded = Loaded::of(fleet)?;
+    let edited = combinations.into_iter().zip(loaded.fleet.profiles.split_off(declared));
     let variants = edited.map(|(edits, profile)| Variant { edits, profile: Ok(profile) }).collect();
-    Ok((Loaded { fleet, facts }, variants))
+    Ok((loaded, variants))
 }
 
 fn only_profile<'a>(fleet: &'a Fleet, selection: &Selection) -> Result<&'a Profile> {
@@ -134,8 +131,7 @@ fn only_profile<'a>(fleet: &'a Fleet, selection: &Selection) -> Result<&'a Profi
         [only] => Ok(only),
         [] => bail!("there is no profile here to solve"),
         several => {
-            let names = several.iter().map(|profile| profile.name.as_str());
-            bail!("`--solve` and `--grid` take one profile; {}", suggest("", names))
+            bail!("`--solve` and `--grid` take one profile; {}", suggest("", several.iter().map(|one| &*one.name)))
         }
     }
 }
@@ -194,8 +190,8 @@ fn settings_to_write(request: &FitRequest) -> Result<Vec<Edit>> {
 
 fn remark_on_solution(what_if: &WhatIf, goals: &[Goal], solution: &Solution, events: &dyn EventSink) {
     if !solution.is_exhaustive {
-        events
-            .warning("the search was cut short, so better values may fit; narrow a key with `KEY=LEAST..MOST`".into());
+        let warning = "the search was cut short, so better values may fit; narrow a key with `KEY=LEAST..MOST`";
+        events.warning(warning.into());
     }
     let is_solved = |key: SolvedKey| goals.iter().any(|goal| goal.key.setting() == key.setting());
     if is_solved(SolvedKey::Parallel) && !is_solved(SolvedKey::CtxSize) && !what_if.keeps_slot_length(&[]) {

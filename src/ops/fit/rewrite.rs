@@ -64,12 +64,9 @@ impl Rewrite {
         Ok(Rewrite { file: file.into(), old, new, heirs: heirs.map(|heir| heir.name().into()).collect() })
     }
 
-    pub fn old_text(&self) -> String {
-        text::decode(&self.old).unwrap_or_default()
-    }
-
-    pub fn new_text(&self) -> String {
-        text::decode(&self.new).unwrap_or_default()
+    /// The file as it is, and as it would be.
+    pub fn texts(&self) -> [String; 2] {
+        [&self.old, &self.new].map(|bytes| text::decode(bytes).unwrap_or_default())
     }
 
     /// Replaces the file in one step. A link stays a link.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 
 use crate::base::machine::{expand_home, own_home};
 use crate::base::text;
@@ -37,10 +38,7 @@ impl InputFiles for Disk {
 
     fn list(&self, folder: &str) -> Vec<String> {
         let entries = local(folder).read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_file());
-        let mut paths: Vec<String> =
-            entries.map(|entry| format!("{folder}/{}", entry.file_name().to_string_lossy())).collect();
-        paths.sort();
-        paths
+        entries.map(|entry| format!("{folder}/{}", entry.file_name().to_string_lossy())).sorted().collect()
     }
 }
 
@@ -74,13 +72,10 @@ impl Controller for Disk {
 
 /// Each file once.
 pub fn inputs(named: &[PathBuf]) -> Result<Vec<InputFile>> {
-    let mut inputs: Vec<InputFile> = Vec::new();
+    let mut inputs = Vec::new();
     for path in named {
-        for input in read(path).with_context(|| format!("cannot import {}", path.display()))? {
-            if inputs.iter().all(|earlier| earlier.path != input.path) {
-                inputs.push(input);
-            }
-        }
+        inputs.extend(read(path).with_context(|| format!("cannot import {}", path.display()))?);
+        inputs = inputs.into_iter().unique_by(|input| input.path.clone()).collect();
         ensure!(inputs.len() <= MAX_FILES, "these are more than {MAX_FILES} files; import them in parts");
     }
     Ok(inputs)

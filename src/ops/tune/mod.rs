@@ -76,11 +76,8 @@ async fn tune_on(
 ) -> Result<Option<Tuning>> {
     let host = &target.name;
     let (mut session, inventory) = hosts::on(target, propose::open(hosts, target, events)).await?;
-    let facts = probe::gather_facts(
-        &hosts.fleet,
-        &hosts.lock,
-        inventory.map(|found| (host.clone(), found)).into_iter().collect(),
-    );
+    let live = inventory.map(|found| (host.clone(), found)).into_iter().collect();
+    let facts = probe::gather_facts(&hosts.fleet, &hosts.lock, live);
     let survey = Survey::new(&hosts.fleet, &facts);
     let server = survey.server(name).context("the profile cannot be read")?;
     let what_if = WhatIf::of(&survey, server).map_err(load::located)?;
@@ -106,11 +103,9 @@ async fn tune_on(
     }
     hosts::on(target, change::fetch(&mut session, &planned, events)).await?;
 
+    let varied = solve::combinations(&request.vary);
     let spec = CandidateSpec {
-        combinations: match request.vary.as_slice() {
-            [] => Vec::new(),
-            axes => solve::combinations(axes).map_err(|cause| anyhow!(cause))?,
-        },
+        combinations: if request.vary.is_empty() { Vec::new() } else { varied.map_err(|cause| anyhow!(cause))? },
         goals: &request.solve,
         prompt_tokens: workload::prompt_tokens(&load),
         port: planned.observed.spare_port.with_context(|| format!("{host}: it has no spare port on 127.0.0.1"))?,
@@ -134,7 +129,7 @@ async fn tune_on(
         return Ok(None);
     };
 
-    let report = TuneReport::new(name, host, request.goal, load.clone(), sweep.candidates, sweep.trials);
+    let report = TuneReport::new(sweep, request.goal);
     let best = report.best().map(|row| &row.candidate).filter(|best| !best.is_current());
     Ok(Some(Tuning { rewrite: best.map(|best| Rewrite::prepare(&survey, name, &best.edits)), report, end }))
 }

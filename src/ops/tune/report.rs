@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::sweep::HostSweep;
 use crate::check::tune::{self, Candidate, Candidates, Ranking, Score, SpeedGoal};
-use crate::deploy::{Load, Measured, Trial};
+use crate::deploy::{Load, Measured};
 
 pub struct TuneReport {
     pub name: String,
@@ -33,16 +34,9 @@ pub enum CandidateResult {
 }
 
 impl TuneReport {
-    /// `trials` are by the index of their candidate.
-    pub(super) fn new(
-        name: &str,
-        host: &str,
-        goal: SpeedGoal,
-        load: Load,
-        candidates: Candidates,
-        mut trials: BTreeMap<usize, Trial>,
-    ) -> TuneReport {
-        let Candidates { keys, list, speculation } = candidates;
+    pub(super) fn new(sweep: HostSweep, goal: SpeedGoal) -> TuneReport {
+        let HostSweep { name, planned, load, candidates: Candidates { keys, list, speculation }, mut trials, .. } =
+            sweep;
         let (mut rows, mut eligible) = (Vec::new(), Vec::new());
         for (index, candidate) in list.into_iter().enumerate() {
             let result = match (&candidate.server, trials.remove(&index).map(|trial| trial.result)) {
@@ -58,7 +52,8 @@ impl TuneReport {
             rows.push(CandidateRow { label: tune::label(index), candidate, result });
         }
         let ranking = tune::rank(&eligible, goal, rows.iter().position(|row| row.candidate.is_current()));
-        TuneReport { name: name.into(), host: host.into(), goal, load, keys, rows, ranking, speculation }
+        let (name, host, load) = (name.into(), planned.host.clone(), load.clone());
+        TuneReport { name, host, goal, load, keys, rows, ranking, speculation }
     }
 
     pub fn best(&self) -> Option<&CandidateRow> {

@@ -39,11 +39,8 @@ impl HostSweep<'_> {
     pub async fn check(&mut self) -> Result<()> {
         for (index, candidate) in self.candidates.list.iter_mut().enumerate() {
             let Ok(server) = &candidate.server else { continue };
-            let wanted = Wanted::only(
-                [(self.name.into(), server.clone())].into(),
-                &self.session.target.site,
-                &self.planned.room,
-            );
+            let servers = [(self.name.into(), server.clone())].into();
+            let wanted = Wanted::only(servers, &self.session.target.site, &self.planned.room);
             let mut observed = self.session.observe(&wanted.servers).await?;
             observed.held.remove(self.name);
             let plan = plan::plan(&observed, &wanted, &MissingFiles::default());
@@ -76,12 +73,8 @@ impl HostSweep<'_> {
     pub async fn measure(&mut self, budget: Option<Duration>, events: &dyn EventSink) -> Result<SweepEnd> {
         let (host, observed, indices) = (self.planned.host.as_str(), &self.planned.observed, self.unmeasured());
         let entry = |index: &usize| Some((self.ids[index].clone(), self.candidates.list[*index].server.clone().ok()?));
-        let sweep = Sweep {
-            server: self.name.into(),
-            candidates: indices.iter().filter_map(entry).collect(),
-            load: self.load.clone(),
-            budget,
-        };
+        let candidates = indices.iter().filter_map(entry).collect();
+        let sweep = Sweep { server: self.name.into(), candidates, load: self.load.clone(), budget };
         let transaction = Planner { site: &self.session.target.site, run: &self.run, observed }.sweep(sweep);
         let current = Cell::new(0);
         let relay = |progress| match progress {
@@ -92,30 +85,20 @@ impl HostSweep<'_> {
             }
             Progress::Tried { result, log } => {
                 let result = result.as_ref().map(|measured| Score::of(measured, self.load.generated_tokens));
-                events.emit(Event::Tried {
-                    host,
-                    label: tune::label(current.get()),
-                    result: result.map_err(String::as_str),
-                    log: &log,
-                });
+                let label = tune::label(current.get());
+                events.emit(Event::Tried { host, label, result: result.map_err(String::as_str), log: &log });
             }
             progress => events.emit(Event::Progress { host, progress }),
         };
 
-        let followed = unless_interrupted(link::see_through(&mut self.session, &transaction, &relay)).await;
+        let mut followed = unless_interrupted(link::see_through(&mut self.session, &transaction, &relay)).await;
         let was_interrupted = followed.is_none();
-        let outcome = match followed {
-            Some(outcome) => outcome,
-            None => {
-                relay(Progress::Waiting(
-                    "the host to put things back, which it does alone if you interrupt again".into(),
-                ));
-                match unless_interrupted(link::call_off(&mut self.session, &transaction, &relay)).await {
-                    Some(outcome) => outcome,
-                    None => bail!("interrupted; `fleet status` shows when {} is back", self.name),
-                }
-            }
-        };
+        if was_interrupted {
+            let awaited = "the host to put things back, which it does alone if you interrupt again";
+            relay(Progress::Waiting(awaited.into()));
+            followed = unless_interrupted(link::call_off(&mut self.session, &transaction, &relay)).await;
+        }
+        let Some(outcome) = followed else { bail!("interrupted; `fleet status` shows when {} is back", self.name) };
         let ending = match outcome {
             Err(lost) => {
                 return Ok(SweepEnd::CutShort(format!("{host} was lost, and puts things back alone: {lost:#}")));

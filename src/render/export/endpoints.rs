@@ -1,5 +1,6 @@
 //! Where clients find each server, and what it offers. Fields may be added; none may change its name or meaning.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Export, ExportSource, Remarks};
@@ -99,10 +100,7 @@ pub(super) fn is_on_loopback(server: &Server) -> bool {
 /// llama-server splits `--alias` at commas. There is always at least one.
 pub(super) fn aliases<'a>(server: &'a Server) -> Vec<&'a str> {
     let written = server.settings().text(Key::Alias).unwrap_or_default().split(',').map(str::trim);
-    let mut aliases = Vec::new();
-    for alias in written.filter(|alias| !alias.is_empty()) {
-        aliases.extend((!aliases.contains(&alias)).then_some(alias));
-    }
+    let aliases = written.filter(|alias| !alias.is_empty()).unique().collect_vec();
     if aliases.is_empty() { vec![server.name()] } else { aliases }
 }
 

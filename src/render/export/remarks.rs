@@ -7,9 +7,9 @@ use crate::config::survey::Server;
 /// Past this many, profiles are counted instead of named.
 const MOST_NAMED: usize = 5;
 
-pub struct Remark {
+struct Remark {
     /// Whether something in the profiles was not expressed. Otherwise it is only something to know or to do.
-    pub is_loss: bool,
+    is_loss: bool,
     text: String,
     profiles: Vec<String>,
 }
@@ -19,8 +19,9 @@ pub struct Remark {
 pub struct Remarks(Vec<Remark>);
 
 impl Remarks {
-    pub fn iter(&self) -> impl Iterator<Item = &Remark> {
-        self.0.iter()
+    pub fn losses_and_notes(&self) -> (Vec<String>, Vec<String>) {
+        let texts = |is_loss| self.0.iter().filter(|remark| remark.is_loss == is_loss).map(Remark::to_string).collect();
+        (texts(true), texts(false))
     }
 
     pub(super) fn loss(&mut self, server: &Server, text: impl Into<String>) {

@@ -30,12 +30,8 @@ pub fn render(survey: &Survey, base: Option<&Survey>, is_chosen: impl Fn(&Profil
     let hosts = survey.fleet.hosts.iter().map(AsRef::as_ref).filter(is_shown);
     let accounts = hosts.flat_map(|host| host_rows(survey, host, base));
     let account_titles = ["Host", "Memory", "Usable, MiB", "Budget, MiB", "Free, MiB", "Verdict"];
-    let unread: String = survey
-        .fleet
-        .unresolved
-        .iter()
-        .map(|name| format!("\n{} has errors, and is not counted.\n", code(name)))
-        .collect();
+    let uncounted = |name: &String| format!("\n{} has errors, and is not counted.\n", code(name));
+    let unread: String = survey.fleet.unresolved.iter().map(uncounted).collect();
     format!("## Fit\n{}{}{unread}", table(&account_titles, &[2, 3, 4], accounts), table(&titles, &[2, 3, 4], rows))
 }
 
@@ -97,12 +93,10 @@ fn host_rows(survey: &Survey, host: &Host, base: Option<&Survey>) -> Vec<Vec<Str
     let before = base.and_then(|base| Some(base.ledger(base.fleet.host(&host.name)?)));
     let is_known = survey.on_host(host).all(|server| taken(server).is_some());
     let row = |memory: String, usable: u64, budget: String, free: i128, fits: bool| {
-        let verdict = if !fits {
-            "**does not fit**"
-        } else if is_known {
-            "fits"
-        } else {
-            "unknown"
+        let verdict = match (fits, is_known) {
+            (false, _) => "**does not fit**",
+            (true, true) => "fits",
+            (true, false) => "unknown",
         };
         let free = free.div_euclid(MIB.into()).to_string();
         vec![escaped(&host.name), memory, (usable / MIB).to_string(), budget, free, verdict.into()]

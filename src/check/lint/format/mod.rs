@@ -2,7 +2,6 @@
 
 pub mod fit_table;
 pub mod github;
-mod json;
 pub mod markdown;
 pub mod page;
 pub mod sarif;

@@ -1,5 +1,6 @@
 //! A report as SARIF 2.1.0, for code scanning.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::page;
@@ -36,10 +37,8 @@ fn descriptor(rule: &Rule) -> Value {
 }
 
 fn result(finding: &Finding) -> Value {
-    let related = finding
-        .related
-        .iter()
-        .enumerate()
+    let related = finding.related.iter().enumerate();
+    let related = related
         .map(|(id, (span, label))| json!({"id": id, "physicalLocation": place(span), "message": message(label)}));
     json!({
         "ruleId": finding.rule,
@@ -77,10 +76,6 @@ fn place(span: &Span) -> Value {
 }
 
 fn uri(path: &str) -> String {
-    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    let scheme = if path.starts_with('/') { "file://" } else { "" };
-    scheme.to_owned() + &path.bytes().map(encode).collect::<String>()
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    format!("{}{}", if path.starts_with('/') { "file://" } else { "" }, utf8_percent_encode(path, ENCODED))
 }

@@ -28,14 +28,14 @@ fn starts_with_any(name: &str, starts: &str) -> bool {
     starts.split_whitespace().any(|start| name.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start)))
 }
 
+/// Whether fleet wrote this unit.
+pub fn is_ours(lines: &[UnitLine]) -> bool {
+    lines.iter().any(|line| line.is("X-Fleet"))
+}
+
 /// A unit of ours has nothing that a profile would not give it again, so nothing in it is reported.
-pub fn carry(
-    reader: &mut InputReader,
-    lines: &[UnitLine],
-    specifiers: &Specifiers,
-    server: &mut StartCommand,
-    is_ours: bool,
-) {
+pub fn carry(reader: &mut InputReader, lines: &[UnitLine], specifiers: &Specifiers, server: &mut StartCommand) {
+    let is_ours = is_ours(lines);
     for line in lines.iter().filter(|line| line.section != "container") {
         if !reader.spend(server.keys.len() * size_of::<UnitLine>()) {
             break;

@@ -81,15 +81,15 @@ fn read_instance(
     let folder = Folder::known(if unit.manager == Some(Manager::System) { "/" } else { "~" });
     let mut server = StartCommand { folder, ..caller.clone() };
     server.set(EnvVar { name: "HOME".into(), value: Word::new(&home, &caller.place), is_explicit: false });
-    let is_ours = lines.iter().any(|line| line.is("X-Fleet"));
+    let is_ours = directives::is_ours(lines);
     server.unit = (unit.name.ends_with(".service") && !is_ours).then_some(unit);
 
     let values = |name: &'static str| lines.iter().filter(move |line| line.is(name) && line.section == "service");
-    let words =
-        |line: &UnitLine| Ok(split(&line.value, Escapes::Systemd)?.iter().map(|word| specifiers.fill(word)).collect());
+    let words = |line: &UnitLine| -> Result<Vec<Word>> {
+        Ok(split(&line.value, Escapes::Systemd)?.iter().map(|word| specifiers.fill(word)).collect())
+    };
     for line in values("Environment") {
-        let words: Result<Vec<Word>> = words(line);
-        for (name, value) in words?.iter().filter_map(Word::assignment) {
+        for (name, value) in words(line)?.iter().filter_map(Word::assignment) {
             reader.usage.define(&name, &value.place());
             server.set(EnvVar::explicit(&name, value));
         }
@@ -105,12 +105,11 @@ fn read_instance(
         let folder = specifiers.fill(&line.value).trim_start_matches('-').trim_matches('"').to_owned();
         server.folder = Folder::known(if folder == "~" { home } else { folder });
     }
-    directives::carry(reader, lines, &specifiers, &mut server, is_ours);
+    directives::carry(reader, lines, &specifiers, &mut server);
 
     let mut commands = Vec::new();
     for line in values("ExecStart") {
-        let words: Result<Vec<Word>> = words(line);
-        commands.push((syntax::command(reader, words?, &server), line.place.clone()));
+        commands.push((syntax::command(reader, words(line)?, &server), line.place.clone()));
     }
     commands.extend(directives::quadlet(lines, &specifiers)?);
     if commands.is_empty() {

@@ -118,10 +118,8 @@ pub fn command(reader: &mut InputReader, mut words: Vec<Word>, server: &StartCom
         let found = server.env.iter().rfind(|variable| variable.name.eq_ignore_ascii_case(name));
         reader.usage.read(found.map_or(name, |variable| &variable.name));
         let found = found.filter(|variable| reader.spend(variable.value.weight() * 8));
-        found.map_or_else(
-            || word.with_text(Unknown::Unset(format!("${name}")).to_text()),
-            |variable| variable.value.clone(),
-        )
+        let unset = || word.with_text(Unknown::Unset(format!("${name}")).to_text());
+        found.map_or_else(unset, |variable| variable.value.clone())
     };
     let mut expanded = Vec::new();
     for word in &words {

@@ -83,10 +83,8 @@ impl PodFiles {
     /// Each mount, with its volume.
     pub fn volumes(&self, workload: &Workload) -> Vec<(Json, Json)> {
         let volume = |name: &str, path: &str, kind: &str, spec: Json| {
-            (
-                json!({"name": name, "mountPath": path, "readOnly": kind != "emptyDir"}),
-                json!({"name": name, kind: spec}),
-            )
+            let mount = json!({"name": name, "mountPath": path, "readOnly": kind != "emptyDir"});
+            (mount, json!({"name": name, kind: spec}))
         };
         let on_node = self.on_node.iter().zip(1..).map(|((inside, outside), number)| {
             volume(&format!("model-{number}"), inside, "hostPath", json!({"path": outside, "type": "File"}))

@@ -13,6 +13,7 @@ use self::secrets::PodSecrets;
 use super::invocation::ExportedCommand;
 use super::{Export, ExportSource, Remarks, endpoints, names, yaml};
 use crate::config::facts::Blocker;
+use crate::config::facts::json::merge;
 use crate::config::survey::Server;
 use crate::llama::{FileRole, Key};
 use crate::render::Shipping;
@@ -143,11 +144,5 @@ impl Workload<'_> {
         for (key, effect) in unexpressed.into_iter().filter(|(key, _)| profile.place(key).is_some()) {
             remarks.loss(server, format!("`{key}` is left out; {effect}"));
         }
-    }
-}
-
-fn merge(object: &mut Json, more: Json) {
-    if let (Json::Object(object), Json::Object(more)) = (object, more) {
-        object.extend(more);
     }
 }

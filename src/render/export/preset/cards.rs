@@ -34,12 +34,8 @@ pub fn renumber(server: &Server, invocation: &mut ExportedCommand, remarks: &mut
         && let Some(spelling) = Key::DraftDevice.setting().flags().find(|spelling| build.has(spelling))
         && let Some(values) = invocation.flag(Key::Device).map(|flag| flag.values.clone())
     {
-        invocation.flags.push(ExportedFlag {
-            spelling: spelling.into(),
-            key: Some(Key::DraftDevice),
-            values,
-            is_secret: false,
-        });
+        let key = Some(Key::DraftDevice);
+        invocation.flags.push(ExportedFlag { spelling: spelling.into(), key, values, is_secret: false });
     }
     let is_offloaded = settings.has(Key::Mmproj) && !settings.is_off(Key::MmprojOffload);
     if is_offloaded && !settings.has(Key::MmprojDevice) && backend != Backend::Cpu && gpus.first() != Some(&0) {

@@ -79,8 +79,7 @@ impl Section {
     fn without_unwritable(self, server: &Server, remarks: &mut Remarks) -> Option<Section> {
         const CAUSE: &str = "a preset cannot hold `#`, `;`, a line break, or a space at either end";
         let (kept, lost): (Vec<_>, Vec<_>) = self.0.into_iter().partition(|entry| can_hold(&entry.value));
-        let is_path = |key: &Key| key.setting().kind.file_role().is_some();
-        if let Some(key) = lost.iter().filter_map(|entry| entry.key).find(is_path) {
+        if let Some(key) = lost.iter().filter_map(|entry| entry.key).find(|key| key.names_file()) {
             remarks.loss(server, format!("left out for the path of its `{}`: {CAUSE}; rename the file", key.name()));
             return None;
         }

@@ -28,11 +28,8 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
         {
             continue;
         }
-        let (blamed, other) = if v == CacheType::DEFAULT || k == CacheType::WITHOUT_KERNEL {
-            (cache.k, cache.v)
-        } else {
-            (cache.v, cache.k)
-        };
+        let blames_k = v == CacheType::DEFAULT || k == CacheType::WITHOUT_KERNEL;
+        let (blamed, other) = if blames_k { (cache.k, cache.v) } else { (cache.v, cache.k) };
         let converts = server.known_build().ok().map(|build| build.has_trait(ReleaseTrait::ConvertsCacheOnGpu));
         let is_hopeless = [k, v].contains(&CacheType::WITHOUT_KERNEL);
         let is_mild = converts != Some(false) && !is_hopeless;

@@ -42,10 +42,8 @@ fn obstacle_to_shifting(server: &Server) -> Result<Option<(&'static str, &'stati
     }
     let caches = &server.known_estimate()?.caches;
     let has_short_cache = caches.iter().any(|cache| Some(cache.cells) != caches.first().map(|first| first.cells));
-    Ok(has_short_cache.then_some((
-        "for a model with a sliding window",
-        "remove it, or add `swa_full: true`, which takes more memory",
-    )))
+    let help = "remove it, or add `swa_full: true`, which takes more memory";
+    Ok(has_short_cache.then_some(("for a model with a sliding window", help)))
 }
 
 fn has_window(server: &Server) -> Result<bool, Blocker> {

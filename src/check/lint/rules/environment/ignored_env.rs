@@ -38,13 +38,8 @@ const RENAMED: [&str; 3] = ["LLAMA_LOG_", "LLAMA_OFFLINE", "LLAMA_CHAT_TEMPLATE_
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let (profile, runtime) = (server.profile, &server.profile.runtime.name);
     let is_read = |name: &String| server.resolved.variables.iter().any(|(read, _)| read == name);
-    let unread = || {
-        profile
-            .env
-            .iter()
-            .filter(|(name, value)| matches!(value, EnvValue::Text(_)) && !is_read(name))
-            .map(|(name, _)| name)
-    };
+    let is_text = |name: &String| matches!(profile.env[name], EnvValue::Text(_));
+    let unread = || profile.env.keys().filter(|name| is_text(name) && !is_read(name));
     for name in unread() {
         let span = profile.place_of_variable(name);
         if COMPILE_OPTIONS.contains(&name.as_str()) {

@@ -65,7 +65,7 @@ fn for_cards(server: &Server) -> Vec<Idle> {
     if server.has_cards() {
         let is_idle = !matches!(settings.split_mode(), SplitMode::None | SplitMode::Row)
             && settings.int(Key::MainGpu).is_some_and(|position| position > 0);
-        return among(server, [Key::MainGpu], is_idle, "without `split_mode: none`", "order the cards with `gpus`");
+        return among(server, &[Key::MainGpu], is_idle, "without `split_mode: none`", "order the cards with `gpus`");
     }
     let (cause, help) = match profile.runtime.backend {
         Backend::Cpu => ("on a cpu runtime", "remove it, or choose a `runtime` that is built for the cards"),
@@ -74,7 +74,7 @@ fn for_cards(server: &Server) -> Vec<Idle> {
     let keys = [Key::NGpuLayers, Key::TensorSplit, Key::MainGpu, Key::DraftNGpuLayers, Key::CpuMoe, Key::NCpuMoe];
     let chooses_cards = profile.gpus.as_ref().is_some_and(|gpus| !gpus.is_empty());
     let gpus = chooses_cards.then(|| ("gpus", cause.into(), help));
-    among(server, keys, true, cause, help).into_iter().chain(gpus).collect()
+    among(server, &keys, true, cause, help).into_iter().chain(gpus).collect()
 }
 
 fn for_experts(server: &Server) -> Vec<Idle> {
@@ -83,9 +83,9 @@ fn for_experts(server: &Server) -> Vec<Idle> {
     }
     if server.model().is_ok_and(|model| !model.tensors.iter().any(TensorGroup::is_expert)) {
         let help = "remove it; `n_gpu_layers` keeps part of a dense model in RAM";
-        return among(server, [Key::CpuMoe, Key::NCpuMoe], true, "for a model with no experts", help);
+        return among(server, &[Key::CpuMoe, Key::NCpuMoe], true, "for a model with no experts", help);
     }
-    among(server, [Key::NCpuMoe], server.settings().is_on(Key::CpuMoe), "beside `cpu_moe`", "keep one of the two")
+    among(server, &[Key::NCpuMoe], server.settings().is_on(Key::CpuMoe), "beside `cpu_moe`", "keep one of the two")
 }
 
 fn for_drafts(server: &Server) -> Vec<Idle> {
@@ -113,10 +113,10 @@ fn for_partners(server: &Server) -> Vec<Idle> {
     let for_images = [Key::MmprojDevice, Key::ImageMinTokens, Key::ImageMaxTokens, Key::MtmdBatchMaxTokens];
     let for_https = "set both: with one alone, the server speaks plain HTTP";
     let mut idle = [
-        among(server, for_images, lacks(Key::Mmproj), "without `mmproj`", "remove it, or name the projector"),
-        among(server, [Key::SslKeyFile], lacks(Key::SslCertFile), "without `ssl_cert_file`", for_https),
-        among(server, [Key::SslCertFile], lacks(Key::SslKeyFile), "without `ssl_key_file`", for_https),
-        among(server, [Key::ChatTemplate], !lacks(Key::ChatTemplateFile), "beside `chat_template_file`", "keep one"),
+        among(server, &for_images, lacks(Key::Mmproj), "without `mmproj`", "remove it, or name the projector"),
+        among(server, &[Key::SslKeyFile], lacks(Key::SslCertFile), "without `ssl_cert_file`", for_https),
+        among(server, &[Key::SslCertFile], lacks(Key::SslKeyFile), "without `ssl_key_file`", for_https),
+        among(server, &[Key::ChatTemplate], !lacks(Key::ChatTemplateFile), "beside `chat_template_file`", "keep one"),
     ]
     .concat();
     if profile.verify_expect.is_some() && profile.verify_prompt.is_none() {
@@ -126,14 +126,8 @@ fn for_partners(server: &Server) -> Vec<Idle> {
 }
 
 /// Those of the keys that ask for something, if `are_idle`.
-fn among<const N: usize>(
-    server: &Server,
-    keys: [Key; N],
-    are_idle: bool,
-    cause: &str,
-    help: &'static str,
-) -> Vec<Idle> {
+fn among(server: &Server, keys: &[Key], are_idle: bool, cause: &str, help: &'static str) -> Vec<Idle> {
     let asks = |key: &Key| !matches!(server.settings().get(*key), Some(Value::Int(0) | Value::Bool(false)));
-    let idle = keys.into_iter().filter(|key| are_idle && server.sets(*key) && asks(key));
+    let idle = keys.iter().filter(|key| are_idle && server.sets(**key) && asks(key));
     idle.map(|key| (key.name(), cause.into(), help)).collect()
 }

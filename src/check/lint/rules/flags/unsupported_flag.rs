@@ -38,9 +38,8 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
             let verb = if build.has_removed(flag) { "has removed" } else { "has no flag" };
             sink.add(span, format!("runtime `{runtime}` {verb} `{flag}`"), replacement(argument, build));
         } else if let Meaning::Set(key, _) = argument.meaning
-            && let Some(word) = profile.extra_args[argument.words.clone()]
-                .get(1)
-                .and_then(|text| refused_word(server, build, key, text))
+            && let Some(text) = profile.extra_args[argument.words.clone()].get(1)
+            && let Some(word) = refused_word(server, build, key, text)
         {
             let help = as_key(argument, build).unwrap_or_else(|| other_word(key, &word, build.words(key)));
             sink.add(span, format!("runtime `{runtime}` does not take `{word}` for `{flag}`"), help);

@@ -1,14 +1,47 @@
-//! A model for a terminal.
+//! `fleet inspect`: what a GGUF file holds.
 
 use anstyle::Style;
+use anyhow::Result;
+use itertools::Itertools;
 
+use super::arguments::Globals;
+use super::hf_flags::HfFlags;
+use super::output::Format;
+use super::terminal::Terminal;
 use crate::base::text::count;
 use crate::base::units::{show_size, to_mib};
 use crate::cli::output::{BOLD, DIM, paint, table};
 use crate::llama::gguf::Digest;
-use crate::ops::inspect::{AttentionLayers, InspectReport, ModelShape};
+use crate::ops::Answer;
+use crate::ops::inspect::{AttentionLayers, InspectReport, ModelShape, inspect};
 
-pub fn describe(summary: &InspectReport) -> String {
+/// Show a model's shape, its cache per token, and the bits that its weights really take
+///
+/// Only the header is read. With -v, its metadata and tensors are listed too.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet inspect /srv/models/llama31-8b-q4_k_m.gguf
+  fleet inspect hf:ggml-org/gemma-3-12b-it-GGUF:Q4_K_M
+  fleet inspect https://models.example.com/chat.gguf --format json")]
+pub struct Args {
+    #[command(flatten)]
+    on_hub: HfFlags,
+    /// A GGUF file (the first shard of a split model), `hf:OWNER/REPO[:QUANT]`, `hf:OWNER/REPO/PATH.gguf` or a URL
+    #[arg(required_unless_present = "hf_repo", conflicts_with = "hf_repo")]
+    model: Option<String>,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
+    let report = inspect(&args.on_hub.name().or(args.model).unwrap_or_default(), &Terminal::default())?;
+    let details = if globals.verbose > 0 { contents(&report.digest) } else { String::new() };
+    args.format.print(&report, |report| describe(report) + &details)?;
+    Ok(Answer::Yes)
+}
+
+fn describe(summary: &InspectReport) -> String {
     let shards =
         if summary.identity.shards > 1 { format!(" in {} shards", summary.identity.shards) } else { String::new() };
     let file_type = summary.file_type.map(|name| format!("{name}, ")).unwrap_or_default();
@@ -23,15 +56,10 @@ pub fn describe(summary: &InspectReport) -> String {
     let heading = ["weights", "parameters", "size", "bits each", "types"].map(|title| paint(DIM, title)).to_vec();
     let rows = summary.weights.iter().map(|weights| {
         let main_types = weights.types.iter().filter(|kind| kind.share >= 0.005);
-        let types = Vec::from_iter(main_types.map(|kind| format!("{} {:.0}%", kind.name, 100.0 * kind.share)));
-        let (parameters, bits) = (weights.parameters as f64 / 1e9, weights.bits_per_weight);
-        vec![
-            weights.part.clone(),
-            format!("{parameters:.2} B"),
-            show_size(weights.bytes),
-            format!("{bits:.2}"),
-            types.join(", "),
-        ]
+        let types = main_types.map(|kind| format!("{} {:.0}%", kind.name, 100.0 * kind.share)).join(", ");
+        let parameters = format!("{:.2} B", weights.parameters as f64 / 1e9);
+        let bits = format!("{:.2}", weights.bits_per_weight);
+        vec![weights.part.clone(), parameters, show_size(weights.bytes), bits, types]
     });
     let title = paint(BOLD, summary.name.as_ref().unwrap_or(&summary.architecture));
     let weights = table(&Vec::from_iter(std::iter::once(heading).chain(rows)), &[1, 2, 3]);
@@ -39,14 +67,10 @@ pub fn describe(summary: &InspectReport) -> String {
 }
 
 fn shape_facts(architecture: &str, shape: &ModelShape) -> Vec<(&'static str, String)> {
-    let nextn = if shape.nextn_layers > 0 {
-        format!(", and {} for multi-token prediction", shape.nextn_layers)
-    } else {
-        String::new()
-    };
+    let nextn = (shape.nextn_layers > 0).then(|| format!(", and {} for multi-token prediction", shape.nextn_layers));
     let mut facts = vec![
         ("architecture", format!("{architecture} (memory: {})", shape.confidence)),
-        ("layers", format!("{} of width {}{nextn}", shape.layers, shape.width)),
+        ("layers", format!("{} of width {}{}", shape.layers, shape.width, nextn.unwrap_or_default())),
         ("vocabulary", format!("{} tokens", shape.vocabulary)),
     ];
     facts.extend(shape.trained_context.map(|tokens| ("context", format!("{tokens} tokens"))));
@@ -73,12 +97,10 @@ fn shape_facts(architecture: &str, shape: &ModelShape) -> Vec<(&'static str, Str
     facts
 }
 
-pub fn contents(digest: &Digest) -> String {
+fn contents(digest: &Digest) -> String {
     let plain = |text: &str| paint(Style::new(), text);
-    let metadata = digest
-        .metadata
-        .iter()
-        .map(|(key, value)| vec![plain(key), plain(&serde_json::to_string(value).unwrap_or_default())]);
+    let json = |value| plain(&serde_json::to_string(value).unwrap_or_default());
+    let metadata = digest.metadata.iter().map(|(key, value)| vec![plain(key), json(value)]);
     let tensors = digest.tensors.iter().map(|tensor| {
         vec![plain(&tensor.name), tensor.kind.to_string(), tensor.shape.to_string(), tensor.layers.to_string()]
     });
