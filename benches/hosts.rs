@@ -47,7 +47,8 @@ fn judge(what: &str, figure: f64, most: f64) -> bool {
 
 fn plan_on_twenty_hosts() -> bool {
     let hosts: Vec<String> = (0..20).map(|number| format!("h{number}")).collect();
-    let scene = Scene::without_clients(&hosts.iter().map(String::as_str).collect::<Vec<_>>(), "user").expect("this needs root");
+    let scene =
+        Scene::without_clients(&hosts.iter().map(String::as_str).collect::<Vec<_>>(), "user").expect("this needs root");
     for host in &hosts {
         scene.files.profile(&format!("on-{host}"), &format!("host: {host}"));
     }

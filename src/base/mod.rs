@@ -7,3 +7,7 @@ pub mod secret;
 pub mod text;
 pub mod tls;
 pub mod units;
+
+pub use self::machine::{expand_home, machine_name, own_home, unix_time};
+pub use self::text::{SavedAs, closest, count, line_ending, printable, suggest};
+pub use self::units::{GIB, MIB, Mib, as_mib, parse_size, show_mib, show_size, show_speed, speed_decimals, to_mib};

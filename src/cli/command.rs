@@ -1,8 +1,6 @@
 use anyhow::Result;
 
-use super::arguments::Globals;
-use super::output::{self, Format};
-use super::terminal::Terminal;
+use super::{Format, Globals, Terminal, output};
 use crate::llama::argv;
 use crate::ops::Answer;
 use crate::ops::command::{CommandReport, CommandRequest, command};

@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use super::output::{self, BOLD, Format, paint};
+use super::{BOLD, Format, output, paint};
 use crate::check::lint::Rule;
 use crate::check::lint::format::page;
 use crate::ops::Answer;

@@ -2,9 +2,7 @@
 
 use anyhow::Result;
 
-use super::arguments::{Globals, SelectionArgs};
-use super::output::{self, Format};
-use super::terminal::Terminal;
+use super::{Format, Globals, SelectionArgs, Terminal, output};
 use crate::ops::Answer;
 use crate::ops::export::{ExportFormat, ExportRequest, export};
 use crate::render::export::Cluster;

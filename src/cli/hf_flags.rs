@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::llama::remote::on_hub;
+use crate::llama::on_hub;
 
 #[derive(clap::Args)]
 pub struct HfFlags {

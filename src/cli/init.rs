@@ -2,10 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::arguments::Globals;
-use super::output::{self, BOLD, DIM, Format, GOOD, paint, table};
-use crate::base::text::{count, printable};
-use crate::base::units::show_mib;
+use super::{BOLD, DIM, Format, GOOD, Globals, output, paint, table};
+use crate::base::{count, printable, show_mib};
 use crate::config::check_word;
 use crate::import::init::{ChosenModels, LeftOutModel, tokens};
 use crate::ops::init::{InitReport, InitRequest, init};

@@ -4,14 +4,10 @@ use anstyle::Style;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::arguments::Globals;
 use super::hf_flags::HfFlags;
-use super::output::Format;
-use super::terminal::Terminal;
-use crate::base::text::count;
-use crate::base::units::{show_size, to_mib};
-use crate::cli::output::{BOLD, DIM, paint, table};
-use crate::llama::gguf::Digest;
+use super::{BOLD, DIM, Format, Globals, Terminal, paint, table};
+use crate::base::{count, show_size, to_mib};
+use crate::llama::Digest;
 use crate::ops::Answer;
 use crate::ops::inspect::{AttentionLayers, InspectReport, ModelShape, inspect};
 

@@ -2,10 +2,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::arguments::{Globals, SelectionArgs};
-use super::output::{self, BAD, GOOD, paint};
-use super::terminal::Terminal;
-use crate::base::text::count;
+use super::{BAD, GOOD, Globals, SelectionArgs, Terminal, output, paint};
+use crate::base::count;
 use crate::check::lint::format;
 use crate::ops::Answer;
 use crate::ops::lint::{FitTableRequest, LintRequest, lint};

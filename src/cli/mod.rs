@@ -35,7 +35,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::arguments::Globals;
+use self::arguments::{Globals, SelectionArgs};
+use self::output::{BAD, BOLD, DIM, Format, GOOD, NOTE, WARN, paint, split_table, table, text_width};
+use self::terminal::Terminal;
 use crate::deploy::plan::Operation;
 use crate::ops::Answer;
 

@@ -2,10 +2,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::arguments::{Globals, SelectionArgs};
-use super::output::{self, Format};
-use super::terminal::Terminal;
-use crate::base::text::count;
+use super::{Format, Globals, SelectionArgs, Terminal, output};
+use crate::base::count;
 use crate::ops::Answer;
 use crate::ops::render::{RenderReport, RenderRequest, render};
 

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::output::{self, Format};
+use super::{Format, output};
 use crate::check::lint::schema::SchemaKind;
 use crate::ops::{Answer, schema};
 

@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::shape::{find_field, normalise};
-use super::tree::{Data, Item};
-use super::yaml::{self, Content, Node, Pair};
-use super::{Fault, Field, Problem, Shape, Source, Span, TODO, profile_shape};
-use crate::base::text::{closest, suggest};
-use crate::base::units::parse_size;
+use super::yaml::{Content, Node, Pair};
+use super::{Data, Fault, Field, Item, Problem, Shape, Source, Span, TODO, profile_shape, yaml};
+use crate::base::{closest, parse_size, suggest};
 use crate::llama::{Kind, Value, parse_bool};
 
 /// A year: longer than any timeout, and short enough to add to a clock.

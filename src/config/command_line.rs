@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::inherit::LayerStack;
-use super::tree::{Data, Item};
-use super::{Fleet, Host, Policy, Profile, Runtime, Source, Span};
+use super::{Data, Fleet, Host, Item, LayerStack, Policy, Profile, Runtime, Source, Span};
 use crate::llama::{Backend, Value};
 
 impl Fleet {

@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::shape::check_name;
-use super::tree::{Data, Item};
-use super::{Fault, Manager, Problem, Runtime, Span};
-use crate::base::units::MIB;
-use crate::llama::Value;
-use crate::llama::remote::is_remote;
+use super::{Data, Fault, Item, Manager, Problem, Runtime, Span, check_name};
+use crate::base::MIB;
+use crate::llama::{Value, is_remote};
 
 #[derive(Debug)]
 pub struct Host {

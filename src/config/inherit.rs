@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::profile_shape::canonical_key;
-use super::tree::{Data, Item};
-use super::{Fault, Problem, Span, profile_shape};
-use crate::base::text::suggest;
+use super::{Data, Fault, Item, Problem, Span, canonical_key, profile_shape};
+use crate::base::suggest;
 
 const MAX_EXTENDS_DEPTH: usize = 32;
 const CONTEXT_KEYS: [&str; 2] = ["ctx_size", "ctx_per_slot"];

@@ -27,12 +27,18 @@ mod tree;
 pub mod write;
 pub mod yaml;
 
+pub use edit::{CTX_PER_SLOT, Edit, EditMap, GPUS, YamlEditor};
+pub use facts::{
+    Access, Blocker, BlockerKind, Facts, HostFacts, Instance, Inventory, Lock, MeasuredCard, Measurement, gpus_of,
+};
 pub use fleet::{Fleet, FleetFiles, Policy};
 pub use fleet_shape::{check_word, fleet_shape};
 pub use host::{DeclaredGpu, Host, is_host_path};
+use inherit::LayerStack;
 pub use inherit::LockedKey;
 pub use problem::{Fault, Problem, TODO};
 pub use profile::{Allowance, EnvValue, ExtraMemory, Profile};
+use profile_shape::{advice_for, canonical_key};
 pub use profile_shape::{group_and_name, profile_shape};
 pub use resolve::{Origin, Resolved};
 pub use runtime::Runtime;
@@ -40,3 +46,6 @@ pub use service::{Directive, Service};
 pub use shape::{Field, Shape, check_name, name_from};
 pub use site::{Manager, Site};
 pub use source::{Source, Span};
+pub use survey::{Server, Survey};
+use tree::{Data, Item};
+pub use write::{Entry, Yaml, YamlFile};

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::inherit::LayerStack;
 use super::runtime::require;
-use super::tree::Item;
-use super::{Fault, Host, LockedKey, Problem, Runtime, Service, Span};
+use super::{Fault, Host, Item, LayerStack, LockedKey, Problem, Runtime, Service, Span};
 use crate::llama::{Key, Settings};
 
 #[derive(Clone, Debug)]

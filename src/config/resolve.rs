@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{EnvValue, Profile, Span};
-use crate::base::units::GIB;
-use crate::llama::argv::{Argument, Meaning};
-use crate::llama::remote::{Remote, is_remote};
-use crate::llama::{Backend, Build, CacheType, FileRole, Key, Kind, Role, Settings, Value, argv};
+use crate::base::GIB;
+use crate::llama::{
+    Argument, Backend, Build, CacheType, FileRole, Key, Kind, Meaning, Remote, Role, Settings, Value, argv, is_remote,
+};
 
 /// The part of a profile that has the last word on a setting.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,8 +1,7 @@
 //! A llama-server build, as `fleet.yaml` declares it.
 
-use super::tree::Item;
-use super::{Fault, Problem, Span, TODO};
-use crate::base::text::suggest;
+use super::{Fault, Item, Problem, Span, TODO};
+use crate::base::suggest;
 use crate::llama::{Backend, CacheType, FlashAttnPairs};
 
 #[derive(Debug)]

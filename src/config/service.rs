@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::tree::Item;
-use super::{Field, Shape, Span};
+use super::{Field, Item, Shape, Span};
 
 const START_TIMEOUT: &str = "2m";
 const STALL_TIMEOUT: &str = "2m";

@@ -3,10 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::geometry::Geometry;
-use super::model::{Attention, Model};
-use super::place::Place;
-use super::{EstimateError, LayerCache, Workload, product};
+use super::model::Attention;
+use super::{EstimateError, Geometry, LayerCache, Model, Place, Workload, product};
 use crate::llama::{CacheType, FlashAttn, Key, ModelTrait};
 
 /// The type that was asked for, and the one for layers that it does not suit.

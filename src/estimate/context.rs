@@ -2,13 +2,11 @@
 
 use super::cache::{CacheRequest, Caches};
 use super::graph::{F32, GraphNeeds};
-use super::model::Model;
-use super::network::{self, Pass, Purpose};
-use super::place::{PerPlace, Place};
-use super::placement::{Placement, allocated_bytes};
-use super::weights::{Weight, Weights};
-use super::{Buffers, EstimateError, Workload, product};
-use crate::base::units::MIB;
+use super::{
+    Buffers, EstimateError, Model, Pass, PerPlace, Place, Placement, Purpose, Weight, Weights, Workload,
+    allocated_bytes, network, product,
+};
+use crate::base::MIB;
 use crate::llama::{Key, ReleaseTrait};
 
 #[derive(Default)]

@@ -3,9 +3,8 @@
 //! The constants here are the only fitted ones. `scripts/memory/calibrate.py` derives them from the measured runs.
 
 use super::graph::GraphNeeds;
-use super::{Buffers, Confidence, Workload};
-use crate::base::units::{MIB, as_mib};
-use crate::estimate::cards::Card;
+use super::{Buffers, Card, Confidence, Workload};
+use crate::base::{MIB, as_mib};
 use crate::llama::ReleaseTrait;
 
 /// cuBLAS's state, for each context that multiplies float matrices.

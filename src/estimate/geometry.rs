@@ -1,7 +1,6 @@
 //! The sizes of a context, as the constructor in llama.cpp's `src/llama-context.cpp` derives them.
 
-use super::Workload;
-use super::model::Model;
+use super::{Model, Workload};
 use crate::llama::{Key, ReleaseTrait};
 
 const CELL_PADDING: u64 = 256;

@@ -26,13 +26,20 @@ mod weights;
 mod workload;
 
 pub use admission::{Capacity, Demand, GpuAccount, Ledger, RamAccount, RamVerdict, Shortfall};
+pub use cards::Card;
+use context::Part;
 pub use driver::Overhead;
+use geometry::Geometry;
 pub use model::Model;
+use network::{Pass, Purpose};
 pub use note::Note;
 pub use outline::{Extent, Stack, extent, stack};
+use place::{MAX_GPUS, PerPlace, Place};
+use placement::{Placement, allocated_bytes, named_device};
 pub use report::{Buffers, DeviceUse, Estimate, LayerCache, RamUse};
 pub use retype::{Portion, Retype, retype};
 pub use total::estimate;
+use weights::{Weight, Weights, sort_weights};
 pub use workload::{EstimateError, Workload};
 
 pub use crate::llama::Confidence;

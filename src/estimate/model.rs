@@ -1,10 +1,7 @@
 //! A digest read as a network: each layer's kind, its sizes and its weights. See `src/llama-hparams.cpp`.
 
-use super::place::Place;
-use super::weights::{Weights, sort_weights};
-use super::{Confidence, EstimateError, Note, product};
-use crate::llama::gguf::{Digest, Metadata};
-use crate::llama::{Architecture, Backend, ModelTrait, Windows};
+use super::{Confidence, EstimateError, Note, Place, Weights, product, sort_weights};
+use crate::llama::{Architecture, Backend, Digest, Metadata, ModelTrait, Windows};
 
 const MAX_LAYERS: u64 = 512;
 /// Far above any head count, width or window. Larger numbers in a header are read as this.

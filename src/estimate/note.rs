@@ -1,6 +1,6 @@
 //! What an estimate found on its way that an operator should know.
 
-use crate::base::units::show_size;
+use crate::base::show_size;
 use crate::llama::{Backend, Key, SplitMode};
 
 const GUESS: &str = "so the estimate is a guess with a wide margin";

@@ -1,13 +1,9 @@
 //! What a search needs to know of a workload, and can have without replaying its graph.
 
 use super::cache::{CacheRequest, Caches};
-use super::geometry::{self, Geometry};
-use super::model::Model;
-use super::placement::{self, allocated_bytes};
 use super::speculation::Speculation;
 use super::total::with_overridden_metadata;
-use super::weights::Weight;
-use super::{EstimateError, Workload, driver, product};
+use super::{EstimateError, Geometry, Model, Weight, Workload, allocated_bytes, driver, geometry, placement, product};
 use crate::llama::Key;
 
 /// How far a workload's settings can go.

@@ -2,12 +2,8 @@
 
 use fancy_regex::Regex;
 
-use super::model::Model;
-use super::place::{MAX_GPUS, Place};
-use super::weights::Weight;
-use super::{EstimateError, Note, Workload};
-use crate::llama::gguf::TensorGroup;
-use crate::llama::{Backend, Key, ReleaseTrait, SplitMode, Value};
+use super::{EstimateError, MAX_GPUS, Model, Note, Place, Weight, Workload};
+use crate::llama::{Backend, Key, ReleaseTrait, SplitMode, TensorGroup, Value};
 
 /// The settings that place a model. A draft has its own.
 pub struct Keys {

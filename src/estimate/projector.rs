@@ -1,14 +1,9 @@
 //! A projector's weights, and its graph for the largest image or sound. See `build_vit` in llama.cpp's `tools/mtmd`.
 
-use super::context::Part;
 use super::graph::{F16, F32, Graph, Tensor};
-use super::place::Place;
-use super::placement::named_device;
-use super::weights::{Weight, Weights, sort_weights};
-use super::{EstimateError, Note, Workload, product};
-use crate::llama::gguf::{Digest, Metadata};
+use super::{EstimateError, Note, Part, Place, Weight, Weights, Workload, named_device, product, sort_weights};
 use crate::llama::projector::ImageSize;
-use crate::llama::{FlashAttn, Key};
+use crate::llama::{Digest, FlashAttn, Key, Metadata};
 
 /// Thirty seconds of sound, as Whisper's encoder takes it.
 const AUDIO_POSITIONS: u64 = 1500;

@@ -1,12 +1,8 @@
 //! RAM: what is held from the start, what is mapped, and what grows while serving.
 
 use super::cache::Caches;
-use super::context::Part;
-use super::geometry::Geometry;
-use super::model::Model;
-use super::place::Place;
-use super::{Note, RamUse, Workload, product};
-use crate::base::units::MIB;
+use super::{Geometry, Model, Note, Part, Place, RamUse, Workload, product};
+use crate::base::MIB;
 use crate::llama::Key;
 
 /// The program, its libraries and the tokenizer, from the measured runs' resident sets.

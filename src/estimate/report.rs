@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Note, Overhead};
-use crate::base::units::as_mib;
+use crate::base::as_mib;
 use crate::llama::{CacheType, Confidence};
 
 /// What llama-server allocates and logs.

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use super::product;
-use crate::llama::gguf::{Digest, TensorGroup, TensorType};
+use crate::llama::{Digest, TensorGroup, TensorType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 #[display(rename_all = "lowercase")]

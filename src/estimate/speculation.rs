@@ -1,14 +1,8 @@
 //! Speculative decoding: what it adds to the target's context, and the draft's own. See `common/speculative.cpp`.
 
-use super::context::Part;
-use super::geometry::Geometry;
 use super::graph::F32;
-use super::model::Model;
-use super::network::{Pass, Purpose};
-use super::placement::{self, Placement};
-use super::{EstimateError, Note, Workload, product};
-use crate::llama::gguf::Digest;
-use crate::llama::{Drafter, Key, ReleaseTrait, SpecType};
+use super::{EstimateError, Geometry, Model, Note, Part, Pass, Placement, Purpose, Workload, placement, product};
+use crate::llama::{Digest, Drafter, Key, ReleaseTrait, SpecType};
 
 const CACHE_TYPE_KEYS: [Key; 2] = [Key::DraftCacheTypeK, Key::DraftCacheTypeV];
 

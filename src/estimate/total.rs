@@ -2,18 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::context::Part;
-use super::geometry::{self, Geometry};
-use super::model::Model;
-use super::network::{self, Pass, Purpose};
-use super::place::Place;
-use super::placement::{self, Placement};
 use super::speculation::Speculation;
 use super::{
-    Buffers, Confidence, DeviceUse, Estimate, EstimateError, Note, Overhead, Workload, driver, projector, ram,
+    Buffers, Confidence, DeviceUse, Estimate, EstimateError, Geometry, Model, Note, Overhead, Part, Pass, Place,
+    Placement, Purpose, Workload, driver, geometry, network, placement, projector, ram,
 };
-use crate::llama::gguf::{Digest, Metadata};
-use crate::llama::{Architecture, Backend, Key, ModelTrait, Release, ReleaseTrait, SplitMode};
+use crate::llama::{Architecture, Backend, Digest, Key, Metadata, ModelTrait, Release, ReleaseTrait, SplitMode};
 
 struct Parts {
     target: Part,

@@ -1,7 +1,7 @@
 //! A model's tensors by layer and by role.
 
-use super::place::Place;
-use crate::llama::gguf::{Digest, TensorGroup};
+use super::Place;
+use crate::llama::{Digest, TensorGroup};
 
 #[derive(Clone, Copy)]
 pub struct Weight<'a> {

@@ -1,8 +1,7 @@
 //! What an estimate is made from, and why one may be impossible.
 
-use crate::estimate::cards::Card;
-use crate::llama::gguf::Digest;
-use crate::llama::{Backend, Build, CacheType, Key, Release, ReleaseTrait, Settings};
+use super::Card;
+use crate::llama::{Backend, Build, CacheType, Digest, Key, Release, ReleaseTrait, Settings};
 
 /// One llama-server process.
 #[derive(Clone, Copy)]

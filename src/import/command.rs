@@ -1,9 +1,7 @@
 //! A command, with all that surrounded it when it started.
 
-use super::path;
-use super::word::{InputPlace, Word};
-use crate::config::Manager;
-use crate::config::write::Entry;
+use super::{InputPlace, Word, path};
+use crate::config::{Entry, Manager};
 use crate::llama::{Backend, Key};
 
 pub const MAX_VARIABLES: usize = 1000;

@@ -4,10 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::secrets::{KnownSecrets, starred};
-use super::split::comment_start;
-use super::word::InputPlace;
-use super::{InputFile, formats};
+use super::{InputFile, InputPlace, KnownSecrets, comment_start, formats, starred};
 
 /// They speak to a program.
 const PRAGMAS: [&str; 7] =

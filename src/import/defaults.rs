@@ -1,7 +1,6 @@
 //! What the original left to llama-server, wherever a profile's silence would mean something else.
 
-use super::note::Assumed;
-use super::server::{ImportedServer, Stated};
+use super::{Assumed, ImportedServer, Stated};
 use crate::llama::{Backend, Build, Key, Release, ReleaseTrait, Value};
 
 /// What a server with no `--parallel` opens, on one pool of context (`tools/server/server.cpp`).

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::check::lint::schema::SchemaKind;
-use crate::config::write::{Entry, Yaml, YamlFile};
-use crate::config::{Fleet, FleetFiles, Manager, Source, check_name};
+use crate::config::{Entry, Fleet, FleetFiles, Manager, Source, Yaml, YamlFile, check_name};
 use crate::llama::Backend;
 
 /// A host's name, from its machine's.

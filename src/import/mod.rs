@@ -9,11 +9,11 @@ mod comments;
 mod defaults;
 mod formats;
 pub mod init;
+mod inputs;
 mod launch;
 pub mod layout;
 mod names;
 mod note;
-mod pairing;
 mod path;
 pub mod placing;
 pub mod profile;
@@ -27,39 +27,13 @@ mod split;
 mod unknown;
 mod word;
 
-use self::command::{Folder, StartCommand};
-use self::note::Result;
+pub use self::inputs::{read_command, read_files, read_process};
+use self::note::{Assumed, Dropped, InputError, Result, Review, Todo};
 pub use self::note::{ImportNote, NoteKind};
-pub use self::pairing::read_files;
-use self::reader::InputReader;
 pub use self::reader::{InputFile, InputFiles};
-use self::reading::{FoundServer, ImportedInput};
-use self::server::Stated;
-use self::word::{InputPlace, Word};
-use crate::deploy::RunningServer;
-use crate::llama::argv::looks_like_flag;
-
-/// A command that was typed in this folder: its words, or one word that is a whole line of shell.
-pub fn read_command(files: &dyn InputFiles, words: &[String], folder: &str) -> Result<ImportedInput> {
-    let (mut reader, place) = (InputReader::new(files, &[]), InputPlace::whole("the command"));
-    let mut caller = StartCommand { folder: Folder::known(folder), place: place.clone(), ..StartCommand::default() };
-    let program = words.first().is_some_and(|word| looks_like_flag(word)).then_some("llama-server");
-    if let [line] = words {
-        let text = format!("{} {}", program.unwrap_or_default(), line.trim_start().trim_start_matches("$ "));
-        let input = InputFile { path: path::join(folder, "command"), name: place.file.to_string(), text };
-        let text = reader.take(&input)?;
-        caller.words = vec![Word::new(&input.path, &place)];
-        shell::explore(&mut reader, &text, &caller)?;
-    } else {
-        let words = ["env"].into_iter().chain(program).chain(words.iter().map(String::as_str));
-        caller.words = words.map(|word| Word::new(word, &place)).collect();
-        launch::follow(&mut reader, caller);
-    }
-    ImportedInput::finish(reader, &place, None)
-}
-
-pub fn read_process(files: &dyn InputFiles, process: &RunningServer) -> Result<ImportedInput> {
-    let (mut reader, place) = (InputReader::new(files, &[]), InputPlace::whole(&format!("process {}", process.pid)));
-    formats::process::read(&mut reader, process, &place);
-    ImportedInput::finish(reader, &place, process.unit.as_deref())
-}
+use self::reader::{InputReader, Usage};
+use self::secrets::{KnownSecrets, is_secret_name, starred};
+use self::server::{ImportedServer, Stated};
+use self::split::{Escapes, before_comment, comment_start, split, unescape};
+use self::unknown::{Unknown, alternative, is_known, shown, with_home, without_unset};
+use self::word::{InputPlace, Word, is_among, is_name, name_length};

@@ -1,7 +1,6 @@
 //! What people call a setting in an env file.
 
-use super::unknown::is_known;
-use super::word::is_among;
+use super::{is_among, is_known};
 use crate::llama::{Key, Kind, argv, parse_bool};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 pub use self::NoteKind::{Assumed, Dropped, Review, Todo};
-use super::word::InputPlace;
+use super::InputPlace;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]

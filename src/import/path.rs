@@ -1,6 +1,6 @@
 //! Paths as text: they may be another machine's, start with `~`, or be partly unknown.
 
-use super::unknown::is_known;
+use super::is_known;
 use crate::config::is_host_path;
 
 pub fn file_name(path: &str) -> &str {

@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::FoundServer;
 use super::comments::{Comment, Comments};
-use super::note::{Assumed, Dropped, ImportNote, Review, Todo};
-use super::server::{ImportedServer, Stated};
-use super::word::InputPlace;
-use crate::config::write::{Entry, Yaml, YamlFile};
-use crate::config::{EnvValue, Manager, Profile, group_and_name};
+use super::reading::FoundServer;
+use super::{Assumed, Dropped, ImportNote, ImportedServer, InputPlace, Review, Stated, Todo};
+use crate::config::{Entry, EnvValue, Manager, Profile, Yaml, YamlFile, group_and_name};
 use crate::llama::{Backend, Build, Key, Role, Value};
 
 /// What a profile has around it.

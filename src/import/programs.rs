@@ -1,9 +1,7 @@
 //! Tells from a command's words what kind of program it starts.
 
 use super::names::is_gguf;
-use super::path;
-use super::unknown::is_known;
-use super::word::{Word, is_among};
+use super::{Word, is_among, is_known, path};
 use crate::llama::{Key, argv};
 
 pub const SHELLS: &str = "sh bash dash zsh ksh ash";

@@ -4,10 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::command::{MAX_VARIABLES, StartCommand};
-use super::note::{Assumed, ImportNote, InputError, NoteKind, Result, Review};
-use super::path;
-use super::unknown::is_known;
-use super::word::{InputPlace, Word};
+use super::{Assumed, ImportNote, InputError, InputPlace, NoteKind, Result, Review, Word, is_known, path};
 use crate::base::secret::is_secret_name;
 
 /// Bytes that may be copied. Real scripts take less than a hundredth of it.

@@ -6,11 +6,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::comments::Comments;
-use super::note::{Dropped, ImportNote, Result};
-use super::reader::InputReader;
-use super::secrets::KnownSecrets;
-use super::server::ImportedServer;
-use super::word::{InputPlace, is_among};
+use super::{Dropped, ImportNote, ImportedServer, InputPlace, InputReader, KnownSecrets, Result, is_among};
 use crate::config::name_from;
 use crate::llama::Key;
 

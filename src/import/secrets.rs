@@ -1,8 +1,7 @@
 //! Keeps an input's secrets out of profiles and reports. It errs on the side of hiding.
 
-use super::unknown::is_known;
-use crate::base::secret;
-use crate::base::secret::looks_secret;
+use super::is_known;
+use crate::base::secret::{self, looks_secret};
 
 /// Beside those that lint knows. A script may call a secret anything.
 const NAME_ENDINGS: [&str; 8] = ["KEY", "KEYS", "APIKEY", "PASS", "PW", "AUTH", "AUTHORIZATION", "CODE"];

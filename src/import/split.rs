@@ -1,7 +1,6 @@
 //! Splits a line into arguments where there is no shell: quotes count, and nothing is expanded.
 
-use super::note::{InputError, Result};
-use super::word::Word;
+use super::{InputError, Result, Word};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Escapes {

@@ -1,7 +1,6 @@
 //! KV cache types: llama.cpp's own, and those that a fork declares.
 
-use super::Backend;
-use super::gguf::TensorType;
+use super::{Backend, TensorType};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CacheType {

@@ -1,7 +1,6 @@
 //! What kind of draft a file is.
 
-use super::gguf::Digest;
-use super::{ModelTrait, SpecType};
+use super::{Digest, ModelTrait, SpecType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Drafter {

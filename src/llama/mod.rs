@@ -21,12 +21,15 @@ mod value;
 pub mod variables;
 
 pub use architecture::{Architecture, Confidence, ModelTrait, Windows};
+pub use argv::{Argument, Meaning, looks_like_flag, lookup};
 pub use backend::Backend;
 pub use build::{Build, Flag};
 pub use cache_type::{CacheType, FlashAttnPairs};
 pub use choices::{FlashAttn, SpecType, SplitMode};
 pub use drafter::Drafter;
+pub use gguf::{Digest, Identity, Layers, Metadata, TensorGroup, TensorType, shard_paths};
 pub use release::{Release, ReleaseTrait};
+pub use remote::{Companion, Remote, RemoteFile, is_remote, on_hub};
 pub use settings::Settings;
 pub use table::{Key, Role};
 pub use value::{FileRole, Kind, Value, parse_bool};

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::remote::{Remote, is_remote};
-use crate::base::units::{MIB, parse_size};
+use super::{Remote, is_remote};
+use crate::base::{MIB, parse_size};
 
 /// It is displayed as llama-server reads it.
 #[derive(Clone, Debug, PartialEq, derive_more::Display)]

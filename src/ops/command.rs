@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::{EventSink, Scope, Selection, load};
-use crate::config::survey::Survey;
+use crate::config::Survey;
 use crate::llama::spell::spell;
 use crate::render::{self, Command, Shipping};
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::proposal::Proposal;
+use super::Proposal;
 use crate::check::lint;
 use crate::check::tune::Score;
 use crate::deploy::{Progress, Transfer};

@@ -6,10 +6,9 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::{Answer, Event, EventSink, Scope, check_all, load};
-use crate::base::machine::own_home;
-use crate::base::text::{count, suggest};
+use crate::base::{count, own_home, suggest};
 use crate::check::lint::{Severity, secret};
-use crate::config::survey::Survey;
+use crate::config::Survey;
 use crate::render::export::{self, Cluster, Export, ExportSource};
 
 pub struct ExportRequest {

@@ -2,13 +2,10 @@
 
 use anyhow::{Result, bail};
 
-use super::answer::Answer;
-use super::event::{Event, EventSink};
-use super::hosts::{self, Hosts};
+use super::hosts::Hosts;
 use super::link::Target;
 use super::plan::propose;
-use super::selection::{Scope, Selection};
-use super::{change, git};
+use super::{Answer, Event, EventSink, Scope, Selection, change, git, hosts};
 use crate::config::{Manager, folder};
 use crate::deploy::LogLine;
 use crate::deploy::plan::Planner;

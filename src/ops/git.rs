@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
-use crate::base::machine::{machine_name, unix_time};
+use crate::base::{machine_name, unix_time};
 use crate::deploy::Run;
 
 pub fn new_run(command: &str, folder: &Path) -> Run {

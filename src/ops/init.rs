@@ -7,9 +7,8 @@ use serde::Serialize;
 
 use super::link::{Presence, Session, Target};
 use super::{NextStep, hosts, new_fleet};
-use crate::config::facts::{Access, Lock};
 use crate::config::folder::shown;
-use crate::config::{Manager, Site, is_host_path};
+use crate::config::{Access, Lock, Manager, Site, is_host_path};
 use crate::deploy::{Discovery, DiscoveryQuery, Request};
 use crate::host::hub;
 use crate::host::probe::gather_facts;

@@ -8,8 +8,7 @@ use serde::Serialize;
 use super::EventSink;
 use super::models::{read_header, read_local, with_hub};
 use crate::estimate::{Confidence, Model, Portion};
-use crate::llama::gguf::{Digest, Identity};
-use crate::llama::remote::is_remote;
+use crate::llama::{Digest, Identity, is_remote};
 
 #[derive(Serialize)]
 pub struct InspectReport {

@@ -5,13 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::load::{self, Loaded};
-use super::{Answer, EventSink, Scope, Selection};
-use crate::base::text::closest;
+use super::{Answer, EventSink, Loaded, Scope, Selection, load};
+use crate::base::closest;
 use crate::check::lint::format::fit_table;
 use crate::check::lint::{Report, Rule};
-use crate::config::survey::Survey;
-use crate::config::{Fleet, folder};
+use crate::config::{Fleet, Survey, folder};
 
 pub struct LintRequest {
     pub scope: Scope,

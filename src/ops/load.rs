@@ -5,13 +5,10 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
-use super::event::{Event, EventSink};
-use super::selection::{Scope, Selection};
+use super::{Event, EventSink, Scope, Selection};
 use crate::check::lint::Report;
 use crate::check::{lint, solve};
-use crate::config::facts::{Blocker, Facts, Lock};
-use crate::config::survey::Survey;
-use crate::config::{Fleet, Span, folder};
+use crate::config::{Blocker, Facts, Fleet, Lock, Span, Survey, folder};
 use crate::host::probe;
 use crate::render;
 

@@ -35,6 +35,7 @@ pub mod tune;
 
 pub use answer::Answer;
 pub use event::{Event, EventSink};
+use load::Loaded;
 pub use new_fleet::NextStep;
 pub use proposal::Proposal;
 pub use selection::{Scope, Selection, check_all, profile_in};

@@ -2,12 +2,11 @@
 
 use anyhow::{Result, bail};
 
-use super::event::{Event, EventSink};
-use crate::base::machine::own_home;
+use super::{Event, EventSink};
+use crate::base::own_home;
 use crate::host::hub::{Account, Found, Hub};
 use crate::host::probe;
-use crate::llama::gguf::{self, Digest};
-use crate::llama::remote::{Remote, is_remote};
+use crate::llama::{Digest, Remote, gguf, is_remote};
 
 /// For what the controller itself asks of the Hub.
 pub fn with_hub<T>(events: &dyn EventSink, work: impl FnOnce(&Hub) -> Result<T>) -> Result<T> {

@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::schema;
 use crate::base::files;
 use crate::check::lint::schema::SchemaKind;
-use crate::config::facts::Lock;
-use crate::config::folder::{self, shown};
+use crate::config::folder::shown;
+use crate::config::{Lock, folder};
 use crate::import::layout::schema_folder;
 
 /// The folder that was named, or `./fleet`. It must hold no fleet yet.

@@ -9,8 +9,7 @@ use serde::Serialize;
 use super::{Answer, EventSink, Scope, load};
 use crate::base::{files, text};
 use crate::config::folder::shown;
-use crate::config::survey::Survey;
-use crate::config::{Fleet, Manager, Site};
+use crate::config::{Fleet, Manager, Site, Survey};
 use crate::deploy::unit_name;
 use crate::render;
 

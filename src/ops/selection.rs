@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use crate::base::text::suggest;
+use crate::base::suggest;
 use crate::config::{Fleet, Host, Profile};
 
 /// What an operation works on.

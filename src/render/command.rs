@@ -5,12 +5,10 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use crate::config::facts::{Blocker, Instance};
-use crate::config::{EnvValue, Fleet, is_host_path};
+use crate::config::{Blocker, EnvValue, Fleet, Instance, is_host_path};
 use crate::deploy::{Download, Layout};
-use crate::llama::remote::is_remote;
 use crate::llama::spell::spell;
-use crate::llama::{FileRole, Key, Settings, Value, argv};
+use crate::llama::{FileRole, Key, Settings, Value, argv, is_remote};
 
 /// Where the command looks for the files that go to the host with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

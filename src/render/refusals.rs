@@ -2,10 +2,8 @@
 
 use super::unit;
 use crate::base::address;
-use crate::config::facts::{Blocker, Instance};
-use crate::config::{EnvValue, Manager, TODO, is_host_path};
-use crate::llama::remote::is_remote;
-use crate::llama::{FileRole, Key};
+use crate::config::{Blocker, EnvValue, Instance, Manager, TODO, is_host_path};
+use crate::llama::{FileRole, Key, is_remote};
 
 /// Linux refuses a longer argument (`MAX_ARG_STRLEN`).
 const MAX_ARGUMENT_BYTES: usize = 128 * 1024 - 1;

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Report, Rule};
-use crate::config::Span;
-use crate::config::survey::Survey;
+use crate::config::{Span, Survey};
 
 /// The places of the allowances that silenced something. One in a shared layer serves every profile over it.
 pub type Used<'a> = HashSet<&'a Span>;

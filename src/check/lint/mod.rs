@@ -17,8 +17,7 @@ pub use rules::memory::allows_overfilling;
 
 use self::report::Sink;
 use self::rule::Check;
-use crate::config::Fleet;
-use crate::config::survey::Survey;
+use crate::config::{Fleet, Survey};
 
 /// Runs every rule.
 pub fn lint(survey: &Survey) -> Report {

@@ -3,12 +3,16 @@
 pub(super) use super::report::Sink;
 pub(super) use super::rule::Check;
 pub(super) use super::{Rule, Severity};
+pub(super) use crate::base::text::closest;
 pub(super) use crate::config::facts::Blocker;
 pub(super) use crate::config::survey::{Server, Survey};
-use crate::estimate::Estimate;
-use crate::llama::gguf::Digest;
-use crate::llama::{Backend, Build, CacheType};
-pub(super) use crate::llama::{FlashAttn, Key, ModelTrait, ReleaseTrait, SpecType, SplitMode};
+pub(super) use crate::config::{Allowance, EnvValue, Fault, Origin};
+pub(super) use crate::estimate::{Estimate, Model, Note};
+pub(super) use crate::llama::argv::Meaning;
+pub(super) use crate::llama::gguf::{Digest, TensorGroup};
+pub(super) use crate::llama::{
+    Backend, Build, CacheType, Drafter, FlashAttn, Key, ModelTrait, ReleaseTrait, SpecType, SplitMode, Value,
+};
 
 /// One KV cache of a server: the model's, or its draft's.
 #[derive(Clone, Copy)]

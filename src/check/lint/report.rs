@@ -1,8 +1,7 @@
 //! Collects findings and puts them in order.
 
 use super::{Finding, Rule, Severity, Skipped, secret};
-use crate::config::facts::{Blocker, BlockerKind};
-use crate::config::{Profile, Span};
+use crate::config::{Blocker, BlockerKind, Profile, Span};
 
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Report {

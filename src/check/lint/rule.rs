@@ -4,9 +4,7 @@ use super::Severity;
 use super::allow::Used;
 use super::report::Sink;
 use super::rules::GROUPS;
-use crate::config::Fault;
-use crate::config::facts::Blocker;
-use crate::config::survey::{Server, Survey};
+use crate::config::{Blocker, Fault, Server, Survey};
 
 #[derive(serde::Serialize)]
 pub struct Rule {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::config::edit::{CTX_PER_SLOT, Edit};
+use crate::config::{CTX_PER_SLOT, Edit};
 use crate::llama::{Key, Kind, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

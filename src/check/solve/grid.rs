@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
-use crate::config::edit::{Edit, GPUS};
+use crate::config::{Edit, GPUS};
 use crate::llama::Key;
 
 const MOST_COMBINATIONS: usize = 1024;

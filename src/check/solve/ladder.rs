@@ -1,7 +1,7 @@
 //! The values that a key is tried at, the best first.
 
 use super::{Goal, SolvedKey, WhatIf};
-use crate::config::edit::Edit;
+use crate::config::Edit;
 use crate::llama::{Key, Value};
 
 /// llama-server rounds each slot's cache up to this.

@@ -9,7 +9,7 @@ use super::ladder::Ladder;
 use super::what_if::Measure;
 use super::{Goal, SolvedKey, WhatIf, split};
 use crate::check::lint::Finding;
-use crate::config::edit::Edit;
+use crate::config::Edit;
 use crate::estimate;
 
 pub struct Search<'a> {

@@ -3,9 +3,8 @@
 use super::search::Search;
 use super::{Goal, SolvedKey, WhatIf};
 use crate::check::lint::Finding;
-use crate::config::edit::Edit;
-use crate::estimate;
-use crate::estimate::Estimate;
+use crate::config::Edit;
+use crate::estimate::{self, Estimate};
 use crate::llama::Key;
 
 /// The estimates that a search may spend on proving that nothing better fits: a few seconds' worth.

@@ -9,9 +9,8 @@ use std::ops::Range;
 
 use super::WhatIf;
 use super::what_if::Measure;
-use crate::config::edit::Edit;
-use crate::estimate;
-use crate::estimate::{Estimate, Stack};
+use crate::config::Edit;
+use crate::estimate::{self, Estimate, Stack};
 use crate::llama::{Key, Value};
 
 /// What a search in a hurry may still estimate.

@@ -2,16 +2,10 @@
 
 use std::cell::Cell;
 
-use crate::check::lint;
-use crate::check::lint::{Finding, Severity};
-use crate::config::edit::{CTX_PER_SLOT, Edit};
-use crate::config::facts::{Blocker, Instance};
-use crate::config::survey::{Server, Survey};
-use crate::config::{Origin, Profile};
-use crate::estimate;
-use crate::estimate::{Demand, DeviceUse, Estimate, Extent, Ledger, Note, Retype, Workload};
-use crate::llama::gguf::Digest;
-use crate::llama::{Key, Settings};
+use crate::check::lint::{self, Finding, Severity};
+use crate::config::{Blocker, CTX_PER_SLOT, Edit, Instance, Origin, Profile, Server, Survey};
+use crate::estimate::{self, Demand, DeviceUse, Estimate, Extent, Ledger, Note, Retype, Workload};
+use crate::llama::{Digest, Key, Settings};
 
 /// Its edits may change any setting. Other cards, or another model to requantize, need a `WhatIf` of their own.
 pub struct WhatIf<'a> {

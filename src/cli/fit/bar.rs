@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 
-use crate::cli::output::{BAD, DIM, paint};
+use crate::cli::{BAD, DIM, paint};
 use crate::estimate::{GpuAccount, RamAccount};
 
 const WEIGHTS: char = '█';

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::base::units::parse_size;
+use crate::base::parse_size;
 use crate::cli::hf_flags::HfFlags;
 use crate::config::DeclaredGpu;
-use crate::estimate::cards::Card;
-use crate::estimate::{Capacity, Ledger, cards};
+use crate::estimate::{Capacity, Card, Ledger, cards};
 use crate::llama::{Backend, argv};
 use crate::ops::fit::BareCommand;
 use crate::ops::profile_in;

@@ -2,10 +2,10 @@
 
 use anstyle::Style;
 
-use crate::base::units::{Mib, show_size};
+use crate::base::{Mib, show_size};
 use crate::check::solve::{Axis, Goal};
-use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, paint, table, text_width};
-use crate::config::edit::Edit;
+use crate::cli::{BAD, BOLD, DIM, GOOD, output, paint, table, text_width};
+use crate::config::Edit;
 use crate::ops::fit::{GridCell, GridReport};
 
 pub fn render(report: &GridReport, axes: &[Axis], goals: &[Goal]) -> String {

@@ -10,9 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::arguments::{Globals, SelectionArgs};
-use super::output;
-use super::terminal::Terminal;
+use super::{Globals, SelectionArgs, Terminal, output};
 use crate::check::solve::{Axis, Goal};
 use crate::estimate::Retype;
 use crate::ops::Answer;

@@ -1,8 +1,7 @@
 //! The figures behind the bars, in MiB.
 
-use crate::base::units::to_mib;
-use crate::cli::output;
-use crate::cli::output::{DIM, paint, split_table};
+use crate::base::to_mib;
+use crate::cli::{DIM, output, paint, split_table};
 use crate::estimate::Buffers;
 use crate::ops::fit::{HostMemory, ServerMemory};
 

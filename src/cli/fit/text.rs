@@ -4,10 +4,9 @@ use anstyle::Style;
 use itertools::Itertools;
 
 use super::{bar, tables};
-use crate::base::text::count;
-use crate::base::units::show_size;
+use crate::base::{count, show_size};
 use crate::check::solve::{Goal, NoSolution, Solution};
-use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, table, text_width};
+use crate::cli::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, table, text_width};
 use crate::estimate::{GpuAccount, Note, RamAccount, RamVerdict};
 use crate::ops::fit::{HostMemory, MemoryReport, ServerMemory};
 

@@ -6,9 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::arguments::Globals;
-use super::output::Format;
-use super::terminal::Terminal;
+use super::{Format, Globals, Terminal};
 use crate::config::check_name;
 use crate::ops::Answer;
 use crate::ops::import::{ImportRequest, ImportSource, import};

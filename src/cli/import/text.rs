@@ -3,9 +3,9 @@
 use anstyle::Style;
 use itertools::Itertools;
 
-use crate::base::text::{count, printable};
+use crate::base::{count, printable};
 use crate::cli::init::next_steps;
-use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, text_width};
+use crate::cli::{BAD, BOLD, DIM, GOOD, NOTE, WARN, output, paint, text_width};
 use crate::import::placing::{PlacedInput, PlacedProfile, ProfileFile};
 use crate::import::{ImportNote, NoteKind};
 use crate::ops::import::ImportReport;

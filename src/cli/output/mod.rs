@@ -14,7 +14,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 pub use self::layout::{fitted_table, split_table, table, text_width, wrap};
-use crate::base::text::printable;
+use crate::base::printable;
 use crate::ops::fit::rewrite::Rewrite;
 
 pub const BOLD: Style = Style::new().bold();

@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::arguments::{Globals, SelectionArgs};
-use super::output;
-use super::terminal::Terminal;
+use super::{Globals, SelectionArgs, Terminal, output};
 use crate::check::solve::{self, Axis};
 use crate::check::tune::SpeedGoal;
 use crate::ops::Answer;

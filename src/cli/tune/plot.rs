@@ -1,7 +1,7 @@
 //! Prefill against generation, as characters.
 
-use crate::base::units::show_speed;
-use crate::cli::output::{DIM, GOOD, paint};
+use crate::base::show_speed;
+use crate::cli::{DIM, GOOD, paint};
 
 const ROWS: usize = 10;
 const WIDEST: usize = 64;

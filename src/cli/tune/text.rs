@@ -4,11 +4,9 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::plot::{self, Point};
-use crate::base::text::{count, printable};
-use crate::base::units::{show_speed, speed_decimals};
+use crate::base::{count, printable, show_speed, speed_decimals};
 use crate::check::tune::{Score, Speed, SpeedGoal};
-use crate::cli::output;
-use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, paint};
+use crate::cli::{BAD, BOLD, DIM, GOOD, WARN, output, paint};
 use crate::ops::tune::{CandidateResult, CandidateRow, TuneReport};
 
 pub fn render(report: &TuneReport, width: usize) -> String {

@@ -3,11 +3,9 @@
 use std::ops::Range;
 
 use super::CTX_PER_SLOT;
-use crate::base::text::line_ending;
-use crate::config::profile_shape::{canonical_key, group_and_name};
-use crate::config::write::Entry;
+use crate::base::line_ending;
 use crate::config::yaml::{Content, Node, Pair};
-use crate::config::{Source, yaml};
+use crate::config::{Entry, Source, canonical_key, group_and_name, yaml};
 
 const BREAKS: [char; 2] = ['\n', '\r'];
 const BLANKS: [char; 2] = [' ', '\t'];

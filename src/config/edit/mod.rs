@@ -10,11 +10,9 @@ use serde::{Serialize, Serializer};
 
 pub use self::editor::YamlEditor;
 use self::what_if::Displaced;
+use super::check::check_file;
+use super::{Data, Fleet, FleetFiles, Item, Profile, Source, advice_for, canonical_key, profile_shape};
 use crate::base::text;
-use crate::config::check::check_file;
-use crate::config::profile_shape::{advice_for, canonical_key};
-use crate::config::tree::{Data, Item};
-use crate::config::{Fleet, FleetFiles, Profile, Source, profile_shape};
 use crate::llama::{Build, Key, Kind, Role, Value};
 
 /// The two keys of our own that an edit may set.

@@ -3,11 +3,8 @@
 use std::sync::Arc;
 
 use super::Edit;
-use crate::config::inherit::LayerStack;
-use crate::config::tree::{Data, Item};
-use crate::config::{EnvValue, Host, Problem, Profile, Runtime};
-use crate::llama::argv::Meaning;
-use crate::llama::{Build, Key, argv};
+use crate::config::{Data, EnvValue, Host, Item, LayerStack, Problem, Profile, Runtime};
+use crate::llama::{Build, Key, Meaning, argv};
 
 impl Profile {
     /// The profile as it would be with these edits.

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use super::Facts;
-use crate::base::text::count;
+use crate::base::count;
 use crate::config::{Profile, Resolved, Span};
 use crate::estimate::Capacity;
-use crate::llama::gguf::Digest;
-use crate::llama::{Backend, Build, Key, Settings};
+use crate::llama::{Backend, Build, Digest, Key, Settings};
 
 /// Why a fact is not to be had.
 #[derive(Clone, Debug, thiserror::Error)]

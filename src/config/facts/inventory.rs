@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::units::MIB;
-use crate::estimate::cards::Card;
-use crate::llama::Build;
-use crate::llama::gguf::Digest;
+use crate::base::MIB;
+use crate::estimate::Card;
+use crate::llama::{Build, Digest};
 
 /// Part of the lock, so a stored format. Paths are as profiles write them, after `model_dir`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,14 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Blocker, DetectedGpu, HostFacts, Inventory, Lock, Measurement, PinnedModel, RuntimeFacts};
-use crate::base::text;
-use crate::base::units::MIB;
+use crate::base::{MIB, text};
 use crate::config::{DeclaredGpu, Fleet, Host, Profile, Runtime, Span, is_host_path};
-use crate::estimate::cards::Card;
-use crate::estimate::{Capacity, Ledger, cards};
-use crate::llama::gguf::Digest;
-use crate::llama::remote::is_remote;
-use crate::llama::{Build, FileRole};
+use crate::estimate::{Capacity, Card, Ledger, cards};
+use crate::llama::{Build, Digest, FileRole, is_remote};
 
 /// The machine that a command runs on. It has the fleet's folder, and is every host that has no `ssh`.
 pub trait Machine {

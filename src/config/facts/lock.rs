@@ -7,8 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{HostFacts, Measurement, PinnedModel, json};
-use crate::base::machine::machine_name;
-use crate::base::{files, text};
+use crate::base::{files, machine_name, text};
 use crate::config::folder::shown;
 use crate::config::{Fleet, Host, Site};
 

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Profile;
-use crate::llama::FileRole;
-use crate::llama::gguf::Digest;
-use crate::llama::remote::{RemoteFile, is_remote};
+use crate::llama::{Digest, FileRole, RemoteFile, is_remote};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PinnedModel {

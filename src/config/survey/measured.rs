@@ -6,8 +6,8 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::Server;
-use crate::base::units::MIB;
-use crate::config::facts::{Instance, MeasuredCard, Measurement};
+use crate::base::MIB;
+use crate::config::{Instance, MeasuredCard, Measurement};
 use crate::estimate::{Confidence, DeviceUse, Estimate, Note};
 use crate::llama::FileRole;
 

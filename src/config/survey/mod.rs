@@ -4,12 +4,9 @@ mod measured;
 
 use std::collections::BTreeMap;
 
-use crate::config::facts::{Blocker, Facts, Instance};
-use crate::config::{Fleet, Host, Profile};
-use crate::estimate;
-use crate::estimate::{Estimate, Ledger, Workload};
-use crate::llama::argv::Meaning;
-use crate::llama::{Key, Value};
+use super::{Blocker, Facts, Fleet, Host, Instance, Profile};
+use crate::estimate::{self, Estimate, Ledger, Workload};
+use crate::llama::{Key, Meaning, Value};
 
 pub struct Survey<'a> {
     pub fleet: &'a Fleet,

@@ -4,8 +4,7 @@ mod catalogue;
 
 use catalogue::{CATALOGUE, CardModel, Family, MEASUREMENTS, ProcessSize};
 
-use crate::base::text::closest;
-use crate::base::units::{GIB, MIB};
+use crate::base::{GIB, MIB, closest};
 use crate::llama::Backend;
 
 /// What serving adds to an idle process, in kernels and cuBLAS's handle, as on the RTX 3090.

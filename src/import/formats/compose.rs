@@ -4,12 +4,8 @@ use super::env;
 use super::yaml::{ForeignNode, ForeignYaml};
 use crate::import::command::{EnvVar, Folder, StartCommand};
 use crate::import::launch::container::ContainerRun;
-use crate::import::note::{Dropped, Result, Review};
-use crate::import::path;
-use crate::import::reader::InputReader;
 use crate::import::shell::{Dialect, Shell};
-use crate::import::split::{Escapes, split};
-use crate::import::word::Word;
+use crate::import::{Dropped, Escapes, InputReader, Result, Review, Word, path, split};
 
 pub fn read(reader: &mut InputReader, document: &ForeignYaml, caller: &StartCommand) -> Result<()> {
     let mut project = StartCommand { folder: Folder::known(&caller.folder.path), ..caller.clone() };

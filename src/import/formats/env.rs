@@ -1,12 +1,10 @@
 //! `NAME=VALUE` lines, as a shell, systemd, Docker or a dotenv library would take them.
 
 use crate::import::command::{EnvVar, StartCommand};
-use crate::import::note::Review;
-use crate::import::reader::InputReader;
 use crate::import::shell::{Dialect, Shell, word_length};
-use crate::import::split::{Escapes, before_comment, split};
-use crate::import::word::{InputPlace, Word, name_length};
-use crate::import::{path, programs};
+use crate::import::{
+    Escapes, InputPlace, InputReader, Review, Word, before_comment, name_length, path, programs, split,
+};
 
 /// Each costs a search to the end of the file. After so many, a value ends with its line.
 const MOST_UNCLOSED: usize = 16;

@@ -4,14 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::import::command::{EnvVar, Named, StartCommand};
 use crate::import::names::{NameMeaning, is_gguf, meanings};
-use crate::import::note::Result;
-use crate::import::reader::InputReader;
-use crate::import::split::{Escapes, split};
-use crate::import::unknown::Unknown;
-use crate::import::word::Word;
-use crate::import::{launch, path};
-use crate::llama::remote::is_remote;
-use crate::llama::{FileRole, Key};
+use crate::import::{Escapes, InputReader, Result, Unknown, Word, launch, path, split};
+use crate::llama::{FileRole, Key, is_remote};
 
 /// `CHAT_MODEL` and `EMBED_MODEL` are two servers, which share whatever has neither prefix.
 pub fn read(reader: &mut InputReader, variables: &[EnvVar], caller: &StartCommand) -> Result<()> {

@@ -10,10 +10,7 @@ mod unit;
 mod yaml;
 
 use super::command::{Folder, StartCommand};
-use super::note::{Dropped, Result};
-use super::reader::InputReader;
-use super::word::Word;
-use super::{InputFile, path, shell};
+use super::{Dropped, InputFile, InputReader, Result, Word, path, shell};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum InputFormat {

@@ -1,12 +1,7 @@
 //! The presets of llama-server's router mode: a section for each model, over `[*]`. See `common/preset.cpp`.
 
 use crate::import::command::{EnvVar, Named, StartCommand};
-use crate::import::note::{Dropped, InputError, Result, Review};
-use crate::import::reader::InputReader;
-use crate::import::split::before_comment;
-use crate::import::unknown::Unknown;
-use crate::import::word::Word;
-use crate::import::{names, path};
+use crate::import::{Dropped, InputError, InputReader, Result, Review, Unknown, Word, before_comment, names, path};
 use crate::llama::{Key, argv, parse_bool};
 
 const ROUTER_KEYS: [&str; 3] = ["load-on-startup", "stop-timeout", "dedup-cache-models"];

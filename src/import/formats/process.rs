@@ -1,14 +1,9 @@
 //! A server that runs now, as its host describes it.
 
-use crate::config::Manager;
-use crate::config::write::{Entry, Yaml};
+use crate::config::{Entry, Manager, Yaml};
 use crate::deploy::RunningServer;
 use crate::import::command::{EnvVar, Folder, Named, OriginalUnit, StartCommand};
-use crate::import::launch;
-use crate::import::note::{Dropped, Review};
-use crate::import::reader::InputReader;
-use crate::import::unknown::Unknown;
-use crate::import::word::{InputPlace, Word};
+use crate::import::{Dropped, InputPlace, InputReader, Review, Unknown, Word, launch};
 use crate::llama::{Backend, Key};
 
 pub fn read(reader: &mut InputReader, process: &RunningServer, place: &InputPlace) {

@@ -4,12 +4,7 @@ use std::collections::BTreeMap;
 
 use super::yaml::{ForeignNode, ForeignYaml};
 use crate::import::command::{EnvVar, Named, StartCommand};
-use crate::import::launch;
-use crate::import::note::{Dropped, Result, Review};
-use crate::import::reader::InputReader;
-use crate::import::split::{Escapes, before_comment, split};
-use crate::import::unknown::Unknown;
-use crate::import::word::Word;
+use crate::import::{Dropped, Escapes, InputReader, Result, Review, Unknown, Word, before_comment, launch, split};
 use crate::llama::Key;
 
 /// llama-swap's own default for `startPort`.

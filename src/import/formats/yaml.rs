@@ -4,8 +4,7 @@ use itertools::Itertools;
 
 use crate::config::yaml::{Content, Node, Pair};
 use crate::config::{Source, yaml};
-use crate::import::note::{InputError, Result};
-use crate::import::word::{InputPlace, Word};
+use crate::import::{InputError, InputPlace, Result, Word};
 
 pub struct ForeignYaml {
     root: Node,

@@ -7,15 +7,11 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::draft::{EXAMPLE_MODEL, FirstFleet, FirstProfile};
-use crate::check::lint;
-use crate::check::lint::{Finding, Severity};
+use crate::check::lint::{self, Finding, Severity};
 use crate::check::solve::{SolvedKey, WhatIf};
-use crate::config::name_from;
-use crate::config::survey::Survey;
-use crate::config::write::{Entry, Yaml};
+use crate::config::{Entry, Survey, Yaml, name_from};
 use crate::import::layout::unused_name;
-use crate::llama::ModelTrait;
-use crate::llama::gguf::Digest;
+use crate::llama::{Digest, ModelTrait};
 
 const MOST_PROFILES: usize = 6;
 /// The longest is enough for most uses, and leaves a card room for more.

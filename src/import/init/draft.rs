@@ -5,11 +5,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::base::units::show_mib;
-use crate::config::facts::{Access, Facts, HostFacts, Inventory, Lock};
+use crate::base::show_mib;
 use crate::config::folder::shown;
-use crate::config::write::{Entry, Yaml, YamlFile};
-use crate::config::{Fleet, Manager, Source};
+use crate::config::{Access, Entry, Facts, Fleet, HostFacts, Inventory, Lock, Manager, Source, Yaml, YamlFile};
 use crate::deploy::{Discovery, FoundRuntime};
 use crate::import::layout;
 use crate::llama::{Backend, Key};

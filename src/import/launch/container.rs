@@ -3,12 +3,8 @@
 use super::{follow, server};
 use crate::import::command::{Container, EnvVar, Folder, Named, Published, StartCommand};
 use crate::import::formats::env;
-use crate::import::note::Dropped;
-use crate::import::path;
 use crate::import::programs::acts_as_server;
-use crate::import::reader::InputReader;
-use crate::import::unknown::{Unknown, is_known};
-use crate::import::word::{InputPlace, Word, is_among};
+use crate::import::{Dropped, InputPlace, InputReader, Unknown, Word, is_among, is_known, path};
 use crate::llama::Key;
 
 /// The options of `docker run` that take no value.

@@ -5,13 +5,10 @@ mod wrappers;
 
 use super::command::StartCommand;
 use super::formats::preset;
-use super::note::{Dropped, Review};
 use super::programs::{
     SHELLS, acts_as_server, has_model, is_container_run, is_script, is_serve, is_server_name, is_setting,
 };
-use super::reader::InputReader;
-use super::word::{Word, is_among};
-use super::{path, shell, unknown};
+use super::{Dropped, InputReader, Review, Word, is_among, path, shell, unknown};
 use crate::llama::argv;
 
 /// They only look, or only handle the server's output.

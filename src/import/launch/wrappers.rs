@@ -1,17 +1,10 @@
 //! Programs that start another: what each means for a profile, and where its own arguments end.
 
 use super::{follow, shell_text};
-use crate::config::profile_shape;
-use crate::config::write::{Entry, Yaml};
+use crate::config::{Entry, Yaml, profile_shape};
 use crate::import::command::{EnvVar, StartCommand};
-use crate::import::note::Review;
-use crate::import::path;
-use crate::import::programs::{
-    self, SHELLS, acts_as_server, has_model, is_script, is_serve, is_server_name, is_setting,
-};
-use crate::import::reader::InputReader;
-use crate::import::unknown::{Unknown, is_known};
-use crate::import::word::{Word, is_among};
+use crate::import::programs::{SHELLS, acts_as_server, has_model, is_script, is_serve, is_server_name, is_setting};
+use crate::import::{InputReader, Review, Unknown, Word, is_among, is_known, path, programs};
 use crate::llama::Backend;
 
 /// They only keep a server alive, or its output flowing, as a unit does.

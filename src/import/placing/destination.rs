@@ -5,10 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::config::edit::YamlEditor;
-use crate::config::facts::{HostFacts, Lock, gpus_of};
-use crate::config::write::{Entry, Yaml};
-use crate::config::{Fleet, Host, Manager, Profile, Source, folder};
+use crate::config::{Entry, Fleet, Host, HostFacts, Lock, Manager, Profile, Source, Yaml, YamlEditor, folder, gpus_of};
 use crate::import::layout;
 use crate::llama::{Backend, Build};
 

@@ -12,13 +12,12 @@ use serde::Serialize;
 pub use self::destination::{Controller, Destination};
 use self::runtimes::RuntimeChoice;
 use super::defaults::USUAL_PORT;
-use super::layout::{self, unused_name};
-use super::note::{Assumed, ImportNote, Review, Todo};
+use super::layout::unused_name;
 use super::profile::Surroundings;
-use super::{FoundServer, ImportedInput, InputPlace, Stated, profile};
+use super::reading::{FoundServer, ImportedInput};
+use super::{Assumed, ImportNote, InputPlace, Review, Stated, Todo, layout, profile};
 use crate::config::folder::shown;
-use crate::config::write::{Entry, Yaml};
-use crate::config::{Manager, Profile};
+use crate::config::{Entry, Manager, Profile, Yaml};
 use crate::llama::{Backend, Key, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

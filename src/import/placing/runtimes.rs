@@ -3,12 +3,10 @@
 use anyhow::Result;
 
 use super::destination::Destination;
-use crate::base::machine::expand_home;
-use crate::config::write::{Entry, Yaml};
-use crate::config::{Host, TODO, is_host_path, name_from};
-use crate::import::layout::{self, unused_name};
-use crate::import::note::{Assumed, ImportNote, Review, Todo};
-use crate::import::server::ImportedServer;
+use crate::base::expand_home;
+use crate::config::{Entry, Host, TODO, Yaml, is_host_path, name_from};
+use crate::import::layout::unused_name;
+use crate::import::{Assumed, ImportNote, ImportedServer, Review, Todo, layout};
 use crate::llama::Backend;
 
 /// The runtime needs it to answer `--help`, so it is not left to each profile.

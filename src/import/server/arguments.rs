@@ -2,14 +2,8 @@
 
 use super::{ImportedServer, Stated, known};
 use crate::base::secret;
-use crate::import::note::{Assumed, Dropped, Review};
-use crate::import::secrets::is_secret_name;
-use crate::import::unknown;
-use crate::import::unknown::{Unknown, is_known, without_unset};
-use crate::import::word::Word;
-use crate::llama;
-use crate::llama::Key;
-use crate::llama::argv::{looks_like_flag, lookup};
+use crate::import::{Assumed, Dropped, Review, Unknown, Word, is_known, is_secret_name, unknown, without_unset};
+use crate::llama::{self, Key, looks_like_flag, lookup};
 
 /// They tune `--fit`, which stays off.
 const FIT_FLAGS: [&str; 4] = ["--fit-target", "-fitt", "--fit-ctx", "-fitc"];

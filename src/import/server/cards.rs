@@ -2,8 +2,7 @@
 
 use super::{ImportedServer, Stated, known};
 use crate::import::command::StartCommand;
-use crate::import::note::Assumed;
-use crate::import::word::Word;
+use crate::import::{Assumed, Word};
 use crate::llama::variables::CARD_CHOOSERS;
 use crate::llama::{Backend, Key, Value};
 

@@ -2,17 +2,13 @@
 
 use super::{ImportedServer, Stated, known};
 use crate::base::secret;
-use crate::config::write::{Entry, Yaml};
+use crate::config::{Entry, Yaml};
 use crate::import::command::EnvVar;
-use crate::import::names;
-use crate::import::note::{Dropped, Review};
-use crate::import::reader::Usage;
-use crate::import::secrets::is_secret_name;
-use crate::import::unknown::{Unknown, is_known, with_home, without_unset};
-use crate::import::word::{Word, is_among};
-use crate::llama;
-use crate::llama::Key;
+use crate::import::{
+    Dropped, Review, Unknown, Usage, Word, is_among, is_known, is_secret_name, names, with_home, without_unset,
+};
 use crate::llama::variables::{CARD_CHOOSERS, is_for_server};
+use crate::llama::{self, Key};
 
 /// The system's, systemd's or a container runtime's.
 const NOT_A_PROFILES: &str =

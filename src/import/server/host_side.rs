@@ -2,11 +2,8 @@
 
 use super::{ImportedServer, Stated, known};
 use crate::import::command::{Container, StartCommand};
-use crate::import::note::{Assumed, Review};
-use crate::import::unknown::with_home;
-use crate::import::{path, unknown};
-use crate::llama::remote::is_remote;
-use crate::llama::{Key, Value};
+use crate::import::{Assumed, Review, path, unknown, with_home};
+use crate::llama::{Key, Value, is_remote};
 
 impl ImportedServer {
     pub(super) fn see_from_host(&mut self, origin: &StartCommand) {

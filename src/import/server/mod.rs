@@ -8,12 +8,8 @@ mod host_side;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::command::{Named, StartCommand};
-use super::note::{Assumed, Dropped, ImportNote, NoteKind};
-use super::reader::Usage;
-use super::secrets::KnownSecrets;
-use super::unknown::{self, Unknown};
-use super::word::{InputPlace, Word};
-use crate::config::write::Yaml;
+use super::{Assumed, Dropped, ImportNote, InputPlace, KnownSecrets, NoteKind, Unknown, Usage, Word, unknown};
+use crate::config::Yaml;
 use crate::llama::{Backend, Key, Role, Settings, Value, remote};
 
 /// A value, or else why it is not known, with the lines that went into it.

@@ -3,7 +3,7 @@
 use std::iter::repeat;
 
 use super::Shell;
-use crate::import::word::{Word, name_length};
+use crate::import::{Word, name_length};
 
 const MAX_DEPTH: usize = 32;
 /// The operators, from those that bind most loosely.

@@ -4,15 +4,10 @@ use std::rc::Rc;
 
 use super::condition::Term;
 use super::lexer::Lexer;
-use super::state::Flow;
-use super::syntax::{Assigned, DECLARATIONS, Redirection, Simple};
-use super::{Shell, Status, pattern};
+use super::{Assigned, DECLARATIONS, Flow, Redirection, Shell, Simple, Status, pattern};
 use crate::import::command::{EnvVar, Folder, StartCommand};
 use crate::import::formats::env;
-use crate::import::note::{Dropped, Review};
-use crate::import::unknown::{Unknown, is_known};
-use crate::import::word::{Word, is_among, is_name};
-use crate::import::{launch, path, programs};
+use crate::import::{Dropped, Review, Unknown, Word, is_among, is_known, is_name, launch, path, programs};
 
 /// How deep functions may call each other.
 const MAX_CALLS: usize = 8;

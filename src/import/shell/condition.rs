@@ -3,9 +3,7 @@
 use super::arithmetic::compare;
 use super::parameter::is_undecided;
 use super::{Shell, Status, pattern};
-use crate::import::path;
-use crate::import::unknown::{is_known, without_unset};
-use crate::import::word::Word;
+use crate::import::{Word, is_known, path, without_unset};
 
 /// A word of a test, and the same as a pattern.
 pub struct Term {

@@ -2,10 +2,8 @@
 
 use super::condition::{Term, combine};
 use super::output::sequence;
-use super::state::{Flow, ShellState};
-use super::syntax::{Statement, Template};
-use super::{Shell, Status};
-use crate::import::word::{InputPlace, Word};
+use super::{Flow, Shell, ShellState, Statement, Status, Template};
+use crate::import::{InputPlace, Word};
 
 /// More rounds than this are a script waiting for something, not starting more servers.
 const MAX_ROUNDS: usize = 64;

@@ -1,10 +1,8 @@
 //! Turns a word as it was written into the arguments that it stands for.
 
 use super::arithmetic::uncalculated;
-use super::syntax::{Template, WordPart};
-use super::{Shell, pattern};
-use crate::import::unknown::{Unknown, shown};
-use crate::import::word::Word;
+use super::{Shell, Template, WordPart, pattern};
+use crate::import::{Unknown, Word, shown};
 
 pub enum Piece {
     /// It was in quotes: it is not split, and is no pattern.

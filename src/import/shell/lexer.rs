@@ -3,10 +3,8 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::syntax::{Parameter, Template, WordPart};
-use crate::import::note::{InputError, Result};
-use crate::import::split::unescape;
-use crate::import::word::{InputPlace, Word, name_length};
+use super::{Parameter, Template, WordPart};
+use crate::import::{InputError, InputPlace, Result, Word, name_length, unescape};
 
 const MAX_DEPTH: usize = 24;
 /// Longer ones first.

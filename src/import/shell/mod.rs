@@ -23,12 +23,10 @@ use std::rc::Rc;
 
 use self::lexer::{Lexer, Quoting};
 pub use self::runs::explore;
-use self::state::{ShellState, ShellVariable};
-use self::syntax::Statement;
+use self::state::{Flow, ShellState, ShellVariable};
+use self::syntax::{Assigned, Assignment, DECLARATIONS, Parameter, Redirection, Simple, Statement, Template, WordPart};
 use super::command::StartCommand;
-use super::note::Result;
-use super::reader::InputReader;
-use super::word::{InputPlace, Word};
+use super::{InputPlace, InputReader, Result, Word};
 
 /// Whether a command succeeded, if that can be known.
 type Status = Option<bool>;

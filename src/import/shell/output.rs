@@ -1,10 +1,7 @@
 //! `$(...)`. Nothing is run: only the idioms by which a script finds its own files are worked out.
 
-use super::syntax::Statement;
-use super::{Shell, Status};
-use crate::import::path;
-use crate::import::unknown::{Unknown, is_known, without_unset};
-use crate::import::word::Word;
+use super::{Shell, Statement, Status};
+use crate::import::{Unknown, Word, is_known, path, without_unset};
 
 /// The longest list of numbers that is written out.
 const LONGEST_SEQUENCE: i64 = 64;

@@ -1,10 +1,8 @@
 //! `$NAME`, and `${NAME...}` with its operators.
 
 use super::expand::Piece;
-use super::syntax::{Parameter, WordPart};
-use super::{Shell, pattern};
-use crate::import::unknown::{Unknown, is_known, without_unset};
-use crate::import::word::Word;
+use super::{Parameter, Shell, WordPart, pattern};
+use crate::import::{Unknown, Word, is_known, without_unset};
 
 impl Shell<'_, '_> {
     pub(super) fn parameter(&mut self, parameter: &Parameter, is_quoted: bool) -> Vec<Piece> {

@@ -3,9 +3,8 @@
 use std::rc::Rc;
 
 use super::lexer::{IN_DOCUMENT, Lexer, Quoting, is_space, never_closed};
-use super::syntax::{Redirection, Statement, Template, WordPart};
-use crate::import::note::{InputError, Result};
-use crate::import::word::{Word, name_length};
+use super::{Redirection, Statement, Template, WordPart};
+use crate::import::{InputError, Result, Word, name_length};
 
 const CLOSERS: [&str; 8] = ["then", "elif", "else", "fi", "do", "done", "esac", "}"];
 

@@ -1,14 +1,10 @@
 //! A script that takes a choice, as in `./serve.sh coder`, is followed once for each word that it offers.
 
-use super::Shell;
 use super::lexer::Lexer;
-use super::syntax::Statement;
+use super::{Shell, Statement};
 use crate::import::command::{EnvVar, StartCommand};
-use crate::import::note::Result;
 use crate::import::programs::has_model;
-use crate::import::reader::InputReader;
-use crate::import::unknown::{Unknown, is_known};
-use crate::import::word::Word;
+use crate::import::{InputReader, Result, Unknown, Word, is_known};
 
 const MAX_CHOICES: usize = 64;
 /// Choices that say what to do, and not which server.

@@ -4,9 +4,8 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::lexer::{HereDocument, Lexer, never_closed};
-use super::syntax::{Assigned, Assignment, DECLARATIONS, Redirection, Simple, Template, WordPart};
-use crate::import::note::Result;
-use crate::import::word::name_length;
+use super::{Assigned, Assignment, DECLARATIONS, Redirection, Simple, Template, WordPart};
+use crate::import::{Result, name_length};
 
 /// Longer ones first.
 const REDIRECTIONS: [&str; 12] = ["<<<", "<<-", "&>>", "<<", ">>", "&>", ">&", "<&", ">|", "<>", ">", "<"];

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::import::command::Folder;
-use crate::import::unknown::{Unknown, alternative};
-use crate::import::word::{InputPlace, Word};
+use crate::import::{InputPlace, Unknown, Word, alternative};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ShellVariable {

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use crate::import::word::{InputPlace, Word};
+use crate::import::{InputPlace, Word};
 
 /// A word before it is expanded.
 pub type Template = Vec<WordPart>;

@@ -2,11 +2,9 @@
 
 use std::rc::Rc;
 
-use super::Shell;
-use super::state::ShellVariable;
-use super::syntax::{Assigned, Assignment, Template};
+use super::{Assigned, Assignment, Shell, ShellVariable, Template};
+use crate::import::Word;
 use crate::import::command::EnvVar;
-use crate::import::word::Word;
 
 impl Shell<'_, '_> {
     pub(super) fn variable_mut(&mut self, name: &str) -> &mut ShellVariable {

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::error::HeaderProblem;
 use super::header::Header;
-use super::metadata::Metadata;
 use super::quantization::{file_type_name, nominal_bits};
-use super::tensor::{self, TensorGroup};
 use super::vocabulary::Vocabulary;
+use super::{HeaderProblem, Metadata, TensorGroup, tensor};
 use crate::llama::{Architecture, ModelTrait};
 
 /// The architecture that every projector gives.

@@ -5,11 +5,9 @@ use std::io::{Read, Seek};
 
 use twox_hash::XxHash3_128;
 
-use super::error::{HeaderProblem, at_most};
-use super::input::HeaderReader;
-use super::metadata::Metadata;
-use super::tensor::{self, TensorInfo};
+use super::tensor::TensorInfo;
 use super::vocabulary::Vocabulary;
+use super::{HeaderProblem, HeaderReader, Metadata, at_most, tensor};
 
 const MAX_KEYS: u64 = 4096;
 /// Longer texts, such as chat templates, are skipped.

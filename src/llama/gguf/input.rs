@@ -4,7 +4,7 @@ use std::io::{Read, Seek, SeekFrom};
 
 use twox_hash::XxHash3_128;
 
-use super::error::{HeaderProblem, at_most};
+use super::{HeaderProblem, at_most};
 
 /// The most that can be taken in one piece.
 const WINDOW: usize = 64 << 10;

@@ -15,8 +15,10 @@ use std::io::{self, Read, Seek};
 use std::path::Path;
 
 pub use digest::{Digest, Identity};
+use error::at_most;
 pub use error::{GgufError, HeaderProblem};
 use header::Header;
+use input::HeaderReader;
 pub use layers::Layers;
 pub use metadata::Metadata;
 pub use quantization::TensorType;

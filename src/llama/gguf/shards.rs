@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::error::{HeaderProblem, at_most};
 use super::header::Header;
 use super::tensor::MAX_TENSORS;
+use super::{HeaderProblem, at_most};
 
 /// The paths of all of a model's files, judged by the name of the first. Any other name stands alone.
 pub fn shard_paths(first: &str) -> Vec<String> {

@@ -6,10 +6,8 @@ use std::io::{Read, Seek};
 
 use serde::{Deserialize, Serialize};
 
-use super::error::{HeaderProblem, at_most};
-use super::input::HeaderReader;
-use super::layers::{Layers, MAX_LAYER};
-use super::quantization::TensorType;
+use super::layers::MAX_LAYER;
+use super::{HeaderProblem, HeaderReader, Layers, TensorType, at_most};
 
 /// The largest real models have about 3,000.
 pub const MAX_TENSORS: u64 = 32_768;

@@ -8,9 +8,7 @@ use std::mem;
 
 use serde::{Deserialize, Serialize};
 
-use super::error::HeaderProblem;
-use super::input::HeaderReader;
-use super::metadata::Metadata;
+use super::{HeaderProblem, HeaderReader, Metadata};
 
 const FIRST_COMPARED_TOKEN: u64 = 5;
 const MAX_SIZE_DIFFERENCE: u64 = 128;

@@ -6,16 +6,11 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::files::Headers;
 use super::{MemoryReport, Variant};
-use crate::config::Fleet;
-use crate::config::edit::Edit;
-use crate::config::facts::Facts;
-use crate::config::survey::Survey;
+use crate::config::{Edit, Facts, Fleet, Survey};
 use crate::estimate::Ledger;
 use crate::host::probe::runtime;
-use crate::llama::argv::{self, Meaning};
-use crate::llama::{Backend, Build, Key};
-use crate::ops::EventSink;
-use crate::ops::load::Loaded;
+use crate::llama::{Backend, Build, Key, Meaning, argv};
+use crate::ops::{EventSink, Loaded};
 
 pub struct BareCommand {
     /// llama-server's arguments, with or without the program before them.

@@ -5,12 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::config::Profile;
-use crate::config::edit::Edit;
+use crate::config::{Edit, Profile};
 use crate::host::hub::{Found, Hub};
-use crate::llama::gguf::Digest;
-use crate::llama::remote::{self, Companion, Remote, is_remote};
-use crate::llama::{Build, FileRole, Key, Settings, Value};
+use crate::llama::{Build, Companion, Digest, FileRole, Key, Remote, Settings, Value, is_remote, remote};
 use crate::ops::EventSink;
 use crate::ops::models::{read_found, read_header, read_local, with_hub};
 

@@ -4,10 +4,9 @@ use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
 
 use super::{FitRequest, Variant};
-use crate::base::units::Mib;
+use crate::base::Mib;
 use crate::check::solve::{self, NoSolution, WhatIf};
-use crate::config::edit::{Edit, EditMap};
-use crate::config::survey::{Server, Survey};
+use crate::config::{Edit, EditMap, Server, Survey};
 use crate::estimate::{Demand, Estimate, Shortfall};
 use crate::ops::EventSink;
 

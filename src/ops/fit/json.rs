@@ -3,10 +3,10 @@
 use serde::{Serialize, Serializer};
 
 use super::memory::{CacheGroup, HostMemory, MemoryReport, Searched, ServerMemory, Unestimated};
-use crate::base::units::Mib;
+use crate::base::Mib;
 use crate::check::lint::Finding;
 use crate::check::solve::Advice;
-use crate::config::edit::EditMap;
+use crate::config::EditMap;
 use crate::estimate::{Buffers, Confidence, DeviceUse, Overhead, RamUse};
 
 #[derive(Serialize)]

@@ -1,13 +1,12 @@
 //! The memory of some servers and of their hosts, and the verdict.
 
 use super::rewrite::Rewrite;
-use crate::base::units::as_mib;
+use crate::base::as_mib;
 use crate::check::lint::Finding;
 use crate::check::solve::{Advice, NoSolution, Solution, WhatIf, other_errors};
-use crate::config::Host;
-use crate::config::survey::{Server, Survey};
+use crate::config::{Host, Server, Survey};
 use crate::estimate::{Estimate, LayerCache, Ledger, Retype};
-use crate::llama::gguf::Layers;
+use crate::llama::Layers;
 use crate::ops::{Answer, EventSink, Selection};
 
 #[derive(Default)]

@@ -7,11 +7,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail};
 
 use crate::base::{files, text};
-use crate::check::lint;
-use crate::check::lint::{Finding, Severity};
-use crate::config::edit::Edit;
-use crate::config::survey::{Server, Survey};
-use crate::config::{Fleet, folder};
+use crate::check::lint::{self, Finding, Severity};
+use crate::config::{Edit, Fleet, Server, Survey, folder};
 use crate::llama::Key;
 use crate::ops::EventSink;
 

@@ -5,11 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 
-use crate::base::machine::{expand_home, own_home};
-use crate::base::text;
-use crate::config::Manager;
-use crate::config::facts::HostFacts;
+use crate::base::{expand_home, own_home, text};
 use crate::config::folder::shown;
+use crate::config::{HostFacts, Manager};
 use crate::host::{agent, probe};
 use crate::import::placing::Controller;
 use crate::import::{InputFile, InputFiles};

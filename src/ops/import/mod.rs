@@ -10,16 +10,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 
 use self::disk::Disk;
-use super::hosts::{self, Hosts};
+use super::hosts::Hosts;
 use super::link::{Presence, Session};
-use super::{Answer, EventSink, NextStep, Scope, Selection, check_all, new_fleet};
-use crate::base::files;
-use crate::base::machine::machine_name;
-use crate::base::text::{SavedAs, line_ending};
+use super::{Answer, EventSink, NextStep, Scope, Selection, check_all, hosts, new_fleet};
+use crate::base::{SavedAs, files, line_ending, machine_name};
 use crate::config::{Fleet, folder, yaml};
 use crate::deploy::{Request, RunningServer};
-use crate::import::placing::{self, Destination, PlacedInput, PlacedProfile, ProfileFile};
-use crate::import::{self, ImportNote, NoteKind, layout};
+use crate::import::placing::{Destination, PlacedInput, PlacedProfile, ProfileFile};
+use crate::import::{self, ImportNote, NoteKind, layout, placing};
 
 pub struct ImportRequest {
     pub folder: Option<PathBuf>,

@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 
 use super::report::{CandidateResult, TuneReport};
 use crate::check::tune::{Speed, SpeedGoal};
-use crate::config::edit::EditMap;
+use crate::config::EditMap;
 use crate::deploy::Prompt;
 
 #[derive(Serialize)]

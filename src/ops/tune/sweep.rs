@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use crate::check::tune::{self, Candidates, Score};
-use crate::deploy::plan::{self, HostPlan, Planner, Wanted};
-use crate::deploy::{Load, MissingFiles, Outcome, Progress, Run, Sweep, Trial, trial_id};
-use crate::ops::event::{Event, EventSink};
-use crate::ops::link::{self, Session};
+use crate::deploy::plan::{HostPlan, Planner, Wanted};
+use crate::deploy::{Load, MissingFiles, Outcome, Progress, Run, Sweep, Trial, plan, trial_id};
+use crate::ops::link::Session;
+use crate::ops::{Event, EventSink, link};
 
 /// One server's candidates, and the host that measures them.
 pub struct HostSweep<'a> {

@@ -5,8 +5,7 @@ use serde::Serialize;
 
 use super::{Export, ExportSource, Remarks};
 use crate::base::address;
-use crate::config::EnvValue;
-use crate::config::survey::Server;
+use crate::config::{EnvValue, Server};
 use crate::deploy::ServiceKind;
 use crate::llama::Key;
 use crate::render::server::{direct_url, service};

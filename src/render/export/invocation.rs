@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{ExportSource, Remarks};
-use crate::config::facts::Blocker;
-use crate::config::survey::Server;
+use crate::config::{Blocker, Server};
 use crate::deploy::Download;
 use crate::llama::{FileRole, Key, argv};
 use crate::render::{Command, Shipping, command};

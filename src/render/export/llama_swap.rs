@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use serde_saphyr::DoubleQuoted;
 
 use super::{Export, ExportSource, Remarks, endpoints, names, yaml};
-use crate::config::survey::Server;
+use crate::config::Server;
 
 /// The key that clients give to llama-swap itself.
 const FRONT_KEY: &str = "LLAMA_SWAP_API_KEY";

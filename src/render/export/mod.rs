@@ -13,15 +13,14 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 pub use self::endpoints::endpoints;
+use self::invocation::{ExportedCommand, ExportedFlag, ExportedVariable, quoted};
 pub use self::kubernetes::{Cluster, kubernetes};
 pub use self::llama_swap::llama_swap;
 pub use self::preset::preset;
 pub use self::prometheus::prometheus;
 pub use self::remarks::Remarks;
-use crate::base::machine::expand_home;
-use crate::config::Span;
-use crate::config::facts::Blocker;
-use crate::config::survey::{Server, Survey};
+use crate::base::expand_home;
+use crate::config::{Blocker, Server, Span, Survey};
 
 /// What is exported.
 pub struct ExportSource<'a> {

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{Export, ExportSource, Remarks, endpoints};
-use crate::config::survey::Server;
+use crate::config::Server;
 use crate::llama::{Key, ReleaseTrait};
 
 pub fn prometheus(source: &ExportSource) -> Export {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::config::survey::Server;
+use crate::config::Server;
 
 /// Past this many, profiles are counted instead of named.
 const MOST_NAMED: usize = 5;

@@ -1,9 +1,8 @@
 //! Memory as Markdown tables, and what a change does to it and to each server.
 
 use super::markdown::{code, escaped, prose, table};
-use crate::base::units::MIB;
-use crate::config::survey::{Server, Survey};
-use crate::config::{Host, Profile};
+use crate::base::MIB;
+use crate::config::{Host, Profile, Server, Survey};
 use crate::estimate::{Estimate, RamVerdict};
 use crate::llama::{FileRole, Key};
 use crate::render;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::base::text::printable;
+use crate::base::printable;
 use crate::check::lint::{Finding, Report, Severity};
 
 pub fn render(report: &Report) -> String {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::text::summary;
-use crate::base::text::printable;
+use crate::base::printable;
 use crate::check::lint::{Finding, Report};
 
 pub fn render(report: &Report) -> String {

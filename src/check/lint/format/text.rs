@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use crate::base::text::{count, printable};
+use crate::base::{count, printable};
 use crate::check::lint::{Finding, Report, Severity};
 use crate::config::Span;
 

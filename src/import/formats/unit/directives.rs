@@ -1,13 +1,9 @@
 //! What becomes of a unit's other directives.
 
 use super::syntax::{Specifiers, UnitLine};
-use crate::config::write::{Entry, Yaml};
+use crate::config::{Entry, Yaml};
 use crate::import::command::StartCommand;
-use crate::import::note::{Dropped, Result};
-use crate::import::reader::InputReader;
-use crate::import::split::{Escapes, split};
-use crate::import::unknown::is_known;
-use crate::import::word::{InputPlace, Word};
+use crate::import::{Dropped, Escapes, InputPlace, InputReader, Result, Word, is_known, split};
 
 /// Each list is of how names start.
 const READ_ELSEWHERE: &str = "Environment WorkingDirectory X-Fleet";

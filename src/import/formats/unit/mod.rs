@@ -9,11 +9,7 @@ use self::syntax::{Specifiers, UnitLine};
 use super::env;
 use crate::config::{Manager, check_name};
 use crate::import::command::{EnvVar, Folder, OriginalUnit, StartCommand};
-use crate::import::note::{InputError, Result, Review};
-use crate::import::reader::InputReader;
-use crate::import::split::{Escapes, split};
-use crate::import::word::Word;
-use crate::import::{launch, path};
+use crate::import::{Escapes, InputError, InputReader, Result, Review, Word, launch, path, split};
 
 pub fn read(reader: &mut InputReader, text: &Word, caller: &StartCommand) -> Result<()> {
     let file = caller.words[0].as_str();

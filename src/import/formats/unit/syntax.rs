@@ -2,11 +2,9 @@
 
 use crate::config::Manager;
 use crate::import::command::{OriginalUnit, StartCommand};
-use crate::import::note::Review;
-use crate::import::reader::InputReader;
-use crate::import::split::{Escapes, before_comment, split};
-use crate::import::unknown::Unknown;
-use crate::import::word::{InputPlace, Word, is_name, name_length};
+use crate::import::{
+    Escapes, InputPlace, InputReader, Review, Unknown, Word, before_comment, is_name, name_length, split,
+};
 
 pub struct UnitLine {
     /// In lower case.

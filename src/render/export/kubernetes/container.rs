@@ -7,8 +7,7 @@ use super::{PORT, Workload};
 use crate::base::address;
 use crate::config::is_host_path;
 use crate::llama::{Backend, Key};
-use crate::render::export::Remarks;
-use crate::render::export::invocation::{ExportedCommand, ExportedFlag, ExportedVariable};
+use crate::render::export::{ExportedCommand, ExportedFlag, ExportedVariable, Remarks};
 
 const OFFICIAL_IMAGE: &str = "ghcr.io/ggml-org/llama.cpp:server";
 /// These find the host's programs and libraries. An image sets them to find its own, and the driver's.

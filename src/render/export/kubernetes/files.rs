@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value as Json, json};
 
 use super::Workload;
-use crate::config::facts::Blocker;
+use crate::config::Blocker;
 use crate::deploy::Download;
-use crate::llama::Key;
-use crate::llama::gguf::shard_paths;
+use crate::llama::{Key, shard_paths};
 use crate::render::export::{Remarks, names};
 
 const MODELS: &str = "/models";

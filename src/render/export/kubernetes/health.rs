@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{PORT, Workload};
-use crate::base::units::MIB;
+use crate::base::MIB;
 use crate::llama::{Key, http};
 use crate::render::export::{Remarks, endpoints};
 

@@ -10,11 +10,9 @@ use serde_json::{Value as Json, json};
 
 use self::files::PodFiles;
 use self::secrets::PodSecrets;
-use super::invocation::ExportedCommand;
-use super::{Export, ExportSource, Remarks, endpoints, names, yaml};
-use crate::config::facts::Blocker;
+use super::{Export, ExportSource, ExportedCommand, Remarks, endpoints, names, yaml};
 use crate::config::facts::json::merge;
-use crate::config::survey::Server;
+use crate::config::{Blocker, Server};
 use crate::llama::{FileRole, Key};
 use crate::render::Shipping;
 

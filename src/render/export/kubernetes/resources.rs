@@ -3,8 +3,8 @@
 use serde_json::{Value as Json, json};
 
 use super::Workload;
-use crate::base::units::MIB;
-use crate::config::survey::Server;
+use crate::base::MIB;
+use crate::config::Server;
 use crate::estimate::{Estimate, RamVerdict};
 use crate::llama::{Backend, Key};
 use crate::render::export::Remarks;

@@ -6,8 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::Workload;
 use crate::llama::Key;
-use crate::render::export::Remarks;
-use crate::render::export::invocation::quoted;
+use crate::render::export::{Remarks, quoted};
 
 const FOLDER: &str = "/etc/llama-fleet/secrets";
 

@@ -1,9 +1,8 @@
 //! A deployed server sees only its own cards, numbered from 0. A router's models all see every card of the host.
 
-use crate::config::survey::Server;
+use crate::config::Server;
 use crate::llama::{Backend, Key, ReleaseTrait};
-use crate::render::export::Remarks;
-use crate::render::export::invocation::{ExportedCommand, ExportedFlag};
+use crate::render::export::{ExportedCommand, ExportedFlag, Remarks};
 
 /// Turns positions among the profile's cards into the host's indices. `tensor_split` and `main_gpu` count along
 /// `--device`, and so stay as they are.

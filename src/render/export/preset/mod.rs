@@ -9,10 +9,8 @@ use std::collections::HashSet;
 use serde_json::{Map, Value as Json, json};
 
 use self::section::Section;
-use super::invocation::ExportedCommand;
-use super::{Export, ExportSource, Remarks, endpoints};
-use crate::config::facts::Blocker;
-use crate::config::survey::Server;
+use super::{Export, ExportSource, ExportedCommand, Remarks, endpoints};
+use crate::config::{Blocker, Server};
 use crate::llama::FileRole;
 use crate::render::Shipping;
 

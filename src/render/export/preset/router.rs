@@ -1,10 +1,9 @@
 //! What belongs to the router and not to a model: its address, its keys and its environment.
 
 use super::Model;
-use crate::config::facts::Blocker;
+use crate::config::Blocker;
 use crate::llama::Key;
-use crate::render::export::invocation::{ExportedVariable, quoted};
-use crate::render::export::{ExportSource, Remarks, endpoints};
+use crate::render::export::{ExportSource, ExportedVariable, Remarks, endpoints, quoted};
 
 /// A router ignores these in a section, or could not reach a model that had them.
 pub const OWN_KEYS: [Key; 6] =

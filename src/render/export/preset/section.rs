@@ -1,11 +1,9 @@
 //! One model's flags as the keys of a section. A section has no quotes, no escapes, and one value for each flag.
 
 use super::router::OWN_KEYS;
-use crate::config::survey::Server;
-use crate::llama::argv::Meaning;
-use crate::llama::{Key, Kind};
-use crate::render::export::Remarks;
-use crate::render::export::invocation::{ExportedCommand, ExportedVariable};
+use crate::config::Server;
+use crate::llama::{Key, Kind, Meaning};
+use crate::render::export::{ExportedCommand, ExportedVariable, Remarks};
 
 #[derive(Default)]
 pub struct Section(Vec<Entry>);

@@ -1,8 +1,6 @@
 use std::collections::BTreeSet;
 
 use crate::check::lint::prelude::*;
-use crate::estimate::Model;
-use crate::llama::Backend;
 
 pub static RULE: Rule = Rule {
     id: "fork-cache-type",

@@ -1,5 +1,4 @@
 use crate::check::lint::prelude::*;
-use crate::llama::CacheType;
 
 pub static RULE: Rule = Rule {
     id: "quantized-v",

@@ -1,5 +1,4 @@
 use crate::check::lint::prelude::*;
-use crate::estimate::Model;
 
 pub static RULE: Rule = Rule {
     id: "unsuited-cache-type",

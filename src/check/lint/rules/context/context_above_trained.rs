@@ -1,5 +1,4 @@
 use crate::check::lint::prelude::*;
-use crate::estimate::Note;
 
 pub static RULE: Rule = Rule {
     id: "context-above-trained",

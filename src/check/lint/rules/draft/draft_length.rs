@@ -1,6 +1,4 @@
 use crate::check::lint::prelude::*;
-use crate::llama::Drafter;
-use crate::llama::gguf::Digest;
 
 pub static RULE: Rule = Rule {
     id: "draft-length",

@@ -1,5 +1,4 @@
 use crate::check::lint::prelude::*;
-use crate::llama::Drafter;
 
 pub static RULE: Rule = Rule {
     id: "draft-mask-token",

@@ -1,8 +1,6 @@
 use std::collections::BTreeSet;
 
 use crate::check::lint::prelude::*;
-use crate::llama::Drafter;
-use crate::llama::gguf::Digest;
 
 pub static RULE: Rule = Rule {
     id: "draft-type",

@@ -1,8 +1,6 @@
 use crate::check::lint::prelude::*;
-use crate::config::{EnvValue, Origin};
-use crate::llama::argv::Meaning;
 use crate::llama::spell::spell;
-use crate::llama::{Settings, Value, parse_bool};
+use crate::llama::{Settings, parse_bool};
 
 pub static RULE: Rule = Rule {
     id: "env-conflict",

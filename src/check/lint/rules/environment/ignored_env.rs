@@ -1,8 +1,6 @@
 use super::reserved_env::is_reserved;
-use crate::base::text::closest;
 use crate::check::lint::prelude::*;
-use crate::config::EnvValue;
-use crate::llama::{Build, argv};
+use crate::llama::argv;
 
 pub static RULE: Rule = Rule {
     id: "ignored-env",

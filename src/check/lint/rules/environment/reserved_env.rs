@@ -1,5 +1,4 @@
 use crate::check::lint::prelude::*;
-use crate::config::EnvValue;
 use crate::llama::variables::CARD_CHOOSERS;
 
 pub static RULE: Rule = Rule {

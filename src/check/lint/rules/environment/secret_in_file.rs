@@ -1,6 +1,5 @@
 use crate::check::lint::prelude::*;
 use crate::check::lint::secret::is_secret;
-use crate::config::EnvValue;
 
 pub static RULE: Rule = Rule {
     id: "secret-in-file",

@@ -1,5 +1,4 @@
 use crate::check::lint::prelude::*;
-use crate::config::Fault;
 
 pub static RULE: Rule = Rule {
     id: "duplicate-key",

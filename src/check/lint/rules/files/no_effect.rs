@@ -2,8 +2,6 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::check::lint::prelude::*;
 use crate::config::{Manager, Span};
-use crate::llama::gguf::TensorGroup;
-use crate::llama::{Backend, Value};
 
 pub static RULE: Rule = Rule {
     id: "no-effect",

@@ -1,5 +1,4 @@
 use crate::check::lint::prelude::*;
-use crate::llama::gguf::Digest;
 use crate::llama::projector::states_model_width;
 
 pub static RULE: Rule = Rule {

@@ -1,7 +1,5 @@
 use crate::check::lint::prelude::*;
-use crate::config::EnvValue;
 use crate::llama::Role;
-use crate::llama::argv::Meaning;
 
 pub static RULE: Rule = Rule {
     id: "bad-argument",

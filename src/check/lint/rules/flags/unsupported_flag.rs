@@ -1,8 +1,7 @@
-use crate::base::text::{closest, suggest};
+use crate::base::suggest;
 use crate::check::lint::prelude::*;
-use crate::llama::argv::{Argument, Meaning};
 use crate::llama::spell::{Unsupported, spell};
-use crate::llama::{Build, CacheType, Kind, Value, argv};
+use crate::llama::{Argument, Kind, argv};
 
 pub static RULE: Rule = Rule {
     id: "unsupported-flag",

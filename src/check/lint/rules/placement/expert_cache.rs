@@ -1,8 +1,7 @@
 use std::collections::BTreeMap;
 
-use crate::base::units::MIB;
+use crate::base::MIB;
 use crate::check::lint::prelude::*;
-use crate::llama::gguf::Digest;
 
 pub static RULE: Rule = Rule {
     id: "expert-cache",

@@ -1,6 +1,5 @@
 use crate::check::lint::prelude::*;
 use crate::estimate::RamVerdict;
-use crate::llama::gguf::TensorGroup;
 
 pub static RULE: Rule = Rule {
     id: "mapped-experts",

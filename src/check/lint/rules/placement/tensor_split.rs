@@ -1,6 +1,5 @@
-use crate::base::text::count;
+use crate::base::count;
 use crate::check::lint::prelude::*;
-use crate::llama::Value;
 
 pub static RULE: Rule = Rule {
     id: "tensor-split",

@@ -1,6 +1,4 @@
-use crate::base::text::closest;
 use crate::check::lint::prelude::*;
-use crate::config::Allowance;
 
 pub static RULE: Rule = Rule {
     id: "bad-allow",

@@ -1,5 +1,4 @@
 use crate::check::lint::prelude::*;
-use crate::config::Origin;
 
 pub static RULE: Rule = Rule {
     id: "locked-key",

@@ -1,6 +1,5 @@
 use crate::check::lint::allow::Used;
 use crate::check::lint::prelude::*;
-use crate::config::Allowance;
 
 pub static RULE: Rule = Rule {
     id: "unused-allow",

@@ -1,6 +1,5 @@
 use crate::base::address;
 use crate::check::lint::prelude::*;
-use crate::config::EnvValue;
 
 pub static RULE: Rule = Rule {
     id: "public-without-key",

@@ -1,14 +1,40 @@
-//! Reads several files together, so that one which another uses is not also taken for a server of its own.
+//! Reads what is to be imported: a command, a process, or files.
 
 use std::collections::BTreeSet;
 
-use super::formats::{self, InputFormat, env};
-use super::note::{Result, Review};
-use super::reader::InputReader;
+use super::command::{Folder, StartCommand};
+use super::formats::{InputFormat, env};
 use super::reading::ImportedInput;
-use super::word::{InputPlace, Word};
-use super::{InputFile, InputFiles, path};
+use super::{InputFile, InputFiles, InputPlace, InputReader, Result, Review, Word, formats, launch, path, shell};
+use crate::deploy::RunningServer;
+use crate::llama::looks_like_flag;
 
+/// A command that was typed in this folder: its words, or one word that is a whole line of shell.
+pub fn read_command(files: &dyn InputFiles, words: &[String], folder: &str) -> Result<ImportedInput> {
+    let (mut reader, place) = (InputReader::new(files, &[]), InputPlace::whole("the command"));
+    let mut caller = StartCommand { folder: Folder::known(folder), place: place.clone(), ..StartCommand::default() };
+    let program = words.first().is_some_and(|word| looks_like_flag(word)).then_some("llama-server");
+    if let [line] = words {
+        let text = format!("{} {}", program.unwrap_or_default(), line.trim_start().trim_start_matches("$ "));
+        let input = InputFile { path: path::join(folder, "command"), name: place.file.to_string(), text };
+        let text = reader.take(&input)?;
+        caller.words = vec![Word::new(&input.path, &place)];
+        shell::explore(&mut reader, &text, &caller)?;
+    } else {
+        let words = ["env"].into_iter().chain(program).chain(words.iter().map(String::as_str));
+        caller.words = words.map(|word| Word::new(word, &place)).collect();
+        launch::follow(&mut reader, caller);
+    }
+    ImportedInput::finish(reader, &place, None)
+}
+
+pub fn read_process(files: &dyn InputFiles, process: &RunningServer) -> Result<ImportedInput> {
+    let (mut reader, place) = (InputReader::new(files, &[]), InputPlace::whole(&format!("process {}", process.pid)));
+    formats::process::read(&mut reader, process, &place);
+    ImportedInput::finish(reader, &place, process.unit.as_deref())
+}
+
+/// They are read together, so that one which another uses is not also taken for a server of its own.
 pub fn read_files(files: &dyn InputFiles, inputs: &[InputFile]) -> Result<Vec<ImportedInput>> {
     let read = |input| Attempt::new(InputReader::new(files, inputs), input, None);
     let mut attempts: Vec<Attempt> = inputs.iter().map(read).collect();
