@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
-use support::workspace::Workspace;
+use support::workspace::{TWO_CARDS, Workspace};
 use support::{builds, run, skeletons};
 
 const MODEL: &str = "qwen35-9b-q6_k";
@@ -45,10 +45,15 @@ fn main() -> ExitCode {
     let [few, more] = [&small_cards, &large_cards].map(estimates_of);
     let [peer, fit, lint, larger_lint, solve, larger_solve] =
         medians([peer, fit, lint_of(&thousand), lint_of(&four_thousand), small_cards, large_cards]);
+    let overfilled = [100, 400, 1000].map(overfilled_host);
+    let crowded = medians(overfilled.each_ref().map(lint_of));
     println!("llama-fit-params            {peer:8.1} ms  {peer_mib:6.1} MiB");
     println!("fleet fit                   {fit:8.1} ms  {fit_mib:6.1} MiB");
     println!("fleet lint, 1,000 profiles  {lint:8.1} ms");
     println!("fleet lint, 4,000 profiles  {larger_lint:8.1} ms");
+    for (profiles, time) in ["100", "400", "1,000"].into_iter().zip(crowded) {
+        println!("lint, {profiles:>5} on a full host  {time:8.1} ms");
+    }
     println!("--solve, 8 RTX 5060 Ti      {solve:8.1} ms  {few:4} estimates");
     println!("--solve, 8 H200             {larger_solve:8.1} ms  {more:4} estimates\n");
     let solve = solve.max(larger_solve);
@@ -60,6 +65,14 @@ fn main() -> ExitCode {
         (
             larger_lint / lint < 5.0,
             format!("4 times the profiles take {:.1} times as long (under 5)", larger_lint / lint),
+        ),
+        (
+            crowded[1] / crowded[0] < 5.0 && crowded[2] / crowded[0] < 12.5,
+            format!(
+                "on a full host, 4 and 10 times the profiles take {:.1} and {:.1} times as long (under 5 and 12.5)",
+                crowded[1] / crowded[0],
+                crowded[2] / crowded[0]
+            ),
         ),
         (solve < peer, format!("solving split and offload takes {:.2} runs of the peer (under 1)", solve / peer)),
     ];
@@ -104,11 +117,26 @@ fn fleet_of(profiles: usize) -> Workspace {
     for host in 1..profiles / CARDS_PER_HOST {
         lock["hosts"][format!("h{host}")] = lock["hosts"]["h0"].clone();
     }
-    workspace.write("fleet/fleet.lock", lock.to_string());
+    // `--strict` fails if any check was skipped, so all the work is timed.
+    workspace.write("fleet/fleet.lock", lock.to_string()).fleet("lint --strict").exits(0);
     workspace
 }
 
-/// `--strict` fails if any check was skipped, so all the work is timed.
+/// One host with far too many servers on its first card. Its second is only a little short, so advice is solved for it.
+fn overfilled_host(profiles: usize) -> Workspace {
+    let workspace = Workspace::new(&TWO_CARDS.replace("64GiB", "64TiB"));
+    workspace.model(MODEL).profile("long", &format!("gpus: [1]\nmodel: {MODEL}.gguf\nctx_size: 256k\nparallel: 1\n"));
+    workspace.profile("twin", "extends: long\nport: 9000\n");
+    for index in 2..profiles {
+        let (port, context) = (10_000 + index, 8192 + 256 * (index % 251));
+        let yaml = format!("gpus: [0]\nport: {port}\nmodel: {MODEL}.gguf\nctx_size: {context}\n");
+        workspace.profile(&format!("p{index}"), &yaml);
+    }
+    workspace.fleet("lock").exits(0);
+    workspace.fleet("lint").exits(1).says("card 0 of den").says("fits with");
+    workspace
+}
+
 fn lint_of(workspace: &Workspace) -> Command {
     let mut command = run::fleet();
     command.args(["lint", "--strict"]).current_dir(workspace.root());
@@ -148,7 +176,8 @@ fn time(command: &mut Command) -> Duration {
     };
     let before = spent();
     let output = command.stdin(Stdio::null()).output().unwrap();
-    assert!(output.status.success(), "{command:?} failed: {output:?}");
+    let has_findings = command.get_args().any(|word| word == "lint") && output.status.code() == Some(1);
+    assert!(output.status.success() || has_findings, "{command:?} failed: {output:?}");
     spent() - before
 }
 

@@ -9,7 +9,7 @@ use super::{Goal, SolvedKey, WhatIf};
 use crate::check::lint::Report;
 use crate::config::edit::{Edit, EditMap};
 use crate::config::survey::Survey;
-use crate::estimate::{Estimate, Extent};
+use crate::estimate::{Estimate, Extent, RamVerdict};
 use crate::llama::{CacheType, FlashAttn, Key, Settings, Value};
 
 /// Smaller batches slow prefill more than they are likely to be worth.
@@ -18,6 +18,10 @@ const SHORTEST_CONTEXT: u64 = 4096;
 /// The estimates that one suggestion may spend on being exact. Lint must stay quick.
 const MOST_ESTIMATES: usize = 100;
 const SHOWN_IN_A_FINDING: usize = 3;
+/// Advising a server lints its whole host, so lint stays linear only if it tries few: the largest for each finding.
+const TRIED_FOR_A_FINDING: usize = 8;
+/// The findings after these keep their help, which points to `fleet fit`.
+const FINDINGS_ADVISED: usize = 32;
 
 /// Edits that make a server fit when made together.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -42,8 +46,8 @@ pub fn add_advice(report: &mut Report, survey: &Survey, is_chosen: impl Fn(&str)
         (!shown.is_empty()).then(|| format!("`{name}` fits with {}; `fleet fit` shows more", shown.join(", or ")))
     };
     let mut known: HashMap<String, Option<String>> = HashMap::new();
-    for finding in report.findings.iter_mut().filter(|finding| finding.shortfall.is_some()) {
-        let mut names = finding.profiles.iter().filter(|name| is_chosen(name));
+    for finding in report.findings.iter_mut().filter(|finding| finding.shortfall.is_some()).take(FINDINGS_ADVISED) {
+        let mut names = finding.profiles.iter().filter(|name| is_chosen(name)).take(TRIED_FOR_A_FINDING);
         if let Some(help) = names.find_map(|name| known.entry(name.clone()).or_insert_with(|| advise(name)).clone()) {
             finding.help = help;
         }
@@ -53,6 +57,11 @@ pub fn add_advice(report: &mut Report, survey: &Survey, is_chosen: impl Fn(&str)
 impl WhatIf<'_> {
     /// The changes that each make it fit, the least costly first. None changes a locked key, or adds a lint error.
     pub fn advise(&self) -> Vec<Advice> {
+        // Every change leaves something in RAM and on one of its cards.
+        let has_no_card = !self.gpus.is_empty() && self.gpus.iter().all(|&card| self.neighbours.spare_on(card) <= 0);
+        if has_no_card || self.neighbours.ram.verdict() == RamVerdict::DoesNotFit {
+            return Vec::new();
+        }
         let (Ok(now), Ok(extent)) = (self.estimate(&[]), self.extent(&[])) else { return Vec::new() };
         if self.has_room_for(&now) {
             return Vec::new();
