@@ -19,6 +19,7 @@ fuzz_target!(|text: &str| {
         profiles: vec![("chat".into(), Source::new("chat.yaml", profile))],
         overrides: Vec::new(),
         unreadable: Vec::new(),
+        strays: Vec::new(),
     };
     let fleet = Fleet::read(&files, |_, _| false);
     // With an answer from every host, no `bin` that the fuzzer makes up is ever run.

@@ -1,8 +1,8 @@
 //! Writes that a crash or a power cut cannot leave half done.
 
 use std::fs::{self, File, Permissions};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -23,7 +23,7 @@ pub fn create(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
 
 /// The same unless it already holds these bytes. Returns whether it was written.
 pub fn ensure(path: &Path, bytes: &[u8], mode: u32) -> Result<bool> {
-    let differs = !fs::read(path).is_ok_and(|held| held == bytes);
+    let differs = !read(path).is_ok_and(|held| held == bytes);
     if differs { write_durably(path, bytes, mode).map(|()| true) } else { Ok(false) }
 }
 
@@ -60,9 +60,26 @@ pub fn create_folder(path: &Path) -> std::io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o755).create(path)
 }
 
+/// Refuses what is not a regular file, since opening a named pipe or reading a device could wait for ever.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let kind = match path.metadata()?.file_type() {
+        kind if kind.is_file() || kind.is_dir() => return File::open(path),
+        kind if kind.is_fifo() => "a named pipe",
+        kind if kind.is_socket() => "a socket",
+        _ => "a device",
+    };
+    Err(io::Error::new(ErrorKind::InvalidData, format!("it is {kind}; put a regular file in its place")))
+}
+
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_regular(path)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 /// `None` if there is no such file.
 pub fn read_optional(path: &Path) -> Result<Option<Vec<u8>>> {
-    match fs::read(path) {
+    match read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
     }

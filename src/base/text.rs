@@ -8,17 +8,22 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// Reads a text file of at most `max_bytes`, whatever its byte-order mark and line endings.
 pub fn read(path: &Path, max_bytes: u64) -> io::Result<String> {
-    decode(&read_bytes(path, max_bytes)?).map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))
+    read_from(super::files::open_regular(path)?, max_bytes)
 }
 
-pub fn read_bytes(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+/// The same for an input that is named on the command line, and so may be a pipe.
+pub fn read_argument(path: &Path, max_bytes: u64) -> io::Result<String> {
+    read_from(File::open(path)?, max_bytes)
+}
+
+fn read_from(file: File, max_bytes: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    file.take(max_bytes + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > max_bytes {
         let cause = format!("it is larger than the limit of {} MiB", max_bytes >> 20);
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
     }
-    Ok(bytes)
+    decode(&bytes).map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))
 }
 
 /// Decodes UTF-8 or UTF-16, without the byte-order mark and with `\n` ending each line.

@@ -39,7 +39,7 @@ fn text(report: &RenderReport) -> String {
     for change in &report.changes {
         text += &format!("{} {}\n", change.action, change.file);
         if let (true, Some(old), Some(new)) = (report.is_check, &change.old, &change.new) {
-            text += &output::diff(old, new);
+            text += &output::settings_diff(old, new);
         }
     }
     match report.changes.len() {

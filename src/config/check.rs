@@ -160,7 +160,8 @@ impl Checker {
         let help = match (profile_shape::advice_for(&key).filter(|_| has_settings), key.split_once(['.', ':', '='])) {
             (Some(advice), _) => advice,
             (_, Some((name, rest))) if names().any(|known| known == name) && key.contains(&format!("{name}.")) => {
-                format!("write `{name}: {{{rest}: ...}}`")
+                // What follows the inner key is its value, which may be a secret.
+                format!("write `{name}: {{{}: ...}}`", rest.split([':', '=']).next().unwrap_or_default())
             }
             (_, Some((name, _))) if names().any(|known| known == name) => format!("write `{name}: ` with the space"),
             _ if has_settings && near.is_none() => "a flag that has no key goes in `extra_args`".into(),

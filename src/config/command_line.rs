@@ -28,6 +28,7 @@ impl Fleet {
             policy: Policy::default(),
             profiles: Vec::from_iter(profile),
             unresolved: Vec::new(),
+            strays: Vec::new(),
             problems: Vec::new(),
             has_readable_hosts: true,
             start,

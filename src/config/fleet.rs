@@ -22,6 +22,8 @@ pub struct FleetFiles {
     pub overrides: Vec<Arc<Source>>,
     /// Files that are not text. Each of these is empty in `profiles`.
     pub unreadable: Vec<Problem>,
+    /// YAML files in subfolders of `profiles/`, which are not read: one for each subfolder.
+    pub strays: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -39,6 +41,8 @@ pub struct Fleet {
     /// The names of profiles whose problems leave even their host or runtime unknown.
     pub unresolved: Vec<String>,
     pub problems: Vec<Problem>,
+    /// As in `FleetFiles`.
+    pub strays: Vec<String>,
     /// Whether the name and the hosts can be trusted, whatever else is broken.
     pub has_readable_hosts: bool,
     /// The start of `fleet.yaml`.
@@ -84,6 +88,7 @@ impl Fleet {
             profiles,
             unresolved,
             problems: without_repeats(assembler.problems),
+            strays: files.strays.clone(),
             has_readable_hosts,
             start: tree.span.clone(),
             hosts,

@@ -36,7 +36,7 @@ pub fn find(named: Option<&Path>) -> Result<PathBuf> {
 }
 
 fn fleet_file(folder: &Path) -> Option<PathBuf> {
-    ["fleet.yaml", "fleet.yml"].into_iter().map(|name| folder.join(name)).find(|path| path.is_file())
+    ["fleet.yaml", "fleet.yml"].into_iter().map(|name| folder.join(name)).find(|path| path.exists() && !path.is_dir())
 }
 
 /// `fleet.yaml` alone, for commands that must work while the profiles are broken.
@@ -44,7 +44,14 @@ pub fn read_hosts(folder: &Path) -> Result<FleetFiles> {
     let path = fleet_file(folder).unwrap_or_else(|| folder.join("fleet.yaml"));
     let text = text::read(&path, MAX_FILE_BYTES).with_context(|| format!("cannot read {}", shown(&path)))?;
     let fleet = Source::new(shown(&path), text);
-    Ok(FleetFiles { folder: folder.into(), fleet, profiles: Vec::new(), overrides: Vec::new(), unreadable: Vec::new() })
+    Ok(FleetFiles {
+        folder: folder.into(),
+        fleet,
+        profiles: Vec::new(),
+        overrides: Vec::new(),
+        unreadable: Vec::new(),
+        strays: Vec::new(),
+    })
 }
 
 pub fn read(folder: &Path) -> Result<FleetFiles> {
@@ -53,6 +60,7 @@ pub fn read(folder: &Path) -> Result<FleetFiles> {
         let source = read_profile(&path, &mut files.unreadable)?;
         files.profiles.push((name, source));
     }
+    files.strays = strays(folder);
     Ok(files)
 }
 
@@ -69,6 +77,28 @@ fn read_profile(path: &Path, unreadable: &mut Vec<Problem>) -> Result<Arc<Source
         }
         Err(error) => Err(error).with_context(|| format!("cannot read {}", shown(path))),
     }
+}
+
+/// For each subfolder of `profiles/` that holds YAML, its first such file. One whose name starts with `_` or `.` is
+/// put aside on purpose.
+fn strays(folder: &Path) -> Vec<String> {
+    let is_aside = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['_', '.']));
+    let subfolders = subfolders(&folder.join("profiles")).into_iter().filter(|path| !is_aside(path));
+    subfolders.filter_map(|subfolder| first_yaml(&subfolder)).map(|path| shown(&path)).collect()
+}
+
+fn first_yaml(folder: &Path) -> Option<PathBuf> {
+    let own = profile_paths(folder).ok()?.into_iter().next().map(|(_, path)| path);
+    // A link could lead back up.
+    own.or_else(|| subfolders(folder).iter().filter(|path| !path.is_symlink()).find_map(|path| first_yaml(path)))
+}
+
+fn subfolders(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let others = entries.filter(|entry| !entry.file_type().is_ok_and(|kind| kind.is_file()));
+    let mut paths = Vec::from_iter(others.map(|entry| entry.path()).filter(|path| path.is_dir()));
+    paths.sort();
+    paths
 }
 
 fn profile_paths(folder: &Path) -> Result<Vec<(String, PathBuf)>> {

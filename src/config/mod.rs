@@ -17,6 +17,7 @@ mod profile;
 mod profile_shape;
 mod resolve;
 mod runtime;
+pub mod secrets;
 mod service;
 mod shape;
 mod site;

@@ -63,6 +63,13 @@ pub fn profile_path(folder: &Path, name: &str) -> PathBuf {
 
 /// The fleet that these files would make. Each profile comes with its name.
 pub(super) fn read_back(folder: &Path, fleet: Arc<Source>, profiles: Vec<(String, Arc<Source>)>) -> Fleet {
-    let files = FleetFiles { folder: folder.into(), fleet, profiles, overrides: Vec::new(), unreadable: Vec::new() };
+    let files = FleetFiles {
+        folder: folder.into(),
+        fleet,
+        profiles,
+        overrides: Vec::new(),
+        unreadable: Vec::new(),
+        strays: Vec::new(),
+    };
     Fleet::read(&files, |_, _| false)
 }

@@ -66,7 +66,8 @@ pub fn export(request: &ExportRequest, events: &dyn EventSink) -> Result<Option<
 
     let servers = Vec::from_iter(survey.servers.iter().filter(|server| selection.has(server.profile)));
     let home = request.home.clone();
-    let source = ExportSource { survey: &survey, servers, home, own_home: own_home(), is_secret: secret::is_secret };
+    let source =
+        ExportSource { survey: &survey, servers, home, own_home: own_home(), is_secret: secret::may_be_secret };
     let Export { text, json, remarks } = in_format(&request.format, &source)?;
     let (mut warnings, notes) = remarks.losses_and_notes();
     if !skipped.is_empty() {

@@ -48,6 +48,23 @@ fn no_secret_is_written_even_where_the_profile_allows_one() {
 }
 
 #[test]
+fn a_secret_stays_out_whatever_it_starts_with_and_however_it_is_named() {
+    for value in ["/s3cret+Ab", "~/s3cret", "s3cret", "s3cret, s3cret}"] {
+        let secrets = format!(
+            "metrics: true\npublic_url: https://op:/s3cret@llm.example/\n\
+             env: {{AWS_SECRET_ACCESS_KEY: '{value}', MY_APIKEY: '{value}', HTTPS_PROXY: 'http://op:/s3cret@proxy'}}\n\
+             extra_args: [--fork-password, '{value}', --fork-header, 'Authorization: {value}']\n\
+             allow: {{secret-in-file: A test., unsupported-flag: A fork.}}\n"
+        );
+        let workspace = on_paper(&[("chat", &format!("{CHAT}{secrets}"))]);
+        for format in FORMATS {
+            let export = workspace.fleet(&format!("export {format}")).exits(0);
+            assert!(export.stdout.contains("chat") && !format!("{export:?}").contains("s3cret"), "{export:?}");
+        }
+    }
+}
+
+#[test]
 fn what_does_not_run_is_not_advertised() {
     let workspace = on_paper(&[("chat", &format!("{CHAT}metrics: true\n"))]);
     workspace.set_fleet(&TWO_CARDS.replace("den:\n", "den:\n    enabled: false\n"));

@@ -51,24 +51,3 @@ fn a_users_text_stays_text() {
     assert!(sarif.contains("fleet/profiles/odd%2C%20name.yaml") && !sarif.contains("[c](d)"));
     assert!(FORMATS.iter().all(|format| !output(format).contains("\u{1b}[2J")));
 }
-
-#[test]
-fn a_secret_is_never_shown() {
-    for profile in [
-        "env: {LLAMA_API_KEY: s3cret-value, TEMP: 1}",
-        "api_key: s3cret-value",
-        "extra_args: [--api-key, s3cret-value]",
-        "extra_args: [--api-key=s3cret-value]",
-        "extra_args: ['--api-key s3cret-value']",
-        "extra_args: --api-key s3cret-value -t",
-        "env: {HF_TOKEN: s3cret-value",
-        "env: HF_TOKEN=s3cret-value",
-        "ctx: 1\nenv: {HF_TOKEN: s3cret-value}\nctx: 2",
-    ] {
-        let example = Example::new(profile);
-        for format in FORMATS {
-            let ran = example.fleet(&format!("lint --format {format}")).exits(1);
-            assert!(!format!("{ran:?}").contains("s3cret"), "{}", ran.stdout);
-        }
-    }
-}

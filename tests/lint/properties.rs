@@ -26,7 +26,7 @@ const VALUES: &[&str] = &[
 ];
 
 /// Lints a profile's text in the example fleet, and shows the result in every format.
-fn linter() -> impl Fn(&str) -> Report {
+pub fn linter() -> impl Fn(&str) -> Report {
     let example = Example::new(&format!("# {}", VALUES.join(" ")));
     let lock = Lock::read(&example.path("fleet")).unwrap();
     move |text| {

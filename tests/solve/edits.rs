@@ -21,6 +21,7 @@ fn try_edit(saved: &[u8], assignments: &[&str]) -> Result<Vec<u8>, String> {
         profiles: vec![("_base".into(), Source::new("_base.yaml", BASE)), ("p".into(), Source::new("p.yaml", ""))],
         overrides: Vec::new(),
         unreadable: Vec::new(),
+        strays: Vec::new(),
     };
     let edits = Vec::from_iter(assignments.iter().map(|text| Edit::parse_assignment(text).unwrap()));
     files.edit("p", saved, &edits, None)

@@ -30,7 +30,8 @@ impl Report {
         if let Some(finding) = self.findings.iter_mut().find(is_same) {
             finding.profiles.push(profile.name.clone());
         } else if let Some(rule) = Rule::find("no-estimate") {
-            Sink::for_profile(rule, profile, self).add(&blocker.span, &blocker.message, &blocker.cure);
+            let mut sink = Sink::for_profile(rule, profile, self);
+            secret::conceal(std::slice::from_mut(sink.add(&blocker.span, &blocker.message, &blocker.cure)));
         }
     }
 

@@ -1,23 +1,20 @@
-//! Keeps secrets out of reports.
-//!
-//! This reads raw text, because a file that does not parse is shown too.
+//! What counts as a secret, and how one is kept out of reports.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::Finding;
-use crate::base::secret::{is_secret_name, looks_secret, places};
+use crate::base::secret::{first_label, hide_by_look, is_secret_name, looks_secret, may_name_secret};
+use crate::config::secrets::{Secret, secrets_in, without_secrets};
 use crate::config::{Source, Span, is_host_path};
-
-/// A shorter value would also be found inside a message's own words.
-const SHORTEST_SOUGHT: usize = 4;
+use crate::llama::{Key, parse_bool};
 
 /// These are secrets whatever they hold. Under another name, a short value or a path is more likely a setting.
 const ALWAYS: [&str; 2] = ["LLAMA_API_KEY", "HF_TOKEN"];
 const SHORTEST_SECRET: usize = 8;
+const STARS: &str = "***";
 
-/// Whether a variable or a flag with this value is a secret.
+/// Whether a variable or a flag with this value is a secret, surely enough to fail lint.
 pub fn is_secret(name: &str, text: &str) -> bool {
     let is_by_name = match ALWAYS.contains(&name) {
         true => !text.is_empty(),
@@ -26,72 +23,74 @@ pub fn is_secret(name: &str, text: &str) -> bool {
     is_by_name || looks_secret(text)
 }
 
+/// Whether it might be one, which is enough to keep it out of an export. A random key may start with `/`.
+pub fn may_be_secret(name: &str, text: &str) -> bool {
+    let is_switch = text.is_empty() || parse_bool(text).is_some();
+    is_secret(name, text) || (may_name_secret(name) && !is_switch) || first_label(text).is_some()
+}
+
 /// Points each finding at a copy of its file with the secrets starred out, and takes them out of its words.
 pub fn conceal(findings: &mut [Finding]) {
     let mut files: HashMap<*const Source, Concealed> = HashMap::new();
-    for Finding { span, related, message, help, .. } in findings {
-        for span in std::iter::once(span).chain(related.iter_mut().map(|(span, _)| span)) {
+    for finding in findings {
+        let related = finding.related.iter_mut().map(|(span, label)| (span, label));
+        for (span, words) in std::iter::once((&mut finding.span, &mut finding.message)).chain(related) {
             let file = files.entry(Arc::as_ptr(&span.source)).or_insert_with(|| Concealed::new(&span.source));
-            for secret in file.secrets() {
-                (*message, *help) = (message.replace(secret, "***"), help.replace(secret, "***"));
-            }
+            *words = hide_by_look(&file.without_quotations(words, span));
             *span = Span::new(&file.starred, span.bytes.clone());
         }
+        finding.help = hide_by_look(&finding.help);
+    }
+}
+
+/// One line of a unit, or one flag with its value, as it may be shown.
+pub fn conceal_setting(line: &str) -> String {
+    let names_file = line.starts_with("--env-file ") || line.starts_with("LoadCredential=");
+    match first_label(line).filter(|_| !names_file) {
+        Some(label) => hide_by_look(&line[..label.end]) + STARS,
+        None => hide_by_look(line),
     }
 }
 
 struct Concealed {
     original: Arc<Source>,
-    /// Of the same length, so that spans still hold.
     starred: Arc<Source>,
-    places: Vec<Range<usize>>,
+    secrets: Vec<Secret>,
 }
 
 impl Concealed {
     fn new(source: &Arc<Source>) -> Concealed {
-        let text = source.text.as_str();
-        let places = places(text, is_secret_name);
-        let mut bytes = text.as_bytes().to_vec();
-        places.iter().for_each(|place| bytes[place.clone()].fill(b'*'));
-        let starred = Source::new(&source.name, String::from_utf8_lossy(&bytes));
-        Concealed { original: source.clone(), starred, places }
+        let secrets = secrets_in(source);
+        let starred = Source::new(&source.name, without_secrets(source, &secrets));
+        Concealed { original: source.clone(), starred, secrets }
     }
 
-    fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.places
-            .iter()
-            .filter(|place| place.len() >= SHORTEST_SOUGHT)
-            .map(|place| &self.original.text[place.clone()])
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn starred(text: &str) -> String {
-        Concealed::new(&Source::new("f", text)).starred.text.clone()
-    }
-
-    #[test]
-    fn a_secret_is_starred_out_however_it_is_written() {
-        for text in [
-            "env: {HF_TOKEN: s3cret, A: 1}",
-            "LLAMA_API_KEY: \"s3cret\"",
-            "api-key: >\n  s3cret\n",
-            "extra_args: [--api-key, s3cret, -c]",
-            "extra_args:\n  - --api-key\n  - 's3cret'\n",
-            "extra_args: --api-key=s3cret -c 8",
-            "extra_args: '-hft s3cret'",
-            "HTTPS_PROXY: http://op:s3cret@proxy:3128/",
-        ] {
-            assert_eq!(starred(text), text.replace("s3cret", "******"));
+    /// Messages quote a file between backticks. One about a secret's place may quote only its label, or a key of ours.
+    fn without_quotations(&self, message: &str, span: &Span) -> String {
+        let text = self.original.text.as_str();
+        let touches = |place: &std::ops::Range<usize>| place.start < span.bytes.end && span.bytes.start < place.end;
+        let touched = Vec::from_iter(self.secrets.iter().filter(|it| touches(&it.label) || touches(&it.value)));
+        let (Some(first), Some(last)) = (message.find('`'), message.rfind('`')) else { return message.into() };
+        if touched.iter().all(|secret| secret.label.is_empty()) {
+            return message.into();
         }
+        if touched.iter().any(|secret| text[secret.value.clone()].contains(['`', '\\'])) {
+            // Where a quotation ends cannot be told.
+            return format!("{}`{STARS}`{}", &message[..first], &message[last + 1..]);
+        }
+        let labels = Vec::from_iter(touched.iter().map(|secret| &text[secret.label.clone()]));
+        let shown = |quoted: &str| match labels.iter().find(|label| !label.is_empty() && quoted.starts_with(**label)) {
+            _ if Key::named(quoted).is_some() || self.is_shown_word(quoted, span) => quoted.to_owned(),
+            Some(label) => format!("{label}{STARS}"),
+            None => STARS.into(),
+        };
+        let parts = message.split('`').enumerate();
+        Vec::from_iter(parts.map(|(index, part)| if index % 2 == 1 { shown(part) } else { part.into() })).join("`")
     }
 
-    #[test]
-    fn the_name_of_a_file_is_not_a_secret() {
-        let text = "api_key_file: /etc/k\nimage_max_tokens: 9\nenv: {HF_TOKEN: {file: /t}}\nssh: ssh://op@den:22\n";
-        assert_eq!(starred(text), text);
+    /// Whether the span's first line shows this word anyway.
+    fn is_shown_word(&self, word: &str, span: &Span) -> bool {
+        let line = &self.starred.text[self.starred.bytes_of_lines(span.line(), span.line())];
+        line.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).any(|shown| shown == word)
     }
 }

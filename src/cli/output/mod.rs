@@ -119,7 +119,7 @@ fn columns_of(stream: impl AsFd) -> Option<usize> {
 }
 
 /// The lines that differ, indented and coloured.
-pub fn diff(old: &str, new: &str) -> String {
+fn diff(old: &str, new: &str, shown: fn(&str) -> String) -> String {
     let mut text = String::new();
     for change in similar::TextDiff::from_lines(old, new).iter_all_changes() {
         let (colour, sign) = match change.tag() {
@@ -127,15 +127,25 @@ pub fn diff(old: &str, new: &str) -> String {
             similar::ChangeTag::Insert => (AnsiColor::Green, '+'),
             similar::ChangeTag::Equal => continue,
         };
-        text += &format!("    {}\n", paint(colour.on_default(), format_args!("{sign} {}", change.value().trim())));
+        text +=
+            &format!("    {}\n", paint(colour.on_default(), format_args!("{sign} {}", shown(change.value().trim()))));
     }
     text
 }
 
+/// The same for units or commands, which hold any secret that a profile is allowed to.
+pub fn settings_diff(old: &str, new: &str) -> String {
+    diff(old, new, crate::check::lint::secret::conceal_setting)
+}
+
 /// The file's name and the lines that change, styled. It is empty if none do.
 pub fn file_diff(rewrite: &Rewrite) -> String {
-    let [old, new] = rewrite.texts().map(|text| text.trim_end().to_owned() + "\n");
-    if old == new { String::new() } else { format!("{}\n{}", paint(BOLD, &rewrite.file), diff(&old, &new)) }
+    let [old, new] = rewrite.shown_texts().map(|text| text.trim_end().to_owned() + "\n");
+    if old == new {
+        String::new()
+    } else {
+        format!("{}\n{}", paint(BOLD, &rewrite.file), diff(&old, &new, str::to_owned))
+    }
 }
 
 /// A question on stderr, with the cursor left after it.

@@ -101,7 +101,8 @@ fn change_text(host: &HostPlan, change: &ServerChange) -> String {
         new.filter(|_| change.action == Action::Create).map(|new| format!(", at {}", new.url)).unwrap_or_default();
     let head = format!("  {} {}  {}\n", paint(style, label), paint(BOLD, &change.name), paint(DIM, detail + &url));
     let reasons: String = change.reasons.iter().map(|reason| format!("    {}\n", printable(reason))).collect();
-    head + &reasons + &old.zip(new).map(|(old, new)| output::diff(&listing(old), &listing(new))).unwrap_or_default()
+    head + &reasons
+        + &old.zip(new).map(|(old, new)| output::settings_diff(&listing(old), &listing(new))).unwrap_or_default()
 }
 
 /// All that defines a server, a setting to a line.

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::Facts;
 use crate::base::count;
+use crate::base::secret::hide_by_look;
 use crate::config::{Profile, Resolved, Span};
 use crate::estimate::Capacity;
 use crate::llama::{Backend, Build, Digest, Key, Settings};
@@ -30,7 +33,9 @@ pub enum BlockerKind {
 
 impl Blocker {
     pub fn unknown(span: &Span, message: impl Into<String>, cure: impl Into<String>) -> Blocker {
-        Blocker { kind: BlockerKind::Unknown, span: span.clone(), message: message.into(), cure: cure.into() }
+        // It may name a URL, and is shown in many places.
+        let (message, cure) = (hide_by_look(&message.into()), hide_by_look(&cure.into()));
+        Blocker { kind: BlockerKind::Unknown, span: span.clone(), message, cure }
     }
 
     pub fn fault(span: &Span, message: impl Into<String>, cure: impl Into<String>) -> Blocker {
@@ -71,6 +76,13 @@ impl<'a> Instance<'a> {
     /// Everything that the server acts on.
     pub fn settings(&self) -> &Settings {
         &self.resolved.effective
+    }
+
+    /// llama-server splits `--alias` at commas. There is always at least one.
+    pub fn aliases(&self) -> Vec<&str> {
+        let written = self.settings().text(Key::Alias).unwrap_or_default().split(',').map(str::trim);
+        let aliases = written.filter(|alias| !alias.is_empty()).unique().collect_vec();
+        if aliases.is_empty() { vec![self.name()] } else { aliases }
     }
 
     /// The place that set a setting, or the profile's start for a default.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{Read, Seek};
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -30,6 +31,9 @@ pub fn ask_binary(bin: &Path, env: &BTreeMap<String, String>) -> Result<Build> {
 
 /// Reads either kind of file, telling a program from saved text by its first bytes.
 pub fn read_binary_or_help_file(path: &Path) -> Result<Build> {
+    if path.metadata().is_ok_and(|found| found.file_type().is_fifo()) {
+        return Ok(Build::from_help(&text::read_argument(path, MAX_HELP_BYTES)?)?);
+    }
     let mut start = Vec::new();
     let is_text = std::fs::File::open(path).and_then(|file| file.take(4).read_to_end(&mut start)).is_ok()
         && !(start.starts_with(b"\x7fELF") || start.starts_with(b"#!") || start.starts_with(b"\xcf\xfa"));

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use crate::base::{files, text};
 use crate::check::lint::{self, Finding, Severity};
-use crate::config::{Edit, Fleet, Server, Survey, folder};
+use crate::config::secrets::{secrets_in, without_secrets};
+use crate::config::{Edit, Fleet, Server, Source, Survey, folder};
 use crate::llama::Key;
 use crate::ops::EventSink;
 
@@ -61,9 +62,12 @@ impl Rewrite {
         Ok(Rewrite { file: file.into(), old, new, heirs: heirs.map(|heir| heir.name().into()).collect() })
     }
 
-    /// The file as it is, and as it would be.
-    pub fn texts(&self) -> [String; 2] {
-        [&self.old, &self.new].map(|bytes| text::decode(bytes).unwrap_or_default())
+    /// The file before and after, to be shown.
+    pub fn shown_texts(&self) -> [String; 2] {
+        [&self.old, &self.new].map(|bytes| {
+            let source = Source::new(&self.file, text::decode(bytes).unwrap_or_default());
+            without_secrets(&source, &secrets_in(&source))
+        })
     }
 
     /// Replaces the file in one step. A link stays a link.

@@ -30,7 +30,7 @@ impl InputFiles for Disk {
     }
 
     fn read(&self, path: &str) -> Result<InputFile, String> {
-        let text = text::read(&local(path), MAX_BYTES).map_err(|error| error.to_string())?;
+        let text = text::read_argument(&local(path), MAX_BYTES).map_err(|error| error.to_string())?;
         Ok(InputFile { path: path.into(), name: shown(&local(path)), text })
     }
 
@@ -64,7 +64,7 @@ impl Controller for Disk {
     }
 
     fn contents(&self, path: &Path) -> Option<Vec<u8>> {
-        path.symlink_metadata().is_ok().then(|| std::fs::read(path).unwrap_or_default())
+        path.symlink_metadata().is_ok().then(|| crate::base::files::read(path).unwrap_or_default())
     }
 }
 
@@ -81,7 +81,7 @@ pub fn inputs(named: &[PathBuf]) -> Result<Vec<InputFile>> {
 
 fn read(path: &Path) -> Result<Vec<InputFile>> {
     if path == Path::new("-") {
-        let text = text::read(Path::new("/dev/stdin"), MAX_BYTES)?;
+        let text = text::read_argument(Path::new("/dev/stdin"), MAX_BYTES)?;
         return Ok(vec![InputFile { path: absolute(Path::new("stdin"))?, name: "stdin".into(), text }]);
     }
     let whole = absolute(path)?;

@@ -100,6 +100,6 @@ pub fn binary_for(target: &Target, system: &str, machine: &str) -> Result<Arc<Bi
     if let Some(binary) = read.get(&path) {
         return Ok(binary.clone());
     }
-    let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let bytes = crate::base::files::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(read.entry(path).or_insert(Arc::new(Binary { id: binary_id(&bytes), bytes })).clone())
 }

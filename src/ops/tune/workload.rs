@@ -49,7 +49,8 @@ fn prompt(given: &str) -> Result<Prompt> {
         Err(cause) if !Path::new(given).exists() => bail!("there is no file {given}, and otherwise `--prompt` {cause}"),
         Err(_) => {}
     }
-    let text = text::read(Path::new(given), LONGEST_PROMPT_BYTES).with_context(|| format!("cannot read {given}"))?;
+    let text =
+        text::read_argument(Path::new(given), LONGEST_PROMPT_BYTES).with_context(|| format!("cannot read {given}"))?;
     ensure!(!text.trim().is_empty(), "{given} is empty; put a prompt in it, or give `--prompt` a number of tokens");
     Ok(Prompt::Text(text))
 }

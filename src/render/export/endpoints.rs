@@ -1,10 +1,10 @@
 //! Where clients find each server, and what it offers. Fields may be added; none may change its name or meaning.
 
-use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Export, ExportSource, Remarks};
 use crate::base::address;
+use crate::base::secret::looks_secret;
 use crate::config::{EnvValue, Server};
 use crate::deploy::ServiceKind;
 use crate::llama::Key;
@@ -34,7 +34,7 @@ struct Endpoint<'a> {
 pub fn endpoints(source: &ExportSource) -> Export {
     let (mut endpoints, mut remarks) = (Vec::new(), Remarks::default());
     for server in deployed(source, &mut remarks) {
-        let (url, aliases) = (url(server, &mut remarks), aliases(server));
+        let (url, aliases) = (url(server, &mut remarks), server.aliases());
         endpoints.push(Endpoint {
             name: server.name(),
             host: &server.profile.host.name,
@@ -65,7 +65,7 @@ pub(super) fn deployed<'a>(source: &ExportSource<'a>, remarks: &mut Remarks) -> 
 pub(super) fn url(server: &Server, remarks: &mut Remarks) -> String {
     let Some(public) = &server.profile.public_url else { return own_url(server, remarks) };
     let (scheme, rest) = public.split_once("://").unwrap_or_default();
-    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let authority = if looks_secret(public) { rest } else { rest.split(['/', '?', '#']).next().unwrap_or_default() };
     let rest = &rest[authority.rfind('@').map_or(0, |at| at + 1)..];
     let bare = rest.split(['?', '#']).next().unwrap_or_default();
     if authority.contains('@') || bare != rest {
@@ -94,13 +94,6 @@ fn bind<'a>(server: &'a Server) -> Option<&'a str> {
 
 pub(super) fn is_on_loopback(server: &Server) -> bool {
     bind(server).is_some_and(address::is_loopback)
-}
-
-/// llama-server splits `--alias` at commas. There is always at least one.
-pub(super) fn aliases<'a>(server: &'a Server) -> Vec<&'a str> {
-    let written = server.settings().text(Key::Alias).unwrap_or_default().split(',').map(str::trim);
-    let aliases = written.filter(|alias| !alias.is_empty()).unique().collect_vec();
-    if aliases.is_empty() { vec![server.name()] } else { aliases }
 }
 
 pub(super) fn slots(server: &Server) -> u64 {

@@ -66,8 +66,7 @@ pub fn llama_swap(source: &ExportSource) -> Export {
 
 /// A server with one model answers to any name.
 fn models<'a>(server: &'a Server, remarks: &mut Remarks) -> Vec<&'a str> {
-    let (macros, plain): (Vec<_>, Vec<_>) =
-        endpoints::aliases(server).into_iter().partition(|alias| alias.contains(MACRO));
+    let (macros, plain): (Vec<_>, Vec<_>) = server.aliases().into_iter().partition(|alias| alias.contains(MACRO));
     let models = if plain.is_empty() { vec![server.name()] } else { plain };
     for alias in macros {
         remarks.loss(server, format!("llama-swap would take the alias `{alias}` for a macro; ask for `{}`", models[0]));

@@ -32,7 +32,7 @@ fn group(source: &ExportSource, server: &Server, remarks: &mut Remarks) -> Optio
         "fleet": source.survey.fleet.name,
         "host": server.profile.host.name,
         "name": server.name(),
-        "alias": endpoints::aliases(server)[0],
+        "alias": server.aliases()[0],
     });
     if endpoints::needs_key(server) {
         labels["__meta_fleet_needs_key"] = json!("true");

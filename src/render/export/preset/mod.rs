@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value as Json, json};
 
 use self::section::Section;
-use super::{Export, ExportSource, ExportedCommand, Remarks, endpoints};
+use super::{Export, ExportSource, ExportedCommand, Remarks};
 use crate::config::{Blocker, Server};
 use crate::llama::FileRole;
 use crate::render::Shipping;
@@ -92,8 +92,7 @@ fn names<'a>(
 ) -> Option<(&'a str, Vec<&'a str>)> {
     // The router reads `*` as every model, and rewrites what follows a colon as a quantization's name.
     let suits_header = |alias: &str| alias != "*" && !alias.contains([']', ':']) && !alias.contains(char::is_control);
-    let (mut aliases, repeated): (Vec<_>, _) =
-        endpoints::aliases(server).into_iter().partition(|alias| !taken.contains(alias));
+    let (mut aliases, repeated): (Vec<_>, _) = server.aliases().into_iter().partition(|alias| !taken.contains(alias));
     let name = aliases.iter().copied().find(|alias| suits_header(alias)).unwrap_or(server.name());
     if taken.contains(name) {
         remarks.loss(server, "left out, since other models have its name and its alias; give it another `alias`");

@@ -2,6 +2,7 @@ mod duplicate_key;
 mod invalid_value;
 mod missing_key;
 mod no_effect;
+mod stray_profile;
 mod unfilled_gap;
 mod unknown_key;
 mod unknown_name;
@@ -22,4 +23,5 @@ pub static RULES: &[&Rule] = &[
     &unrenderable::RULE,
     &no_effect::RULE,
     &wrong_file::RULE,
+    &stray_profile::RULE,
 ];
