@@ -10,4 +10,6 @@ pub mod units;
 
 pub use self::machine::{expand_home, machine_name, own_home, unix_time};
 pub use self::text::{SavedAs, closest, count, line_ending, printable, suggest};
-pub use self::units::{GIB, MIB, Mib, as_mib, parse_size, show_mib, show_size, show_speed, speed_decimals, to_mib};
+pub use self::units::{
+    GIB, MIB, Mib, as_mib, as_number, parse_size, show_mib, show_size, show_speed, speed_decimals, to_mib,
+};

@@ -50,14 +50,18 @@ pub struct Mib(pub i128);
 
 impl Serialize for Mib {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mib = (self.0 as f64 * 100.0 / MIB as f64).round() / 100.0;
-        if mib.fract() == 0.0 { serializer.serialize_i64(mib as i64) } else { serializer.serialize_f64(mib) }
+        as_number(&((self.0 as f64 * 100.0 / MIB as f64).round() / 100.0), serializer)
     }
 }
 
 /// The same, for `serialize_with`.
 pub fn as_mib<S: Serializer>(bytes: &u64, serializer: S) -> Result<S::Ok, S::Error> {
     Mib::from(*bytes).serialize(serializer)
+}
+
+/// A whole number is written without `.0`.
+pub fn as_number<S: Serializer>(number: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    if number.fract() == 0.0 { serializer.serialize_i64(*number as i64) } else { serializer.serialize_f64(*number) }
 }
 
 /// `768 MiB` or `22.4 GiB`, for sentences.

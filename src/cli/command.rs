@@ -1,9 +1,9 @@
 use anyhow::Result;
 
-use super::{Format, Globals, Terminal, output};
+use super::{Format, Globals, SelectionArgs, Terminal, output};
 use crate::llama::argv;
 use crate::ops::Answer;
-use crate::ops::command::{CommandReport, CommandRequest, command};
+use crate::ops::command::{CommandReport, command};
 
 /// Print one server's command line
 #[derive(clap::Args)]
@@ -19,8 +19,8 @@ pub struct Args {
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let request = CommandRequest { folder: globals.fleet.clone(), profile: args.name };
-    let Some(report) = command(&request, &Terminal::default())? else { return Ok(Answer::No) };
+    let scope = globals.scope(&SelectionArgs { names: vec![args.name], ..SelectionArgs::default() });
+    let Some(report) = command(&scope, &Terminal::default())? else { return Ok(Answer::No) };
     match args.format {
         Format::Json => output::print_json(&report)?,
         Format::Text => output::print_exact(for_shell(&report)? + "\n")?,

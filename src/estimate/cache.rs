@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::model::Attention;
-use super::{EstimateError, Geometry, LayerCache, Model, Place, Workload, product};
+use super::{EstimateError, Geometry, LayerCache, Model, Place, Result, Workload, product};
 use crate::llama::{CacheType, FlashAttn, Key, ModelTrait};
 
 /// The type that was asked for, and the one for layers that it does not suit.
@@ -14,7 +14,7 @@ struct Choice {
 }
 
 impl Choice {
-    fn new(workload: &Workload, key: Key) -> Result<Self, EstimateError> {
+    fn new(workload: &Workload, key: Key) -> Result<Self> {
         let find = |name: &str| {
             CacheType::find(name, workload.cache_types).map(Arc::new).ok_or_else(|| {
                 let forks = workload.cache_types.iter().map(|kind| kind.name.as_str());
@@ -52,7 +52,7 @@ pub struct CacheRequest {
 }
 
 impl Caches {
-    pub fn new(workload: &Workload, model: &Model, request: &CacheRequest) -> Result<Self, EstimateError> {
+    pub fn new(workload: &Workload, model: &Model, request: &CacheRequest) -> Result<Self> {
         let (keys, values) =
             (Choice::new(workload, request.type_keys[0])?, Choice::new(workload, request.type_keys[1])?);
         let is_offloaded = !workload.settings.is_off(Key::KvOffload);

@@ -3,7 +3,7 @@
 use super::cache::{CacheRequest, Caches};
 use super::graph::{F32, GraphNeeds};
 use super::{
-    Buffers, EstimateError, Model, Pass, PerPlace, Place, Placement, Purpose, Weight, Weights, Workload,
+    Buffers, EstimateError, Model, Pass, PerPlace, Place, Placement, Purpose, Result, Weight, Weights, Workload,
     allocated_bytes, network, product,
 };
 use crate::base::MIB;
@@ -36,7 +36,7 @@ impl Part {
         pass: &Pass,
         type_keys: [Key; 2],
         rollback: u64,
-    ) -> Result<(Self, Caches), EstimateError> {
+    ) -> Result<(Self, Caches)> {
         let request = CacheRequest { layers: pass.layers.clone(), geometry: pass.geometry, type_keys, rollback };
         let caches = Caches::new(workload, model, &request)?;
         let mut part = Self::new(placement.devices.clone(), network::demand(workload, model, placement, &caches, pass));

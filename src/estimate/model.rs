@@ -1,6 +1,6 @@
 //! A digest read as a network: each layer's kind, its sizes and its weights. See `src/llama-hparams.cpp`.
 
-use super::{Confidence, EstimateError, Note, Place, Weights, product, sort_weights};
+use super::{Confidence, EstimateError, Note, Place, Result, Weights, product, sort_weights};
 use crate::llama::{Architecture, Backend, Digest, Metadata, ModelTrait, Windows};
 
 const MAX_LAYERS: u64 = 512;
@@ -61,7 +61,7 @@ pub struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(digest: &'a Digest) -> Result<Self, EstimateError> {
+    pub fn new(digest: &'a Digest) -> Result<Self> {
         if digest.role() != "model" {
             return Err(EstimateError::NotAModel { role: digest.role().to_owned() });
         }

@@ -3,7 +3,9 @@
 use super::cache::{CacheRequest, Caches};
 use super::speculation::Speculation;
 use super::total::with_overridden_metadata;
-use super::{EstimateError, Geometry, Model, Weight, Workload, allocated_bytes, driver, geometry, placement, product};
+use super::{
+    EstimateError, Geometry, Model, Result, Weight, Workload, allocated_bytes, driver, geometry, placement, product,
+};
 use crate::llama::Key;
 
 /// How far a workload's settings can go.
@@ -23,7 +25,7 @@ pub struct Extent {
     pub expert_layers: u64,
 }
 
-pub fn extent(workload: &Workload) -> Result<Extent, EstimateError> {
+pub fn extent(workload: &Workload) -> Result<Extent> {
     let digest = with_overridden_metadata(workload);
     let model = Model::new(&digest)?;
     let geometry = Geometry::new(workload, &model);
@@ -49,7 +51,7 @@ pub struct Stack {
     pub layers: Vec<u64>,
 }
 
-pub fn stack(workload: &Workload) -> Result<Stack, EstimateError> {
+pub fn stack(workload: &Workload) -> Result<Stack> {
     let digest = with_overridden_metadata(workload);
     let mut model = Model::new(&digest)?;
     let placement = placement::place(&mut model, workload, &placement::TARGET, &mut Vec::new())?;

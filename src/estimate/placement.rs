@@ -2,7 +2,7 @@
 
 use fancy_regex::Regex;
 
-use super::{EstimateError, MAX_GPUS, Model, Note, Place, Weight, Workload};
+use super::{EstimateError, MAX_GPUS, Model, Note, Place, Result, Weight, Workload};
 use crate::llama::{Backend, Key, ReleaseTrait, SplitMode, TensorGroup, Value};
 
 /// The settings that place a model. A draft has its own.
@@ -45,12 +45,7 @@ pub struct Placement {
 }
 
 /// Places the model's layers and weights, and gives a tied model its second copy of the embeddings.
-pub fn place(
-    model: &mut Model,
-    workload: &Workload,
-    keys: &Keys,
-    notes: &mut Vec<Note>,
-) -> Result<Placement, EstimateError> {
+pub fn place(model: &mut Model, workload: &Workload, keys: &Keys, notes: &mut Vec<Note>) -> Result<Placement> {
     let devices = devices(workload, keys)?;
     let shares = shares(workload, &devices);
     let count = model.layers.len();
@@ -98,7 +93,7 @@ fn tie_output(model: &mut Model) {
     }
 }
 
-fn visible(workload: &Workload) -> Result<impl Iterator<Item = Place>, EstimateError> {
+fn visible(workload: &Workload) -> Result<impl Iterator<Item = Place>> {
     match workload.cards.len() {
         _ if workload.backend == Backend::Cpu => Ok((0..0).map(Place::Gpu)),
         count @ ..=MAX_GPUS => Ok((0..count as u8).map(Place::Gpu)),
@@ -107,7 +102,7 @@ fn visible(workload: &Workload) -> Result<impl Iterator<Item = Place>, EstimateE
 }
 
 /// The place that a setting calls `CUDA1`, `CPU` or the like.
-pub fn named_device(workload: &Workload, key: Key, name: &str) -> Result<Place, EstimateError> {
+pub fn named_device(workload: &Workload, key: Key, name: &str) -> Result<Place> {
     let name_of = |place: Place| workload.backend.device_name(place.gpu().unwrap_or(0));
     if matches!(name, "CPU" | "none") || name.ends_with("_Host") {
         return Ok(Place::Host);
@@ -120,7 +115,7 @@ pub fn named_device(workload: &Workload, key: Key, name: &str) -> Result<Place, 
 }
 
 /// See `llama_prepare_model_devices` in `src/llama.cpp`.
-fn devices(workload: &Workload, keys: &Keys) -> Result<Vec<Place>, EstimateError> {
+fn devices(workload: &Workload, keys: &Keys) -> Result<Vec<Place>> {
     let settings = workload.settings;
     let mut devices: Vec<Place> = match [keys.devices, Key::Device].into_iter().find(|&key| settings.has(key)) {
         Some(key) => settings.texts(key).map(|name| named_device(workload, key, name)).collect::<Result<_, _>>()?,
@@ -176,7 +171,7 @@ struct Overrides<'a> {
 }
 
 impl<'a> Overrides<'a> {
-    fn new(workload: &Workload<'a>, keys: &Keys) -> Result<Self, EstimateError> {
+    fn new(workload: &Workload<'a>, keys: &Keys) -> Result<Self> {
         let key = keys.overrides;
         let rule = |text: &'a str| {
             let bad = |cause: String| EstimateError::BadOverride { key, rule: text.into(), cause };

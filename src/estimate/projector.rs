@@ -1,19 +1,14 @@
 //! A projector's weights, and its graph for the largest image or sound. See `build_vit` in llama.cpp's `tools/mtmd`.
 
 use super::graph::{F16, F32, Graph, Tensor};
-use super::{EstimateError, Note, Part, Place, Weight, Weights, Workload, named_device, product, sort_weights};
+use super::{EstimateError, Note, Part, Place, Result, Weight, Weights, Workload, named_device, product, sort_weights};
 use crate::llama::projector::ImageSize;
 use crate::llama::{Digest, FlashAttn, Key, Metadata};
 
 /// Thirty seconds of sound, as Whisper's encoder takes it.
 const AUDIO_POSITIONS: u64 = 1500;
 
-pub fn part(
-    workload: &Workload,
-    digest: &Digest,
-    devices: &[Place],
-    notes: &mut Vec<Note>,
-) -> Result<Part, EstimateError> {
+pub fn part(workload: &Workload, digest: &Digest, devices: &[Place], notes: &mut Vec<Note>) -> Result<Part> {
     let place = match workload.settings.text(Key::MmprojDevice) {
         _ if workload.settings.is_off(Key::MmprojOffload) => Place::Host,
         Some(name) => named_device(workload, Key::MmprojDevice, name)?,

@@ -1,7 +1,9 @@
 //! Speculative decoding: what it adds to the target's context, and the draft's own. See `common/speculative.cpp`.
 
 use super::graph::F32;
-use super::{EstimateError, Geometry, Model, Note, Part, Pass, Placement, Purpose, Workload, placement, product};
+use super::{
+    EstimateError, Geometry, Model, Note, Part, Pass, Placement, Purpose, Result, Workload, placement, product,
+};
 use crate::llama::{Digest, Drafter, Key, ReleaseTrait, SpecType};
 
 const CACHE_TYPE_KEYS: [Key; 2] = [Key::DraftCacheTypeK, Key::DraftCacheTypeV];
@@ -70,12 +72,12 @@ impl<'a> Speculation<'a> {
         (target, target_placement): (&Model, &Placement),
         geometry: Geometry,
         notes: &mut Vec<Note>,
-    ) -> Result<Option<Part>, EstimateError> {
+    ) -> Result<Option<Part>> {
         let Some(drafter) = self.drafter else { return Ok(None) };
         let context = |model: &Model, placement: &Placement| {
-            let pass = pass(workload, drafter, model, target, geometry);
-            Part::context(workload, model, placement, &pass, CACHE_TYPE_KEYS, 0)
-                .map(|(part, _)| (part, pass.layers.end))
+            let pass = Pass { lender: Some(target), ..pass(workload, drafter, model, geometry) };
+            let made = Part::context(workload, model, placement, &pass, CACHE_TYPE_KEYS, 0);
+            made.map(|(part, _)| (part, pass.layers.end))
         };
         let Some(digest) = workload.draft else { return Ok(Some(context(target, target_placement)?.0)) };
         let mut model = Model::new(digest)?;
@@ -87,13 +89,7 @@ impl<'a> Speculation<'a> {
     }
 }
 
-fn pass<'a>(
-    workload: &Workload,
-    drafter: Drafter,
-    model: &Model,
-    target: &'a Model,
-    mut geometry: Geometry,
-) -> Pass<'a> {
+fn pass(workload: &Workload, drafter: Drafter, model: &Model, mut geometry: Geometry) -> Pass<'static> {
     if let Some(tokens @ 1..) = workload.count(Key::DraftCtxSize) {
         geometry = geometry.with_context(tokens);
     }
@@ -118,6 +114,6 @@ fn pass<'a>(
         tapped_layers: &[],
         gathers_taps: false,
         exposes_state: false,
-        lender: Some(target),
+        lender: None,
     }
 }

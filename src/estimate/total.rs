@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::speculation::Speculation;
 use super::{
     Buffers, Confidence, DeviceUse, Estimate, EstimateError, Geometry, Model, Note, Overhead, Part, Pass, Place,
-    Placement, Purpose, Workload, driver, geometry, network, placement, projector, ram,
+    Placement, Purpose, Result, Workload, driver, geometry, network, placement, projector, ram,
 };
 use crate::llama::{Architecture, Backend, Digest, Key, Metadata, ModelTrait, Release, ReleaseTrait, SplitMode};
 
@@ -16,7 +16,7 @@ struct Parts {
 }
 
 /// The memory that a server takes with every slot full and busy.
-pub fn estimate(workload: &Workload) -> Result<Estimate, EstimateError> {
+pub fn estimate(workload: &Workload) -> Result<Estimate> {
     let digest = with_overridden_metadata(workload);
     let mut model = Model::new(&digest)?;
     let mut notes = Vec::from_iter(model.doubt());

@@ -51,11 +51,11 @@ pub fn read_files(files: &dyn InputFiles, inputs: &[InputFile]) -> Result<Vec<Im
     for attempt in attempts {
         let is_launcher = [InputFormat::Script, InputFormat::Unit].contains(&attempt.format) && attempt.outcome.is_ok();
         let candidates = if is_launcher { spare.as_slice() } else { &[] };
-        let pairs = Vec::from_iter(candidates.iter().filter_map(|settings| pair(files, inputs, &attempt, settings)));
+        let pairs = Vec::from_iter(candidates.iter().filter_map(|settings| pair(&attempt, settings)));
         paired.extend(pairs.iter().filter_map(|pair| pair.reader.companion).map(|settings| &settings.path));
         let has_own_settings = attempt.reader.opened.values().any(|file| formats::detect(file) == InputFormat::Env);
         if pairs.is_empty() && is_launcher && attempt.reader.starts == 0 {
-            results.push(past_exits(files, inputs, attempt.input).unwrap_or(attempt));
+            results.push(past_exits(&attempt).unwrap_or(attempt));
         } else if pairs.is_empty() || (has_own_settings && attempt.reader.starts > 0) {
             results.push(attempt);
         }
@@ -65,10 +65,10 @@ pub fn read_files(files: &dyn InputFiles, inputs: &[InputFile]) -> Result<Vec<Im
 }
 
 /// A launcher that stops unless it is given something still has most of a profile. What it lacks becomes `TODO`.
-fn past_exits<'f>(files: &'f dyn InputFiles, inputs: &'f [InputFile], launcher: &'f InputFile) -> Option<Attempt<'f>> {
-    let mut reader = InputReader::new(files, inputs);
+fn past_exits<'f>(launcher: &Attempt<'f>) -> Option<Attempt<'f>> {
+    let mut reader = launcher.reader.afresh();
     reader.reads_past_exits = true;
-    let mut attempt = Attempt::new(reader, launcher, None);
+    let mut attempt = Attempt::new(reader, launcher.input, None);
     let exit = attempt.reader.first_exit.clone().filter(|_| attempt.reader.starts > 0)?;
     let message = "with no arguments or variables the script ends here, and was read on past it";
     attempt.reader.note(Review, &exit, message);
@@ -76,15 +76,10 @@ fn past_exits<'f>(files: &'f dyn InputFiles, inputs: &'f [InputFile], launcher: 
 }
 
 /// The launcher as it runs with this env file, if it takes most of its variables.
-fn pair<'f>(
-    files: &'f dyn InputFiles,
-    inputs: &'f [InputFile],
-    launcher: &Attempt<'f>,
-    settings: &'f InputFile,
-) -> Option<Attempt<'f>> {
+fn pair<'f>(launcher: &Attempt<'f>, settings: &'f InputFile) -> Option<Attempt<'f>> {
     let arguments = [settings.path.as_str(), path::stem(&settings.path), ""];
     let attempt = |argument| {
-        let mut reader = InputReader::new(files, inputs);
+        let mut reader = launcher.reader.afresh();
         reader.companion = Some(settings);
         Attempt::new(reader, launcher.input, Some(argument))
     };

@@ -110,6 +110,11 @@ impl<'f> InputReader<'f> {
         }
     }
 
+    /// A reader of the same files, with nothing read yet.
+    pub fn afresh(&self) -> InputReader<'f> {
+        InputReader::new(self.files, self.given)
+    }
+
     /// False once any limit is passed, when every caller gives up.
     pub fn spend(&mut self, bytes: usize) -> bool {
         self.spent = self.spent.saturating_add(bytes);

@@ -3,13 +3,15 @@
 use itertools::Itertools;
 
 use super::{Remote, is_remote};
-use crate::base::{MIB, parse_size};
+use crate::base::{MIB, as_number, parse_size};
 
 /// It is displayed as llama-server reads it.
-#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display, serde::Serialize)]
+#[serde(untagged)]
 pub enum Value {
     Bool(bool),
     Int(i64),
+    #[serde(serialize_with = "as_number")]
     Float(f64),
     Text(String),
     #[display("{}", _0.iter().join(","))]

@@ -3,18 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use super::{EventSink, Scope, Selection, load};
 use crate::config::Survey;
 use crate::llama::spell::spell;
 use crate::render::{self, Command, Shipping};
-
-pub struct CommandRequest {
-    pub folder: Option<PathBuf>,
-    pub profile: String,
-}
 
 #[derive(Serialize)]
 pub struct CommandReport {
@@ -26,16 +21,16 @@ pub struct CommandReport {
     pub command: Command,
 }
 
-/// `None` if the profile has errors, which go to the sink.
-pub fn command(request: &CommandRequest, events: &dyn EventSink) -> Result<Option<CommandReport>> {
-    let selection = &Selection { names: vec![request.profile.clone()], ..Selection::default() };
-    let scope = Scope { folder: request.folder.clone(), selection: selection.clone() };
-    let load::Loaded { fleet, facts } = load::offline(&scope, &[], events)?;
+/// The scope names one profile. `None` if it has errors, which go to the sink.
+pub fn command(scope: &Scope, events: &dyn EventSink) -> Result<Option<CommandReport>> {
+    let selection = &scope.selection;
+    let [name] = selection.names.as_slice() else { bail!("name one profile") };
+    let load::Loaded { fleet, facts } = load::offline(scope, &[], events)?;
     let survey = Survey::new(&fleet, &facts);
     if load::report_file_problems(&fleet, selection, events) || load::report_refusals(&survey, selection, events) {
         return Ok(None);
     }
-    let server = survey.server(&request.profile).context("the profile has errors")?;
+    let server = survey.server(name).context("the profile has errors")?;
     match &server.build {
         Err(missing) => events.note(format!("using the newest spellings, since {missing}")),
         Ok(build) if spell(&server.resolved.flags, Some(build)).unsupported.is_empty() => {}

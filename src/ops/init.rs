@@ -9,7 +9,7 @@ use super::link::{Presence, Session, Target};
 use super::{NextStep, hosts, new_fleet};
 use crate::config::folder::shown;
 use crate::config::{Access, Lock, Manager, Site, is_host_path};
-use crate::deploy::{Discovery, DiscoveryQuery, Request};
+use crate::deploy::{Discovery, DiscoveryQuery, FoundRuntime, Request};
 use crate::host::hub;
 use crate::host::probe::gather_facts;
 use crate::import::init::{ChosenModels, EXAMPLE, FirstFleet, USUAL_BIN, choose_models};
@@ -120,19 +120,12 @@ fn warnings(draft: &FirstFleet, choice: &ChosenModels) -> Vec<String> {
     let failures = found.inventory.failures.iter().filter(|(path, _)| hub::is_model(path));
     let mut warnings: Vec<String> = failures.map(|(_, cause)| cause.clone()).collect();
     match (&found.runtime, found.other_use_mib.is_empty()) {
-        (None, _) => {
-            warnings.push(format!("no llama-server was found; build it at {USUAL_BIN}, or correct `bin` in fleet.yaml"))
-        }
-        (Some(runtime), false) if runtime.backend == Backend::Cpu => warnings.push(format!(
-            "{} sees no card, so it serves from the CPU; build it for {host}'s, and correct `backend` in fleet.yaml",
-            runtime.bin
-        )),
-        (Some(runtime), true) if runtime.backend != Backend::Cpu => warnings.push(format!(
-            "{} sees a card that no driver reports, so it serves from the CPU; declare {host}'s `gpus` in fleet.yaml, and remove `gpus: []`",
-            runtime.bin
-        )),
-        _ => {}
-    }
+(None, _) => warnings.push(format!("no llama-server was found; build it at {USUAL_BIN}, or correct `bin` in fleet.yaml")),
+(Some(FoundRuntime { bin, backend: Backend::Cpu, .. }), false) => warnings.push(format!(
+"{bin} sees no card, so it serves from the CPU; build it for {host}'s, and correct `backend` in fleet.yaml")),
+(Some(FoundRuntime { bin, backend, .. }), true) if *backend != Backend::Cpu => warnings.push(format!(
+"{bin} sees a card that no driver reports, so it serves from the CPU; declare {host}'s `gpus` in fleet.yaml, and remove `gpus: []`")),
+_ => {} }
     if choice.profiles.is_empty() && choice.left_out.is_empty() {
         let cure = "`--models DIR` names a folder of GGUF files, and a profile may name one on the Hub";
         warnings.push(format!("no model was found; {cure}"));

@@ -20,7 +20,7 @@ fn by_default_they_lie_along_the_edge_of_what_fits() {
     let survey = Survey::new(&fleet, &facts);
     let server = survey.server("moe").unwrap();
     let spec = CandidateSpec { combinations: Vec::new(), goals: &[], prompt_tokens: 2048, port: 40000 };
-    let candidates = Candidates::new(&survey, server, &WhatIf::of(&survey, server).unwrap(), &spec).unwrap();
+    let candidates = Candidates::new(&WhatIf::of(&survey, server).unwrap(), &spec).unwrap();
 
     let value = |key: &str, values: &[String]| -> u64 {
         values[candidates.keys.iter().position(|known| *known == key).unwrap()].parse().unwrap()

@@ -9,8 +9,8 @@ use crate::llama::{Digest, Key, Settings};
 
 /// Its edits may change any setting. Other cards, or another model to requantize, need a `WhatIf` of their own.
 pub struct WhatIf<'a> {
-    survey: &'a Survey<'a>,
-    server: &'a Server<'a>,
+    pub survey: &'a Survey<'a>,
+    pub server: &'a Server<'a>,
     /// Its model as it would be if requantized.
     retyped: Option<Digest>,
     /// Its host, with only the other servers running.
@@ -134,7 +134,7 @@ impl<'a> WhatIf<'a> {
     pub(super) fn ask<T>(
         &self,
         edits: &[Edit],
-        question: impl FnOnce(&Workload) -> Result<T, estimate::EstimateError>,
+        question: impl FnOnce(&Workload) -> estimate::Result<T>,
     ) -> Result<T, String> {
         let profile = self.profile(edits);
         let ask =

@@ -62,25 +62,21 @@ impl Candidate {
 }
 
 impl Candidates {
-    pub fn new(
-        survey: &Survey,
-        server: &Server,
-        what_if: &WhatIf,
-        spec: &CandidateSpec,
-    ) -> Result<Candidates, Blocker> {
-        if render::server(survey.fleet, server)?.expect.service != ServiceKind::Completion {
+    pub fn new(what_if: &WhatIf, spec: &CandidateSpec) -> Result<Candidates, Blocker> {
+        let server = what_if.server;
+        if render::server(what_if.survey.fleet, server)?.expect.service != ServiceKind::Completion {
             let message = format!("`{}` generates no text, so there is nothing to time", server.name());
             return Err(Blocker::fault(server.profile.start(), message, "`fleet fit --solve` finds what fits"));
         }
         let varied = match (spec.combinations.as_slice(), spec.goals) {
-            ([], []) => along_the_edge(what_if, server, spec.prompt_tokens),
+            ([], []) => along_the_edge(what_if, spec.prompt_tokens),
             ([], goals) => vec![Proposed::solved(what_if, &[], goals)],
             (combinations, goals) => {
                 let fixed = combinations.iter().map(|edits| with_room_in_batch(what_if, edits.clone()));
                 fixed.map(|fixed| Proposed::solved(what_if, &fixed, goals)).collect()
             }
         };
-        let judge = Judge { survey, server, what_if, port: spec.port };
+        let judge = Judge { what_if, port: spec.port };
         let mut candidates = vec![judge.candidate(Proposed { edits: Vec::new(), objection: None })];
         for proposed in varied {
             judge.enter(&mut candidates, proposed, usize::MAX);
@@ -105,8 +101,6 @@ impl Candidates {
 }
 
 struct Judge<'a> {
-    survey: &'a Survey<'a>,
-    server: &'a Server<'a>,
     what_if: &'a WhatIf<'a>,
     port: u16,
 }
@@ -127,7 +121,7 @@ impl Judge<'_> {
         let edits = self.without_idle(edits);
         let server = objection.or_else(|| self.objection(&edits)).map_or_else(|| self.render(&edits), Err);
         let changes_a_lock = |edit: &Edit| {
-            let changed = Key::all().filter(|&key| edit.replaces(key) && self.server.settings().has(key));
+            let changed = Key::all().filter(|&key| edit.replaces(key) && self.what_if.server.settings().has(key));
             changed.map(Key::name).chain([edit.key]).any(|key| self.what_if.is_locked(key))
         };
         Candidate { may_be_proposed: !edits.iter().any(changes_a_lock), edits, values: Vec::new(), server }
@@ -160,8 +154,8 @@ impl Judge<'_> {
     fn render(&self, edits: &[Edit]) -> Result<deploy::ServerSpec, String> {
         let private =
             [Edit::set(Key::Bind, Value::text("127.0.0.1")), Edit::set(Key::Port, Value::Int(self.port.into()))];
-        let profile = self.server.profile.edited(&[edits, &private].concat(), self.server.build.as_deref().ok());
-        let rendered = render::server(self.survey.fleet, &Server::new(&profile, self.survey.facts));
+        let profile = self.what_if.profile(&[edits, &private].concat());
+        let rendered = render::server(self.what_if.survey.fleet, &Server::new(&profile, self.what_if.survey.facts));
         rendered.map(|server| deploy::ServerSpec { is_running: true, ..server }).map_err(|blocker| blocker.to_string())
     }
 }

@@ -40,7 +40,8 @@ pub fn with_room_in_batch(what_if: &WhatIf, mut edits: Vec<Edit>) -> Vec<Edit> {
 }
 
 /// A batch larger than the prompt would be measured as if it were smaller.
-pub fn along_the_edge(what_if: &WhatIf, server: &Server, prompt_tokens: u64) -> Vec<Proposed> {
+pub fn along_the_edge(what_if: &WhatIf, prompt_tokens: u64) -> Vec<Proposed> {
+    let server = what_if.server;
     let mut sizes = Vec::from_iter(server.settings().int(Key::UbatchSize));
     if !what_if.is_locked(Key::UbatchSize.name()) {
         sizes.extend(UBATCH_SIZES.into_iter().filter(|&size| size as u64 <= prompt_tokens));

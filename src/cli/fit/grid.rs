@@ -1,6 +1,7 @@
 //! `fit --grid` for a terminal.
 
 use anstyle::Style;
+use itertools::Itertools;
 
 use crate::base::{Mib, show_size};
 use crate::check::solve::{Axis, Goal};
@@ -19,19 +20,12 @@ pub fn render(report: &GridReport, axes: &[Axis], goals: &[Goal]) -> String {
     if texts.iter().any(|text| text.contains(" short")) {
         notes.push("short: what has to be saved for it to fit, a card's headroom included".to_owned());
     }
-    for error in cells.iter().filter_map(|cell| cell.errors.first()) {
-        let label = format!("{}: ", error.rule);
-        if notes.iter().all(|note| !note.starts_with(&label)) {
-            notes.push(label + &error.message);
-        }
-    }
-    format!(
-        "{}: {solved}{}memory left {place}\n\n{}{}",
-        paint(BOLD, &report.name),
-        if goals.is_empty() { "" } else { "and then " },
-        crossed.unwrap_or_else(|| laid_out(axes, axes.len(), cells, &texts)),
-        notes.iter().map(|note| paint(DIM, note) + "\n").collect::<String>(),
-    )
+    let errors = cells.iter().filter_map(|cell| cell.errors.first()).unique_by(|error| error.rule);
+    notes.extend(errors.map(|error| format!("{}: {}", error.rule, error.message)));
+    let (name, then) = (paint(BOLD, &report.name), if goals.is_empty() { "" } else { "and then " });
+    let table = crossed.unwrap_or_else(|| laid_out(axes, axes.len(), cells, &texts));
+    let notes: String = notes.iter().map(|note| paint(DIM, note) + "\n").collect();
+    format!("{name}: {solved}{then}memory left {place}\n\n{table}{notes}")
 }
 
 fn cell_text(cell: &GridCell) -> String {

@@ -10,7 +10,7 @@ use super::{Globals, SelectionArgs, Terminal, output};
 use crate::check::solve::{self, Axis};
 use crate::check::tune::SpeedGoal;
 use crate::ops::Answer;
-use crate::ops::tune::{LoadRequest, TuneRequest, parse_tokens, tune};
+use crate::ops::tune::{LoadRequest, TuneRequest, tune};
 
 /// Measure the settings that fit on the real host, and propose the best
 ///
@@ -50,22 +50,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
-    workload: Workload,
-}
-
-#[derive(clap::Args)]
-#[group(id = "workload")]
-#[command(next_help_heading = "Workload")]
-struct Workload {
-    /// A length for made-up prose, or a text file of your own [default: 4k, or half a slot]
-    #[arg(long, value_name = "TOKENS|FILE")]
-    prompt: Option<String>,
-    /// Tokens to generate in each request [default: 128, or a quarter of a slot]
-    #[arg(long, value_name = "TOKENS", value_parser = parse_tokens)]
-    generate: Option<u64>,
-    /// Timed requests for each candidate, after a warm-up
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(2..=100))]
-    repeats: u32,
+    load: LoadRequest,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -77,10 +62,9 @@ enum Format {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let Args { name, vary, solve, goal, budget, fresh, workload: Workload { prompt, generate, repeats }, .. } = args;
+    let Args { name, vary, solve, goal, budget, fresh, load, .. } = args;
     let scope = globals.scope(&SelectionArgs { names: vec![name], ..SelectionArgs::default() });
-    let request =
-        TuneRequest { scope, vary, solve, goal, budget, fresh, load: LoadRequest { prompt, generate, repeats } };
+    let request = TuneRequest { scope, vary, solve, goal, budget, fresh, load };
     let Some(tuning) = tune(&request, &Terminal::granting(args.yes)).await? else { return Ok(Answer::No) };
     match args.format {
         Format::Text => {

@@ -130,22 +130,7 @@ pub struct EditMap(pub Vec<Edit>);
 
 impl Serialize for EditMap {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|edit| (edit.key, edit.value.as_ref().map(PlainValue))))
-    }
-}
-
-struct PlainValue<'a>(&'a Value);
-
-impl Serialize for PlainValue<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Value::Bool(flag) => flag.serialize(serializer),
-            Value::Int(number) => number.serialize(serializer),
-            Value::Float(number) if number.fract() == 0.0 => (*number as i64).serialize(serializer),
-            Value::Float(number) => number.serialize(serializer),
-            Value::Text(text) => text.serialize(serializer),
-            Value::List(items) => serializer.collect_seq(items.iter().map(PlainValue)),
-        }
+        serializer.collect_map(self.0.iter().map(|edit| (edit.key, &edit.value)))
     }
 }
 

@@ -1,13 +1,13 @@
 //! A Compose file: each service that runs llama-server.
 
 use super::env;
-use super::yaml::{ForeignNode, ForeignYaml};
+use super::yaml::ForeignNode;
 use crate::import::command::{EnvVar, Folder, StartCommand};
 use crate::import::launch::container::ContainerRun;
-use crate::import::shell::{Dialect, Shell};
+use crate::import::shell::{PLAIN, Shell};
 use crate::import::{Dropped, Escapes, InputReader, Result, Review, Word, path, split};
 
-pub fn read(reader: &mut InputReader, document: &ForeignYaml, caller: &StartCommand) -> Result<()> {
+pub fn read(reader: &mut InputReader, root: ForeignNode, caller: &StartCommand) -> Result<()> {
     let mut project = StartCommand { folder: Folder::known(&caller.folder.path), ..caller.clone() };
     let dot_env = path::join(&project.folder.path, ".env");
     if reader.locate(&dot_env, &caller.place).is_some()
@@ -15,14 +15,14 @@ pub fn read(reader: &mut InputReader, document: &ForeignYaml, caller: &StartComm
     {
         env::variables(reader, &text, caller).into_iter().for_each(|variable| project.set(variable));
     }
-    for (name, service) in document.root().get("services").map(ForeignNode::pairs).unwrap_or_default() {
+    for (name, service) in root.get("services").map(ForeignNode::pairs).unwrap_or_default() {
         let mut reading = Service { reader, run: ContainerRun::new(&project.titled(&name)), project: &project };
         service.pairs().into_iter().try_for_each(|(key, value)| reading.key(&key, value))?;
         if !reading.run.start(reader) {
             reader.note(Dropped, &name.place(), format!("`{name}`: not a llama-server"));
         }
     }
-    for (key, _) in document.root().pairs().iter().filter(|(key, _)| key.as_str() == "include") {
+    for (key, _) in root.pairs().iter().filter(|(key, _)| key.as_str() == "include") {
         reader.note(Review, &key.place(), "`include` was not followed; import those files too");
     }
     Ok(())
@@ -77,7 +77,7 @@ impl Service<'_, '_> {
             '(' => Some((0, Word::unplaced("\\$"))),
             _ => None,
         });
-        Shell::new(self.reader, self.project).interpolate(&escaped, Dialect::Plain).unwrap_or_else(|_| text.clone())
+        Shell::new(self.reader, self.project).interpolate(&escaped, PLAIN).unwrap_or_else(|_| text.clone())
     }
 
     fn command(&mut self, value: ForeignNode) -> Result<Vec<Word>> {

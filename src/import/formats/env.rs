@@ -1,7 +1,7 @@
 //! `NAME=VALUE` lines, as a shell, systemd, Docker or a dotenv library would take them.
 
 use crate::import::command::{EnvVar, StartCommand};
-use crate::import::shell::{Dialect, Shell, word_length};
+use crate::import::shell::{PLAIN, Quoting, Shell, word_length};
 use crate::import::{
     Escapes, InputPlace, InputReader, Review, Word, before_comment, name_length, path, programs, split,
 };
@@ -92,7 +92,7 @@ pub fn load(shell: &mut Shell, text: &Word) {
     for line in lines(text) {
         match line {
             Line::Assignment { name, value: written, is_quoted, is_exported } => {
-                let value = shell.interpolate(&written, if is_quoted { Dialect::Shell } else { Dialect::Plain });
+                let value = shell.interpolate(&written, if is_quoted { Quoting::None } else { PLAIN });
                 match value {
                     Ok(value) if is_quoted || !is_unclosed(&written) => shell.define(&name, value),
                     _ => {

@@ -9,6 +9,7 @@ mod swap;
 mod unit;
 mod yaml;
 
+use self::yaml::ForeignNode;
 use super::command::{Folder, StartCommand};
 use super::{Dropped, InputFile, InputReader, Result, Word, path, shell};
 
@@ -55,15 +56,18 @@ pub fn read(reader: &mut InputReader, format: InputFormat, text: &Word, caller: 
     match format {
         InputFormat::Unit => unit::read(reader, text, caller),
         InputFormat::Preset => preset::read(reader, text, &caller.running(&[Word::default()])),
-        InputFormat::Yaml => match yaml::ForeignYaml::parse(text)? {
-            document if document.root().get("services").is_some() => compose::read(reader, &document, caller),
-            document if document.root().get("models").is_some() => swap::read(reader, &document, caller),
-            _ => {
-                let message = "it has neither Compose's `services` nor llama-swap's `models`";
-                reader.note(Dropped, &caller.place, message);
-                Ok(())
+        InputFormat::Yaml => {
+            let file = &text.first_place().at(0);
+            match (ForeignNode { node: &yaml::parse(text, file)?, file }) {
+                root if root.get("services").is_some() => compose::read(reader, root, caller),
+                root if root.get("models").is_some() => swap::read(reader, root, caller),
+                _ => {
+                    let message = "it has neither Compose's `services` nor llama-swap's `models`";
+                    reader.note(Dropped, &caller.place, message);
+                    Ok(())
+                }
             }
-        },
+        }
         InputFormat::Env => {
             let variables = env::variables(reader, text, caller);
             loose::read(reader, &variables, caller)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::yaml::{ForeignNode, ForeignYaml};
+use super::yaml::ForeignNode;
 use crate::import::command::{EnvVar, Named, StartCommand};
 use crate::import::{Dropped, Escapes, InputReader, Result, Review, Unknown, Word, before_comment, launch, split};
 use crate::llama::Key;
@@ -14,8 +14,7 @@ const MAX_ROUNDS: usize = 16;
 
 type Macros = BTreeMap<String, Word>;
 
-pub fn read(reader: &mut InputReader, document: &ForeignYaml, caller: &StartCommand) -> Result<()> {
-    let root = document.root();
+pub fn read(reader: &mut InputReader, root: ForeignNode, caller: &StartCommand) -> Result<()> {
     let mut port = root.get("startPort").and_then(|item| item.word()?.parse().ok()).unwrap_or(FIRST_PORT);
     let mut models = root.get("models").map(ForeignNode::pairs).unwrap_or_default();
     // It hands out ports in this order.

@@ -6,31 +6,17 @@ use crate::config::yaml::{Content, Node, Pair};
 use crate::config::{Source, yaml};
 use crate::import::{InputError, InputPlace, Result, Word};
 
-pub struct ForeignYaml {
-    root: Node,
-    file: InputPlace,
-}
-
 #[derive(Clone, Copy)]
 pub struct ForeignNode<'a> {
-    node: &'a Node,
-    file: &'a InputPlace,
+    pub node: &'a Node,
+    pub file: &'a InputPlace,
 }
 
-impl ForeignYaml {
-    pub fn parse(text: &Word) -> Result<ForeignYaml> {
-        let file = text.first_place().at(0);
-        match yaml::parse(&Source::new(&*file.file, text.as_str())) {
-            Ok(root) => Ok(ForeignYaml { root, file }),
-            Err(problem) => {
-                Err(InputError::new(&file.at(problem.span.line()), format!("{}; {}", problem.message, problem.help)))
-            }
-        }
-    }
-
-    pub fn root(&self) -> ForeignNode<'_> {
-        ForeignNode { node: &self.root, file: &self.file }
-    }
+pub fn parse(text: &Word, file: &InputPlace) -> Result<Node> {
+    let parsed = yaml::parse(&Source::new(&*file.file, text.as_str()));
+    parsed.map_err(|problem| {
+        InputError::new(&file.at(problem.span.line()), format!("{}; {}", problem.message, problem.help))
+    })
 }
 
 impl<'a> ForeignNode<'a> {

@@ -22,6 +22,8 @@ pub enum Quoting {
     Operand,
 }
 
+/// Everything but `$` is text, as in an env file's value without quotes.
+pub const PLAIN: Quoting = Quoting::Escaping("$");
 const IN_DOUBLE_QUOTES: Quoting = Quoting::Escaping("$`\"\\");
 pub const IN_DOCUMENT: Quoting = Quoting::Escaping("$`\\");
 

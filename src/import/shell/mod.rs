@@ -21,7 +21,8 @@ mod variables;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use self::lexer::{Lexer, Quoting};
+use self::lexer::Lexer;
+pub use self::lexer::{PLAIN, Quoting};
 pub use self::runs::explore;
 use self::state::{Flow, ShellState, ShellVariable};
 use self::syntax::{Assigned, Assignment, DECLARATIONS, Parameter, Redirection, Simple, Statement, Template, WordPart};
@@ -63,15 +64,6 @@ struct Choices {
     offered: Vec<Word>,
 }
 
-/// How the variables in some text are written.
-#[derive(Clone, Copy)]
-pub enum Dialect {
-    /// As on a shell's command line.
-    Shell,
-    /// Everything but `$` is text, as in an env file's value without quotes.
-    Plain,
-}
-
 impl<'r, 'f> Shell<'r, 'f> {
     pub fn new(reader: &'r mut InputReader<'f>, caller: &StartCommand) -> Shell<'r, 'f> {
         let arguments = caller.words.iter().skip(1).cloned().collect();
@@ -103,11 +95,7 @@ impl<'r, 'f> Shell<'r, 'f> {
     }
 
     /// The value of some text, with its variables filled in.
-    pub fn interpolate(&mut self, text: &Word, dialect: Dialect) -> Result<Word> {
-        let quoting = match dialect {
-            Dialect::Shell => Quoting::None,
-            Dialect::Plain => Quoting::Escaping("$"),
-        };
+    pub fn interpolate(&mut self, text: &Word, quoting: Quoting) -> Result<Word> {
         let mut value = text.slice(0..0);
         value.push(&self.text(&Lexer::new(text).template(quoting, |_| false)?));
         Ok(value)

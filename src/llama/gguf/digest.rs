@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::header::Header;
 use super::quantization::{file_type_name, nominal_bits};
 use super::vocabulary::Vocabulary;
-use super::{HeaderProblem, Metadata, TensorGroup, tensor};
+use super::{HeaderProblem, Metadata, Result, TensorGroup, tensor};
 use crate::llama::{Architecture, ModelTrait};
 
 /// The architecture that every projector gives.
@@ -39,7 +39,7 @@ pub struct Digest {
 const GENERAL_KEYS: [&str; 4] = ["file_type", "name", "size_label", "type"];
 
 impl Digest {
-    pub(super) fn new(header: Header, shards: usize) -> Result<Self, HeaderProblem> {
+    pub(super) fn new(header: Header, shards: usize) -> Result<Self> {
         let found = header.tensors.len();
         if let Some(promised) = header.integer("split.tensors.count")
             && shards > 1

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+pub(super) type Result<T, E = HeaderProblem> = std::result::Result<T, E>;
+
 /// A problem, and the file that has it.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]
@@ -55,6 +57,6 @@ impl From<io::Error> for HeaderProblem {
 }
 
 /// Passes a count or length that is within its limit.
-pub(super) fn at_most(limit: u64, what: &'static str, found: u64) -> Result<u64, HeaderProblem> {
+pub(super) fn at_most(limit: u64, what: &'static str, found: u64) -> Result<u64> {
     if found > limit { Err(HeaderProblem::OverLimit { what, found, limit }) } else { Ok(found) }
 }

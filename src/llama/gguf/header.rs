@@ -7,7 +7,7 @@ use twox_hash::XxHash3_128;
 
 use super::tensor::TensorInfo;
 use super::vocabulary::Vocabulary;
-use super::{HeaderProblem, HeaderReader, Metadata, at_most, tensor};
+use super::{HeaderProblem, HeaderReader, Metadata, Result, at_most, tensor};
 
 const MAX_KEYS: u64 = 4096;
 /// Longer texts, such as chat templates, are skipped.
@@ -28,7 +28,7 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn read(file: impl Read + Seek) -> Result<Self, HeaderProblem> {
+    pub fn read(file: impl Read + Seek) -> Result<Self> {
         let mut input = HeaderReader::new(file)?;
         check_format(&mut input)?;
         let tensor_count = at_most(tensor::MAX_TENSORS, "the number of tensors", input.u64()?)?;
@@ -64,7 +64,7 @@ impl Header {
     }
 }
 
-fn check_format(input: &mut HeaderReader<impl Read + Seek>) -> Result<(), HeaderProblem> {
+fn check_format(input: &mut HeaderReader<impl Read + Seek>) -> Result<()> {
     let start = input.peek(input.size().min(32) as usize)?;
     if !start.starts_with(b"GGUF") {
         return Err(what_it_is_instead(start));
@@ -91,14 +91,14 @@ fn what_it_is_instead(start: &[u8]) -> HeaderProblem {
     }
 }
 
-fn alignment(metadata: &BTreeMap<String, Metadata>) -> Result<u64, HeaderProblem> {
+fn alignment(metadata: &BTreeMap<String, Metadata>) -> Result<u64> {
     let Some(value) = metadata.get("general.alignment") else { return Ok(DEFAULT_ALIGNMENT) };
     let alignment = value.integer().and_then(|number| u32::try_from(number).ok()).filter(|n| n.is_power_of_two());
     alignment.map(u64::from).ok_or_else(|| HeaderProblem::Damaged("general.alignment is not a power of two".into()))
 }
 
 /// Reads a value, or skips one that is too long to keep.
-fn read_value(input: &mut HeaderReader<impl Read + Seek>, kind: u32) -> Result<Option<Metadata>, HeaderProblem> {
+fn read_value(input: &mut HeaderReader<impl Read + Seek>, kind: u32) -> Result<Option<Metadata>> {
     match kind {
         STRING => Ok(input.short_string(MAX_TEXT_BYTES)?.map(Metadata::Text)),
         ARRAY => read_list(input),
@@ -106,7 +106,7 @@ fn read_value(input: &mut HeaderReader<impl Read + Seek>, kind: u32) -> Result<O
     }
 }
 
-fn read_list(input: &mut HeaderReader<impl Read + Seek>) -> Result<Option<Metadata>, HeaderProblem> {
+fn read_list(input: &mut HeaderReader<impl Read + Seek>) -> Result<Option<Metadata>> {
     let (kind, length) = (input.u32()?, input.u64()?);
     if kind == STRING {
         input.skip_strings(length)?;
@@ -120,7 +120,7 @@ fn read_list(input: &mut HeaderReader<impl Read + Seek>) -> Result<Option<Metada
     Ok(items.into_iter().map(|item| item?.integer()).collect::<Option<_>>().map(Metadata::List))
 }
 
-fn number_bytes(kind: u32) -> Result<u64, HeaderProblem> {
+fn number_bytes(kind: u32) -> Result<u64> {
     match kind {
         0 | 1 | 7 => Ok(1),
         2 | 3 => Ok(2),
@@ -131,7 +131,7 @@ fn number_bytes(kind: u32) -> Result<u64, HeaderProblem> {
 }
 
 /// Gives `None` for a number that JSON could not hold.
-fn read_number(input: &mut HeaderReader<impl Read + Seek>, kind: u32) -> Result<Option<Metadata>, HeaderProblem> {
+fn read_number(input: &mut HeaderReader<impl Read + Seek>, kind: u32) -> Result<Option<Metadata>> {
     let integer = |number| Some(Metadata::Integer(number));
     let real = |number: f32| number.is_finite().then_some(Metadata::Real(number));
     Ok(match kind {

@@ -4,7 +4,7 @@ use std::io::{Read, Seek, SeekFrom};
 
 use twox_hash::XxHash3_128;
 
-use super::{HeaderProblem, at_most};
+use super::{HeaderProblem, Result, at_most};
 
 /// The most that can be taken in one piece.
 const WINDOW: usize = 64 << 10;
@@ -23,7 +23,7 @@ pub struct HeaderReader<R> {
 }
 
 impl<R: Read + Seek> HeaderReader<R> {
-    pub fn new(mut file: R) -> Result<Self, HeaderProblem> {
+    pub fn new(mut file: R) -> Result<Self> {
         let size = file.seek(SeekFrom::End(0))?;
         file.rewind()?;
         let window = Vec::with_capacity(WINDOW);
@@ -39,7 +39,7 @@ impl<R: Read + Seek> HeaderReader<R> {
     }
 
     /// Refuses a claim of `bytes` more header before any of it is read or allocated.
-    pub fn expect(&self, bytes: u64) -> Result<(), HeaderProblem> {
+    pub fn expect(&self, bytes: u64) -> Result<()> {
         let needed = self.position().saturating_add(bytes);
         if needed > self.size {
             return Err(HeaderProblem::Truncated { what: "its header", needed, size: self.size });
@@ -49,7 +49,7 @@ impl<R: Read + Seek> HeaderReader<R> {
 
     /// The next `bytes` bytes, at most [`WINDOW`], without consuming them.
     #[inline]
-    pub fn peek(&mut self, bytes: usize) -> Result<&[u8], HeaderProblem> {
+    pub fn peek(&mut self, bytes: usize) -> Result<&[u8]> {
         if self.window.len() - self.next < bytes {
             self.refill(bytes)?;
         }
@@ -57,24 +57,24 @@ impl<R: Read + Seek> HeaderReader<R> {
     }
 
     #[inline]
-    pub fn array<const N: usize>(&mut self) -> Result<[u8; N], HeaderProblem> {
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
         let mut bytes = [0; N];
         bytes.copy_from_slice(self.peek(N)?);
         self.next += N;
         Ok(bytes)
     }
 
-    pub fn u32(&mut self) -> Result<u32, HeaderProblem> {
+    pub fn u32(&mut self) -> Result<u32> {
         self.array().map(u32::from_le_bytes)
     }
 
     #[inline]
-    pub fn u64(&mut self) -> Result<u64, HeaderProblem> {
+    pub fn u64(&mut self) -> Result<u64> {
         self.array().map(u64::from_le_bytes)
     }
 
     #[inline]
-    pub fn skip(&mut self, mut bytes: u64) -> Result<(), HeaderProblem> {
+    pub fn skip(&mut self, mut bytes: u64) -> Result<()> {
         while bytes > (self.window.len() - self.next) as u64 {
             self.expect(bytes)?;
             bytes -= (self.window.len() - self.next) as u64;
@@ -85,7 +85,7 @@ impl<R: Read + Seek> HeaderReader<R> {
         Ok(())
     }
 
-    pub fn skip_strings(&mut self, count: u64) -> Result<(), HeaderProblem> {
+    pub fn skip_strings(&mut self, count: u64) -> Result<()> {
         self.expect(count.saturating_mul(8))?;
         let mut left = count;
         loop {
@@ -113,7 +113,7 @@ impl<R: Read + Seek> HeaderReader<R> {
     }
 
     /// Reads a string, or skips it if it is longer than `limit`, which must not exceed [`WINDOW`].
-    pub fn short_string(&mut self, limit: usize) -> Result<Option<String>, HeaderProblem> {
+    pub fn short_string(&mut self, limit: usize) -> Result<Option<String>> {
         let length = self.u64()?;
         let text = match usize::try_from(length) {
             Ok(length) if length <= limit => Some(String::from_utf8_lossy(self.peek(length)?).into_owned()),
@@ -131,7 +131,7 @@ impl<R: Read + Seek> HeaderReader<R> {
     }
 
     #[cold]
-    fn refill(&mut self, bytes: usize) -> Result<(), HeaderProblem> {
+    fn refill(&mut self, bytes: usize) -> Result<()> {
         self.expect(bytes as u64)?;
         self.hash();
         self.window_offset = self.position();

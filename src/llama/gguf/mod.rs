@@ -15,8 +15,8 @@ use std::io::{self, Read, Seek};
 use std::path::Path;
 
 pub use digest::{Digest, Identity};
-use error::at_most;
 pub use error::{GgufError, HeaderProblem};
+use error::{Result, at_most};
 use header::Header;
 use input::HeaderReader;
 pub use layers::Layers;

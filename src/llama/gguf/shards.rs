@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::header::Header;
 use super::tensor::MAX_TENSORS;
-use super::{HeaderProblem, at_most};
+use super::{HeaderProblem, Result, at_most};
 
 /// The paths of all of a model's files, judged by the name of the first. Any other name stands alone.
 pub fn shard_paths(first: &str) -> Vec<String> {
@@ -21,7 +21,7 @@ fn split_name(first: &str) -> Option<(&str, u16)> {
 }
 
 /// The files that `first`, whose header is given, says follow it.
-pub(super) fn after_first(first: &Path, header: &Header) -> Result<Vec<PathBuf>, HeaderProblem> {
+pub(super) fn after_first(first: &Path, header: &Header) -> Result<Vec<PathBuf>> {
     let count = header.integer("split.count").unwrap_or(1);
     if count <= 1 {
         return Ok(Vec::new());
@@ -37,12 +37,7 @@ pub(super) fn after_first(first: &Path, header: &Header) -> Result<Vec<PathBuf>,
 }
 
 /// Adds the outcome of reading shard `number`, counted from 1, to the model.
-pub(super) fn append(
-    model: &mut Header,
-    shard: Result<Header, HeaderProblem>,
-    number: usize,
-    count: usize,
-) -> Result<(), HeaderProblem> {
+pub(super) fn append(model: &mut Header, shard: Result<Header>, number: usize, count: usize) -> Result<()> {
     let shard = match shard {
         Err(HeaderProblem::NotFound) => return Err(HeaderProblem::MissingShard { number, count }),
         other => other?,

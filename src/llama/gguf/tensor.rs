@@ -7,7 +7,7 @@ use std::io::{Read, Seek};
 use serde::{Deserialize, Serialize};
 
 use super::layers::MAX_LAYER;
-use super::{HeaderProblem, HeaderReader, Layers, TensorType, at_most};
+use super::{HeaderProblem, HeaderReader, Layers, Result, TensorType, at_most};
 
 /// The largest real models have about 3,000.
 pub const MAX_TENSORS: u64 = 32_768;
@@ -121,11 +121,7 @@ pub struct TensorInfo {
 }
 
 /// Reads the table, and checks that the file is long enough for all that it lists.
-pub fn read_table(
-    input: &mut HeaderReader<impl Read + Seek>,
-    count: u64,
-    alignment: u64,
-) -> Result<Vec<TensorInfo>, HeaderProblem> {
+pub fn read_table(input: &mut HeaderReader<impl Read + Seek>, count: u64, alignment: u64) -> Result<Vec<TensorInfo>> {
     let mut tensors = (0..count).map(|_| read_entry(input)).collect::<Result<Vec<_>, _>>()?;
     tensors.sort_by_key(|tensor| tensor.offset);
     let data_start = input.position().next_multiple_of(alignment);
@@ -147,7 +143,7 @@ pub fn read_table(
     Ok(tensors)
 }
 
-fn read_entry(input: &mut HeaderReader<impl Read + Seek>) -> Result<TensorInfo, HeaderProblem> {
+fn read_entry(input: &mut HeaderReader<impl Read + Seek>) -> Result<TensorInfo> {
     let name = input.short_string(MAX_NAME_BYTES)?;
     let name =
         name.ok_or_else(|| HeaderProblem::Damaged(format!("a tensor's name is over {MAX_NAME_BYTES} bytes long")))?;
@@ -159,7 +155,7 @@ fn read_entry(input: &mut HeaderReader<impl Read + Seek>) -> Result<TensorInfo, 
 }
 
 /// Folds tensors that differ only in their layer, in order of name.
-pub fn group(tensors: &[TensorInfo]) -> Result<Vec<TensorGroup>, HeaderProblem> {
+pub fn group(tensors: &[TensorInfo]) -> Result<Vec<TensorGroup>> {
     let mut names = BTreeSet::new();
     let mut groups: BTreeMap<_, Vec<u16>> = BTreeMap::new();
     for tensor in tensors {

@@ -8,7 +8,7 @@ use std::mem;
 
 use serde::{Deserialize, Serialize};
 
-use super::{HeaderProblem, HeaderReader, Metadata};
+use super::{HeaderProblem, HeaderReader, Metadata, Result};
 
 const FIRST_COMPARED_TOKEN: u64 = 5;
 const MAX_SIZE_DIFFERENCE: u64 = 128;
@@ -46,7 +46,7 @@ pub enum Mismatch {
 
 impl Vocabulary {
     /// Reads the length and the strings of the token list.
-    pub(super) fn read_tokens(input: &mut HeaderReader<impl Read + Seek>) -> Result<Self, HeaderProblem> {
+    pub(super) fn read_tokens(input: &mut HeaderReader<impl Read + Seek>) -> Result<Self> {
         let size = input.u64()?;
         let ignored = size.min(FIRST_COMPARED_TOKEN);
         let tail = (size - ignored).min(MAX_SIZE_DIFFERENCE);

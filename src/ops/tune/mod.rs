@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 pub use self::report::{CandidateResult, CandidateRow, TuneReport};
 use self::sweep::{HostSweep, SweepEnd};
-pub use self::workload::{LoadRequest, parse_tokens};
+pub use self::workload::LoadRequest;
 use super::fit::rewrite::Rewrite;
 use super::hosts::Hosts;
 use super::link::Target;
@@ -107,7 +107,7 @@ async fn tune_on(
         prompt_tokens: workload::prompt_tokens(&load),
         port: planned.observed.spare_port.with_context(|| format!("{host}: it has no spare port on 127.0.0.1"))?,
     };
-    let candidates = Candidates::new(&survey, server, &what_if, &spec).map_err(load::located)?;
+    let candidates = Candidates::new(&what_if, &spec).map_err(load::located)?;
     let (ids, trials) = (BTreeMap::new(), BTreeMap::new());
     let mut sweep = HostSweep { session, planned: &planned, run, name, load: &load, candidates, ids, trials };
     hosts::on(target, sweep.check()).await?;

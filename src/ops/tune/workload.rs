@@ -14,14 +14,22 @@ const LONGEST_PROMPT_BYTES: u64 = 4 << 20;
 /// Of English, near enough to choose batch sizes by.
 const BYTES_PER_TOKEN: u64 = 4;
 
+#[derive(clap::Args)]
+#[group(id = "workload")]
+#[command(next_help_heading = "Workload")]
 pub struct LoadRequest {
-    /// A number of tokens, or a file.
-    pub prompt: Option<String>,
-    pub generate: Option<u64>,
-    pub repeats: u32,
+    /// A length for made-up prose, or a text file of your own [default: 4k, or half a slot]
+    #[arg(long, value_name = "TOKENS|FILE")]
+    prompt: Option<String>,
+    /// Tokens to generate in each request [default: 128, or a quarter of a slot]
+    #[arg(long, value_name = "TOKENS", value_parser = parse_tokens)]
+    generate: Option<u64>,
+    /// Timed requests for each candidate, after a warm-up
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(2..=100))]
+    repeats: u32,
 }
 
-pub fn parse_tokens(text: &str) -> Result<u64, String> {
+fn parse_tokens(text: &str) -> Result<u64, String> {
     Ok(Kind::Tokens(2).parse(text)?.as_int().unwrap_or_default() as u64)
 }
 

@@ -19,11 +19,8 @@ fn annotation(finding: &Finding) -> String {
         if line == end_line { format!("col={column},endColumn={end_column}") } else { format!("endLine={end_line}") };
     let related: String = finding.related.iter().map(|(span, label)| format!("\n{span}: {label}")).collect();
     let text = data(&format!("{}{related}\nhelp: {}", finding.message, finding.help));
-    format!(
-        "::{command} file={},line={line},{extent},title={}::{text}\n",
-        property(&finding.span.source.name),
-        finding.rule
-    )
+    let file = property(&finding.span.source.name);
+    format!("::{command} file={file},line={line},{extent},title={}::{text}\n", finding.rule)
 }
 
 /// Keeps text on one line, where it cannot start a command of its own.
