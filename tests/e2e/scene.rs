@@ -21,6 +21,7 @@ macro_rules! scene {
         }
     };
 }
+pub(crate) use scene;
 
 /// Far longer than anything takes. It only keeps a broken test from waiting for ever.
 const TIMEOUT: Duration = Duration::from_secs(120);
