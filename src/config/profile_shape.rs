@@ -30,51 +30,29 @@ fn own_fields() -> Vec<Field> {
         Field::new("expect", Shape::TEXT, "Text that the answer must hold, in any letter case."),
     ];
     let gpus = Shape::Either(vec![Shape::list(Shape::int(0, 255)), Shape::Checked(check_all)]);
+    let (state, tokens) = (Shape::choice(&["running", "stopped"]), Shape::Value(Kind::Tokens(1)));
+    let (url, unit) = (Shape::Checked(check_url), Shape::Checked(check_unit));
+    let (sizes, keys) = (Shape::Record(sizes), Shape::one_or_more(Shape::TEXT));
     vec![
         Field::new("host", Shape::TEXT, "The machine to run on. Optional when there is only one."),
         Field::new("runtime", Shape::TEXT, "The llama-server build to run. Optional when there is only one."),
         Field::new("gpus", gpus, "Indices in the host's list of cards, in `tensor_split` order; `[]` for none.")
             .or("all"),
-        Field::new(
-            "state",
-            Shape::choice(&["running", "stopped"]),
-            "A stopped server is checked, but takes no memory or port.",
-        )
-        .or("running"),
+        Field::new("state", state, "A stopped server is checked, but takes no memory or port.").or("running"),
         Field::new("extends", Shape::TEXT, "A profile, or a `_NAME.yaml` base, to start from."),
-        Field::new(
-            "ctx_per_slot",
-            Shape::Value(Kind::Tokens(1)),
-            "Tokens of context for each slot, in place of `ctx_size`.",
-        ),
+        Field::new("ctx_per_slot", tokens, "Tokens of context for each slot, in place of `ctx_size`."),
         Field::new(
             "env",
             env_shape(),
             "Environment variables. A value may be `{file: PATH}`, a secret read on the host.",
         ),
         Field::new("extra_args", Shape::Words, "More llama-server arguments. They are checked like keys."),
-        Field::new(
-            "extra_memory",
-            Shape::Record(sizes),
-            "Memory that the estimate cannot know of, such as a fork's own.",
-        ),
-        Field::new(
-            "locked",
-            Shape::one_or_more(Shape::TEXT),
-            "Keys that no suggestion, child profile or `extra_args` may change.",
-        ),
+        Field::new("extra_memory", sizes, "Memory that the estimate cannot know of, such as a fork's own."),
+        Field::new("locked", keys, "Keys that no suggestion, child profile or `extra_args` may change."),
         Field::new("allow", Shape::map(Shape::Reason), "Lint rules to silence, each with the reason."),
-        Field::new(
-            "public_url",
-            Shape::Checked(check_url),
-            "The address that clients use, when a proxy stands in front.",
-        ),
+        Field::new("public_url", url, "The address that clients use, when a proxy stands in front."),
         Field::new("verify", Shape::Record(verify), "A question that a new server must answer before a change stands."),
-        Field::new(
-            "replaces",
-            Shape::Checked(check_unit),
-            "A unit that the first apply stops and disables, and restores on failure.",
-        ),
+        Field::new("replaces", unit, "A unit that the first apply stops and disables, and restores on failure."),
         Field::new("service", service_shape(), "How the server is supervised."),
     ]
 }

@@ -35,22 +35,15 @@ pub fn service_shape() -> Shape {
     let time = |name, doc, default| Field::new(name, Shape::Duration, doc).or(default);
     let values = || Shape::one_or_more(Shape::TEXT);
     let unit = Shape::map(Shape::Either(vec![values(), Shape::map(values())]));
+    let (restarts, user) = (Shape::int(0, 1000), Shape::Checked(check_user));
     Shape::Record(vec![
         time("start_timeout", "How long loading may go without advancing.", START_TIMEOUT),
         time("stall_timeout", "How long a server with work may show no progress before it is replaced.", STALL_TIMEOUT),
         time("drain_timeout", "How long a stop waits for running requests.", DRAIN_TIMEOUT),
-        Field::new(
-            "restart_limit",
-            Shape::int(0, 1000),
-            "Restarts within `restart_window` before the server is left failed.",
-        )
-        .or(RESTART_LIMIT),
+        Field::new("restart_limit", restarts, "Restarts within `restart_window` before the server is left failed.")
+            .or(RESTART_LIMIT),
         time("restart_window", "The period that `restart_limit` counts over.", RESTART_WINDOW),
-        Field::new(
-            "user",
-            Shape::Checked(check_user),
-            "The account for a system unit. Default: a transient one of its own.",
-        ),
+        Field::new("user", user, "The account for a system unit. Default: a transient one of its own."),
         Field::new(
             "unit",
             unit,

@@ -3,8 +3,8 @@
 use super::cache::{CacheRequest, Caches};
 use super::graph::{F32, GraphNeeds};
 use super::{
-    Buffers, EstimateError, Model, Pass, PerPlace, Place, Placement, Purpose, Result, Weight, Weights, Workload,
-    allocated_bytes, network, product,
+    Buffers, Model, Pass, PerPlace, Place, Placement, Purpose, Result, Weight, Weights, Workload, allocated_bytes,
+    network, product,
 };
 use crate::base::MIB;
 use crate::llama::{Key, ReleaseTrait};

@@ -3,9 +3,7 @@
 use super::cache::{CacheRequest, Caches};
 use super::speculation::Speculation;
 use super::total::with_overridden_metadata;
-use super::{
-    EstimateError, Geometry, Model, Result, Weight, Workload, allocated_bytes, driver, geometry, placement, product,
-};
+use super::{Geometry, Model, Result, Weight, Workload, allocated_bytes, driver, geometry, placement, product};
 use crate::llama::Key;
 
 /// How far a workload's settings can go.

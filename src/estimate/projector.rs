@@ -1,7 +1,7 @@
 //! A projector's weights, and its graph for the largest image or sound. See `build_vit` in llama.cpp's `tools/mtmd`.
 
 use super::graph::{F16, F32, Graph, Tensor};
-use super::{EstimateError, Note, Part, Place, Result, Weight, Weights, Workload, named_device, product, sort_weights};
+use super::{Note, Part, Place, Result, Weight, Weights, Workload, named_device, product, sort_weights};
 use crate::llama::projector::ImageSize;
 use crate::llama::{Digest, FlashAttn, Key, Metadata};
 

@@ -1,9 +1,7 @@
 //! Speculative decoding: what it adds to the target's context, and the draft's own. See `common/speculative.cpp`.
 
 use super::graph::F32;
-use super::{
-    EstimateError, Geometry, Model, Note, Part, Pass, Placement, Purpose, Result, Workload, placement, product,
-};
+use super::{Geometry, Model, Note, Part, Pass, Placement, Purpose, Result, Workload, placement, product};
 use crate::llama::{Digest, Drafter, Key, ReleaseTrait, SpecType};
 
 const CACHE_TYPE_KEYS: [Key; 2] = [Key::DraftCacheTypeK, Key::DraftCacheTypeV];

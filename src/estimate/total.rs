@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::speculation::Speculation;
 use super::{
-    Buffers, Confidence, DeviceUse, Estimate, EstimateError, Geometry, Model, Note, Overhead, Part, Pass, Place,
-    Placement, Purpose, Result, Workload, driver, geometry, network, placement, projector, ram,
+    Buffers, Confidence, DeviceUse, Estimate, Geometry, Model, Note, Overhead, Part, Pass, Place, Placement, Purpose,
+    Result, Workload, driver, geometry, network, placement, projector, ram,
 };
 use crate::llama::{Architecture, Backend, Digest, Key, Metadata, ModelTrait, Release, ReleaseTrait, SplitMode};
 

@@ -1,12 +1,11 @@
 //! One server's command line.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
-use super::{EventSink, Scope, Selection, load};
+use super::{EventSink, Scope, load};
 use crate::config::Survey;
 use crate::llama::spell::spell;
 use crate::render::{self, Command, Shipping};

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::edge::{Proposed, along_the_edge, with_room_in_batch};
 use crate::check::solve::{Goal, WhatIf};
-use crate::config::{Blocker, CTX_PER_SLOT, Edit, Server, Survey};
+use crate::config::{Blocker, CTX_PER_SLOT, Edit, Server};
 use crate::deploy::ServiceKind;
 use crate::estimate::Demand;
 use crate::llama::{Key, Settings, Value};

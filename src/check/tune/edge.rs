@@ -1,7 +1,7 @@
 //! Edits to try. When the operator names none: each batch size, with as much on the cards as then fits.
 
 use crate::check::solve::{Goal, SolvedKey, WhatIf};
-use crate::config::{Edit, Server};
+use crate::config::Edit;
 use crate::llama::{Key, Value};
 
 /// Prefill gains little beyond the last, and loses much below the first.

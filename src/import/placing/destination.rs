@@ -41,10 +41,10 @@ impl<'a> Destination<'a> {
     pub fn new(
         folder: PathBuf,
         host: String,
-        fleet: Option<(&'a Fleet, &'a Lock)>,
+        existing: Option<(&'a Fleet, &'a Lock)>,
         controller: &'a dyn Controller,
     ) -> Self {
-        let (existing, lock) = fleet.unzip();
+        let (existing, lock) = existing.unzip();
         let edited = existing.map(|fleet| fleet.start.source.text.clone());
         let (manager, runtimes, defaults) = (controller.usual_manager(), Vec::new(), Vec::new());
         Destination { folder, host, existing, lock, controller, manager, runtimes, defaults, edited }

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use super::lexer::{IN_DOCUMENT, Lexer, Quoting, is_space, never_closed};
-use super::{Redirection, Statement, Template, WordPart};
+use super::lexer::{IN_DOCUMENT, Lexer, is_space, never_closed};
+use super::{Quoting, Redirection, Statement, Template, WordPart};
 use crate::import::{InputError, Result, Word, name_length};
 
 const CLOSERS: [&str; 8] = ["then", "elif", "else", "fi", "do", "done", "esac", "}"];

@@ -8,7 +8,7 @@ use std::mem;
 
 use serde::{Deserialize, Serialize};
 
-use super::{HeaderProblem, HeaderReader, Metadata, Result};
+use super::{HeaderReader, Metadata, Result};
 
 const FIRST_COMPARED_TOKEN: u64 = 5;
 const MAX_SIZE_DIFFERENCE: u64 = 128;

@@ -2,8 +2,7 @@ use std::collections::BTreeMap;
 
 use crate::check::lint::prelude::*;
 use crate::config::facts::PinnedModel;
-use crate::llama::gguf::Identity;
-use crate::llama::remote::is_remote;
+use crate::llama::{Identity, is_remote};
 
 pub static RULE: Rule = Rule {
     id: "alias-clash",
