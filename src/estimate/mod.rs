@@ -40,7 +40,8 @@ pub use report::{Buffers, DeviceUse, Estimate, LayerCache, RamUse};
 pub use retype::{Portion, Retype, retype};
 pub use total::estimate;
 use weights::{Weight, Weights, sort_weights};
-pub use workload::{EstimateError, Result, Workload};
+use workload::Result;
+pub use workload::{EstimateError, Workload};
 
 pub use crate::llama::Confidence;
 

@@ -3,7 +3,7 @@
 use super::Card;
 use crate::llama::{Backend, Build, CacheType, Digest, Key, Release, ReleaseTrait, Settings};
 
-pub type Result<T, E = EstimateError> = std::result::Result<T, E>;
+pub(super) type Result<T, E = EstimateError> = std::result::Result<T, E>;
 
 /// One llama-server process.
 #[derive(Clone, Copy)]

@@ -134,7 +134,7 @@ impl<'a> WhatIf<'a> {
     pub(super) fn ask<T>(
         &self,
         edits: &[Edit],
-        question: impl FnOnce(&Workload) -> estimate::Result<T>,
+        question: impl FnOnce(&Workload) -> Result<T, estimate::EstimateError>,
     ) -> Result<T, String> {
         let profile = self.profile(edits);
         let ask =
