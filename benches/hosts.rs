@@ -6,6 +6,7 @@
 #[allow(unused)]
 #[path = "../tests/e2e/clients.rs"]
 mod clients;
+#[allow(unused)]
 #[path = "../tests/e2e/scene.rs"]
 mod scene;
 #[path = "../tests/support/mod.rs"]

@@ -13,12 +13,12 @@ pub const PRIVATE: u32 = 0o600;
 
 /// Replaces a file in one step, and returns once the disk has it.
 pub fn write_durably(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    put(path, bytes, mode, Manner::Durable)
+    put(path, bytes, mode, Writing::Durable)
 }
 
 /// Writes a file that must not be there yet.
 pub fn create(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    put(path, bytes, mode, Manner::New)
+    put(path, bytes, mode, Writing::New)
 }
 
 /// The same unless it already holds these bytes. Returns whether it was written.
@@ -29,18 +29,18 @@ pub fn ensure(path: &Path, bytes: &[u8], mode: u32) -> Result<bool> {
 
 /// Replaces a file in one step, for what need not outlast a power cut.
 pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    put(path, bytes, mode, Manner::Quick)
+    put(path, bytes, mode, Writing::Quick)
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Manner {
+enum Writing {
     Quick,
     Durable,
     New,
 }
 
-fn put(path: &Path, bytes: &[u8], mode: u32, manner: Manner) -> Result<()> {
-    let is_durable = manner != Manner::Quick;
+fn put(path: &Path, bytes: &[u8], mode: u32, writing: Writing) -> Result<()> {
+    let is_durable = writing != Writing::Quick;
     let folder = path.parent().unwrap_or(Path::new("."));
     let write = || {
         create_folder(folder)?;
@@ -50,14 +50,26 @@ fn put(path: &Path, bytes: &[u8], mode: u32, manner: Manner) -> Result<()> {
         if is_durable {
             file.as_file().sync_all()?;
         }
-        if manner == Manner::New { file.persist_noclobber(path) } else { file.persist(path) }?;
-        if is_durable { File::open(folder)?.sync_all() } else { Ok(()) }
+        if writing == Writing::New { file.persist_noclobber(path) } else { file.persist(path) }?;
+        if is_durable { sync_entry(path) } else { Ok(()) }
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Returns once the disk has it, since a power cut would otherwise take the files in it too.
 pub fn create_folder(path: &Path) -> std::io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o755).create(path)
+    let new: Vec<&Path> = path.ancestors().take_while(|folder| !folder.exists()).collect();
+    fs::DirBuilder::new().recursive(true).mode(0o755).create(path)?;
+    new.into_iter().try_for_each(sync_entry)
+}
+
+/// Returns once the disk has it that this path was made, renamed or removed.
+pub fn sync_entry(path: &Path) -> std::io::Result<()> {
+    match path.parent() {
+        Some(folder) if folder.as_os_str().is_empty() => File::open(".")?.sync_all(),
+        Some(folder) => File::open(folder)?.sync_all(),
+        None => Ok(()),
+    }
 }
 
 /// Refuses what is not a regular file, since opening a named pipe or reading a device could wait for ever.
@@ -91,10 +103,11 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     read_optional(path)?.map(parse).transpose()
 }
 
-/// Removes a file, a link or a whole folder, if it is there.
+/// Removes a file, a link or a whole folder, if it is there. A power cut does not bring it back.
 pub fn remove(path: &Path) -> Result<()> {
     let removed = fs::symlink_metadata(path)
-        .and_then(|found| if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) });
+        .and_then(|found| if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })
+        .and_then(|()| sync_entry(path));
     match removed {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed.with_context(|| format!("cannot remove {}", path.display())),

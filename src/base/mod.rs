@@ -3,6 +3,7 @@
 pub mod address;
 pub mod files;
 pub mod machine;
+pub mod process;
 pub mod secret;
 pub mod text;
 pub mod tls;

@@ -5,7 +5,7 @@ use super::output::Format;
 use super::terminal::Terminal;
 use crate::base::text::count;
 use crate::ops::Answer;
-use crate::ops::down::down;
+use crate::ops::down::{DownRequest, down};
 
 /// Remove this fleet from its hosts: servers, units, state and logs. Models and binaries of llama.cpp stay
 #[derive(clap::Args)]
@@ -19,18 +19,26 @@ pub struct Args {
     /// Do not ask; needed without a terminal
     #[arg(long, short)]
     yes: bool,
+    /// Leave the units that the servers replaced stopped and disabled
+    #[arg(long)]
+    keep_replaced: bool,
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let Some(report) = down(&globals.scope(&args.selection), &Terminal::granting(args.yes)).await? else {
+    let request = DownRequest { scope: globals.scope(&args.selection), reinstates: !args.keep_replaced };
+    let Some(report) = down(&request, &Terminal::granting(args.yes)).await? else {
         return Ok(Answer::No);
     };
     args.format.print(&report, |report| match report.changes.len() {
         0 if report.answer == Answer::Yes => "Nothing is deployed.\n".into(),
-        removed => format!("Removed {}.\n", count(removed, "server")),
+        removed => {
+            let back =
+                report.reinstated.iter().map(|back| format!("{} on {} has its place back.\n", back.unit, back.host));
+            format!("Removed {}.\n{}", count(removed, "server"), String::from_iter(back))
+        }
     })?;
     Ok(report.answer)
 }

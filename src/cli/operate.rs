@@ -14,13 +14,16 @@ use crate::ops::operate::{OperateRequest, operate};
 pub struct Args {
     #[command(flatten)]
     selection: SelectionArgs,
+    /// Restart although the binary or a model has been replaced, so that a failure could not be undone
+    #[arg(long)]
+    no_undo: bool,
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
 
 pub async fn run(globals: &Globals, operation: Operation, args: Args) -> Result<Answer> {
-    let request = OperateRequest { scope: globals.scope(&args.selection), operation };
+    let request = OperateRequest { scope: globals.scope(&args.selection), operation, no_undo: args.no_undo };
     let report = operate(&request, &Terminal::default()).await?;
     let state = match operation {
         Operation::Restart => "restarted",

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::runtime::require;
 use super::{Fault, Host, Item, LayerStack, LockedKey, Problem, Runtime, Service, Span};
@@ -27,6 +28,7 @@ pub struct Profile {
     pub public_url: Option<String>,
     pub verify_prompt: Option<String>,
     pub verify_expect: Option<String>,
+    pub verify_timeout: Option<Duration>,
     pub replaces: Option<String>,
     pub service: Service,
     /// False when a problem in its files means that these values are not all that was meant.
@@ -96,6 +98,7 @@ impl Profile {
             public_url: tree.string("public_url"),
             verify_prompt: tree.string("verify.prompt"),
             verify_expect: tree.string("verify.expect"),
+            verify_timeout: tree.count("verify.timeout").map(Duration::from_millis),
             replaces: tree.string("replaces"),
             service: Service::read(&tree),
             is_whole: tree.is_valid() && runtime.tree.is_valid() && problems.len() == known_problems,

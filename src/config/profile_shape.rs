@@ -28,6 +28,11 @@ fn own_fields() -> Vec<Field> {
     let verify = vec![
         Field::new("prompt", Shape::TEXT, "The question to ask."),
         Field::new("expect", Shape::TEXT, "Text that the answer must hold, in any letter case."),
+        Field::new(
+            "timeout",
+            Shape::Duration,
+            "How long verification may wait behind clients. Default: 1m with `expect`, and otherwise 20s.",
+        ),
     ];
     let gpus = Shape::Either(vec![Shape::list(Shape::int(0, 255)), Shape::Checked(check_all)]);
     let (state, tokens) = (Shape::choice(&["running", "stopped"]), Shape::Value(Kind::Tokens(1)));

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Download, Launch, Pins};
 use crate::base::address::addresses_overlap;
 use crate::base::units::MIB;
-use crate::config::Manager;
+use crate::config::{Manager, Site};
 use crate::estimate::Demand;
+use crate::llama::http::ServiceKind;
 
 /// The host's record of one fleet. Writing it commits a change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,11 +29,30 @@ pub struct State {
     pub retired: BTreeMap<String, Retired>,
 }
 
+impl State {
+    pub fn empty(site: &Site) -> State {
+        let (format, fleet, manager) = (super::STATE_FORMAT, site.fleet.clone(), site.manager);
+        State { format, fleet, manager, serial: 0, generation: 0, held: BTreeSet::new(), retired: BTreeMap::new() }
+    }
+}
+
 /// How someone else's unit was, before it gave up its place.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Retired {
     pub was_enabled: bool,
     pub was_active: bool,
+    /// The generation that took over from it, and the servers that did.
+    #[serde(default)]
+    pub generation: u64,
+    #[serde(default)]
+    pub heirs: Vec<Heir>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Heir {
+    pub name: String,
+    pub bind: String,
+    pub port: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +65,14 @@ pub struct Generation {
     /// The files that each server was verified with.
     pub stamps: BTreeMap<String, Stamps>,
     pub pins: Pins,
+}
+
+impl Generation {
+    /// The servers that name this unit under `replaces`.
+    pub fn heirs_of(&self, unit: &str) -> Vec<Heir> {
+        let heirs = self.servers.iter().filter(|(_, server)| server.replaces.as_deref() == Some(unit));
+        heirs.map(|(name, server)| Heir { name: name.clone(), bind: server.bind.clone(), port: server.port }).collect()
+    }
 }
 
 /// One command's change, under the same id on every host.
@@ -136,14 +165,9 @@ pub struct Expect {
     pub service: ServiceKind,
     pub prompt: Option<String>,
     pub answer: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ServiceKind {
-    Completion,
-    Embedding,
-    Rerank,
+    /// How long its questions may wait behind clients, where the profile says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Duration>,
 }
 
 /// Tells that a file was replaced, without reading it.
@@ -165,7 +189,21 @@ pub fn changed_paths<'a>(before: &'a Stamps, now: &'a Stamps) -> impl Iterator<I
 impl ServerSpec {
     /// Whether a running process of one is a running process of the other.
     pub fn runs_like(&self, other: &ServerSpec) -> bool {
-        self.launch == other.launch && self.unit == other.unit
+        self.launch == other.launch && self.process_directives().eq(other.process_directives())
+    }
+
+    /// The same, were it not for their names.
+    pub fn runs_like_but_for_name(&self, other: &ServerSpec) -> bool {
+        // A line that starts with a space is the rest of `ExecStart`, which is the launch.
+        let is_nameless =
+            |line: &&str| ![" ", "RuntimeDirectory=", "SyslogIdentifier="].iter().any(|start| line.starts_with(start));
+        self.launch.is_same_but_for_name(&other.launch)
+            && self.process_directives().filter(is_nameless).eq(other.process_directives().filter(is_nameless))
+    }
+
+    /// Its unit's `[Service]` section. The rest says only when it is started.
+    fn process_directives(&self) -> impl Iterator<Item = &str> {
+        self.unit.iter().flat_map(|unit| unit.lines()).skip_while(|line| *line != "[Service]")
     }
 
     /// Its budgets on all of its cards.

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::llama::{Settings, argv};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct Launch {
     /// The server's name
@@ -71,6 +73,29 @@ impl Launch {
     /// Everything after `fleet`.
     pub fn to_args(&self) -> Vec<String> {
         [vec!["supervise".into()], self.options().concat(), vec!["--".into()], self.argv.clone()].concat()
+    }
+
+    /// Reads what `to_args` wrote, or a detached supervisor's arguments.
+    pub fn from_args(args: &[String]) -> Option<Launch> {
+        let (_, rest) = args.split_first().filter(|(verb, _)| *verb == "supervise")?;
+        let own = rest.iter().skip_while(|arg| *arg == "--detach" || arg.starts_with("--parent="));
+        let parser = <Launch as clap::Args>::augment_args(clap::Command::new("supervise").no_binary_name(true));
+        clap::FromArgMatches::from_arg_matches(&parser.try_get_matches_from(own).ok()?).ok()
+    }
+
+    pub fn settings(&self) -> Settings {
+        argv::settings(&argv::parse(self.argv.get(1..).unwrap_or_default(), None))
+    }
+
+    /// Whether the two differ in nothing but their names, and the aliases that follow from those.
+    pub fn is_same_but_for_name(&self, other: &Launch) -> bool {
+        let mut renamed = Launch { name: other.name.clone(), ..self.clone() };
+        if renamed != *other
+            && let Some(flag) = renamed.argv.windows(2).position(|pair| pair == ["--alias", &self.name])
+        {
+            renamed.argv[flag + 1].clone_from(&other.name);
+        }
+        renamed == *other
     }
 
     /// The name of the systemd credential that carries a secret, by its setting's or variable's name.

@@ -37,6 +37,11 @@ impl Layout {
         self.0.join("fleet-data")
     }
 
+    /// The state and its generation once more, so that no one damaged file loses either.
+    pub fn spare_record(&self) -> PathBuf {
+        self.data().join("spare-record.json")
+    }
+
     /// What a change in progress has touched.
     pub fn pending(&self) -> PathBuf {
         self.data().join("pending.json")
@@ -77,6 +82,11 @@ impl Layout {
 
     pub fn pins(&self, server: &str) -> PathBuf {
         self.data().join(format!("servers/{server}.json"))
+    }
+
+    /// Has a file for each renamed server whose process is older than its name. It holds the name that the process has.
+    pub fn renamed(&self) -> PathBuf {
+        self.data().join("renamed")
     }
 
     /// A unit's runtime folder, under systemd's own.

@@ -89,7 +89,7 @@ impl RuntimeQuery {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LogQuery {
     pub site: Site,
     pub servers: Vec<String>,

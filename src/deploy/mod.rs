@@ -9,6 +9,7 @@ mod generation;
 mod launch;
 mod layout;
 mod message;
+mod need;
 mod observed;
 pub mod plan;
 mod query;
@@ -20,17 +21,19 @@ mod trial;
 pub use discovery::{Discovery, FoundRuntime};
 pub use download::{Download, FetchQuery, MissingFiles, Token, Transfer};
 pub use generation::{
-    Expect, Generation, Input, InputKind, Retired, Run, ServerSpec, ServiceKind, Share, Stamp, Stamps, State,
-    changed_paths,
+    Expect, Generation, Heir, Input, InputKind, Retired, Run, ServerSpec, Share, Stamp, Stamps, State, changed_paths,
 };
 pub use launch::{Launch, Pins};
 pub use layout::{Layout, unit_name};
 pub use message::{DiscoveryQuery, Greeting, InventoryQuery, LogLine, LogQuery, Message, Request, RuntimeQuery};
+pub use need::Need;
 pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle, RunningServer};
 pub use query::{query_for, runtime_query};
 pub use status::{ProcessId, ServerState, Status};
 pub use transaction::{Change, Outcome, Progress, Step, Transaction};
 pub use trial::{Load, Measured, Prompt, Sample, Sweep, Trial, trial_id};
+
+pub use crate::llama::http::ServiceKind;
 
 /// The version of the messages between controller and agent.
 pub const PROTOCOL: u32 = 1;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Generation, Outcome, Pins, Run, ServerSpec, ServerState, Stamps, Status, Trial};
+use super::{Generation, Outcome, Pins, Retired, Run, ServerSpec, ServerState, Stamps, Status, Trial};
 use crate::config::Manager;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,6 +24,15 @@ pub struct Observed {
     pub wanted_stamps: BTreeMap<String, Stamps>,
     /// What would stop a wanted server from starting.
     pub obstacles: Vec<Obstacle>,
+    /// The same for the wanted servers that are held down.
+    #[serde(default)]
+    pub obstacles_once_released: Vec<Obstacle>,
+    /// What is wrong with the fleet's own files there. Any change mends it.
+    #[serde(default)]
+    pub damage: Vec<String>,
+    /// The units that gave up their place, and could have it back.
+    #[serde(default)]
+    pub retired: BTreeMap<String, Retired>,
     /// The units named under `replaces` that are still running or enabled.
     pub replaceable: BTreeSet<String>,
     pub pins: Pins,
@@ -61,6 +70,12 @@ impl Observed {
 pub struct LiveServer {
     pub state: ServerState,
     pub status: Option<Status>,
+    /// The name of its unit and process, which a renamed server keeps until its next start. Release 0.1 does not say.
+    #[serde(default)]
+    pub runs_as: Option<String>,
+    /// What keeps systemd from starting its supervisor.
+    #[serde(default)]
+    pub unit_waits_for: Option<String>,
     /// Ways in which its unit or process is not what was deployed.
     pub drift: Vec<String>,
     /// Files that have been replaced or removed since it was verified.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Launch;
+use super::{Launch, Need};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -70,6 +70,15 @@ pub struct Status {
     pub last_lines: Vec<String>,
     /// What loading is waiting for, if not for itself.
     pub waiting_for: Option<String>,
+    /// The same, for a change to decide by.
+    #[serde(default)]
+    pub need: Option<Need>,
+    /// Why it is unhealthy.
+    #[serde(default)]
+    pub trouble: Option<String>,
+    /// Since it loaded, as far as its log shows.
+    #[serde(default)]
+    pub requests_finished: u64,
     /// From 0 to 1.
     pub load_progress: Option<f64>,
     pub busy_slots: Option<usize>,

@@ -48,6 +48,8 @@ pub enum Step {
     Start(String),
     /// Verify a running server again.
     Verify(String),
+    /// Give a running server another name, and leave its process alone.
+    Rename { from: String, to: String },
     /// Stop a server, and delete its unit and files.
     Remove(String),
     /// Stop and disable a unit that a profile replaces.

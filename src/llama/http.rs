@@ -1,9 +1,45 @@
 //! llama-server's HTTP routes: where they are, and what they answer.
 
-use serde_json::Value as Json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
 use super::{Key, Settings};
 use crate::base::address;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ServiceKind {
+    Completion,
+    Embedding,
+    Rerank,
+}
+
+impl ServiceKind {
+    pub fn of(settings: &Settings) -> ServiceKind {
+        if settings.is_on(Key::Reranking) || settings.text(Key::Pooling) == Some("rank") {
+            ServiceKind::Rerank
+        } else if settings.is_on(Key::Embeddings) {
+            ServiceKind::Embedding
+        } else {
+            ServiceKind::Completion
+        }
+    }
+
+    /// The route and the body that have a server read this text, and do as little else as it can.
+    pub fn request(self, text: &str) -> (&'static str, Json) {
+        match self {
+            ServiceKind::Completion => ("/completion", json!({"prompt": text, "n_predict": 1, "temperature": 0})),
+            ServiceKind::Embedding => ("/embedding", json!({"content": text})),
+            ServiceKind::Rerank => ("/rerank", json!({"query": "a", "documents": [text]})),
+        }
+    }
+}
+
+/// `content` is the one message: a text, or a list of parts.
+pub fn chat_request(content: impl Into<Json>, max_tokens: u32) -> (&'static str, Json) {
+    let messages = json!([{"role": "user", "content": content.into()}]);
+    ("/v1/chat/completions", json!({"messages": messages, "temperature": 0, "max_tokens": max_tokens}))
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Slot {

@@ -16,7 +16,8 @@ pub enum Symptom {
     OutOfVram(Option<usize>),
     OutOfRam,
     NoDevice,
-    PortTaken,
+    CannotBind,
+    NoLibrary,
     BadArgument,
     BadFile,
     BadProgram,
@@ -33,7 +34,8 @@ const SYMPTOMS: &[(Symptom, &[&str])] = &[
         &["bad_alloc", "insufficient memory", "failed to allocate", "unable to allocate", "Cannot allocate memory"],
     ),
     (Symptom::NoDevice, &["invalid device"]),
-    (Symptom::PortTaken, &["couldn't bind"]),
+    (Symptom::CannotBind, &["couldn't bind"]),
+    (Symptom::NoLibrary, &["cannot open shared object file"]),
     (Symptom::BadProgram, &["error while loading shared libraries", "symbol lookup error", "cannot run "]),
     (
         Symptom::BadArgument,
@@ -125,6 +127,23 @@ pub fn speed(line: &str) -> Option<LoggedSpeed> {
     (rate > 0.0 && rate < 1e6).then_some(speed(rate))
 }
 
+/// The two lines that end a load, in their order. Older builds also say that they listen before they load.
+pub const LOADED: [&str; 2] = ["model loaded", "listening on http"];
+
+/// The tokens that a request read or wrote, from the same timings.
+pub fn timed_tokens(line: &str) -> Option<u64> {
+    line.split_once("eval time =")?.1.split_once('/')?.1.split_whitespace().next()?.parse().ok()
+}
+
+/// Whether a line tells of a request that failed, and does not put that down to its client.
+pub fn is_server_error(line: &str) -> bool {
+    const OF_CLIENTS: [&str; 4] = ["\"code\":4", "json.exception", "exceeds the available context", "too large"];
+    let is_error = split_level(line).0 == Level::Error
+        || line.contains("\"code\":500")
+        || (line.contains("request: POST") && line.ends_with(" 500"));
+    is_error && !OF_CLIENTS.iter().any(|mark| line.contains(mark))
+}
+
 /// Lines that a supervisor's own probes cause, every few seconds for ever.
 pub fn is_probe_noise(line: &str) -> bool {
     let is_probe =
@@ -160,5 +179,16 @@ mod tests {
         let figures = "eval time = 1138.75 ms / 13 tokens ( 87.60 ms per token,    11.42 tokens per second)";
         assert_eq!(speed(&format!("prompt {figures}")), Some(LoggedSpeed::Prefill(11.42)));
         assert_eq!(speed(&format!("       {figures}")), Some(LoggedSpeed::Generation(11.42)));
+        assert_eq!(timed_tokens(figures), Some(13));
+    }
+
+    #[test]
+    fn a_clients_mistake_is_not_the_servers_error() {
+        let exception =
+            |code, message| format!(r#"got exception: {{"error":{{"code":{code},"message":"{message}"}}}}"#);
+        assert!(is_server_error(&exception(500, "Unknown method")));
+        assert!(is_server_error("srv    send_error: task id = 3, error: Compute error."));
+        assert!(!is_server_error(&exception(500, "[json.exception.parse_error.101] parse error")));
+        assert!(!is_server_error("srv    send_error: task id = 3, error: request exceeds the available context size"));
     }
 }

@@ -9,12 +9,14 @@ use super::hosts::{self, Hosts, Visit};
 use super::selection::{Scope, Selection};
 use super::{change, git, link};
 use crate::deploy::Run;
-use crate::deploy::plan::{Action, Planner};
+use crate::deploy::plan::{Action, Planner, reinstated_after_removal};
 
 #[derive(Serialize)]
 pub struct DownReport {
     ok: bool,
     pub changes: Vec<Removal>,
+    /// The replaced units that were given their place back.
+    pub reinstated: Vec<Reinstated>,
     #[serde(skip)]
     pub answer: Answer,
 }
@@ -26,8 +28,23 @@ pub struct Removal {
     action: Action,
 }
 
+#[derive(Serialize)]
+pub struct Reinstated {
+    pub host: String,
+    pub unit: String,
+}
+
+pub struct DownRequest {
+    pub scope: Scope,
+    /// Whether to offer their place back to the units that the servers replaced.
+    pub reinstates: bool,
+}
+
 /// `None` if the operator would rather not.
-pub async fn down(scope: &Scope, events: &dyn EventSink) -> Result<Option<DownReport>> {
+pub async fn down(
+    DownRequest { scope, reinstates }: &DownRequest,
+    events: &dyn EventSink,
+) -> Result<Option<DownReport>> {
     let mut hosts = Hosts::load(scope, events)?;
     let mut selection = scope.selection.clone();
     if selection.is_everything() {
@@ -45,11 +62,24 @@ pub async fn down(scope: &Scope, events: &dyn EventSink) -> Result<Option<DownRe
     if !changes.is_empty() && !events.confirm("Remove these?")? {
         return Ok(None);
     }
+    let mut reinstated = Vec::new();
+    for visit in visits.iter().filter(|_| *reinstates) {
+        for unit in reinstated_after_removal(&visit.observed, &selection.names) {
+            events.note(format!(
+                "{} on {} was replaced by this fleet, and can have its place back",
+                unit,
+                visit.host()
+            ));
+            if events.confirm(&format!("Bring {unit} back?"))? {
+                reinstated.push(Reinstated { host: visit.host().into(), unit });
+            }
+        }
+    }
 
     let run = git::new_run("down", &hosts.fleet.folder);
     events.emit(Event::Changing(&Vec::from_iter(visits.iter().map(Visit::host))));
     let results = link::for_each(&mut visits, async |visit| {
-        Ok(take_down(visit, &selection, &run, events).await?.then(|| visit.host().to_owned()))
+        Ok(take_down(visit, &selection, &reinstated, &run, events).await?.then(|| visit.host().to_owned()))
     });
     let (results, failed) = hosts::reached(results.await, events);
     let answer = Answer::of_hosts(unreachable + failed, results.iter().all(Option::is_some));
@@ -59,25 +89,32 @@ pub async fn down(scope: &Scope, events: &dyn EventSink) -> Result<Option<DownRe
         hosts.lock.write(&hosts.fleet.folder)?;
     }
     changes.retain(|removal| cleared.contains(&removal.host));
-    Ok(Some(DownReport { ok: answer == Answer::Yes, changes, answer }))
+    reinstated.retain(|unit| cleared.contains(&unit.host));
+    Ok(Some(DownReport { ok: answer == Answer::Yes, changes, reinstated, answer }))
 }
 
 /// Returns whether the host is clear of the chosen servers.
-async fn take_down(visit: &mut Visit, selection: &Selection, run: &Run, events: &dyn EventSink) -> Result<bool> {
+async fn take_down(
+    visit: &mut Visit,
+    selection: &Selection,
+    reinstated: &[Reinstated],
+    run: &Run,
+    events: &dyn EventSink,
+) -> Result<bool> {
     if !visit.session.has_agent {
         return Ok(true);
     }
     let target = visit.session.target.clone();
     visit.observed = hosts::on(&target, change::settled(&mut visit.session, &Default::default(), run, events)).await?;
     let planner = Planner { site: &target.site, run, observed: &visit.observed };
-    let transaction = if selection.names.is_empty() {
-        if let Some(download) = visit.observed.deployed_servers().values().find_map(|server| server.downloads.first()) {
-            let (host, folder) = (&target.name, download.download_dir());
-            events.note(format!("{host} keeps its downloaded models; delete {folder} there to free the space"));
-        }
-        planner.tear_down()
-    } else {
-        planner.remove(&visit.chosen(selection))
-    };
+    let deployed = visit.observed.deployed_servers();
+    if let Some(download) =
+        deployed.values().find_map(|server| server.downloads.first()).filter(|_| selection.names.is_empty())
+    {
+        let (host, folder) = (&target.name, download.download_dir());
+        events.note(format!("{host} keeps its downloaded models; delete {folder} there to free the space"));
+    }
+    let units = reinstated.iter().filter(|unit| unit.host == target.name).map(|unit| unit.unit.clone());
+    let transaction = planner.remove(&selection.names, &Vec::from_iter(units));
     change::transact(&mut visit.session, &transaction, events).await
 }

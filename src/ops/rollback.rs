@@ -41,6 +41,7 @@ pub async fn rollback(request: &RollbackRequest, events: &dyn EventSink) -> Resu
         let mut wanted = Wanted::only(goal.servers.clone(), &target.site, &facts.empty_ledger(&target.name));
         wanted.servers.retain(|name, _| selection.has_name(name));
         (wanted.boot_unit, wanted.prunes) = (goal.boot_unit.clone(), selection.names.is_empty());
+        wanted.returns_to = Some(goal.number);
         let mut planned = hosts::on(&target, change::plan_for(&mut session, wanted, Some(&run), events)).await?;
         planned.plan.warnings.extend(rollback::replaced_files(&goal, &planned.observed));
         Ok((planned, session))

@@ -21,6 +21,22 @@ pub fn bare_path(path: &str) -> String {
     escaped.strip_prefix("~/").map_or_else(|| escaped.clone(), |rest| format!("%h/{rest}"))
 }
 
+/// The unit that would mount a folder, as `systemd-escape --path` names it. `None` for the root, and for a folder
+/// that no unit can name.
+pub fn mount_unit(folder: &std::path::Path) -> Option<String> {
+    let mut name = String::new();
+    let parts: Vec<&str> = folder.to_str()?.split('/').filter(|part| !["", "."].contains(part)).collect();
+    for byte in parts.join("/").bytes() {
+        match byte {
+            b'/' => name.push('-'),
+            b'.' if !name.is_empty() => name.push('.'),
+            _ if byte.is_ascii_alphanumeric() || b":_".contains(&byte) => name.push(byte.into()),
+            _ => name += &format!("\\x{byte:02x}"),
+        }
+    }
+    ((1..250).contains(&name.len()) && !parts.contains(&"..")).then(|| name + ".mount")
+}
+
 /// Quotes only what needs it, so that units stay easy to read.
 pub fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./,:=+@~%".contains(c);
@@ -56,6 +72,13 @@ mod tests {
         assert_eq!(argument(";"), r#"";""#);
         assert_eq!(argument("a%hb"), "a%%hb");
         assert_eq!(argument("${X} \"\\b\n"), r#""$${X} \"\\b\x0a""#);
+    }
+
+    #[test]
+    fn a_folder_is_named_as_its_mount_unit_is() {
+        let unit = |folder: &str| mount_unit(folder.as_ref());
+        assert_eq!(unit("/.mnt//big-disk/a b.c/").as_deref(), Some(r"\x2emnt-big\x2ddisk-a\x20b.c.mount"));
+        assert_eq!([unit("/"), unit("/a/../b")], [None, None]);
     }
 
     #[test]

@@ -11,3 +11,4 @@ mod unit;
 pub use command::{Command, Shipping, command};
 pub use refusals::refusals;
 pub use server::{CONFIG_INI, boot_unit, server};
+pub use unit::launch_in;

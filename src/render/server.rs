@@ -108,16 +108,6 @@ fn inputs(command: &Command, located: &Settings, site: &Site) -> Vec<Input> {
     inputs
 }
 
-pub(super) fn service(settings: &Settings) -> ServiceKind {
-    if settings.is_on(Key::Reranking) || settings.text(Key::Pooling) == Some("rank") {
-        ServiceKind::Rerank
-    } else if settings.is_on(Key::Embeddings) {
-        ServiceKind::Embedding
-    } else {
-        ServiceKind::Completion
-    }
-}
-
 fn expect(server: &Server) -> Expect {
     let settings = server.settings();
     Expect {
@@ -125,9 +115,10 @@ fn expect(server: &Server) -> Expect {
         slots: settings.int(Key::Parallel).unwrap_or(1) as u64,
         ctx_per_slot: server.estimate.as_ref().ok().map(|estimate| estimate.ctx_per_slot),
         is_speculative: settings.has(Key::DraftModel) || settings.spec_types().next().is_some(),
-        service: service(settings),
+        service: ServiceKind::of(settings),
         prompt: server.profile.verify_prompt.clone(),
         answer: server.profile.verify_expect.clone(),
+        timeout: server.profile.verify_timeout,
     }
 }
 

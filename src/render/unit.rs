@@ -1,5 +1,8 @@
 //! systemd units.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use super::escape::line;
 use super::{Command, escape, hardening};
 use crate::config::{Directive, Manager, Site};
@@ -48,6 +51,8 @@ const OF_UNIT_SECTION: &[&str] = &[
 ];
 /// Ending a large process takes time after the drain is over.
 const STOP_SLACK_SECONDS: u64 = 30;
+/// systemd's own exit status, as when the state folder is not mounted yet.
+const NO_SUCH_PROGRAM: u8 = 203;
 
 fn unit_file(source: &str, sections: &[(&str, Vec<String>)]) -> String {
     let mut text = format!("# Written by fleet from {source}. The next apply undoes any edit.\n");
@@ -71,7 +76,8 @@ impl ServerUnit<'_> {
     pub fn text(&self) -> String {
         let name = &self.launch.name;
         let mut head = head(self.site, format!("llama-server {name}, of fleet {}", self.site.fleet));
-        head.extend([line("StartLimitIntervalSec", "10min"), line("StartLimitBurst", 30)]);
+        let secrets = self.secrets.iter().map(|(_, path)| path);
+        head.extend(after_mounts(self.needs.reads.iter().chain(&self.needs.writes).chain(secrets).copied()));
         let mut service = vec![line("Type", "notify")];
         if self.needs.backend == Some(Backend::Cuda) {
             // On a headless machine, this setuid helper makes the device files, and `NoNewPrivileges` would stop it.
@@ -135,9 +141,11 @@ pub fn boot(site: &Site) -> String {
     let arguments = ["--name", &site.fleet, "--systemd", site.manager.name(), "--state-dir", &site.state_dir];
     let command = format!("{} boot {}", our_binary(site), arguments.map(escape::argument).join(" "));
     // Not `oneshot`, which would hold up the rest of the boot while models load.
-    let service = vec![line("Type", "exec"), line("RemainAfterExit", "yes"), line("ExecStart", command)];
+    let mut service = vec![line("Type", "exec"), line("RemainAfterExit", "yes"), line("ExecStart", command)];
+    service.extend([line("RestartForceExitStatus", NO_SUCH_PROGRAM), line("RestartSec", 5)]);
     let target = if site.manager == Manager::System { "multi-user.target" } else { "default.target" };
-    let head = head(site, format!("Starts the servers of fleet {}, one at a time", site.fleet));
+    let mut head = head(site, format!("Starts the servers of fleet {}, one at a time", site.fleet));
+    head.extend(after_mounts([format!("{}/bin", site.state_dir).as_str()]));
     unit_file("fleet.yaml", &[("Unit", head), ("Service", service), ("Install", vec![line("WantedBy", target)])])
 }
 
@@ -146,7 +154,24 @@ fn head(site: &Site, description: String) -> Vec<String> {
     if site.manager == Manager::System {
         lines.extend([line("Wants", "network-online.target"), line("After", "network-online.target")]);
     }
+    // systemd fails a start for a file that is only late. It is the supervisor that limits restarts.
+    lines.push(line("StartLimitIntervalSec", 0));
     lines
+}
+
+/// Any folder on the way to a file may be a mount. `RequiresMountsFor` would give up on one that is late.
+fn after_mounts<'a>(paths: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let paths = paths.into_iter().map(Path::new).filter(|path| path.is_absolute());
+    let mounts: BTreeSet<String> =
+        paths.flat_map(|path| path.ancestors().skip(1)).filter_map(escape::mount_unit).collect();
+    (!mounts.is_empty()).then(|| line("After", Vec::from_iter(mounts).join(" ")))
+}
+
+/// What the unit of a server runs. Only a control character in an argument does not come back as it was.
+pub fn launch_in(unit: &str) -> Option<Launch> {
+    let joined = unit.replace("\\\n", " ");
+    let words = shlex::split(joined.lines().find_map(|line| line.strip_prefix("ExecStart="))?)?;
+    Launch::from_args(&Vec::from_iter(words.iter().skip(1).map(|word| word.replace("%%", "%").replace("$$", "$"))))
 }
 
 fn our_binary(site: &Site) -> String {

@@ -46,9 +46,10 @@ impl Scene {
 
     /// Hosts that are reached over SSH as `op`, or as root for system units.
     ///
-    /// The runtime `real` is the default. `b6441` is an old build, and `stand-in` is `stand_in.py`.
+    /// The runtime `real` is the default. `b6441` and `b7880` are older builds, and `stand-in` is `stand_in.py`.
     pub fn without_clients(hosts: &[&str], systemd: &str) -> Option<Scene> {
         let (server, old_server, model) = (real::llama_server(), real::llama_server_build("6441"), real::small_model());
+        let middle_server = real::llama_server_build("7880");
         let files = Workspace::new("");
         let stand_in = files.path("tools/stand-in");
         files.write("tools/help.txt", crate::support::builds::help_text("2026-12"));
@@ -58,6 +59,7 @@ impl Scene {
         let shares = [
             prefix_of(&server),
             prefix_of(&old_server),
+            prefix_of(&middle_server),
             model.parent().unwrap(),
             files.root(),
             Path::new(FLEET).parent().unwrap(),
@@ -73,11 +75,12 @@ impl Scene {
         };
         files.set_fleet(&format!(
             "name: test\nhosts:\n{}runtimes:\n  real: {{bin: {}, backend: cpu}}\n  b6441: {{bin: {}, backend: cpu}}\n  \
-             stand-in: {{bin: {}, backend: cpu}}\ndefaults:\n  runtime: real\n  model: {}\n  port: {PORT}\n  ctx_size: 512\n  \
+             b7880: {{bin: {}, backend: cpu}}\n  stand-in: {{bin: {}, backend: cpu}}\ndefaults:\n  runtime: real\n  model: {}\n  port: {PORT}\n  ctx_size: 512\n  \
              cache_ram: 0\n  threads: 1\n  warmup: false\n",
             hosts.iter().map(entry).collect::<String>(),
             server.display(),
             old_server.display(),
+            middle_server.display(),
             stand_in.display(),
             model.display(),
         ));

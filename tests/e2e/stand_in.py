@@ -58,17 +58,19 @@ ROUTES = {
     "/props": props,
     "/v1/models": lambda: {"data": [{"id": "another" if has("wrong-alias") else option("--alias")}]},
     "/completion": completion,
-    "/rerank": lambda: {"results": [{"relevance_score": 0.5}]},
     "/tokenize": lambda: {"tokens": [1]},
 }
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if has("crash-with-full-ubatch") and len(json.loads(request or "{}").get("prompt", "").split()) >= int(option("--ubatch-size")):
+            print("CUDA error: out of memory", flush=True)
+            os.abort()
         if has("loading") or has("reading"):
             status = 503
-        elif has("500") and self.path != "/health":
+        elif (has("500") and self.path != "/health") or (has("failed-completions") and self.command == "POST"):
             status = 500
         else:
             status = 200 if self.path in ROUTES else 404
@@ -97,6 +99,8 @@ def work():
 
 if has("out-of-memory"):
     sys.exit("alloc: allocating 900.00 MiB on device 0: cudaMalloc failed: out of memory")
+if has("no-card"):
+    sys.exit('error while handling argument "--device": invalid device: CUDA0')
 if has("deaf"):
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 Path(f"/tmp/environment-{option('--alias')}").write_text(json.dumps(dict(os.environ)))

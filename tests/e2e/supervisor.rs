@@ -130,6 +130,57 @@ fn a_server_that_makes_no_progress_is_replaced_and_a_slow_one_is_not() {
 }
 
 #[test]
+fn a_server_that_fails_every_completion_is_unhealthy_and_then_replaced() {
+    let scene = scene!(&["den"], "none");
+    scene.files.profile("chat", "runtime: stand-in\nservice: {stall_timeout: 8s}");
+    scene.apply();
+    set_fault(&scene, "failed-completions");
+    let unhealthy = scene.status_when("chat", |row| row["state"] == "unhealthy");
+    assert_eq!(unhealthy["note"], "every request fails: /completion answered 500: scripted");
+    scene.status_when("chat", |row| row["restarts"] == 1);
+    set_fault(&scene, "");
+    assert!(cause(&replaced(&scene, &unhealthy)).starts_with("every request fails"));
+}
+
+#[test]
+fn a_real_server_that_fails_every_chat_is_unhealthy_and_a_clients_mistakes_are_not_held_against_it() {
+    let scene = scene!(&["den"], "none");
+    scene.send_clients_away("den");
+    // A template that fails only when it is asked for a reply gets through the build's own check at load.
+    let template = "{% if messages[0].content in ['Hello', 'Hi'] %}{{ raise_exception('broken') }}{% endif %}\
+                    {% for m in messages %}{{ m.content }}{% endfor %}";
+    scene.files.write("fleet/chat.jinja", template);
+    scene.files.profile("chat", "runtime: b7880\nchat_template_file: chat.jinja\nservice: {stall_timeout: 4s}");
+    scene.apply();
+    let send_five = |body: &str| {
+        let request = format!("http://127.0.0.1:{PORT}/v1/chat/completions -d '{body}'");
+        (0..5).for_each(|_| assert_eq!(scene.curl("den", &request), None));
+    };
+    send_five("{");
+    sleep(Duration::from_secs(3));
+    assert_eq!(scene.status("chat")["state"], "ready");
+
+    send_five(r#"{"messages": [{"role": "user", "content": "Hi"}]}"#);
+    let unhealthy = scene.status_when("chat", |row| row["state"] == "unhealthy");
+    assert!(unhealthy["note"].as_str().unwrap().starts_with("every chat fails"), "{unhealthy}");
+    sleep(Duration::from_secs(6));
+    scene.bring_usual_clients("den");
+    assert_eq!(scene.status_when("chat", |row| row["state"] == "ready")["pid"], unhealthy["pid"]);
+}
+
+#[test]
+fn a_server_that_dies_while_it_loads_is_never_blamed_on_its_port() {
+    let scene = scene!(&["den"], "none");
+    // Its header is whole, so only the load finds that the tensor is not there.
+    let rename = "s/blk.29.ffn_up.weight/blk.29.ffn_xx.weight/";
+    scene.bed.sh("den", &format!("LC_ALL=C sed '{rename}' {} >/srv/bad.gguf", scene.model.display())).exits(0);
+    for runtime in ["real", "b7880"].repeat(5) {
+        scene.files.profile("chat", &format!("model: /srv/bad.gguf\nruntime: {runtime}"));
+        scene.fleet("apply --yes").exits(1).says("chat: a model cannot be loaded").says("blk.29.ffn_up.weight");
+    }
+}
+
+#[test]
 fn a_server_that_ignores_sigterm_and_never_finishes_is_ended_for_certain() {
     let scene = scene!(&["den"], "user");
     set_fault(&scene, "deaf slow");

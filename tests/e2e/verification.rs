@@ -1,6 +1,9 @@
 //! A server that is healthy, but not what its profile says, does not stand.
 
+use std::path::Path;
+
 use crate::scene::{PORT, scene};
+use crate::support::real;
 
 #[test]
 fn a_server_that_is_not_as_declared_is_rolled_back() {
@@ -50,17 +53,52 @@ fn each_kind_of_server_answers_its_own_kind_of_request() {
     let scene = scene!(&["den"], "user");
     scene.files.profile("chat", "speculative: {type: ngram-mod}\nparallel: 3\nctx_size: 1000");
     scene.files.profile("embed", "port: 7002\nembeddings: true\npooling: mean\nbatch_size: 512");
-    scene.files.profile("rank", "port: 7003\nreranking: true\nbatch_size: 512\nruntime: stand-in");
     scene.apply();
     assert_eq!(scene.context("den"), Some(512));
     assert!(scene.curl("den", "http://127.0.0.1:7002/embedding -d '{\"content\": \"a\"}'").is_some());
 }
 
 #[test]
+fn a_reranker_must_tell_a_right_document_from_a_wrong_one() {
+    let [whole, headless] = ["reranker", "headless-reranker"].map(real::model);
+    let scene = scene!(&["den"], "none");
+    let profile = |model: &Path| format!("model: {}\nreranking: true\nbatch_size: 512", model.display());
+    scene.files.profile("rank", &profile(&whole));
+    scene.apply();
+    scene.files.profile("rank", &profile(&headless));
+    scene.fleet("apply --yes").exits(1).says("cannot tell a right document from a wrong one").says("rolled back");
+}
+
+#[test]
+fn a_projector_is_sent_an_image() {
+    let projector = real::model("projector");
+    let scene = scene!(&["den"], "user");
+    scene.files.profile("chat", &format!("mmproj: {}", projector.display()));
+    assert!(!scene.apply().stderr.contains("not checked"));
+    scene.fleet("logs chat").says("image processed");
+
+    // It loads and answers text, and an image that does not fit in one ubatch ends it.
+    let allowed = "allow: {input-above-ubatch: a test}";
+    scene.files.profile("chat", &format!("mmproj: {}\nubatch_size: 32\n{allowed}", projector.display()));
+    scene.fleet("apply --yes").exits(1).says("crashed with SIGABRT").says("GGML_ASSERT").says("rolled back");
+    scene.assert_clients_served("den", PORT);
+}
+
+#[test]
+fn a_server_on_a_card_is_given_a_whole_ubatch() {
+    let scene = scene!(&["den"], "user");
+    scene.edit_fleet("systemd: user}", "systemd: user, gpus: [{card: RTX 3090}]}");
+    scene.edit_fleet("stand-in, backend: cpu", "stand-in, backend: cuda");
+    scene.bed.sh("den", "echo crash-with-full-ubatch >/tmp/fault-chat").exits(0);
+    scene.files.profile("chat", "runtime: stand-in\nubatch_size: 256");
+    scene.fleet("apply --yes").exits(1).says("out of memory on card 0");
+}
+
+#[test]
 fn a_server_whose_card_is_missing_waits_then_fails_and_never_uses_the_cpu() {
     let scene = scene!(&["den"], "user");
     scene.edit_fleet("systemd: user}", "systemd: user, gpus: [{card: RTX 3090}]}");
-    let cpu_build = crate::support::real::llama_server_build("9222");
+    let cpu_build = real::llama_server_build("9222");
     scene.edit_fleet("runtimes:\n", &format!("runtimes:\n  cuda: {{bin: {}, backend: cuda}}\n", cpu_build.display()));
     scene.files.profile("chat", "runtime: cuda\nservice: {start_timeout: 6s}");
     scene.fleet("apply --yes").exits(1).says("waiting for chat to find its cards").says("a card is missing");

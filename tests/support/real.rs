@@ -18,6 +18,11 @@ pub fn small_model() -> PathBuf {
     printed_by("get-model", &[])
 }
 
+/// One of the other models that `scripts/get-model` names. It lies beside the small one.
+pub fn model(name: &str) -> PathBuf {
+    printed_by("get-model", &[name])
+}
+
 fn printed_by(script: &str, args: &[&str]) -> PathBuf {
     let path = super::repository().join("scripts").join(script);
     let output = Command::new(path).args(args).stdin(Stdio::null()).output().unwrap();

@@ -45,7 +45,7 @@ fn table(rows: &[ServerStatus], width: usize) -> String {
         let url = row.url.iter().filter(|_| !has_urls).map(|url| paint(DIM, url));
         let cause = row.last_cause.iter().map(|cause| format!("{} {}", paint(WARN, "last ended:"), printable(cause)));
         let drift = row.drift.iter().map(|drift| format!("{} {}", paint(WARN, "drift:"), printable(drift)));
-        url.chain(row.note.iter().map(|note| paint(DIM, note)))
+        url.chain(row.note.iter().map(|note| paint(DIM, printable(note))))
             .chain(cause)
             .chain(drift)
             .map(|line| output::wrap(&line, width, 2))

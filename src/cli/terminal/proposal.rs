@@ -40,6 +40,15 @@ fn host_text(host: &HostPlan) -> String {
     if plan.mends_boot {
         text += &format!("  {} the unit that starts the servers at boot\n", paint(NOTE, "~ update "));
     }
+    text.extend(plan.reinstates.iter().map(|unit| {
+        format!(
+            "  {} {}  {}\n",
+            paint(GOOD, "+ restore"),
+            paint(BOLD, unit),
+            paint(DIM, "as it was before it was replaced")
+        )
+    }));
+    text.extend(plan.mends.iter().map(|damage| format!("  {} {}\n", paint(NOTE, "~ mend   "), printable(damage))));
     for (card, budgets) in host.card_budgets() {
         let name = host.room.gpus.get(card).map_or("unknown", |account| &account.capacity.card.name);
         let room = show_mib(u64::try_from(host.room.spare_on(card)).unwrap_or(0) / MIB);
@@ -85,12 +94,13 @@ fn change_text(host: &HostPlan, change: &ServerChange) -> String {
         Action::Start => (GOOD, "+ start  "),
         Action::Restart => (WARN, "~ restart"),
         Action::Update => (NOTE, "~ update "),
+        Action::Rename => (NOTE, "~ rename "),
         Action::Stop => (BAD, "- stop   "),
         Action::Remove => (BAD, "- remove "),
     };
     let [before, after] = host.before_and_after(&change.name).map(Footprint::of);
     let detail = match change.action {
-        Action::Update => "no restart".into(),
+        Action::Update | Action::Rename => "no restart".into(),
         Action::Create if !change.starts => "not started".into(),
         _ if before.vram_mib + after.vram_mib == 0 => {
             format!("RAM {} -> {}", show_mib(before.ram_mib), show_mib(after.ram_mib))

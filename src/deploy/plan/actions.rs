@@ -4,19 +4,60 @@ use super::types::{Action, ServerChange, Wanted};
 use crate::deploy::{LiveServer, Observed, ServerSpec, ServerState, changed_paths};
 
 pub fn decide(observed: &Observed, wanted: &Wanted) -> Vec<ServerChange> {
-    let gone = observed
-        .generation
-        .iter()
-        .flat_map(|deployed| deployed.servers.keys())
-        .filter(|name| wanted.prunes && !wanted.servers.contains_key(*name));
-    let removal = |name: &String| ServerChange {
-        name: name.clone(),
-        action: Action::Remove,
-        starts: false,
-        retires: None,
-        reasons: Vec::new(),
+    let deployed = observed.generation.iter().flat_map(|deployed| deployed.servers.keys());
+    let mut gone: Vec<&String> = deployed.filter(|name| wanted.prunes && !wanted.servers.contains_key(*name)).collect();
+    let mut changes = Vec::new();
+    for (name, server) in &wanted.servers {
+        match gone.iter().position(|old| is_renaming(old, name, observed, wanted)) {
+            Some(old) => changes.push(renaming(gone.remove(old), name, server, observed)),
+            None => changes.extend(change(name, server, observed)),
+        }
+    }
+    for (name, live) in observed.servers.iter().filter(|(name, live)| live.state.is_up() && !gone.contains(name)) {
+        let is_renamed = changes.iter().any(|change| change.renamed_from.as_ref() == Some(name));
+        if let Some(old) =
+            live.runs_as.as_ref().filter(|old| *old != name && wanted.servers.contains_key(*old) && !is_renamed)
+        {
+            give_up_name(name, old, &mut changes);
+        }
+    }
+    gone.into_iter().map(|name| ServerChange::new(name, Action::Remove)).chain(changes).collect()
+}
+
+/// Whether a new profile would start just the process that a deleted one has.
+fn is_renaming(old: &str, new: &str, observed: &Observed, wanted: &Wanted) -> bool {
+    let (Some(before), Some(live), after) = (observed.deployed(old), observed.servers.get(old), &wanted.servers[new])
+    else {
+        return false;
     };
-    gone.map(removal).chain(wanted.servers.iter().filter_map(|(name, server)| change(name, server, observed))).collect()
+    let is_sound = live.state.is_up() && live.drift.is_empty() && live.changed_files.is_empty();
+    let may_keep_its_unit = live.runs_as.as_ref().is_some_and(|unit| unit == new || !wanted.servers.contains_key(unit));
+    let takes_over = after.replaces.as_ref().is_some_and(|unit| observed.replaceable.contains(unit));
+    observed.deployed(new).is_none()
+        && after.is_running
+        && before.runs_like_but_for_name(after)
+        && is_sound
+        && may_keep_its_unit
+        && !takes_over
+        && changes_underneath(old, after, live, observed).is_empty()
+}
+
+fn renaming(old: &str, new: &str, server: &ServerSpec, observed: &Observed) -> ServerChange {
+    let mut reasons = vec![format!("it was {old}")];
+    if let Some(before) = observed.deployed(old).filter(|before| before.expect.alias != server.expect.alias) {
+        let (before, after) = (&before.expect.alias, &server.expect.alias);
+        reasons.push(format!("its alias follows its name at its next start, from `{before}` to `{after}`"));
+    }
+    ServerChange { renamed_from: Some(old.into()), reasons, ..ServerChange::new(new, Action::Rename) }
+}
+
+/// A renamed server still runs in the unit of its old name, which another profile now has.
+fn give_up_name(name: &str, old: &str, changes: &mut Vec<ServerChange>) {
+    changes.retain(|change| change.name != name || change.action != Action::Update);
+    if !changes.iter().any(|change| change.name == name) {
+        let reasons = vec![format!("it still runs as {old}, which is now another server's name")];
+        changes.push(ServerChange { reasons, ..ServerChange::new(name, Action::Restart) });
+    }
 }
 
 fn change(name: &str, new: &ServerSpec, observed: &Observed) -> Option<ServerChange> {
@@ -44,7 +85,8 @@ fn change(name: &str, new: &ServerSpec, observed: &Observed) -> Option<ServerCha
         }
     };
     reasons.extend(is_held.then(|| format!("it stays down until `fleet start {name}`")));
-    Some(ServerChange { name: name.into(), action, starts: should_run && action != Action::Update, retires, reasons })
+    let starts = should_run && action != Action::Update;
+    Some(ServerChange { starts, retires, reasons, ..ServerChange::new(name, action) })
 }
 
 /// Estimates are left out, so that a release that estimates better changes nothing.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::order::occupied;
+use super::replaced;
 use super::types::{Action, Plan, Wanted};
 use crate::base::units::{MIB, show_mib};
 use crate::config::Manager;
@@ -28,6 +29,7 @@ pub fn review(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
     check_neighbours(plan, observed, wanted);
     check_cards(plan, observed, wanted);
     plan.no_way_back = lost_files(plan, observed);
+    plan.warnings.extend(left_retired(plan, observed));
     plan.warnings.extend(moved_addresses(plan, observed));
     plan.warnings.extend(host_warnings(plan, observed, wanted));
 }
@@ -121,6 +123,15 @@ fn lost_files(plan: &Plan, observed: &Observed) -> Vec<String> {
     let paths: BTreeSet<&String> =
         lost.flat_map(|(server, live)| live.changed_files.iter().filter(|path| !server.is_secret(path))).collect();
     paths.into_iter().cloned().collect()
+}
+
+/// Deleting a profile is not asking for what it replaced.
+fn left_retired(plan: &Plan, observed: &Observed) -> Vec<String> {
+    let removals = plan.changes.iter().filter(|change| change.action == Action::Remove);
+    let removed: Vec<String> = removals.map(|change| change.name.clone()).collect();
+    let mut units = if removed.is_empty() { Vec::new() } else { replaced::after_removal(observed, &removed) };
+    units.retain(|unit| !plan.reinstates.contains(unit));
+    units.iter().map(|unit| format!("{unit}, which was replaced, stays stopped and disabled")).collect()
 }
 
 fn moved_addresses(plan: &Plan, observed: &Observed) -> Vec<String> {

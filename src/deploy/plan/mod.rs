@@ -3,7 +3,9 @@
 mod actions;
 mod checks;
 mod downloads;
+mod operation;
 mod order;
+mod replaced;
 #[cfg(test)]
 mod tests;
 mod transactions;
@@ -12,9 +14,11 @@ mod types;
 use std::collections::BTreeMap;
 
 pub use self::downloads::{before_fetching, downloads_of};
-pub use self::transactions::{Operation, Planner};
+pub use self::operation::Operation;
+pub use self::replaced::after_removal as reinstated_after_removal;
+pub use self::transactions::Planner;
 pub use self::types::{Action, HostPlan, PendingDownload, Plan, ServerChange, Wanted};
-use crate::deploy::{MissingFiles, Observed};
+use crate::deploy::{MissingFiles, Observed, Step};
 
 /// `missing` is what the host lacks of the files that it will fetch before the change begins.
 pub fn plan(observed: &Observed, wanted: &Wanted, missing: &MissingFiles) -> Plan {
@@ -30,10 +34,11 @@ pub fn plan(observed: &Observed, wanted: &Wanted, missing: &MissingFiles) -> Pla
         steps,
         downloads: downloads::pending(wanted, missing),
         mends_boot: observed.has_boot_drift || boot_differs,
-        obstacles: Vec::new(),
-        warnings: Vec::new(),
-        no_way_back: Vec::new(),
+        mends: observed.damage.clone(),
+        ..Plan::default()
     };
+    plan.reinstates = replaced::after_rollback(&plan, observed, wanted);
+    plan.steps.extend(plan.reinstates.iter().cloned().map(Step::Reinstate));
     checks::review(&mut plan, observed, wanted);
     plan
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::types::{Action, ServerChange};
-use crate::deploy::{Observed, ServerSpec, Step};
+use crate::deploy::{Expect, Observed, ServerSpec, Step};
 use crate::estimate::Ledger;
 
 /// The `room` of an empty host, with these servers running in it.
@@ -33,8 +33,18 @@ pub fn arrange(
         deployed.filter(|(name, _)| observed.is_up(name)).map(|(name, server)| (name.clone(), server)).collect();
     let (mut waiting, mut done): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| change.starts);
     done.sort_by_key(|change| !matches!(change.action, Action::Remove | Action::Stop));
-    let mut steps: Vec<Step> = done.iter().flat_map(|change| steps_without_start(change, observed, target)).collect();
-    up.retain(|name, _| !done.iter().any(|change| change.name == *name && change.action != Action::Update));
+    let mut steps = Vec::new();
+    for change in waiting.iter().filter(|change| runs_under_anothers_name(&change.name, observed, target)) {
+        steps.extend(make_way(change, &mut up));
+    }
+    for change in &done {
+        steps.extend(steps_without_start(change, observed, target));
+        if let Some(process) = change.renamed_from.as_ref().and_then(|old| up.remove(old)) {
+            up.insert(change.name.clone(), process);
+        } else if change.action != Action::Update {
+            up.remove(&change.name);
+        }
+    }
     // A unit that is replaced is taken to hold what its successor will.
     up.extend(waiting.iter().filter_map(|change| Some((change.retires.clone()?, &target[&change.name]))));
 
@@ -64,6 +74,11 @@ pub fn arrange(
     (done, steps)
 }
 
+fn runs_under_anothers_name(name: &str, observed: &Observed, target: &BTreeMap<String, ServerSpec>) -> bool {
+    let runs_as = observed.servers.get(name).and_then(|live| live.runs_as.as_ref());
+    runs_as.is_some_and(|unit| unit != name && target.contains_key(unit))
+}
+
 /// The server, and the unit that it replaces.
 fn holders(change: &ServerChange) -> Vec<&String> {
     [Some(&change.name), change.retires.as_ref()].into_iter().flatten().collect()
@@ -81,15 +96,17 @@ fn make_way(change: &ServerChange, up: &mut BTreeMap<String, &ServerSpec>) -> Ve
 
 fn steps_without_start(change: &ServerChange, observed: &Observed, target: &BTreeMap<String, ServerSpec>) -> Vec<Step> {
     let name = || change.name.clone();
-    let is_serving = observed.servers.get(&change.name).is_some_and(|live| live.state.is_serving());
+    let before = change.renamed_from.as_ref().unwrap_or(&change.name);
+    let is_serving = observed.servers.get(before).is_some_and(|live| live.state.is_serving());
     let expects_otherwise = observed
-        .deployed(&change.name)
+        .deployed(before)
         .zip(target.get(&change.name))
-        .is_some_and(|(old, new)| old.expect != new.expect);
-    match change.action {
-        Action::Remove => vec![Step::Remove(name())],
-        Action::Stop => vec![Step::Stop(name()), Step::Install(name())],
-        _ if is_serving && expects_otherwise => vec![Step::Install(name()), Step::Verify(name())],
-        _ => vec![Step::Install(name())],
-    }
+        .is_some_and(|(old, new)| Expect { alias: new.expect.alias.clone(), ..old.expect.clone() } != new.expect);
+    let first = match change.action {
+        Action::Remove => return vec![Step::Remove(name())],
+        Action::Stop => return vec![Step::Stop(name()), Step::Install(name())],
+        Action::Rename => Step::Rename { from: before.clone(), to: name() },
+        _ => Step::Install(name()),
+    };
+    [first].into_iter().chain((is_serving && expects_otherwise).then(|| Step::Verify(name()))).collect()
 }

@@ -10,7 +10,8 @@ use super::*;
 use crate::base::units::MIB;
 use crate::config::{Manager, Site};
 use crate::deploy::{
-    CardUse, Expect, Generation, Launch, LiveServer, Run, ServerSpec, ServerState, ServiceKind, Share, Step,
+    CardUse, Expect, Generation, Heir, Launch, LiveServer, Retired, Run, ServerSpec, ServerState, ServiceKind, Share,
+    Step,
 };
 use crate::estimate::cards::Card;
 use crate::estimate::{Capacity, Ledger};
@@ -50,6 +51,7 @@ fn server(budgets: [u64; 2], port: u16) -> ServerSpec {
         service: ServiceKind::Completion,
         prompt: None,
         answer: None,
+        timeout: None,
     };
     ServerSpec {
         is_running: true,
@@ -81,7 +83,7 @@ fn room() -> Ledger {
 
 fn wanted(servers: Servers) -> Wanted {
     let site = Site { fleet: "test".into(), manager: Manager::User, state_dir: String::new() };
-    Wanted { site, servers, boot_unit: None, prunes: true, room: room(), overrules_fit: false }
+    Wanted { prunes: true, ..Wanted::only(servers, &site, &room()) }
 }
 
 /// A host that runs exactly these of its servers.
@@ -100,7 +102,9 @@ fn host(deployed: &Servers, up: &Servers) -> Observed {
         generation: Some(generation),
         servers: deployed
             .keys()
-            .map(|name| (name.clone(), LiveServer { state: state(name), ..LiveServer::default() }))
+            .map(|name| {
+                (name.clone(), LiveServer { state: state(name), runs_as: Some(name.clone()), ..LiveServer::default() })
+            })
             .collect(),
         cards: [(0, card.clone()), (1, card)].into(),
         ..Observed::default()
@@ -116,6 +120,10 @@ fn simulate(mut up: Servers, steps: &[Step], target: &Servers) -> Servers {
     for step in steps {
         match step {
             Step::Stop(name) | Step::Remove(name) => drop(up.remove(name)),
+            Step::Rename { from, to } => {
+                let process = up.remove(from).expect("only a running server is renamed");
+                assert_eq!(up.insert(to.clone(), process), None);
+            }
             Step::Start(name) => {
                 assert!(!up.contains_key(name), "{name} starts twice: {steps:?}");
                 assert!(
@@ -196,6 +204,33 @@ fn a_server_that_shrinks_goes_first_so_that_only_one_is_down_at_a_time() {
     let old = servers([("a", server([4000, 0], 1)), ("b", server([20_000, 0], 2))]);
     let new = servers([("a", server([20_000, 0], 1)), ("b", server([4000, 0], 2))]);
     assert_eq!(steps(&old, new), "[Stop(b), Start(b), Stop(a), Start(a)]");
+}
+
+#[test]
+fn a_renamed_server_keeps_its_process_until_another_takes_its_old_name() {
+    let (before, after) = (servers([("a", server([4000, 0], 1))]), servers([("b", server([4000, 0], 1))]));
+    assert_eq!(steps(&before, after.clone()), "[Rename { from: a, to: b }]");
+
+    let mut observed = host(&after, &after);
+    observed.servers.get_mut("b").unwrap().runs_as = Some("a".into());
+    assert!(plan(&observed, &wanted(after)).is_empty());
+    let newcomer = Wanted { prunes: false, ..wanted(servers([("a", server([4000, 0], 2))])) };
+    let [a, b] = ["a", "b"].map(String::from);
+    assert_eq!(plan(&observed, &newcomer).steps, [Step::Stop(b.clone()), Step::Start(a), Step::Start(b)]);
+}
+
+#[test]
+fn only_a_rollback_to_before_a_takeover_gives_the_old_unit_its_place_back() {
+    let heir = servers([("a", server([4000, 0], 1))]);
+    let heirs = vec![Heir { name: "a".into(), bind: "127.0.0.1".into(), port: 1 }];
+    let retired = [("old".into(), Retired { was_enabled: true, was_active: true, generation: 2, heirs })].into();
+    let observed = Observed { retired, ..host(&heir, &heir) };
+    let reinstates = |servers, returns_to| plan(&observed, &Wanted { returns_to, ..wanted(servers) }).reinstates;
+    assert_eq!(reinstates(Servers::new(), Some(1)), ["old"]);
+    assert_eq!(reinstates(servers([("a", server([4000, 0], 2))]), Some(1)), ["old"]);
+    for (servers, returns_to) in [(Servers::new(), None), (Servers::new(), Some(2)), (heir.clone(), Some(1))] {
+        assert_eq!(reinstates(servers, returns_to), [""; 0]);
+    }
 }
 
 #[test]

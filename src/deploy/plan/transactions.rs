@@ -1,41 +1,13 @@
 //! Every transaction that a host is sent, each made from the host as it was just observed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::actions;
+use super::operation::Operation;
 use super::order::arrange;
-use super::types::{HostPlan, Wanted};
+use super::types::{HostPlan, Plan, Wanted};
 use crate::config::Site;
 use crate::deploy::{Change, Observed, Run, ServerSpec, Step, Sweep, Transaction};
-
-/// A change to processes that leaves the generation as it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operation {
-    Restart,
-    Stop,
-    Start,
-}
-
-impl Operation {
-    pub fn command(self) -> &'static str {
-        match self {
-            Operation::Restart => "restart",
-            Operation::Stop => "stop",
-            Operation::Start => "start",
-        }
-    }
-
-    /// Why it cannot be done to a deployed server, as a phrase that follows the server's name.
-    pub fn objection(self, name: &str, observed: &Observed) -> Option<String> {
-        if self != Operation::Stop && observed.deployed(name).is_some_and(|server| !server.is_running) {
-            Some("has `state: stopped`; change its profile, and apply".into())
-        } else if self == Operation::Restart && observed.held.contains(name) {
-            Some(format!("is held down; run `fleet start {name}`"))
-        } else {
-            None
-        }
-    }
-}
 
 pub struct Planner<'a> {
     pub site: &'a Site,
@@ -60,7 +32,8 @@ impl Planner<'_> {
         let wanted = Wanted { prunes: true, ..Wanted::only(servers, self.site, &applied.room) };
         let mut changes = actions::decide(self.observed, &wanted);
         changes.retain(|change| applied.plan.changes_server(&change.name));
-        let (_, mut steps) = arrange(changes, self.observed, &wanted.servers, &wanted.room);
+        let mut steps: Vec<Step> = applied.plan.reinstates.iter().cloned().map(Step::Retire).collect();
+        steps.extend(arrange(changes, self.observed, &wanted.servers, &wanted.room).1);
         for step in &applied.plan.steps {
             if let Step::Retire(unit) = step {
                 steps.push(Step::Reinstate(unit.clone()));
@@ -80,33 +53,24 @@ impl Planner<'_> {
         Transaction { run: self.run.phase("recovering"), ..self.transaction(Vec::new(), Change::Operate) }
     }
 
-    pub fn operate(&self, operation: Operation, names: &[String]) -> Transaction {
-        let mut held: BTreeSet<String> = self.observed.held.clone();
-        let mut steps = Vec::new();
-        for name in names {
-            held.remove(name);
-            match operation {
-                Operation::Start if self.observed.is_up(name) => {}
-                Operation::Start | Operation::Restart => steps.push(Step::Start(name.clone())),
-                Operation::Stop => {
-                    held.insert(name.clone());
-                    steps.push(Step::Stop(name.clone()));
-                }
-            }
+    pub fn operate(&self, operation: Operation, names: &[String], plan: &Plan) -> Transaction {
+        let mut held = self.observed.held.clone();
+        held.retain(|name| !names.contains(name));
+        if operation == Operation::Stop {
+            held.extend(names.iter().cloned());
         }
-        Transaction { held, ..self.transaction(steps, Change::Operate) }
+        Transaction { held, ..self.transaction(plan.steps.clone(), Change::Operate) }
     }
 
-    /// Removes these servers, and keeps the others.
-    pub fn remove(&self, names: &[String]) -> Transaction {
-        let Some(mut kept) = self.observed.generation.clone() else { return self.tear_down() };
+    /// Removes these servers, or all of the fleet if none is named, and then gives these units their place back.
+    pub fn remove(&self, names: &[String], reinstated: &[String]) -> Transaction {
+        let removed = self.observed.servers.keys().filter(|name| names.is_empty() || names.contains(name));
+        let steps = removed.cloned().map(Step::Remove).chain(reinstated.iter().cloned().map(Step::Reinstate)).collect();
+        let Some(mut kept) = self.observed.generation.clone().filter(|_| !names.is_empty()) else {
+            return self.transaction(steps, Change::Teardown);
+        };
         kept.servers.retain(|name, _| !names.contains(name));
-        let steps = names.iter().cloned().map(Step::Remove).collect();
         self.transaction(steps, Change::Deploy { servers: kept.servers, boot_unit: kept.boot_unit })
-    }
-
-    pub fn tear_down(&self) -> Transaction {
-        self.transaction(self.observed.servers.keys().cloned().map(Step::Remove).collect(), Change::Teardown)
     }
 
     /// Makes these servers the generation in force, and starts none: `fleet run` does that itself.

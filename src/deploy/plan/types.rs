@@ -19,16 +19,26 @@ pub struct Wanted {
     pub room: Ledger,
     /// Whether a profile allows a card or RAM to be overfilled, having found the estimate wrong.
     pub overrules_fit: bool,
+    /// For a rollback, the generation that it returns to. Units that were replaced since then get their place back.
+    pub returns_to: Option<u64>,
 }
 
 impl Wanted {
     /// These servers, beside the others as they are deployed.
     pub fn only(servers: BTreeMap<String, ServerSpec>, site: &Site, room: &Ledger) -> Wanted {
-        Wanted { site: site.clone(), servers, boot_unit: None, prunes: false, room: room.clone(), overrules_fit: false }
+        Wanted {
+            site: site.clone(),
+            servers,
+            boot_unit: None,
+            prunes: false,
+            room: room.clone(),
+            overrules_fit: false,
+            returns_to: None,
+        }
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Plan {
     /// The generation that the steps lead to.
     pub servers: BTreeMap<String, ServerSpec>,
@@ -40,6 +50,10 @@ pub struct Plan {
     pub downloads: Vec<PendingDownload>,
     /// Whether the boot unit has to be written, even if no server changes.
     pub mends_boot: bool,
+    /// What is wrong with the fleet's own files on the host.
+    pub mends: Vec<String>,
+    /// Replaced units that get their place back.
+    pub reinstates: Vec<String>,
     /// Each stops the plan from being applied.
     pub obstacles: Vec<Obstacle>,
     pub warnings: Vec<String>,
@@ -49,11 +63,12 @@ pub struct Plan {
 
 impl Plan {
     pub fn changes_server(&self, name: &str) -> bool {
-        self.changes.iter().any(|change| change.name == name)
+        self.changes.iter().any(|change| change.name == name || change.renamed_from.as_deref() == Some(name))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && !self.mends_boot && self.downloads.is_empty()
+        let has_other_work = self.mends_boot || !self.mends.is_empty() || !self.reinstates.is_empty();
+        self.changes.is_empty() && self.downloads.is_empty() && !has_other_work
     }
 }
 
@@ -64,6 +79,8 @@ pub enum Action {
     Restart,
     /// Its record or unit changes, and its process does not.
     Update,
+    /// The same, with its name.
+    Rename,
     Start,
     Stop,
     Remove,
@@ -77,8 +94,16 @@ pub struct ServerChange {
     pub starts: bool,
     /// The unit that it takes over from.
     pub retires: Option<String>,
+    pub renamed_from: Option<String>,
     /// Whatever a diff of its settings would not show.
     pub reasons: Vec<String>,
+}
+
+impl ServerChange {
+    pub(super) fn new(name: &str, action: Action) -> ServerChange {
+        let starts = matches!(action, Action::Restart | Action::Start);
+        ServerChange { name: name.into(), action, starts, retires: None, renamed_from: None, reasons: Vec::new() }
+    }
 }
 
 /// A download, and the bytes of it that the host still lacks.

@@ -2,15 +2,15 @@
 
 use anyhow::{Result, anyhow};
 
-use super::start::start;
+use super::start::start_unless;
 use super::this_host::ThisHost;
-use super::{locks, restore};
+use super::{damage, locks, obstacles, restore};
 use crate::base::machine::unix_time;
 use crate::config::Site;
 use crate::deploy::Run;
 use crate::host::probe::gpus::Driver;
 
-/// Returns whether every server came up. Progress goes to `say`.
+/// Returns whether every server came up, or waits to. Progress goes to `say`.
 pub fn boot(site: &Site, say: &dyn Fn(&str)) -> Result<bool> {
     bring_up(site, false, say, &|| false)
 }
@@ -26,28 +26,44 @@ pub fn bring_up(
     let layout = ThisHost::open(site.clone())?.layout;
     let _locks = locks::acquire(&layout, &run, |what| say(&format!("waiting for {what}")))?
         .map_err(|holder| anyhow!("held by {holder}"))?;
-    let host = ThisHost { ties_supervisors, ..ThisHost::open(site.clone())? };
-    let generation = host.generation()?;
+    let mut host = ThisHost { ties_supervisors, ..ThisHost::open(site.clone())? };
     let mut troubles = Vec::new();
-    if let Some(pending) = host.store.pending(&host.state)? {
+    if let Some(pending) = host.pending() {
         say(&format!("undoing {}, which was cut short", pending.run));
-        troubles = restore::put_files_back(&host, &pending, generation.as_ref());
-        troubles.extend(restore::forget(&host, generation.as_ref()));
+        troubles = restore::put_files_back(&host, &pending, &|_| {});
+        troubles.extend(restore::forget(&host));
         troubles.iter().for_each(|trouble| say(trouble));
     }
+    if host.generation.is_none() {
+        damage::look_for(&mut host);
+        // Which of them were stopped was in the record. One too many is better than none.
+        let found = host.generation.iter_mut().flat_map(|generation| generation.servers.values_mut());
+        found.for_each(|server| server.is_running = true);
+    }
+    host.damage.iter().for_each(|damage| say(&format!("{damage}; `fleet apply` mends that")));
 
-    let Some(generation) = generation else { return Ok(troubles.is_empty()) };
+    let Some(generation) = &host.generation else { return Ok(troubles.is_empty()) };
     let driver = Driver::load();
     for (name, server) in &generation.servers {
         if !host.should_run(name, server) || host.live_status(name).is_some() || is_cancelled() {
             continue;
         }
         say(&format!("starting {name}"));
-        // A server that fails is left to its supervisor, and the next has its turn.
+        // A server that fails or waits is left to its supervisor, and the next has its turn.
+        let awaited = || match host.live_status(name) {
+            Some(status) => status.waiting_for,
+            None => obstacles::awaited_by_unit(&host, server),
+        };
         let installed = host.install(name, server, &generation.pins).map_err(Into::into);
-        if let Err(failure) = installed.and_then(|()| start(&host, name, server, &driver, &|_| {})) {
-            say(&failure.cause);
-            troubles.push(failure.cause);
+        let started =
+            installed.and_then(|()| start_unless(&|| awaited().is_some(), &host, name, server, &driver, &|_| {}));
+        match (started, awaited()) {
+            (Ok(_), _) => {}
+            (Err(_), Some(what)) => say(&format!("{name} is waiting for {what}")),
+            (Err(failure), None) => {
+                say(&failure.cause);
+                troubles.push(failure.cause);
+            }
         }
     }
     Ok(troubles.is_empty())

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::deploy::{Launch, Layout, Status};
+use crate::deploy::{Launch, Layout};
 use crate::host::probe::process::Process;
 
 /// Freeing a terabyte of mapped memory takes a while.
@@ -38,16 +38,10 @@ pub fn spawn(layout: &Layout, launch: &Launch, is_tied: bool) -> Result<u32> {
     Ok(command.spawn().with_context(|| format!("cannot run {}", layout.binary().display()))?.id())
 }
 
-pub fn is_supervised(status: &Status) -> bool {
-    Process::find(status.supervisor.pid).is_some_and(|process| process.started == status.supervisor.started)
-}
-
-pub fn stop(status: &Status) -> Result<()> {
-    let pid = status.supervisor.pid;
+pub fn stop(supervisor: &Process, launch: &Launch) -> Result<()> {
+    let pid = supervisor.pid;
     // Killing the supervisor kills its server too.
-    for (signal, timeout) in
-        [(Signal::SIGTERM, status.launch.drain_timeout + EXIT_TIMEOUT), (Signal::SIGKILL, EXIT_TIMEOUT)]
-    {
+    for (signal, timeout) in [(Signal::SIGTERM, launch.drain_timeout + EXIT_TIMEOUT), (Signal::SIGKILL, EXIT_TIMEOUT)] {
         tracing::debug!("sending {signal} to the supervisor, process {pid}");
         match kill(Pid::from_raw(pid as i32), signal) {
             Ok(()) | Err(nix::errno::Errno::ESRCH) => {}
@@ -55,7 +49,7 @@ pub fn stop(status: &Status) -> Result<()> {
         }
         let deadline = Instant::now() + timeout;
         while Instant::now() < deadline {
-            if !is_supervised(status) {
+            if Process::find(pid).is_none_or(|process| process.started != supervisor.started) {
                 return Ok(());
             }
             std::thread::sleep(Duration::from_millis(10));

@@ -9,7 +9,7 @@ use super::obstacles::HOST_CONFIG_INI;
 use super::this_host::ThisHost;
 use crate::base::units::{MIB, show_size};
 use crate::config::{Manager, Site};
-use crate::deploy::{Checkup, RuntimeQuery};
+use crate::deploy::{Checkup, RuntimeQuery, unit_name};
 use crate::host::probe::gpus::Driver;
 use crate::host::probe::runtime;
 use crate::llama::Backend;
@@ -21,13 +21,19 @@ pub const DISK_NEEDED: u64 = 256 * MIB;
 type Finding = Result<String, (String, String)>;
 
 pub fn examine(site: Site, runtimes: &[RuntimeQuery], locked_mib: u64) -> Vec<Checkup> {
-    let host = match ThisHost::open(site) {
+    let host = match super::observe::at_rest(site) {
         Ok(host) => host,
         Err(error) => {
             return vec![checkup("state", Err((format!("{error:#}"), "do as that says, or restore the file".into())))];
         }
     };
-    let mut checkups = Vec::new();
+    let mend = || "fleet apply, which keeps the servers running".to_owned();
+    let mut checkups = Vec::from_iter(host.damage.iter().map(|damage| checkup("state", Err((damage.clone(), mend())))));
+    let units = host.servers().filter_map(|(name, server)| Some((unit_name(name), server.unit.as_ref()?)));
+    let boot = host.generation.iter().filter_map(|one| Some((host.site.boot_unit_name(), one.boot_unit.as_ref()?)));
+    for (unit, _) in units.chain(boot).filter(|(unit, text)| !super::observe::holds(&host, unit, text)) {
+        checkups.push(checkup("state", Err((format!("{unit} was edited, emptied or deleted"), "fleet apply".into()))));
+    }
     if let Some(systemd) = &host.systemd {
         let version = systemd
             .run(&["show", "--property=Version", "--value"])

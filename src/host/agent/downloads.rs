@@ -29,7 +29,7 @@ pub fn missing_files(site: Site, downloads: &[Download]) -> Result<MissingFiles>
             *needed.entry(expand_home(download.download_dir(), &host.home).into()).or_default() += left;
         }
     }
-    let deployed = host.generation()?.into_iter().flat_map(|generation| generation.servers.into_values());
+    let deployed = host.servers().map(|(_, server)| server.clone());
     let in_use = deployed.flat_map(|server| server.downloads).chain(downloads.iter().cloned());
     let in_use: Vec<PathBuf> = in_use.map(|download| expand_home(&download.path, &host.home).into()).collect();
     missing.obstacles.extend(needed.iter().filter_map(|(folder, &bytes)| obstacle(folder, bytes, &in_use)));

@@ -9,9 +9,10 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 
 use super::boot::bring_up;
-use super::locks;
 use super::logs::LogFiles;
+use super::store::Record;
 use super::this_host::ThisHost;
+use super::{locks, supervisors};
 use crate::base::files;
 use crate::base::machine::{expand_home, own_home};
 use crate::base::text::count;
@@ -24,7 +25,9 @@ const TICKS_BETWEEN_CHECKS: u32 = 5;
 /// The fleet that is deployed on a machine that has no checkout: the one that this binary was uploaded for, or the only one.
 pub fn find_site() -> Result<Site> {
     let site_in = |folder: &Path| {
-        let state: State = files::read_json(&Layout::new(folder).state()).ok()??;
+        let layout = Layout::new(folder);
+        let spare = || Some(files::read_json::<Record>(&layout.spare_record()).ok()??.state);
+        let state: State = files::read_json(&layout.state()).ok().flatten().or_else(spare)?;
         Some(Site { fleet: state.fleet, manager: state.manager, state_dir: folder.display().to_string() })
     };
     if let Some(site) = std::env::current_exe().ok().and_then(|own| site_in(own.parent()?.parent()?)) {
@@ -54,7 +57,8 @@ pub async fn run_in_foreground(
         "the servers here run under systemd; take them down first, with `fleet down`"
     );
     let names: Vec<String> = host
-        .generation()?
+        .generation
+        .clone()
         .context("nothing is deployed here; run `fleet apply`, or `fleet run` without `--deployed`")?
         .servers
         .into_keys()
@@ -113,20 +117,21 @@ fn keep_up(site: &Site, say: &dyn Fn(&str), is_stopping: &AtomicBool) -> Result<
     bring_up(site, true, say, &is_stopping)?;
     loop {
         std::thread::sleep(TICK * TICKS_BETWEEN_CHECKS);
-        let host = ThisHost::open(site.clone())?;
+        let host = ThisHost { ties_supervisors: true, ..ThisHost::open(site.clone())? };
         if is_stopping() || locks::holder(&host.layout).is_some() {
             continue;
         }
-        let generation = host.generation()?.context("the fleet was taken down")?;
+        let generation = host.generation.as_ref().context("the fleet was taken down")?;
         let wanted: Vec<_> = generation.servers.iter().filter(|(name, server)| host.should_run(name, server)).collect();
+        let supervised: Vec<String> = supervisors::of(site).into_iter().map(|(_, launch)| launch.name).collect();
         let (failed, lost): (Vec<_>, Vec<_>) = wanted
             .iter()
-            .filter(|(name, _)| host.live_status(name).is_none())
+            .filter(|(name, _)| !supervised.contains(&host.renames.process_of(name)))
             .partition(|(name, _)| host.last_status(name).is_some_and(|status| status.state == ServerState::Failed));
         ensure!(wanted.is_empty() || failed.len() < wanted.len(), "every server has failed");
         for (name, server) in lost {
             say(&format!("the supervisor of {name} has gone; starting another"));
-            super::detached::spawn(&host.layout, &server.launch, true)?;
+            host.launch(name, server)?;
         }
     }
 }
@@ -134,10 +139,8 @@ fn keep_up(site: &Site, say: &dyn Fn(&str), is_stopping: &AtomicBool) -> Result<
 /// All at once, since a container is given one grace period for them all.
 fn stop_all(site: &Site) -> Result<()> {
     let host = &ThisHost::open(site.clone())?;
-    let names: Vec<String> =
-        host.generation()?.map(|generation| generation.servers.into_keys().collect()).unwrap_or_default();
     std::thread::scope(|scope| {
-        let stops: Vec<_> = names.iter().map(|name| scope.spawn(move || host.stop(name))).collect();
+        let stops: Vec<_> = host.servers().map(|(name, _)| scope.spawn(move || host.stop(name))).collect();
         stops.into_iter().filter_map(|stop| stop.join().ok()).collect()
     })
 }

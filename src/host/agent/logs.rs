@@ -1,10 +1,11 @@
 //! Reads servers' logs, from the journal or from the files that detached supervisors keep.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
@@ -14,15 +15,24 @@ use super::send;
 use super::systemd::Systemd;
 use super::this_host::ThisHost;
 use crate::base::machine::unix_time;
+use crate::base::process;
 use crate::deploy::{LogLine, LogQuery, Message, unit_name};
 
 const FOLLOW_POLL: Duration = Duration::from_millis(200);
+const JOURNAL_TIMEOUT: Duration = Duration::from_secs(60);
 const LINES_FOR_A_FAILURE: usize = 8;
 const LINES_FOR_A_TRACE: usize = 40;
 
 pub fn send_logs(query: &LogQuery) -> Result<()> {
     let host = ThisHost::open(query.site.clone())?;
-    let send_line = |line: LogLine| send(&Message::<()>::Log(line));
+    // A renamed server's lines are still under its old name.
+    let old_names = query.servers.iter().map(|server| host.renames.process_of(server));
+    let servers: BTreeSet<String> = old_names.chain(query.servers.iter().cloned()).collect();
+    let query = &LogQuery { servers: servers.into_iter().collect(), ..query.clone() };
+    let send_line = |line: LogLine| {
+        let server = host.renames.borrower_of(&line.server).unwrap_or(line.server);
+        send(&Message::<()>::Log(LogLine { server, ..line }))
+    };
     let mut backlog = Backlog::read(&host, query)?;
     backlog.lines.drain(..).try_for_each(send_line)?;
     send(&Message::<()>::CaughtUp)?;
@@ -32,9 +42,14 @@ pub fn send_logs(query: &LogQuery) -> Result<()> {
     match backlog.rest {
         Rest::Journal(systemd, position) => {
             let mut journalctl =
-                journalctl(systemd, &query.servers, &["--follow".into(), "--no-tail".into(), position])?;
+                journalctl(systemd, &query.servers, &["--follow".into(), "--no-tail".into(), position])
+                    .stdout(Stdio::piped())
+                    .spawn()
+                    .context("cannot run journalctl")?;
             exit_when_unheard(Some(journalctl.id()));
-            entries(&mut journalctl).filter_map(|entry| journal_line(&entry, &query.servers)).try_for_each(send_line)
+            entries(BufReader::new(journalctl.stdout.take().context("journalctl has no pipe")?))
+                .filter_map(|entry| journal_line(&entry, &query.servers))
+                .try_for_each(send_line)
         }
         Rest::Files(mut files) => {
             exit_when_unheard(None);
@@ -58,7 +73,7 @@ pub fn trace<'a>(host: &ThisHost, servers: impl Iterator<Item = &'a String>) {
 }
 
 fn tail(host: &ThisHost, server: &str, lines: usize) -> Vec<String> {
-    let (site, servers) = (host.site.clone(), vec![server.into()]);
+    let (site, servers) = (host.site.clone(), vec![host.renames.process_of(server)]);
     let query = LogQuery { site, servers, lines: Some(lines), since: None, follow: false };
     Backlog::read(host, &query)
         .map(|backlog| backlog.lines.into_iter().map(|line| line.text).collect())
@@ -98,30 +113,29 @@ impl<'a> Backlog<'a> {
         let limits =
             [query.lines.map(|lines| format!("--lines={lines}")), query.since.map(|since| format!("--since=@{since}"))];
         let mut position = format!("--since=@{}", unix_time());
-        let mut journalctl = journalctl(systemd, &query.servers, &limits.into_iter().flatten().collect::<Vec<_>>())?;
-        let noted = entries(&mut journalctl)
+        let mut journalctl = journalctl(systemd, &query.servers, &limits.into_iter().flatten().collect::<Vec<_>>());
+        let output =
+            process::output_within(&mut journalctl, JOURNAL_TIMEOUT, u64::MAX).context("cannot run journalctl")?;
+        let output = output.context("journalctl gave no answer in time; ask for less, with `--since`")?;
+        let noted = entries(output.stdout.as_slice())
             .inspect(|entry| position = format!("--after-cursor={}", entry["__CURSOR"].as_str().unwrap_or_default()));
         let lines = noted.filter_map(|entry| journal_line(&entry, &query.servers)).collect();
-        ensure!(
-            journalctl.wait()?.success(),
-            "the journal cannot be read; add the account to the group systemd-journal"
-        );
+        ensure!(output.status.success(), "the journal cannot be read; add the account to the group systemd-journal");
         Ok(Backlog { lines, rest: Rest::Journal(systemd, position) })
     }
 }
 
-fn journalctl(systemd: &Systemd, servers: &[String], more: &[String]) -> Result<Child> {
+fn journalctl(systemd: &Systemd, servers: &[String], more: &[String]) -> Command {
     let option = if systemd.is_user { "--user-unit" } else { "--unit" };
     let mut command = Command::new("journalctl");
     command.args(["--output=json", "--all", "--quiet", "--no-pager"]).args(more);
     command.args(servers.iter().map(|server| format!("{option}={}", unit_name(server))));
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().context("cannot run journalctl")
+    command.stdin(Stdio::null()).stderr(Stdio::null());
+    command
 }
 
-fn entries(journalctl: &mut Child) -> impl Iterator<Item = Value> + use<> {
-    let lines =
-        journalctl.stdout.take().into_iter().flat_map(|output| BufReader::new(output).lines().map_while(Result::ok));
-    lines.filter_map(|line| serde_json::from_str(&line).ok())
+fn entries(output: impl BufRead) -> impl Iterator<Item = Value> {
+    output.lines().map_while(Result::ok).filter_map(|line| serde_json::from_str(&line).ok())
 }
 
 fn journal_line(entry: &Value, servers: &[String]) -> Option<LogLine> {

@@ -2,6 +2,7 @@
 
 mod binary;
 mod boot;
+mod damage;
 mod detached;
 mod discover;
 mod doctor;
@@ -12,10 +13,13 @@ mod locks;
 mod logs;
 mod observe;
 mod obstacles;
+mod reinstate;
+mod renames;
 mod restore;
 mod running;
 mod start;
 mod store;
+mod supervisors;
 mod systemd;
 mod this_host;
 mod transaction;
@@ -32,7 +36,6 @@ pub use self::boot::boot;
 pub use self::discover::usual_manager;
 pub use self::foreground::{find_site, run_in_foreground};
 pub use self::running::find as running_servers;
-use self::this_host::ThisHost;
 pub use self::worker::work;
 use crate::deploy::{Greeting, Message, PROTOCOL, Request, VERSION};
 
@@ -56,11 +59,14 @@ fn answer(request: Request) -> Result<()> {
     match request {
         Request::Discover(query) => reply(discover::discover(query)?),
         Request::Inventory(query) => reply(inventory::take(&query)),
-        Request::Observe { site, wanted } => reply(observe::observe(&ThisHost::open(site)?, &wanted)?),
+        Request::Observe { site, wanted } => reply(observe::observe(&observe::at_rest(site)?, &wanted)?),
         Request::MissingFiles { site, downloads } => reply(downloads::missing_files(site, &downloads)?),
         Request::Fetch(query) => reply(downloads::fetch(query)?),
         Request::Transact(transaction) => worker::hand_over(&transaction),
-        Request::History(site) => reply(ThisHost::open(site)?.history()?),
+        Request::History(site) => {
+            let host = observe::at_rest(site)?;
+            reply(host.store.history(host.generation.as_ref()))
+        }
         Request::Logs(query) => reply(logs::send_logs(&query)?),
         Request::Doctor { site, runtimes, locked_mib } => reply(doctor::examine(site, &runtimes, locked_mib)),
         Request::Running => reply(running::find()),

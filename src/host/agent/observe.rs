@@ -5,28 +5,40 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::detached::is_supervised;
+use super::supervisors::is_supervised;
 use super::systemd::Units;
 use super::this_host::ThisHost;
-use super::{locks, obstacles};
+use super::{damage, locks, obstacles};
 use crate::base::machine::unix_time;
 use crate::base::units::MIB;
+use crate::config::Site;
 use crate::deploy::{
     CardUse, Generation, LiveServer, Observed, Run, ServerSpec, ServerState, changed_paths, unit_name,
 };
 use crate::host::probe::gpus::{Driver, LiveGpu};
-use crate::host::probe::process::{Listener, Process};
+use crate::host::probe::port::Port;
+use crate::host::probe::process::Process;
 use crate::host::probe::stamps;
 
 /// Above the ports that Linux gives to outgoing connections, one of which could take it meanwhile.
 const SPARE_PORTS: Range<u16> = 61_300..61_400;
 
 fn spare_port() -> Option<u16> {
-    SPARE_PORTS.into_iter().find(|&port| Listener::on("127.0.0.1", port).is_empty())
+    SPARE_PORTS.into_iter().find(|&port| Port::new("127.0.0.1", port).listeners().is_empty())
+}
+
+/// The host, with any damage found. In the middle of a change, nothing is taken for damage.
+pub fn at_rest(site: Site) -> Result<ThisHost> {
+    let mut host = ThisHost::open(site.clone())?;
+    let is_changing = |host: &ThisHost| locks::holder(&host.layout).is_some() || host.pending().is_some();
+    if !is_changing(&host) {
+        damage::look_for(&mut host);
+    }
+    if !host.damage.is_empty() && is_changing(&host) { ThisHost::open(site) } else { Ok(host) }
 }
 
 pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result<Observed> {
-    let generation = host.generation()?;
+    let generation = host.generation.clone();
     let units = units(host, generation.as_ref(), wanted)?;
     let gpus = Driver::load().read();
     let busy_with = locks::holder(&host.layout);
@@ -41,6 +53,10 @@ pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result
     let is_in_use = |unit: &&String| units.get(*unit).is_some_and(|info| info.is_active || info.is_enabled);
     let replaceable =
         wanted.values().filter_map(|server| server.replaces.as_ref()).filter(is_in_use).cloned().collect();
+    let mut retired = host.state.retired.clone();
+    retired.retain(|unit, _| {
+        units.get(unit).is_some_and(|info| !info.file.is_empty() && !info.is_masked) && !is_in_use(&unit)
+    });
     let boot_unit = generation.as_ref().and_then(|generation| generation.boot_unit.as_ref());
     let boot_name = host.site.boot_unit_name();
     let is_boot_intact =
@@ -57,10 +73,13 @@ pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result
             .map(|(name, server)| (name.clone(), stamps::of_server(server, &host.home)))
             .collect(),
         obstacles: Vec::new(),
+        obstacles_once_released: Vec::new(),
+        damage: host.damage.clone(),
+        retired,
         pins: host.pins(&gpus),
         cards: gpus.iter().map(|gpu| card_use(gpu, &servers, &replaceable)).enumerate().collect(),
         not_lingering: host.systemd.as_ref().and_then(|systemd| systemd.account_not_lingering()),
-        interrupted: host.store.pending(&host.state)?.filter(|_| busy_with.is_none()).map(|pending| pending.run),
+        interrupted: host.pending().filter(|_| busy_with.is_none()).map(|pending| pending.run),
         spare_port: if wanted.is_empty() { None } else { spare_port() },
         busy_with,
         generation,
@@ -68,6 +87,10 @@ pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result
         replaceable,
     };
     observed.obstacles = obstacles::find(host, &observed, wanted, &units);
+    for (name, server) in wanted.iter().filter(|(name, _)| host.state.held.contains(*name)) {
+        let found = obstacles::to_starting(host, &observed, name, server);
+        observed.obstacles_once_released.extend(found);
+    }
     Ok(observed)
 }
 
@@ -78,12 +101,16 @@ fn units(host: &ThisHost, generation: Option<&Generation>, wanted: &BTreeMap<Str
     };
     let servers = generation.iter().flat_map(|generation| generation.servers.keys()).chain(wanted.keys());
     let replaced = wanted.values().filter_map(|server| server.replaces.clone());
-    let names: BTreeSet<String> =
-        servers.map(|name| unit_name(name)).chain(replaced).chain([host.site.boot_unit_name()]).collect();
+    let names: BTreeSet<String> = servers
+        .flat_map(|name| [unit_name(name), unit_name(&host.renames.process_of(name))])
+        .chain(replaced)
+        .chain(host.state.retired.keys().cloned())
+        .chain([host.site.boot_unit_name()])
+        .collect();
     systemd.show(names.iter().map(String::as_str))
 }
 
-fn holds(host: &ThisHost, unit: &str, text: &String) -> bool {
+pub fn holds(host: &ThisHost, unit: &str, text: &String) -> bool {
     host.systemd
         .as_ref()
         .is_none_or(|systemd| std::fs::read_to_string(systemd.unit_path(unit)).is_ok_and(|held| held == *text))
@@ -101,11 +128,12 @@ impl Look<'_> {
     fn at(&self, name: &str) -> LiveServer {
         let server = &self.generation.servers[name];
         let status = self.host.last_status(name);
-        let unit = self.units.get(&unit_name(name)).cloned().unwrap_or_default();
+        let runs_as = self.host.renames.process_of(name);
+        let unit = self.units.get(&unit_name(&runs_as)).cloned().unwrap_or_default();
         let supervised = status.as_ref().filter(|status| is_supervised(status) && status.state.is_up());
         let state = match supervised {
             Some(status) => status.state,
-            None if unit.is_active => ServerState::Loading,
+            None if unit.is_active || unit.is_queued => ServerState::Loading,
             None if !self.host.should_run(name, server) => ServerState::Stopped,
             None if status.as_ref().is_some_and(|status| status.state == ServerState::Failed) => ServerState::Failed,
             // It is waiting its turn.
@@ -113,14 +141,23 @@ impl Look<'_> {
             None => ServerState::Missing,
         };
 
+        let is_held_up = supervised.is_none() && state == ServerState::Loading;
+
         let mut drift = Vec::new();
         if server.unit.as_ref().is_some_and(|text| !holds(self.host, &unit_name(name), text)) {
             drift.push("its unit was edited or deleted".to_owned());
         }
         let runs_another_program =
             Process::find(unit.main_pid).is_some_and(|main| !["fleet", "(fleet)"].contains(&main.name().as_str()));
-        if runs_another_program || supervised.is_some_and(|status| status.launch != server.launch) {
+        if runs_another_program || supervised.is_some_and(|status| !status.launch.is_same_but_for_name(&server.launch))
+        {
             drift.push("it runs with other arguments".to_owned());
+        }
+        let key_file = supervised.and_then(|status| status.key_file.as_ref());
+        if key_file.is_some_and(|path| {
+            path.starts_with(self.host.layout.data()) && path.metadata().map_or(true, |found| found.len() == 0)
+        }) {
+            drift.push("its copy of its API keys is lost".to_owned());
         }
         let now = stamps::of_server(server, &self.host.home);
         let changed_files =
@@ -132,6 +169,8 @@ impl Look<'_> {
         let on_card = |(index, gpu): (usize, &LiveGpu)| Some((index, used_by(gpu, pid?)?));
         LiveServer {
             state,
+            runs_as: Some(runs_as),
+            unit_waits_for: is_held_up.then(|| obstacles::awaited_by_unit(self.host, server)).flatten(),
             drift,
             changed_files,
             drop_ins: unit.drop_ins,

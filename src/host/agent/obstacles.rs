@@ -6,13 +6,15 @@ use std::path::Path;
 
 use nix::unistd::{AccessFlags, Group, User, access};
 
+use super::supervisors;
 use super::systemd::Units;
 use super::this_host::ThisHost;
 use crate::base::machine::expand_home;
 use crate::base::text;
 use crate::config::{Manager, Site};
-use crate::deploy::{Input, InputKind, MAX_SECRET_BYTES, Observed, Obstacle, ServerSpec, unit_name};
-use crate::host::probe::process::{Listener, Process};
+use crate::deploy::{Input, InputKind, MAX_SECRET_BYTES, Need, Observed, Obstacle, ServerSpec, unit_name};
+use crate::host::probe::port::{Listener, Port};
+use crate::host::probe::process::Process;
 use crate::llama::http::api_keys;
 
 /// llama-server reads this file, and no flag stops it.
@@ -34,13 +36,27 @@ pub fn find(
         let mut troubles =
             Vec::from_iter(foreign_unit(host, &unit_name(name), units).filter(|_| observed.deployed(name).is_none()));
         troubles.extend(unit_trouble(name, server, units, host));
-        if host.should_run(name, server) {
-            troubles.extend(server.inputs.iter().filter_map(|input| file_trouble(host, server, input)));
-            troubles.extend(port_trouble(server, observed).into_iter().chain(config_ini(server)));
-        }
         found.extend(troubles.into_iter().map(|(message, help)| Obstacle::new(Some(name), message, help)));
+        if host.should_run(name, server) {
+            found.extend(to_starting(host, observed, name, server));
+        }
     }
     found
+}
+
+pub fn to_starting(host: &ThisHost, observed: &Observed, name: &str, server: &ServerSpec) -> Vec<Obstacle> {
+    let troubles = file_troubles(host, server).chain(port_trouble(host, server, observed)).chain(config_ini(server));
+    troubles.map(|(message, help)| Obstacle::new(Some(name), message, help)).collect()
+}
+
+pub fn file_troubles<'a>(host: &'a ThisHost, server: &'a ServerSpec) -> impl Iterator<Item = Trouble> + 'a {
+    server.inputs.iter().filter_map(|input| file_trouble(host, server, input))
+}
+
+/// systemd holds a unit back for its mounts, and fails it for a secret that is not there yet.
+pub fn awaited_by_unit(host: &ThisHost, server: &ServerSpec) -> Option<String> {
+    let mut paths = server.inputs.iter().map(|input| expand_home(&input.path, &host.home));
+    paths.find(|path| !Path::new(path).exists()).map(|path| Need::File(path).awaited())
 }
 
 /// A unit of this name that this fleet did not write.
@@ -50,6 +66,7 @@ pub fn foreign_unit(host: &ThisHost, unit: &str, units: &Units) -> Option<Troubl
     let path = loaded.unwrap_or(&own_path);
     let content = path.symlink_metadata().is_ok().then(|| std::fs::read_to_string(path).unwrap_or_default())?;
     let owner = match Site::owner_of(&content) {
+        None if is_emptied(&own_path) => return None,
         Some(fleet) if fleet == host.site.fleet && path == own_path => return None,
         Some(fleet) => format!("the fleet `{fleet}`"),
         None => "someone else".into(),
@@ -57,9 +74,14 @@ pub fn foreign_unit(host: &ThisHost, unit: &str, units: &Units) -> Option<Troubl
     Some((format!("{} belongs to {owner}", path.display()), "rename the profile, or remove that unit".into()))
 }
 
+/// As a power cut can leave a file. systemd takes it for a mask, though `systemctl mask` makes a link.
+fn is_emptied(unit: &Path) -> bool {
+    unit.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() == 0)
+}
+
 fn unit_trouble(name: &str, server: &ServerSpec, units: &Units, host: &ThisHost) -> Option<Trouble> {
     let unit = unit_name(name);
-    if units.get(&unit).is_some_and(|info| info.is_masked) {
+    if units.get(&unit).is_some_and(|info| info.is_masked) && !is_emptied(&host.systemd.as_ref()?.unit_path(&unit)) {
         return Some((format!("{unit} is masked"), "unmask it; `fleet stop` holds a server down".into()));
     }
     let replaced = server.replaces.as_ref()?;
@@ -137,25 +159,28 @@ fn closed_to_unit(server: &ServerSpec, path: &Path) -> Option<Trouble> {
     Some((message, "let it, or name an account that can in `service.user`".into()))
 }
 
-fn port_trouble(server: &ServerSpec, observed: &Observed) -> Option<Trouble> {
+fn port_trouble(host: &ThisHost, server: &ServerSpec, observed: &Observed) -> Option<Trouble> {
     let (bind, port) = (&server.bind, server.port);
     if let Err(error) = std::net::TcpListener::bind((bind.as_str(), 0)) {
         return Some((format!("cannot listen on {bind}: {error}"), "set `bind` to one of the host's addresses".into()));
     }
     let up = || observed.servers.iter().filter(|(_, live)| live.state.is_up());
     let ours: Vec<u32> = up().filter_map(|(_, live)| live.status.as_ref()?.pid).collect();
+    let supervisors = supervisors::of(&host.site);
     let will_end = |process: &Process| {
         let units = observed.replaceable.iter().cloned().chain(up().map(|(name, _)| unit_name(name)));
-        ours.contains(&process.group) || units.into_iter().any(|unit| process.is_in_unit(&unit))
+        let leader = Process::find(process.group);
+        let has_our_supervisor =
+            leader.is_some_and(|leader| supervisors.iter().any(|(ours, _)| ours.pid == leader.parent));
+        has_our_supervisor || units.into_iter().any(|unit| process.is_in_unit(&unit))
     };
-    let is_ours =
-        |listener: &Listener| ours.iter().filter_map(|&pid| Process::find(pid)).any(|process| process.holds(listener));
-    let others = Listener::on(bind, port).into_iter().filter(|listener| !is_ours(listener));
-    let owner = others.map(|listener| listener.owner()).find(|owner| !owner.as_ref().is_some_and(will_end))?;
-    let owner = owner
-        .map_or("another account's process".into(), |process| format!("{} (process {})", process.name(), process.pid));
+    let is_ours = |listener: &Listener| {
+        ours.iter().filter_map(|&pid| Process::find(pid)).any(|process| listener.is_held_by(&process))
+    };
+    let mut others = Port::new(bind, port).listeners().into_iter().filter(|listener| !is_ours(listener));
+    let holder = others.find(|listener| !listener.owner().as_ref().is_some_and(will_end))?.owner_in_words();
     Some((
-        format!("port {port} is taken by {owner}"),
+        Need::Port { port, holder }.cause(),
         "choose another `port`, or stop that; a unit can be named under `replaces`".into(),
     ))
 }

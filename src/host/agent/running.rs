@@ -1,13 +1,13 @@
 //! The llama-servers that run on this host, for `import --running`.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 
 use nix::unistd::User;
 
 use crate::base::secret::{is_secret_name, looks_secret};
 use crate::deploy::RunningServer;
-use crate::host::probe::process::{Listener, Process};
+use crate::host::probe::port::Port;
+use crate::host::probe::process::Process;
 use crate::llama::{Backend, variables};
 
 /// Of the newest builds, and of all before them.
@@ -25,11 +25,6 @@ pub fn find() -> Vec<RunningServer> {
     servers
 }
 
-fn strings(pid: u32, file: &str) -> Option<Vec<String>> {
-    let bytes = fs::read(format!("/proc/{pid}/{file}")).ok()?;
-    Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect())
-}
-
 fn link(pid: u32, name: &str) -> Option<String> {
     let target = fs::read_link(format!("/proc/{pid}/{name}")).ok()?;
     // A binary that was rebuilt since it started is at the same path.
@@ -38,7 +33,7 @@ fn link(pid: u32, name: &str) -> Option<String> {
 
 /// By its first argument, since a wrapper script of the same name has its shell there.
 fn program_name(process: &Process) -> String {
-    let program = strings(process.pid, "cmdline").and_then(|argv| argv.into_iter().next()).unwrap_or_default();
+    let program = process.strings("cmdline").and_then(|argv| argv.into_iter().next()).unwrap_or_default();
     program.rsplit('/').next().unwrap_or_default().into()
 }
 
@@ -48,13 +43,13 @@ fn is_server(program: &str) -> bool {
 
 fn is_supervised(server: &Process) -> bool {
     let ancestors = std::iter::successors(Process::find(server.parent), |process| Process::find(process.parent));
-    let verb = |process: Process| strings(process.pid, "cmdline")?.into_iter().nth(1);
+    let verb = |process: Process| process.strings("cmdline")?.into_iter().nth(1);
     ancestors.take(3).filter_map(verb).any(|verb| verb == "supervise")
 }
 
 fn describe(process: Process) -> RunningServer {
     let pid = process.pid;
-    let mut argv = without_secrets(strings(pid, "cmdline").unwrap_or_default());
+    let mut argv = without_secrets(process.strings("cmdline").unwrap_or_default());
     // An absolute path is kept as it is, as it may be a link that upgrades move.
     if let Some((program, binary)) = argv.first_mut().filter(|program| !program.starts_with('/')).zip(link(pid, "exe"))
     {
@@ -64,12 +59,13 @@ fn describe(process: Process) -> RunningServer {
     let is_contained = |group: &str| {
         ["docker-", "/docker/", "libpod-", "kubepods", "lxc.payload"].iter().any(|mark| group.contains(mark))
     };
-    let owner = fs::metadata(format!("/proc/{pid}")).ok().map(|folder| folder.uid()).filter(|uid| *uid != 0);
-    let listens_on = |port: &u16| Listener::on("0.0.0.0", *port).iter().any(|socket| process.holds(socket));
+    let owner = process.account().filter(|uid| *uid != 0);
+    let listens_on =
+        |port: &u16| Port::new("0.0.0.0", *port).listeners().iter().any(|socket| socket.is_held_by(&process));
     RunningServer {
         pid,
         argv,
-        env: strings(pid, "environ").map(|entries| entries.iter().filter_map(|entry| variable(entry)).collect()),
+        env: process.strings("environ").map(|entries| entries.iter().filter_map(|entry| variable(entry)).collect()),
         folder: link(pid, "cwd"),
         backend: backend(pid).map(|backend| backend.name().into()),
         default_port: DEFAULT_PORTS.into_iter().find(listens_on),

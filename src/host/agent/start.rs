@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 
-use super::detached::is_supervised;
 use super::logs;
+use super::supervisors::is_supervised;
 use super::this_host::ThisHost;
-use crate::deploy::{Progress, ServerSpec, ServerState, Status};
+use crate::deploy::{Need, Progress, ServerSpec, ServerState, Status};
 use crate::host::probe::gpus::Driver;
 
-const POLL: Duration = Duration::from_millis(40);
+/// Short, so that verification gets in before the clients that are waiting for the same moment.
+const POLL: Duration = Duration::from_millis(10);
 /// A driver frees a dead process's memory within moments. After this, the memory is someone else's.
 const MEMORY_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -33,7 +34,7 @@ impl From<anyhow::Error> for StartFailure {
     }
 }
 
-/// Fails at the server's first fault. Its supervisor may still be trying again.
+/// Fails at the server's first fault, or for a need that is not met in time. Its supervisor may still be trying.
 pub fn start(
     host: &ThisHost,
     name: &str,
@@ -55,7 +56,7 @@ pub fn start_unless(
 ) -> Result<Status, StartFailure> {
     wait_for_memory(server, driver, events);
     let mut launching = host.launch(name, server)?;
-    let (launched, mut last_event) = (Instant::now(), None);
+    let (launched, mut last_event, start_timeout) = (Instant::now(), None, server.launch.start_timeout);
     while !is_cancelled() {
         // Asked first, so that a supervisor's last words are read before it is given up.
         let is_over = launching.is_over();
@@ -64,15 +65,24 @@ pub fn start_unless(
             Some(Status { last_cause: Some(cause), last_lines, .. }) => {
                 return Err(StartFailure { cause: format!("{name}: {cause}"), log: last_lines });
             }
+            Some(Status { need: Some(need), pid: None, last_lines, .. })
+                if launched.elapsed() >= need.timeout_in_a_change(start_timeout) =>
+            {
+                return Err(StartFailure { cause: format!("{name}: {}", need.cause()), log: last_lines });
+            }
             None if host.systemd.is_none() && launched.elapsed() > STATUS_TIMEOUT => {
                 return Err(anyhow!("{name}: its supervisor writes no status; is the disk full?").into());
+            }
+            None if launched.elapsed() > STATUS_TIMEOUT.max(start_timeout) => {
+                return Err(anyhow!("{name}: systemd does not start its unit; see `systemctl list-jobs` there").into());
             }
             status if is_over || status.as_ref().is_some_and(|status| status.state == ServerState::Stopped) => {
                 let cause =
                     if status.is_some() { "it was stopped while it loaded" } else { "its supervisor did not start" };
                 return Err(StartFailure { cause: format!("{name}: {cause}"), log: logs::last_lines(host, name) });
             }
-            Some(Status { waiting_for: Some(what), .. }) => Progress::Waiting(format!("{name} to find {what}")),
+            Some(Status { need: Some(Need::Cards(_)), .. }) => Progress::Waiting(format!("{name} to find its cards")),
+            Some(Status { need: Some(need), .. }) => Progress::Waiting(need.awaited()),
             status => {
                 let percent =
                     status.and_then(|status| status.load_progress).map(|share| (share * 100.0).floor() / 100.0);
@@ -85,6 +95,15 @@ pub fn start_unless(
         sleep(POLL);
     }
     Err(anyhow!("{name}: it was cut short").into())
+}
+
+/// A request fails before the supervisor has seen why, so its verdict is given a moment.
+pub fn last_words(host: &ThisHost, name: &str, since: &Status) -> Option<StartFailure> {
+    (0..20).find_map(|_| {
+        sleep(POLL * 10);
+        let status = host.last_status(name).filter(|status| status.pid != since.pid)?;
+        Some(StartFailure { cause: status.last_cause?, log: status.last_lines })
+    })
 }
 
 fn wait_for_memory(server: &ServerSpec, driver: &Driver, events: OnProgress) {
@@ -104,6 +123,6 @@ fn wait_for_memory(server: &ServerSpec, driver: &Driver, events: OnProgress) {
     events(Progress::Waiting(format!("memory to come back on card {card}")));
     let deadline = Instant::now() + MEMORY_TIMEOUT;
     while Instant::now() < deadline && short_card().is_some() {
-        sleep(POLL * 5);
+        sleep(POLL * 20);
     }
 }

@@ -1,19 +1,25 @@
 //! One fleet on this host, and the few things that are done to its servers, with systemd or without.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 
-use super::detached::{self, is_supervised};
-use super::store::Store;
+use super::detached;
+use super::renames::Renames;
+use super::store::{Pending, Record, Store};
+use super::supervisors::{self, is_supervised};
 use super::systemd::Systemd;
 use crate::base::files;
 use crate::base::files::PUBLIC;
 use crate::base::machine::{expand_home, own_home};
 use crate::config::{Manager, Site};
-use crate::deploy::{Generation, History, Layout, Pins, STATE_FORMAT, ServerSpec, State, Status, unit_name};
+use crate::deploy::{Generation, Layout, Pins, ServerSpec, State, Status, unit_name};
 use crate::host::probe::gpus::LiveGpu;
 use crate::host::probe::process::{Process, boot_id};
+
+/// Beyond the drain: the unit's own allowance, and as much again for systemd to report.
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct ThisHost {
     pub site: Site,
@@ -22,6 +28,10 @@ pub struct ThisHost {
     pub store: Store,
     /// As it was when this was opened.
     pub state: State,
+    pub generation: Option<Generation>,
+    /// What is wrong with its record, as far as that has been looked into.
+    pub damage: Vec<String>,
+    pub renames: Renames,
     pub systemd: Option<Systemd>,
     /// Whether supervisors that we start should end when we do.
     pub ties_supervisors: bool,
@@ -34,34 +44,33 @@ pub fn home_for(manager: Manager) -> String {
     user.map_or_else(own_home, |user| user.dir.display().to_string())
 }
 
+pub fn is_damaged(path: &Path) -> String {
+    format!("{} is {}", path.display(), if path.exists() { "damaged" } else { "missing" })
+}
+
 impl ThisHost {
     /// What is deployed is handled by the manager that it was deployed under, whatever the site now says.
     pub fn open(site: Site) -> Result<ThisHost> {
         let home = home_for(site.manager);
         let layout = Layout::new(expand_home(&site.state_dir, &home));
         let store = Store::new(layout.clone());
-        let mut state = store.state(&site)?.unwrap_or_else(|| State {
-            format: STATE_FORMAT,
-            fleet: site.fleet.clone(),
-            manager: site.manager,
-            serial: 0,
-            generation: 0,
-            held: Default::default(),
-            retired: Default::default(),
-        });
+        let (Record { mut state, generation }, damaged) = store.record(&site)?;
+        let damage = damaged.iter().map(|path| is_damaged(path)).collect();
         if state.generation == 0 {
             state.manager = site.manager;
         }
         let site = Site { manager: state.manager, ..site };
-        Ok(ThisHost { systemd: Systemd::of(&site, &home), site, home, layout, store, state, ties_supervisors: false })
+        let (systemd, renames) = (Systemd::of(&site, &home), Renames::of(&layout));
+        Ok(ThisHost { site, home, layout, store, state, generation, damage, renames, systemd, ties_supervisors: false })
     }
 
-    pub fn generation(&self) -> Result<Option<Generation>> {
-        self.store.generation(self.state.generation)
+    pub fn servers(&self) -> impl Iterator<Item = (&String, &ServerSpec)> {
+        self.generation.iter().flat_map(|generation| &generation.servers)
     }
 
-    pub fn history(&self) -> Result<History> {
-        self.store.history(&self.state)
+    /// The change that has neither committed nor been undone, unless what it would be undone to is lost.
+    pub fn pending(&self) -> Option<Pending> {
+        self.store.pending(&self.state).filter(|_| self.generation.is_some() || self.state.generation == 0)
     }
 
     pub fn pins(&self, gpus: &[LiveGpu]) -> Pins {
@@ -78,7 +87,8 @@ impl ThisHost {
 
     /// The last that its supervisor wrote since this machine started, even if that supervisor has gone.
     pub fn last_status(&self, name: &str) -> Option<Status> {
-        let status: Status = files::read_json(&self.run_dir(name).join(Status::FILE_NAME)).ok()??;
+        let run_dir = self.run_dir(&self.renames.process_of(name));
+        let status: Status = files::read_json(&run_dir.join(Status::FILE_NAME)).ok()??;
         // systemd's runtime folders do not outlast a boot, and in a container a hardened unit may see another boot id.
         (self.systemd.is_some() || status.supervisor.boot == boot_id()).then_some(status)
     }
@@ -90,18 +100,27 @@ impl ThisHost {
 
     /// Writes all that a server needs to start. What is already right is not written again.
     pub fn install(&self, name: &str, server: &ServerSpec, pins: &Pins) -> Result<()> {
-        for (path, text) in &server.files {
-            files::ensure(&self.layout.shipped().join(path), text.as_bytes(), PUBLIC)?;
+        self.renames.borrower_of(name).map_or(Ok(()), |borrower| self.stop(&borrower))?;
+        for (path, bytes) in self.files_of(name, server, pins) {
+            files::ensure(&path, &bytes, PUBLIC)?;
         }
-        files::ensure(&self.layout.pins(name), &serde_json::to_vec(pins)?, PUBLIC)?;
         match self.systemd.as_ref().zip(server.unit.as_ref()) {
             Some((systemd, unit)) => systemd.write_unit(&unit_name(name), unit),
             None => Ok(()),
         }
     }
 
-    /// Its log stays, since that may be what explains a failure.
+    /// What a server needs in the state folder.
+    pub fn files_of(&self, name: &str, server: &ServerSpec, pins: &Pins) -> Vec<(PathBuf, Vec<u8>)> {
+        let shipped = server.files.iter().map(|(path, text)| (self.layout.shipped().join(path), text.clone().into()));
+        shipped.chain([(self.layout.pins(name), serde_json::to_vec(pins).unwrap_or_default())]).collect()
+    }
+
+    /// Its log stays, since that may be what explains a failure. So does all that a renamed server still runs under.
     pub fn uninstall(&self, name: &str) -> Result<()> {
+        if self.renames.borrower_of(name).is_some() {
+            return Ok(());
+        }
         match &self.systemd {
             Some(systemd) => systemd.remove_server(name)?,
             None => files::remove(&self.run_dir(name))?,
@@ -111,6 +130,9 @@ impl ThisHost {
 
     /// Starts a supervisor, and returns at once.
     pub fn launch(&self, name: &str, server: &ServerSpec) -> Result<Launching> {
+        if self.renames.process_of(name) != name {
+            self.stop(name)?;
+        }
         files::remove(&self.run_dir(name).join(Status::FILE_NAME))?;
         Ok(match &self.systemd {
             Some(systemd) => Launching::Unit(systemd.begin_start(&unit_name(name))?),
@@ -118,12 +140,23 @@ impl ThisHost {
         })
     }
 
-    /// Returns once the server has drained and its memory is free.
+    /// Returns once the server has drained and its memory is free. A renamed one leaves its old name behind.
     pub fn stop(&self, name: &str) -> Result<()> {
+        let process = self.renames.process_of(name);
+        let mut running = supervisors::of(&self.site);
+        running.retain(|(_, launch)| launch.name == process);
         match &self.systemd {
-            Some(systemd) => systemd.stop(&unit_name(name)),
-            None => self.live_status(name).map_or(Ok(()), |status| detached::stop(&status)),
+            Some(systemd) => {
+                let drain = running.first().map_or(Duration::ZERO, |(_, launch)| launch.drain_timeout);
+                systemd.stop(&unit_name(&process), drain + STOP_TIMEOUT)?;
+            }
+            None => running.iter().try_for_each(|(supervisor, launch)| detached::stop(supervisor, launch))?,
         }
+        if process != name {
+            self.renames.set(name, name)?;
+            self.uninstall(&process)?;
+        }
+        Ok(())
     }
 
     /// Installs the unit that starts the servers at boot, or removes it.

@@ -5,16 +5,18 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use super::start::{OnProgress, StartFailure, start};
+use super::reinstate::reinstate;
+use super::start::{OnProgress, StartFailure, last_words, start};
 use super::store::Pending;
 use super::this_host::ThisHost;
 use super::trial::Sweeper;
 use super::verify::verify;
-use super::{binary, locks, obstacles, restore};
+use super::{binary, damage, locks, obstacles, restore};
 use crate::base::files;
 use crate::deploy::{
     Change, Generation, Outcome, Progress, Retired, ServerSpec, State, Status, Step, Sweep, Transaction, unit_name,
 };
+use crate::host::client::HttpError;
 use crate::host::probe::gpus::Driver;
 use crate::host::probe::stamps;
 
@@ -31,17 +33,22 @@ pub fn carry_out(transaction: &Transaction, events: OnProgress, is_abandoned: &d
         }
     };
     // Opened again, since the state may have changed while we waited.
-    let host = ThisHost::open(transaction.site.clone())?;
+    let mut host = ThisHost::open(transaction.site.clone())?;
     tracing::debug!("it holds the locks, at serial {} and generation {}", host.state.serial, host.state.generation);
     if host.state.serial != transaction.base {
         return Ok(Outcome::Refused("it has changed since the plan was made; run the command again".into()));
     }
     let driver = Driver::load();
-    if let Some(pending) = host.store.pending(&host.state)? {
+    if let Some(pending) = host.pending() {
         events(Progress::Undoing);
         restore::undo(&host, &pending, &driver, events)
             .into_iter()
             .for_each(|text| events(Progress::Failed { cause: text, log: Vec::new() }));
+    }
+    damage::look_for(&mut host);
+    if !host.damage.is_empty() && !matches!(transaction.change, Change::Teardown) {
+        tracing::debug!("mending: {}", host.damage.join("; "));
+        damage::mend(&host)?;
     }
 
     let work = Work::begin(&host, transaction, &driver, events)?;
@@ -75,7 +82,7 @@ impl<'a> Work<'a> {
         driver: &'a Driver,
         events: OnProgress<'a>,
     ) -> Result<Work<'a>> {
-        let current = host.generation()?;
+        let current = host.generation.clone();
         let target = match &transaction.change {
             Change::Deploy { servers, boot_unit } => {
                 refuse_foreign_units(host, servers, current.as_ref())?;
@@ -105,6 +112,7 @@ impl<'a> Work<'a> {
                 current
             }
         };
+        refuse_missing_files(host, target.as_ref(), &transaction.steps)?;
         let generation = target.as_ref().map_or(0, |target| target.number);
         let next =
             State { serial: host.state.serial + 1, generation, held: transaction.held.clone(), ..host.state.clone() };
@@ -159,7 +167,7 @@ impl<'a> Work<'a> {
             }
         } else if matches!(self.transaction.change, Change::Operate) && self.next.held != self.host.state.held {
             // A hold stands even if the server then fails to start.
-            self.host.store.commit(&self.next)?;
+            self.host.store.commit(&self.next, self.target.as_ref())?;
         }
         self.transaction.steps.iter().try_for_each(|step| self.take(step))
     }
@@ -182,10 +190,8 @@ impl<'a> Work<'a> {
                 (self.events)(Progress::Removed(name.clone()));
             }
             Step::Retire(unit) => self.retire(unit)?,
-            Step::Reinstate(unit) => {
-                let before = self.next.retired.remove(unit).unwrap_or_default();
-                self.host.systemd.as_ref().map_or(Ok(()), |systemd| systemd.reinstate(unit, before))?;
-            }
+            Step::Reinstate(unit) => self.reinstate(unit)?,
+            Step::Rename { from, to } => self.rename(from, to)?,
         }
         Ok(())
     }
@@ -237,9 +243,11 @@ impl<'a> Work<'a> {
 
     fn verify(&self, name: &str, status: &Status, started: Instant) -> Result<(), StartFailure> {
         (self.events)(Progress::Verifying(name.into()));
-        let warnings = verify(self.server(name)?, status, || self.driver.read()).map_err(|error| StartFailure {
-            cause: format!("{name}: {error:#}"),
-            log: super::logs::last_lines(self.host, name),
+        let warnings = verify(self.host, name, self.server(name)?, status, self.driver).map_err(|error| {
+            let has_died = matches!(error.downcast_ref(), Some(HttpError::NoAnswer { .. }));
+            let StartFailure { cause, log } = (has_died.then(|| last_words(self.host, name, status)).flatten())
+                .unwrap_or_else(|| StartFailure { log: super::logs::last_lines(self.host, name), ..error.into() });
+            StartFailure { cause: format!("{name}: {cause}"), log }
         })?;
         warnings.into_iter().for_each(|text| (self.events)(Progress::Warning { server: name.into(), text }));
         (self.events)(Progress::Verified { server: name.into(), seconds: started.elapsed().as_secs_f64() });
@@ -249,14 +257,42 @@ impl<'a> Work<'a> {
     fn retire(&mut self, unit: &str) -> Result<()> {
         let systemd = self.host.systemd.as_ref().context("`replaces` needs systemd")?;
         let info = systemd.info(unit)?;
-        let now = Retired { was_enabled: info.is_enabled, was_active: info.is_active };
+        let (generation, heirs) =
+            self.target.as_ref().map(|target| (target.number, target.heirs_of(unit))).unwrap_or_default();
+        let now = Retired { was_enabled: info.is_enabled, was_active: info.is_active, generation, heirs };
         // Several servers may replace one unit, and only the first sees how it was.
-        let before = *self.pending.retired.entry(unit.into()).or_insert(now);
+        let before = self.pending.retired.entry(unit.into()).or_insert(now).clone();
         self.record()?;
         self.next.retired.insert(unit.into(), before);
         (self.events)(Progress::Stopping(unit.into()));
         // For a sweep it stays enabled, since no unit of ours may be there to bring it back after a power cut.
         systemd.retire(unit, info.is_enabled && !matches!(self.transaction.change, Change::Try(_)))
+    }
+
+    fn reinstate(&mut self, unit: &str) -> Result<()> {
+        let (Some(systemd), Some(before)) = (&self.host.systemd, self.next.retired.remove(unit)) else { return Ok(()) };
+        self.pending.reinstated.insert(unit.into());
+        self.record()?;
+        match reinstate(systemd, unit, &before, self.events) {
+            // What was asked for is that the fleet goes, and the unit is as much its owner's as before.
+            Err(error) if !self.is_undoable() => {
+                (self.events)(Progress::Warning { server: unit.into(), text: format!("{error:#}") });
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    fn rename(&mut self, from: &str, to: &str) -> Result<()> {
+        let renames = &self.host.renames;
+        let process = renames.process_of(from);
+        self.pending.renamed.extend([(from.into(), process.clone()), (to.into(), to.into())]);
+        self.pending.installed.insert(from.into());
+        self.record()?;
+        renames.set(from, from)?;
+        renames.set(to, &process)?;
+        self.install(to)?;
+        self.host.uninstall(from)
     }
 
     fn commit(&mut self) -> Result<()> {
@@ -270,7 +306,7 @@ impl<'a> Work<'a> {
         }
         self.target.iter().try_for_each(|target| store.save_generation(target))?;
         self.next.held.retain(|name| self.target.as_ref().is_some_and(|target| target.servers.contains_key(name)));
-        store.commit(&self.next)?;
+        store.commit(&self.next, self.target.as_ref())?;
         // The change stands now. What these would remove is ignored if it stays.
         let _ = store.clear_pending().and_then(|()| store.tidy(self.target.as_ref()));
         Ok(())
@@ -304,4 +340,16 @@ fn refuse_foreign_units(
         .filter(is_new)
         .find_map(|name| obstacles::foreign_unit(host, &unit_name(name), &BTreeMap::new()));
     foreign.map_or(Ok(()), |(message, help)| anyhow::bail!("{message}; {help}"))
+}
+
+/// The same, since a working server must not be stopped for one that cannot start.
+fn refuse_missing_files(host: &ThisHost, target: Option<&Generation>, steps: &[Step]) -> Result<()> {
+    for (name, server) in target.iter().flat_map(|target| &target.servers) {
+        if steps.contains(&Step::Start(name.clone()))
+            && let Some((message, help)) = obstacles::file_troubles(host, server).next()
+        {
+            anyhow::bail!("{name}: {message}; {help}");
+        }
+    }
+    Ok(())
 }

@@ -4,10 +4,12 @@ pub mod gpus;
 mod inventory;
 mod live_gpu;
 mod local;
+pub mod port;
 pub mod process;
 pub mod runtime;
 pub mod stamps;
 mod sysfs;
+pub mod traffic;
 
 pub use inventory::{hardware, read_gguf, read_model, read_runtime, total_ram};
 pub use local::gather_facts;

@@ -1,18 +1,17 @@
-//! What Linux's `/proc` says about processes and the ports that they listen on.
+//! What Linux's `/proc` says about processes.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use nix::unistd::{SysconfVar, sysconf};
 // `procfs` itself builds only on Linux, and a controller may be a Mac.
-use procfs_core::net::{TcpNetEntries, TcpState};
 use procfs_core::process::{Io, Stat, Status};
-use procfs_core::{ExplicitSystemInfo, FromRead, FromReadSI};
+use procfs_core::{ExplicitSystemInfo, FromRead};
 
-use crate::base::address::addresses_overlap;
-
-static SYSTEM: LazyLock<ExplicitSystemInfo> = LazyLock::new(|| {
+pub(super) static SYSTEM: LazyLock<ExplicitSystemInfo> = LazyLock::new(|| {
     let ask = |name| sysconf(name).ok().flatten().expect("POSIX requires this figure") as u64;
     ExplicitSystemInfo {
         // Start times are kept as ticks after boot.
@@ -85,12 +84,22 @@ impl Process {
         groups.split(['/', '\n']).any(|part| part == unit)
     }
 
-    pub fn holds(&self, socket: &Listener) -> bool {
-        let wanted = format!("socket:[{}]", socket.inode);
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.pid)).into_iter().flatten().flatten();
-        descriptors
-            .filter_map(|entry| fs::read_link(entry.path()).ok())
-            .any(|target| target.as_os_str() == wanted.as_str())
+    /// The inodes of its sockets. `None` if its files cannot be seen: it is another account's, or it is ending.
+    pub fn sockets(&self) -> Option<Vec<u64>> {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.pid)).ok()?.flatten();
+        let targets: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).collect();
+        let inode = |target: &PathBuf| target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok();
+        (!targets.is_empty()).then(|| targets.iter().filter_map(inode).collect())
+    }
+
+    /// One of its lists of strings, such as `cmdline`.
+    pub fn strings(&self, file: &str) -> Option<Vec<String>> {
+        let bytes = fs::read(format!("/proc/{}/{file}", self.pid)).ok()?;
+        Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    pub fn account(&self) -> Option<u32> {
+        fs::metadata(format!("/proc/{}", self.pid)).ok().map(|folder| folder.uid())
     }
 }
 
@@ -98,44 +107,9 @@ pub fn boot_id() -> String {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Listener {
-    inode: u64,
-}
-
-impl Listener {
-    /// The listening sockets that a server bound to this address and port would clash with.
-    pub fn on(bind: &str, port: u16) -> Vec<Listener> {
-        let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| TcpNetEntries::from_file(path, &*SYSTEM));
-        let mut listeners = Vec::new();
-        for socket in tables.into_iter().flatten().flat_map(|table| table.0) {
-            let is_on_port = socket.state == TcpState::Listen && socket.local_address.port() == port;
-            if is_on_port && addresses_overlap(bind, &socket.local_address.ip().to_canonical().to_string()) {
-                listeners.push(Listener { inode: socket.inode });
-            }
-        }
-        listeners
-    }
-
-    /// `None` when it belongs to a process that we may not look into.
-    pub fn owner(&self) -> Option<Process> {
-        Process::all().find(|process| process.holds(self))
-    }
-}
-
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-
-    #[test]
-    fn finds_the_owner_of_a_port_only_where_addresses_overlap() {
-        let socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let port = socket.local_addr().unwrap().port();
-        let owners: Vec<_> =
-            Listener::on("0.0.0.0", port).iter().map(|listener| listener.owner().unwrap().pid).collect();
-        assert_eq!(owners, [std::process::id()]);
-        assert!(Listener::on("127.0.0.2", port).is_empty());
-    }
 
     #[test]
     fn reads_this_process() {

@@ -1,16 +1,15 @@
 //! Learns what a runtime accepts, from its binary or from its saved `--help`.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Seek};
+use std::io::Read;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use wait_timeout::ChildExt;
 
-use crate::base::text;
+use crate::base::{process, text};
 use crate::llama::Build;
 
 /// A GPU build starts its driver before it prints anything, which can take a while on a cold machine.
@@ -42,26 +41,18 @@ pub fn read_binary_or_help_file(path: &Path) -> Result<Build> {
 
 /// Runs the binary with one flag, and returns all that it printed.
 pub fn run(bin: &Path, flag: &str, env: &BTreeMap<String, String>) -> Result<String> {
-    // A file cannot fill up and block the program, as a pipe can.
-    let mut printed = tempfile::tempfile()?;
     let mut command = Command::new(bin);
     // A stale variable stops llama-server before it reads its flags.
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"LLAMA_")) {
         command.env_remove(name);
     }
     command.arg(flag).envs(env.iter().filter(|(name, _)| !name.starts_with("LLAMA_")));
-    let mut child = command.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(printed.try_clone()?).spawn()?;
-    let Some(status) = child.wait_timeout(TIMEOUT)? else {
-        child.kill()?;
-        child.wait()?;
-        bail!("`{flag}` gave no answer in {} s", TIMEOUT.as_secs());
-    };
-    let mut bytes = Vec::new();
-    printed.rewind()?;
-    printed.take(MAX_HELP_BYTES).read_to_end(&mut bytes)?;
-    let output = String::from_utf8_lossy(&bytes).into_owned();
-    if !status.success() {
-        bail!("`{flag}` ended with {status}: {}", output.trim().lines().last().unwrap_or("it printed nothing"));
+    let output = process::output_within(&mut command, TIMEOUT, MAX_HELP_BYTES)?;
+    let output = output.with_context(|| format!("`{flag}` gave no answer in {} s", TIMEOUT.as_secs()))?;
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    if !output.status.success() {
+        let last_words = stderr.trim().lines().last().or(stdout.trim().lines().last());
+        bail!("`{flag}` ended with {}: {}", output.status, last_words.unwrap_or("it printed nothing"));
     }
-    Ok(output)
+    Ok(format!("{stderr}{stdout}"))
 }

@@ -5,18 +5,18 @@ use std::process::ExitStatus;
 
 use nix::sys::signal::Signal;
 
-use super::prepare::Prepared;
-use crate::deploy::{Launch, ServerState};
+use crate::deploy::{Launch, Need, ServerState};
+use crate::host::probe::port::{Port, Reuse};
 use crate::llama::log;
 use crate::llama::log::{Level, Symptom};
 
 const LINES_SHOWN: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outlook {
     MayHeal,
-    /// The driver may only be late.
-    NeedsCard,
+    /// It is no crash: something may only be late.
+    Needs(Need),
     Hopeless,
 }
 
@@ -32,21 +32,27 @@ impl Cause {
         Cause { outlook, text: text.into(), lines: Vec::new() }
     }
 
-    /// Adds the errors among the last lines of the log, or else the very last lines.
+    pub fn needing(need: Need) -> Cause {
+        Cause::new(Outlook::Needs(need.clone()), need.cause())
+    }
+
+    /// Adds the errors in the log since it last finished a request, or else its very last lines.
     pub fn shown_by(self, tail: &[String]) -> Cause {
-        let errors: Vec<&String> = tail.iter().filter(|line| log::split_level(line).0 == Level::Error).collect();
-        let lines = if errors.is_empty() { tail.iter().collect() } else { errors };
-        Cause {
-            lines: lines[lines.len().saturating_sub(LINES_SHOWN)..].iter().map(|line| (*line).clone()).collect(),
-            ..self
+        let since = tail.iter().rposition(|line| log::speed(line).is_some()).unwrap_or(0);
+        let errors = tail[since..].iter().filter(|line| log::split_level(line).0 == Level::Error);
+        // The first error is the cause, and the later ones only pass it on.
+        let mut lines: Vec<String> = errors.take(LINES_SHOWN).cloned().collect();
+        if lines.is_empty() {
+            lines = tail[tail.len().saturating_sub(LINES_SHOWN)..].to_vec();
         }
+        Cause { lines, ..self }
     }
 
     pub fn of_exit(
         status: Option<ExitStatus>,
         tail: &[String],
         launch: &Launch,
-        prepared: &Prepared,
+        port: &Port,
         state: ServerState,
     ) -> Cause {
         let signal = status.and_then(|status| Signal::try_from(status.signal()?).ok());
@@ -56,7 +62,7 @@ impl Cause {
             (_, Some(Signal::SIGKILL)) => {
                 Cause::new(Outlook::MayHeal, "killed by SIGKILL: by the kernel when RAM runs out, or by hand")
             }
-            (Some((symptom, line)), _) => Cause::of_symptom(symptom, line, launch, prepared.port),
+            (Some((symptom, line)), _) => Cause::of_symptom(symptom, line, launch, port),
             (None, Some(Signal::SIGBUS)) => {
                 Cause::new(Outlook::MayHeal, "crashed with SIGBUS: a model file changed under it")
             }
@@ -75,7 +81,7 @@ impl Cause {
         cause.shown_by(tail)
     }
 
-    fn of_symptom(symptom: Symptom, line: &str, launch: &Launch, port: u16) -> Cause {
+    fn of_symptom(symptom: Symptom, line: &str, launch: &Launch, port: &Port) -> Cause {
         let (outlook, text) = match symptom {
             Symptom::OutOfVram(position) => match launch.gpus.get(position.unwrap_or(0)) {
                 Some(card) if position.is_some() || launch.gpus.len() == 1 => {
@@ -84,20 +90,35 @@ impl Cause {
                 _ => (Outlook::MayHeal, "out of memory on a card".into()),
             },
             Symptom::OutOfRam => (Outlook::MayHeal, "out of memory in RAM".into()),
-            Symptom::PortTaken => {
-                (Outlook::MayHeal, format!("port {port} is taken, or its address is not this host's"))
+            Symptom::CannotBind if port.is_closed_to(Reuse::Neither) => {
+                return Cause::needing(Need::ClosedConnections(port.number));
             }
-            Symptom::NoDevice => {
-                let text = format!(
-                    "a card is missing, its driver is not loaded, or the build has no {} back end",
-                    launch.backend
-                );
-                (Outlook::NeedsCard, text)
-            }
+            Symptom::CannotBind => match port.try_binding(Reuse::Neither) {
+                Err(error) => (Outlook::Hopeless, format!("it cannot listen on port {}: {error}", port.number)),
+                Ok(()) => (Outlook::MayHeal, format!("port {} was taken when it started", port.number)),
+            },
+            Symptom::NoDevice => return Cause::needing(Need::Cards(launch.backend.clone())),
+            Symptom::NoLibrary => return Cause::needing(Need::Library(line.into())),
             Symptom::BadArgument => (Outlook::Hopeless, format!("llama-server refused its settings: {line}")),
             Symptom::BadFile => (Outlook::Hopeless, format!("a model cannot be loaded: {line}")),
             Symptom::BadProgram => (Outlook::Hopeless, format!("the binary does not start: {line}")),
         };
         Cause::new(outlook, text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_that_the_server_got_over_does_not_explain_its_end() {
+        let timing = "eval time = 10 ms / 2 tokens ( 5 ms per token, 200 tokens per second)";
+        let tail =
+            ["send_error: task id = 1, error: too long", timing, "ggml.c:7: GGML_ASSERT(n > 0) failed", "#0 abort"];
+        let shown = |tail: &[&str]| {
+            Cause::new(Outlook::MayHeal, "").shown_by(&Vec::from_iter(tail.iter().map(|line| line.to_string()))).lines
+        };
+        assert_eq!(shown(&tail), [tail[2]]);
     }
 }

@@ -11,7 +11,8 @@ use nix::unistd::Pid;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::log::{Log, Output};
+use super::log::Log;
+use super::output::Output;
 use super::prepare::Prepared;
 
 /// An idle server exits in a tenth of this. One with a client often never does.

@@ -1,26 +1,24 @@
 //! Carries the server's lines, and our own, to the journal or to a capped file.
 
-use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, PipeReader, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
+use super::output::Output;
 use crate::base::files;
 use crate::llama::log;
-use crate::llama::log::{Level, LoggedSpeed};
+use crate::llama::log::Level;
 
 /// A log is cut at this size, and one older part is kept.
 const FILE_LIMIT: u64 = 8 << 20;
 /// A longer line is passed on in pieces.
 const LINE_LIMIT: u64 = 16 << 10;
-const TAIL_LINES: usize = 60;
-const TAIL_LINE_CHARS: usize = 400;
 
 #[derive(Clone)]
 pub struct Log(Arc<Mutex<Sink>>);
@@ -28,7 +26,7 @@ pub struct Log(Arc<Mutex<Sink>>);
 enum Sink {
     Journal,
     Stream,
-    File { file: File, size: u64, paths: [PathBuf; 2] },
+    File { file: File, paths: [PathBuf; 2] },
 }
 
 impl Log {
@@ -36,12 +34,8 @@ impl Log {
     pub fn open(paths: Option<[PathBuf; 2]>) -> Result<Log> {
         let sink = match paths {
             Some(paths) => {
-                let open = || {
-                    paths[0].parent().map_or(Ok(()), files::create_folder)?;
-                    append(&paths[0]).and_then(|file| Ok((file.metadata()?.len(), file)))
-                };
-                let (size, file) = open().with_context(|| format!("cannot write {}", paths[0].display()))?;
-                Sink::File { file, size, paths }
+                let file = append(&paths[0]).with_context(|| format!("cannot write {}", paths[0].display()))?;
+                Sink::File { file, paths }
             }
             None if std::env::var_os("JOURNAL_STREAM").is_some() => Sink::Journal,
             None => Sink::Stream,
@@ -55,7 +49,7 @@ impl Log {
 
     fn write(&self, level: Level, line: &str) {
         // A full disk must not stop the server, and there is nowhere else to report it.
-        let _ = lock(&self.0).write(level as u8, line);
+        let _ = self.0.lock().unwrap_or_else(PoisonError::into_inner).write(level as u8, line);
     }
 
     /// Passes on a server's output until it closes.
@@ -84,63 +78,26 @@ impl Sink {
         match self {
             Sink::Journal => std::io::stderr().write_all(format!("<{priority}>{line}\n").as_bytes()),
             Sink::Stream => std::io::stderr().write_all(format!("{line}\n").as_bytes()),
-            Sink::File { file, size, paths } => {
-                if *size >= FILE_LIMIT {
-                    *size = 0;
+            Sink::File { file, paths } => {
+                let held = file.metadata()?;
+                let is_in_place = paths[0].metadata().is_ok_and(|named| named.ino() == held.ino());
+                if is_in_place && held.len() >= FILE_LIMIT {
                     fs::rename(&paths[0], &paths[1])?;
+                }
+                // One that was deleted or moved would grow where nobody sees it.
+                if !is_in_place || held.len() >= FILE_LIMIT {
                     *file = append(&paths[0])?;
                 }
-                let record = format!("{} <{priority}>{line}\n", humantime::format_rfc3339_micros(SystemTime::now()));
-                *size += record.len() as u64;
-                file.write_all(record.as_bytes())
+                let time = humantime::format_rfc3339_micros(SystemTime::now());
+                file.write_all(format!("{time} <{priority}>{line}\n").as_bytes())
             }
         }
     }
 }
 
-fn append(path: &PathBuf) -> std::io::Result<File> {
+fn append(path: &Path) -> std::io::Result<File> {
+    path.parent().map_or(Ok(()), files::create_folder)?;
     File::options().create(true).append(true).mode(files::PRIVATE).open(path)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// What one server's output has shown so far.
-#[derive(Clone, Default)]
-pub struct Output(Arc<Mutex<(VecDeque<String>, Timings)>>);
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Timings {
-    pub count: u64,
-    /// Tokens a second.
-    pub slowest: Option<f64>,
-    pub latest_generation: Option<f64>,
-}
-
-impl Output {
-    fn note(&self, line: &str) {
-        let (tail, timings) = &mut *lock(&self.0);
-        if tail.len() == TAIL_LINES {
-            tail.pop_front();
-        }
-        tail.push_back(line.chars().take(TAIL_LINE_CHARS).collect());
-        if let Some(speed @ (LoggedSpeed::Prefill(rate) | LoggedSpeed::Generation(rate))) = log::speed(line) {
-            timings.count += 1;
-            timings.slowest = Some(timings.slowest.map_or(rate, |slowest| slowest.min(rate)));
-            if let LoggedSpeed::Generation(rate) = speed {
-                timings.latest_generation = Some(rate);
-            }
-        }
-    }
-
-    pub fn tail(&self) -> Vec<String> {
-        lock(&self.0).0.iter().cloned().collect()
-    }
-
-    pub fn timings(&self) -> Timings {
-        lock(&self.0).1
-    }
 }
 
 #[cfg(test)]
@@ -157,5 +114,15 @@ mod tests {
         log.say(Level::Error, "last");
         assert!(paths.iter().all(|path| fs::metadata(path).unwrap().len() < FILE_LIMIT + 20_000));
         assert!(fs::read_to_string(&paths[0]).unwrap().ends_with("<3>fleet: last\n"));
+    }
+
+    #[test]
+    fn a_log_that_is_deleted_begins_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let paths = ["logs/a.log", "logs/a.log.1"].map(|name| folder.path().join(name));
+        let log = Log::open(Some(paths.clone())).unwrap();
+        fs::remove_dir_all(folder.path().join("logs")).unwrap();
+        log.say(Level::Info, "next");
+        assert!(fs::read_to_string(&paths[0]).unwrap().ends_with("fleet: next\n"));
     }
 }

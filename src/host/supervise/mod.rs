@@ -1,10 +1,13 @@
 //! One server's start, readiness, liveness, restarts and drain. It is the same with systemd and without.
 
+mod answers;
 mod cause;
 mod child;
 mod liveness;
 mod loading;
 mod log;
+mod needs;
+mod output;
 mod prepare;
 mod probe;
 mod report;
@@ -24,12 +27,12 @@ use self::log::Log;
 use self::report::Reporter;
 use self::restarts::Restarts;
 pub use self::signals::{Stop, tie_to_parent};
-use crate::deploy::{Launch, Layout, ServerState};
+use crate::deploy::{Launch, Layout, Need, ServerState};
 use crate::llama::log::Level;
 
-/// A driver that is late at boot comes within this time, or not at all.
-const CARD_TIMEOUT: Duration = Duration::from_secs(60);
-const CARD_RETRY: Duration = Duration::from_secs(2);
+const NEED_POLL: Duration = Duration::from_millis(500);
+/// A card or a library is sought by starting the server, which costs more: so often, and less often as time passes.
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(15)];
 
 /// Supervises until told to stop, and returns true; or until it gives up, and returns false.
 /// A detached supervisor keeps its own log, in the state folder.
@@ -59,39 +62,67 @@ struct Supervisor {
 impl Supervisor {
     /// Returns whether it gave up.
     async fn keep_serving(&mut self) -> bool {
-        let mut cards_missing_since = None;
-        while let Some(cause) = self.serve_once().await {
-            if cause.outlook != Outlook::NeedsCard {
-                cards_missing_since = None;
+        let mut waiting_since = None;
+        while self.wait_for_needs().await {
+            let Some(cause) = self.serve_once().await else { break };
+            // A file or an address that went away during the load explains whatever the server said.
+            if self.reporter.state() == ServerState::Loading && self.unmet_need().await.is_some() {
+                continue;
             }
-            let pause = match cause.outlook {
-                Outlook::MayHeal => self.restarts.allow(Instant::now()),
-                Outlook::NeedsCard => {
-                    let waited = cards_missing_since.get_or_insert_with(Instant::now).elapsed();
-                    (waited < self.launch.start_timeout.min(CARD_TIMEOUT)).then_some(CARD_RETRY)
+            let pause = match &cause.outlook {
+                Outlook::Needs(need) => {
+                    self.reporter.waiting(need, &cause.lines);
+                    let waited = waiting_since.get_or_insert_with(Instant::now).elapsed();
+                    (waited / 20).clamp(RETRY_PAUSES[0], RETRY_PAUSES[1])
                 }
-                Outlook::Hopeless => None,
+                outlook => {
+                    waiting_since = None;
+                    let pause = (*outlook == Outlook::MayHeal).then(|| self.restarts.allow(Instant::now())).flatten();
+                    self.reporter.ended(cause, pause);
+                    let Some(pause) = pause else { return true };
+                    pause
+                }
             };
-            let Some(pause) = pause else {
-                self.log.say(Level::Error, &format!("{}; giving up", cause.text));
-                self.reporter.ended(cause, false);
-                return true;
-            };
-            self.log
-                .say(Level::Error, &format!("{}; trying again in {}", cause.text, humantime::format_duration(pause)));
-            self.reporter.ended(cause, true);
-            tokio::select! {
-                () = self.stop.requested() => break,
-                () = tokio::time::sleep(pause) => {}
+            if !self.pause(pause).await {
+                break;
             }
         }
         false
     }
 
+    /// Returns false if we were told to stop.
+    async fn pause(&mut self, time: Duration) -> bool {
+        tokio::time::timeout(time, self.stop.requested()).await.is_err()
+    }
+
+    /// The same.
+    async fn wait_for_needs(&mut self) -> bool {
+        loop {
+            let need = tokio::select! {
+                need = self.unmet_need() => need,
+                () = self.stop.requested() => return false,
+            };
+            let Some(need) = need else { return true };
+            self.reporter.waiting(&need, &[]);
+            if !self.pause(NEED_POLL).await {
+                return false;
+            }
+        }
+    }
+
+    /// On a thread, since a mount whose server has gone blocks whoever looks at it.
+    fn unmet_need(&self) -> impl Future<Output = Option<Need>> + use<> {
+        let (launch, layout, awaited) = (self.launch.clone(), self.layout.clone(), self.reporter.need().cloned());
+        let look = tokio::task::spawn_blocking(move || needs::first_unmet(&launch, &layout, awaited));
+        async { look.await.ok().flatten() }
+    }
+
     /// Runs the server until it ends, and says why; `None` if we were told to stop.
     async fn serve_once(&mut self) -> Option<Cause> {
-        let spawned = prepare::prepare(&self.launch, &self.layout, &self.run_dir)
-            .and_then(|prepared| Ok((Child::spawn(&prepared, &self.log)?, prepared)));
+        let spawned = prepare::prepare(&self.launch, &self.layout, &self.run_dir).and_then(|mut prepared| {
+            needs::reuse_port_if_useful(&mut prepared);
+            Ok((Child::spawn(&prepared, &self.log)?, prepared))
+        });
         let (mut child, prepared) = match spawned {
             Ok(spawned) => spawned,
             Err(error) => return Some(Cause::new(Outlook::Hopeless, format!("{error:#}"))),
@@ -124,7 +155,7 @@ impl Supervisor {
                     Level::Info,
                     &format!("llama-server ended while {}, with {ending}", self.reporter.state().name()),
                 );
-                Some(Cause::of_exit(status, &lines, &self.launch, &prepared, self.reporter.state()))
+                Some(Cause::of_exit(status, &lines, &self.launch, &prepared.port, self.reporter.state()))
             }
         }
     }

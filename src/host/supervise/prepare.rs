@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::base::machine::{expand_home, expand_variable, own_home};
 use crate::base::{files, text};
 use crate::deploy::{Launch, Layout, MAX_SECRET_BYTES, Pins};
+use crate::host::probe::port::Port;
 use crate::llama::{Backend, FileRole, Key, Settings, argv, http};
 
 const KEY_COPY: &str = "api-keys";
@@ -17,7 +18,7 @@ pub struct Prepared {
     /// Set over the supervisor's own environment, once that is cleaned.
     pub env: BTreeMap<String, String>,
     pub settings: Settings,
-    pub port: u16,
+    pub port: Port,
     /// An API key for probes, and a file whose first line it is.
     pub key: Option<(String, PathBuf)>,
 }
@@ -26,13 +27,19 @@ pub fn state_dir(launch: &Launch) -> String {
     expand_home(&launch.state_dir, &own_home())
 }
 
+/// Without its file, the account's own home and the cards' indices are nearly always right.
+pub fn pins(launch: &Launch, layout: &Layout) -> Pins {
+    let pinned = files::read_json(&layout.pins(&launch.name)).ok().flatten();
+    pinned.unwrap_or_else(|| Pins { home: own_home(), cards: Vec::new() })
+}
+
 pub fn prepare(launch: &Launch, layout: &Layout, run_dir: &Path) -> Result<Prepared> {
-    let pins =
-        files::read_json(&layout.pins(&launch.name))?.unwrap_or_else(|| Pins { home: own_home(), cards: Vec::new() });
+    let pins = pins(launch, layout);
     let (program, args) = launch.argv.split_first().context("there is no command to run")?;
     let arguments = argv::parse(args, None);
     let settings = argv::settings(&arguments);
-    let port = settings.int(Key::Port).context("the command has no `--port`")? as u16;
+    ensure!(settings.has(Key::Port), "the command has no `--port`");
+    let port = Port::of(&settings);
     let env = environment(launch, &pins, run_dir)?;
 
     let key = match (settings.text(Key::ApiKeyFile), env.get("LLAMA_API_KEY")) {
@@ -71,7 +78,7 @@ fn environment(launch: &Launch, pins: &Pins, run_dir: &Path) -> Result<BTreeMap<
 }
 
 /// systemd's copy of a secret if there is one, since the unit's account may not be able to read the original.
-fn secret_path(name: &str, declared: &str, pins: &Pins) -> PathBuf {
+pub fn secret_path(name: &str, declared: &str, pins: &Pins) -> PathBuf {
     let credential =
         std::env::var_os("CREDENTIALS_DIRECTORY").map(|folder| Path::new(&folder).join(Launch::credential_name(name)));
     credential.filter(|path| path.exists()).unwrap_or_else(|| expand_home(declared, &pins.home).into())

@@ -2,12 +2,18 @@
 
 use std::time::Duration;
 
-use super::log::{Output, Timings};
+use super::answers::{Reason, Refusal};
+use super::output::Output;
 use super::prepare::Prepared;
 use crate::host::client::{Client, HttpError};
-use crate::host::probe::process::{Listener, Process};
-use crate::llama::http::Slot;
+use crate::host::probe::port::{Listener, Port};
+use crate::host::probe::process::Process;
+use crate::llama::http::{ServiceKind, Slot};
 use crate::llama::{Key, http};
+
+/// No build has fewer HTTP threads, unless it is told to.
+const FEWEST_THREADS: u64 = 3;
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
@@ -16,6 +22,8 @@ pub enum Reply {
     Awake,
     Asleep,
     Silent,
+    /// Silent on every route, with clients enough to hold all of its HTTP threads.
+    Crowded,
 }
 
 /// Totals since the server started.
@@ -26,22 +34,16 @@ pub struct Activity {
     pub resident_bytes: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PortOwner {
-    Us,
-    /// Older builds share a port in silence, so we may be listening on it too.
-    Another,
-    /// Nothing listens, or this kernel does not show its sockets.
-    Unknown,
-}
-
 pub struct Probe {
     pid: u32,
     client: Client,
-    output: Output,
-    bind: String,
-    pub port: u16,
+    pub output: Output,
+    pub port: Port,
+    service: ServiceKind,
+    http_threads: u64,
     pub batch_tokens: u64,
+    pub context_tokens: u64,
+    pub has_usual_log: bool,
     pub sleeps_after: Option<Duration>,
 }
 
@@ -53,8 +55,11 @@ impl Probe {
             pid,
             client: Client::new(&http::local_url(settings), prepared.key.as_ref().map(|(key, _)| key.as_str())),
             output,
-            bind: settings.text(Key::Bind).unwrap_or("127.0.0.1").into(),
-            port: prepared.port,
+            port: prepared.port.clone(),
+            service: ServiceKind::of(settings),
+            http_threads: count(Key::ThreadsHttp).map_or(FEWEST_THREADS, |threads| threads.min(FEWEST_THREADS)),
+            context_tokens: count(Key::CtxSize).unwrap_or(1 << 17),
+            has_usual_log: !settings.has(Key::LogVerbosity) && !prepared.argv.contains(&"--log-disable".into()),
             batch_tokens: count(Key::BatchSize).unwrap_or(2048),
             sleeps_after: count(Key::SleepIdleSeconds).map(Duration::from_secs),
         }
@@ -85,8 +90,15 @@ impl Probe {
         match self.ask(move |client| client.slots(timeout)).await {
             Ok(slots) => Reply::Slots(slots),
             Err(Some(TURNED_OFF)) if self.is_loaded(timeout).await => Reply::Awake,
-            Err(_) => Reply::Silent,
+            Err(None) => self.silence(timeout).await,
+            Err(Some(_)) => Reply::Silent,
         }
+    }
+
+    /// A stuck server that has a thread to spare still answers `/health`.
+    async fn silence(&self, timeout: Duration) -> Reply {
+        let has_crowd = self.port.connections() as u64 >= self.http_threads;
+        if has_crowd && !self.is_loaded(timeout / 4).await { Reply::Crowded } else { Reply::Silent }
     }
 
     /// Asks in a way that neither wakes the server nor keeps it awake.
@@ -94,12 +106,27 @@ impl Probe {
         match self.ask(move |client| client.is_sleeping(timeout)).await {
             Ok(true) => Reply::Asleep,
             Ok(false) => Reply::Awake,
-            Err(_) => Reply::Silent,
+            Err(None) => self.silence(timeout).await,
+            Err(Some(_)) => Reply::Silent,
         }
     }
 
-    pub fn timings(&self) -> Timings {
-        self.output.timings()
+    /// Asks for one token. No answer in time is no refusal: liveness judges that.
+    pub async fn refusal(&self, reason: Reason) -> Option<Refusal> {
+        let service = self.service;
+        let ask = move |client: &Client| {
+            let words = |(route, body): (&str, _)| {
+                let error = client.post(route, &body, ANSWER_TIMEOUT).err();
+                error.filter(|error| error.status() == Some(500)).map(|error| error.to_string())
+            };
+            // Some builds answer 500 when the sampled bytes happen not to be UTF-8, so one refusal proves nothing.
+            if let Some(words) = words(service.request("1, 2, 3,")).and_then(|_| words(service.request("A B C"))) {
+                return Ok(Some(Refusal::OfEverything(words)));
+            }
+            let asks_for_chat = reason == Reason::Errors && service == ServiceKind::Completion;
+            Ok(asks_for_chat.then(|| words(http::chat_request("Hello", 1))).flatten().map(Refusal::OfChats))
+        };
+        self.ask(ask).await.ok().flatten()
     }
 
     pub fn activity(&self) -> Activity {
@@ -110,14 +137,13 @@ impl Probe {
         })
     }
 
-    pub fn port_owner(&self) -> PortOwner {
-        let (listeners, processes) = (Listener::on(&self.bind, self.port), Process::family(self.pid));
-        if listeners.is_empty() {
-            PortOwner::Unknown
-        } else if listeners.iter().all(|listener| processes.iter().any(|process| process.holds(listener))) {
-            PortOwner::Us
-        } else {
-            PortOwner::Another
-        }
+    /// Another's listener on our port. Older builds share a port in silence, so we may be listening on it too.
+    pub fn rival(&self) -> Option<Listener> {
+        let listeners = self.port.listeners();
+        let family = Process::family(self.pid);
+        let ours: Vec<u64> = family.iter().map(Process::sockets).collect::<Option<Vec<_>>>()?.concat();
+        let rival = listeners.into_iter().find(|listener| !family.is_empty() && !ours.contains(&listener.inode))?;
+        // A server that is failing has closed its own since the first look.
+        self.port.listeners().contains(&rival).then_some(rival)
     }
 }

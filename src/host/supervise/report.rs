@@ -1,23 +1,22 @@
 //! Tells the status file, and systemd, how the server is.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use sd_notify::NotifyState;
 
-use super::cause::{Cause, Outlook};
+use super::cause::Cause;
 use super::log::Log;
 use super::prepare::Prepared;
 use crate::base::files;
 use crate::base::machine::unix_time;
-use crate::deploy::{Launch, ProcessId, ServerState, Status};
+use crate::deploy::{Launch, Need, ProcessId, ServerState, Status};
 use crate::host::probe::process::{Process, boot_id};
 use crate::llama::http;
 use crate::llama::log::Level;
 
 pub struct Reporter {
     status: Status,
-    /// What the file holds, which is behind while the disk is full.
-    saved: Option<Status>,
     path: PathBuf,
     log: Log,
 }
@@ -40,13 +39,16 @@ impl Reporter {
             last_cause: killed.map(|_| "its supervisor was killed".into()),
             last_lines: Vec::new(),
             waiting_for: None,
+            need: None,
+            trouble: None,
+            requests_finished: 0,
             load_progress: None,
             busy_slots: None,
             tokens_per_second: None,
             local_url: String::new(),
             key_file: None,
         };
-        let mut reporter = Reporter { status, saved: None, path, log: log.clone() };
+        let mut reporter = Reporter { status, path, log: log.clone() };
         reporter.update(|_| {});
         reporter
     }
@@ -55,7 +57,33 @@ impl Reporter {
         self.status.state
     }
 
+    pub fn need(&self) -> Option<&Need> {
+        self.status.need.as_ref()
+    }
+
+    /// `lines` are those of a start that showed it.
+    pub fn waiting(&mut self, need: &Need, lines: &[String]) {
+        if self.need() != Some(need) {
+            self.log.say(Level::Warning, &format!("waiting for {}", need.awaited()));
+        }
+        self.update(|status| {
+            leave(status, ServerState::Loading);
+            (status.waiting_for, status.need) = (Some(need.awaited()), Some(need.clone()));
+            if status.last_cause.is_none() && !lines.is_empty() {
+                status.last_lines = lines.to_vec();
+            }
+        });
+    }
+
+    pub fn waits_no_more(&mut self) {
+        self.update(|status| (status.waiting_for, status.need) = (None, None));
+    }
+
     pub fn spawned(&mut self, pid: u32, prepared: &Prepared) {
+        // Only this start can show whether these have come.
+        if !matches!(self.need(), Some(Need::Cards(_) | Need::Library(_))) {
+            self.waits_no_more();
+        }
         self.log.say(Level::Info, &format!("started llama-server as process {pid}"));
         self.update(|status| {
             status.pid = Some(pid);
@@ -67,64 +95,69 @@ impl Reporter {
     pub fn ready(&mut self) {
         self.update(|status| {
             status.state = ServerState::Ready;
-            (status.ready_since, status.load_progress, status.waiting_for) = (Some(unix_time()), None, None);
+            (status.ready_since, status.load_progress) = (Some(unix_time()), None);
+            (status.waiting_for, status.need) = (None, None);
         });
         self.log.say(Level::Info, &format!("ready at {}", self.status.local_url));
         notify(NotifyState::Ready);
     }
 
     /// The log gets each change of verdict on a loaded server, with its reason.
-    pub fn judged(&mut self, state: ServerState) {
-        match state {
-            _ if state == self.status.state => return,
-            ServerState::Unhealthy => self.log.say(Level::Warning, "unhealthy: it does not answer, and does no work"),
-            _ => self.log.say(Level::Info, &format!("now {}", state.name())),
+    pub fn judged(&mut self, state: ServerState, trouble: Option<String>) {
+        match &trouble {
+            _ if state == self.status.state => {}
+            Some(trouble) => self.log.say(Level::Warning, &format!("unhealthy: {trouble}")),
+            None => self.log.say(Level::Info, &format!("now {}", state.name())),
         }
-        self.update(|status| status.state = state);
+        self.update(|status| (status.state, status.trouble) = (state, trouble));
     }
 
     pub fn stopping(&self) {
         notify(NotifyState::Stopping);
     }
 
-    pub fn ended(&mut self, cause: Cause, will_retry: bool) {
+    /// Without a `pause` before the next start, there will be none.
+    pub fn ended(&mut self, cause: Cause, pause: Option<Duration>) {
+        let next =
+            pause.map_or("giving up".into(), |time| format!("trying again in {}", humantime::format_duration(time)));
+        self.log.say(Level::Error, &format!("{}; {next}", cause.text));
         self.update(|status| {
-            status.state = if will_retry { ServerState::Loading } else { ServerState::Failed };
-            (status.pid, status.ready_since, status.load_progress, status.busy_slots) = (None, None, None, None);
-            if will_retry && cause.outlook == Outlook::NeedsCard {
-                status.waiting_for = Some("its cards".into());
-            } else {
-                status.restarts += u32::from(will_retry);
-                (status.last_cause, status.last_lines, status.waiting_for) = (Some(cause.text), cause.lines, None);
-            }
+            leave(status, if pause.is_some() { ServerState::Loading } else { ServerState::Failed });
+            status.restarts += u32::from(pause.is_some());
+            (status.last_cause, status.last_lines) = (Some(cause.text), cause.lines);
         });
     }
 
     pub fn finish(&mut self, state: ServerState) {
-        self.update(|status| {
-            (status.state, status.pid, status.ready_since, status.busy_slots) = (state, None, None, None)
-        });
+        self.update(|status| leave(status, state));
     }
 
-    /// Writes only what has changed, so that an idle server costs no writes.
+    /// Writes only what has changed, or was lost, so that an idle server costs no writes.
     pub fn update(&mut self, change: impl FnOnce(&mut Status)) {
         change(&mut self.status);
-        if self.saved.as_ref() == Some(&self.status) {
+        let bytes = serde_json::to_vec(&self.status).unwrap_or_default();
+        if std::fs::read(&self.path).is_ok_and(|held| held == bytes) {
             return;
         }
-        let cause = self.status.last_cause.as_ref().filter(|_| !self.status.state.is_serving());
+        let Status { waiting_for, trouble, last_cause, state, .. } = &self.status;
+        let awaited = waiting_for.as_ref().map(|what| format!("waiting for {what}"));
+        let cause = awaited.as_ref().or(trouble.as_ref()).or(last_cause.as_ref().filter(|_| !state.is_serving()));
         let summary =
             cause.map_or(self.status.state.name().into(), |cause| format!("{}: {cause}", self.status.state.name()));
         notify(NotifyState::Status(&summary));
-        let bytes = serde_json::to_vec(&self.status).unwrap_or_default();
         // On a full disk, the file's own blocks can still be written over.
-        match files::write(&self.path, &bytes, files::PUBLIC)
-            .or_else(|error| std::fs::write(&self.path, &bytes).map_err(|_| error))
-        {
-            Ok(()) => self.saved = Some(self.status.clone()),
-            Err(error) => self.log.say(Level::Warning, &format!("{error:#}")),
+        let written = files::write(&self.path, &bytes, files::PUBLIC);
+        if let Err(error) = written.or_else(|error| std::fs::write(&self.path, &bytes).map_err(|_| error)) {
+            self.log.say(Level::Warning, &format!("{error:#}"));
         }
     }
+}
+
+/// Forgets all that was true of a process that has gone.
+fn leave(status: &mut Status, state: ServerState) {
+    (status.state, status.requests_finished) = (state, 0);
+    (status.pid, status.ready_since, status.load_progress, status.busy_slots) = (None, None, None, None);
+    (status.waiting_for, status.need, status.trouble) = (None, None, None);
 }
 
 fn notify(state: NotifyState<'_>) {

@@ -4,14 +4,16 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
+use super::answers::Answers;
 use super::cause::{Cause, Outlook};
 use super::liveness::{Health, Liveness, Reading};
 use super::loading::Loading;
 use super::log::Log;
-use super::probe::{PortOwner, Probe, Reply};
+use super::probe::{Probe, Reply};
 use super::report::Reporter;
 use crate::base::text::count;
-use crate::deploy::{Launch, ServerState};
+use crate::deploy::{Launch, Need, ServerState};
+use crate::host::probe::traffic::Traffic;
 use crate::llama::log::Level;
 
 const LOADING_POLL: Duration = Duration::from_millis(50);
@@ -20,30 +22,40 @@ const SERVING_POLL: Duration = Duration::from_secs(3);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// The last tokens are still on their way to the client when a slot is released.
 const LAST_WRITE: Duration = Duration::from_millis(100);
+/// A start that fails for want of a card or a library has failed by now.
+const PAST_NEEDS: Duration = Duration::from_secs(5);
 
 /// Returns only when the server must be replaced.
 pub async fn until_faulty(launch: &Launch, probe: &Probe, reporter: &mut Reporter) -> Cause {
-    if let Err(cause) = until_loaded(launch, probe, reporter).await {
+    // Its log tells at once, and tells even when its clients then leave no thread to answer us.
+    let loaded = tokio::select! {
+        () = probe.output.until_loaded() => Ok(()),
+        loaded = until_it_answers(launch, probe, reporter) => loaded,
+    };
+    if let Err(cause) = loaded.and_then(|()| check_port(probe)) {
         return cause;
     }
     reporter.ready();
-    until_stalled(launch, probe, reporter).await
+    until_broken(launch, probe, reporter).await
 }
 
-async fn until_loaded(launch: &Launch, probe: &Probe, reporter: &mut Reporter) -> Result<(), Cause> {
+/// On a port that another server holds, `/health` would be answered by that one.
+fn check_port(probe: &Probe) -> Result<(), Cause> {
+    let Some(rival) = probe.rival() else { return Ok(()) };
+    Err(Cause::needing(Need::Port { port: probe.port.number, holder: rival.owner_in_words() }))
+}
+
+async fn until_it_answers(launch: &Launch, probe: &Probe, reporter: &mut Reporter) -> Result<(), Cause> {
     let (started, mut loading) = (Instant::now(), Loading::new(launch.start_timeout));
     let mut may_report_progress = true;
-    loop {
-        // On a port that another server holds, `/health` would be answered by that one.
-        if probe.port_owner() == PortOwner::Another {
-            return Err(Cause::new(Outlook::MayHeal, format!("port {} is taken", probe.port)));
-        }
-        if probe.is_loaded(ANSWER_TIMEOUT.min(launch.start_timeout)).await && probe.port_owner() != PortOwner::Another {
-            return Ok(());
-        }
+    while !probe.is_loaded(ANSWER_TIMEOUT.min(launch.start_timeout)).await {
+        check_port(probe)?;
         if !loading.is_advancing(started.elapsed(), probe.activity()) {
             let waited = humantime::format_duration(launch.start_timeout);
             return Err(Cause::new(Outlook::MayHeal, format!("loading did not advance for {waited}")));
+        }
+        if started.elapsed() > PAST_NEEDS {
+            reporter.waits_no_more();
         }
         if may_report_progress {
             match probe.load_progress(PROGRESS_POLL).await {
@@ -55,11 +67,13 @@ async fn until_loaded(launch: &Launch, probe: &Probe, reporter: &mut Reporter) -
         // A long load is polled less often, so that the polling itself does not look like work.
         sleep((started.elapsed() / 20).clamp(LOADING_POLL, LOADING_POLL * 10)).await;
     }
+    Ok(())
 }
 
-async fn until_stalled(launch: &Launch, probe: &Probe, reporter: &mut Reporter) -> Cause {
-    let started = Instant::now();
-    let mut liveness = Liveness::new(launch.stall_timeout, probe.batch_tokens, probe.activity());
+async fn until_broken(launch: &Launch, probe: &Probe, reporter: &mut Reporter) -> Cause {
+    let (started, mut traffic) = (Instant::now(), Traffic::default());
+    let mut liveness = Liveness::new(launch.stall_timeout, probe.batch_tokens, probe.context_tokens, probe.activity());
+    let mut answers = Answers::new(probe.sleeps_after.is_none() && probe.has_usual_log);
     let pause = (launch.stall_timeout / 4).clamp(LOADING_POLL, SERVING_POLL);
     let timeout = (launch.stall_timeout / 2).clamp(PROGRESS_POLL, ANSWER_TIMEOUT);
     loop {
@@ -72,22 +86,43 @@ async fn until_stalled(launch: &Launch, probe: &Probe, reporter: &mut Reporter) 
             },
         };
         let (busy_slots, is_asleep) = (running_tasks(&answer).map(|tasks| tasks.len()), answer == Reply::Asleep);
-        let timings = probe.timings();
-        let state =
-            match liveness.observe(Reading { at: started.elapsed(), answer, activity: probe.activity(), timings }) {
-                Health::Stalled(time) => {
-                    return Cause::new(
-                        Outlook::MayHeal,
-                        format!("stalled: it made no progress for {} s", time.as_secs()),
-                    );
-                }
-                Health::Doubtful => ServerState::Unhealthy,
-                Health::Fine if is_asleep => ServerState::Sleeping,
-                Health::Fine => ServerState::Ready,
-            };
-        reporter.judged(state);
-        reporter
-            .update(|status| (status.busy_slots, status.tokens_per_second) = (busy_slots, timings.latest_generation));
+        if matches!(answer, Reply::Slots(_) | Reply::Awake) {
+            try_a_request(probe, &mut answers, started, busy_slots == Some(0)).await;
+        }
+        let has_streamed = answer == Reply::Crowded && {
+            let earlier = std::mem::replace(&mut traffic, Traffic::on(probe.port.number));
+            traffic.has_streamed_since(&earlier)
+        };
+
+        let (at, requests) = (started.elapsed(), probe.output.requests());
+        let trouble = match liveness.observe(Reading { at, answer, activity: probe.activity(), requests, has_streamed })
+        {
+            Health::Stalled(time) => {
+                return Cause::new(Outlook::MayHeal, format!("stalled: it made no progress for {} s", time.as_secs()));
+            }
+            Health::Doubtful => Some("it does not answer, and does no work".into()),
+            Health::Fine => answers.trouble(),
+        };
+        match trouble {
+            Some(trouble) if answers.must_be_replaced(at, launch.stall_timeout) => {
+                return Cause::new(Outlook::MayHeal, trouble);
+            }
+            Some(_) => reporter.judged(ServerState::Unhealthy, trouble),
+            None => reporter.judged(if is_asleep { ServerState::Sleeping } else { ServerState::Ready }, None),
+        }
+        reporter.update(|status| {
+            (status.busy_slots, status.tokens_per_second) = (busy_slots, requests.latest_generation);
+            status.requests_finished = requests.finished;
+        });
+    }
+}
+
+async fn try_a_request(probe: &Probe, answers: &mut Answers, started: Instant, is_idle: bool) {
+    if let Some(reason) = answers.reason_to_ask(started.elapsed(), probe.output.requests(), is_idle) {
+        let refusal = probe.refusal(reason).await;
+        // Its lines about our request may still be in the pipe, and must not be taken for a client's.
+        sleep(LAST_WRITE).await;
+        answers.note(started.elapsed(), probe.output.requests(), refusal);
     }
 }
 

@@ -17,6 +17,8 @@ pub struct ProposalSummary {
     obstacles: Vec<OnHost<PlanObstacle>>,
     warnings: Vec<OnHost<Remark>>,
     no_way_back: Vec<OnHost<Remark>>,
+    mends: Vec<OnHost<Remark>>,
+    reinstates: Vec<OnHost<Remark>>,
 }
 
 #[derive(Serialize)]
@@ -72,6 +74,7 @@ struct PlanObstacle {
 enum Remark {
     Message(String),
     File(String),
+    Unit(String),
 }
 
 impl ProposalSummary {
@@ -106,6 +109,8 @@ impl ProposalSummary {
             self.obstacles.push(on(planned, PlanObstacle { name: server, message, help }));
         }
         self.warnings.extend(plan.warnings.iter().map(|text| on(planned, Remark::Message(text.clone()))));
+        self.mends.extend(plan.mends.iter().map(|text| on(planned, Remark::Message(text.clone()))));
+        self.reinstates.extend(plan.reinstates.iter().map(|unit| on(planned, Remark::Unit(unit.clone()))));
         self.no_way_back.extend(plan.no_way_back.iter().map(|path| on(planned, Remark::File(path.clone()))));
     }
 }

@@ -33,6 +33,7 @@ pub struct ServerStatus {
     pub last_cause: Option<String>,
     /// Why it is in this state, where the state alone does not say.
     pub note: Option<String>,
+    pub waiting_for: Option<String>,
     pub held: bool,
     pub slots: Option<u64>,
     pub busy_slots: Option<usize>,
@@ -162,6 +163,7 @@ fn host_notes(observed: &Observed) -> Vec<String> {
             "lingering is off, so the servers end at logout; run `sudo loginctl enable-linger {account}`"
         ));
     }
+    notes.extend(observed.damage.iter().map(|damage| format!("{damage}; run `fleet apply`")));
     if observed.has_boot_drift {
         notes.push("its boot unit was edited or disabled; run `fleet apply`".into());
     }
@@ -176,10 +178,17 @@ impl ServerStatus {
     fn new(name: &str, target: &Target, server: &ServerSpec, live: &LiveServer, observed: &Observed) -> ServerStatus {
         let (last, held) = (live.status.as_ref(), observed.held.contains(name));
         let now = last.filter(|_| live.state.is_up());
-        let loading = now.and_then(|status| {
-            let waiting = status.waiting_for.as_ref().map(|what| format!("it is waiting for {what}"));
-            waiting.or(status.load_progress.map(|share| format!("{:.0}% loaded", share * 100.0)))
-        });
+        let waiting_for = live.unit_waits_for.clone().or(now.and_then(|status| status.waiting_for.clone()));
+        let notes = [
+            held.then(|| format!("it is held down until `fleet start {name}`")),
+            waiting_for.as_ref().map(|what| format!("it is waiting for {what}")),
+            now.and_then(|status| status.load_progress).map(|share| format!("{:.0}% loaded", share * 100.0)),
+            now.and_then(|status| status.trouble.clone()),
+            live.runs_as
+                .as_ref()
+                .filter(|old| *old != name)
+                .map(|old| format!("it runs as {old} until its next start")),
+        ];
         let device = |(&gpu, share): (&usize, &crate::deploy::Share)| CardMemory {
             gpu,
             memory: MemoryUse { measured_mib: live.used_mib.get(&gpu).copied(), estimated_mib: Some(share.peak_mib) },
@@ -192,7 +201,8 @@ impl ServerStatus {
             restarts: last.map_or(0, |status| status.restarts),
             uptime_seconds: now.and_then(|status| status.ready_since).map(|since| observed.time.saturating_sub(since)),
             last_cause: last.and_then(|status| status.last_cause.clone()),
-            note: held.then(|| format!("it is held down until `fleet start {name}`")).or(loading),
+            note: notes.into_iter().flatten().next(),
+            waiting_for,
             held,
             slots: Some(server.expect.slots),
             busy_slots: now.and_then(|status| status.busy_slots),

@@ -8,7 +8,7 @@ use crate::base::secret::looks_secret;
 use crate::config::{EnvValue, Server};
 use crate::deploy::ServiceKind;
 use crate::llama::Key;
-use crate::render::server::{direct_url, service};
+use crate::render::server::direct_url;
 
 pub(super) const KEY_VARIABLE: &str = "LLAMA_API_KEY";
 
@@ -43,7 +43,7 @@ pub fn endpoints(source: &ExportSource) -> Export {
             openai_url: format!("{url}/v1"),
             url,
             needs_key: needs_key(server),
-            service: service(server.settings()),
+            service: ServiceKind::of(server.settings()),
             slots: slots(server),
             ctx_per_slot: server.estimate.as_ref().ok().map(|estimate| estimate.ctx_per_slot),
         });

@@ -15,7 +15,8 @@ use crate::config::{Manager, Site};
 use crate::deploy::{Discovery, DiscoveryQuery, Layout};
 use crate::host::probe;
 use crate::host::probe::gpus::{Driver, LiveGpu};
-use crate::host::probe::process::{Listener, Process};
+use crate::host::probe::port::Port;
+use crate::host::probe::process::Process;
 
 const PROGRAM: &str = "llama-server";
 const FIRST_PORT: u16 = 8080;
@@ -44,7 +45,7 @@ pub fn discover(query: DiscoveryQuery) -> Result<Discovery> {
         has_running_server: Process::all().any(|process| process.name() == PROGRAM),
         other_use_mib: cards.iter().map(other_use).collect(),
         free_ports: (FIRST_PORT..)
-            .filter(|&port| Listener::on("127.0.0.1", port).is_empty())
+            .filter(|&port| Port::new("127.0.0.1", port).listeners().is_empty())
             .take(PORTS_OFFERED)
             .collect(),
         runtime,

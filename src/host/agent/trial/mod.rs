@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::start::{OnProgress, StartFailure, start_unless};
+use super::start::{OnProgress, StartFailure, last_words, start_unless};
 use super::this_host::ThisHost;
 use super::verify::verify;
 use crate::base::machine::unix_time;
@@ -71,19 +71,13 @@ impl Sweeper<'_> {
 
         let measured = measure::measure(self, candidate, &status, must_end).and_then(|measured| {
             // Fast is worthless if it is not what was declared, as when a draft was dropped in silence.
-            verify(candidate, &status, || self.driver.read())?;
+            verify(self.host, name, candidate, &status, self.driver)?;
             Ok(Measured { load_seconds, ..measured })
         });
-        measured.map_err(|error| self.last_words(must_end).unwrap_or_else(|| error.into()))
-    }
-
-    /// A request fails before the supervisor has seen why, so its verdict is given a moment.
-    fn last_words(&self, must_end: &dyn Fn() -> bool) -> Option<StartFailure> {
-        (0..20).take_while(|_| !must_end()).find_map(|_| {
-            std::thread::sleep(Duration::from_millis(100));
-            let status = self.host.last_status(&self.sweep.server)?;
-            Some(StartFailure { cause: status.last_cause?, log: status.last_lines })
-        })
+        let explain = |error: anyhow::Error| {
+            (!must_end()).then(|| last_words(self.host, name, &status)).flatten().unwrap_or_else(|| error.into())
+        };
+        measured.map_err(explain)
     }
 }
 
