@@ -1,4 +1,5 @@
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -14,10 +15,17 @@ use crate::ops::apply::{ApplyReport, ApplyRequest, HostOutcome, apply};
 #[command(after_help = "Examples:
   fleet apply
   fleet apply moe --yes
-  fleet apply --tag rented --parallel 4 --keep-going")]
+  fleet apply --tag rented --parallel 4 --keep-going
+  fleet apply --plan plan.json")]
 pub struct Args {
     #[command(flatten)]
     selection: SelectionArgs,
+    /// Apply exactly what `fleet plan --out` saved, without asking, or refuse
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["names", "hosts", "tags"])]
+    plan: Option<PathBuf>,
+    /// Go on although the checkout may lack what a host runs, whatever `policy.require_ancestor` says
+    #[arg(long)]
+    allow_stale: bool,
     #[command(flatten)]
     flags: RolloutFlags,
 }
@@ -43,14 +51,17 @@ pub struct RolloutFlags {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let flags = &args.flags;
-    flags.print(apply(&flags.request(globals, &args.selection), &flags.terminal()).await?)
+    let Args { selection, plan, allow_stale, mut flags } = args;
+    flags.yes |= plan.is_some();
+    let request = ApplyRequest { plan, allows_stale: allow_stale, ..flags.request(globals, &selection) };
+    flags.print(apply(&request, &flags.terminal()).await?)
 }
 
 impl RolloutFlags {
     pub fn request(&self, globals: &Globals, selection: &SelectionArgs) -> ApplyRequest {
         let RolloutFlags { parallel, keep_going, no_undo, .. } = *self;
-        ApplyRequest { scope: globals.scope(selection), parallel: parallel.get(), keep_going, no_undo }
+        let (scope, parallel) = (globals.scope(selection), parallel.get());
+        ApplyRequest { scope, parallel, keep_going, no_undo, allows_stale: false, plan: None }
     }
 
     pub fn terminal(&self) -> Terminal {
@@ -69,7 +80,7 @@ fn text(report: &ApplyReport) -> String {
     for host in &report.hosts {
         let style = match host.outcome {
             HostOutcome::Changed => GOOD,
-            HostOutcome::Untouched | HostOutcome::Reverted => WARN,
+            HostOutcome::Untouched | HostOutcome::HeldBack | HostOutcome::Reverted => WARN,
             _ => BAD,
         };
         text += &format!("{} {}\n", host.host, paint(style, printable(&host.message)));

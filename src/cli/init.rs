@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 
+use super::terminal::Terminal;
 use super::{BOLD, DIM, Format, GOOD, Globals, output, paint, table};
 use crate::base::{count, printable, show_mib};
 use crate::config::check_word;
@@ -43,7 +44,9 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
     let Args { ssh, ssh_arg: ssh_args, bin, env, models, format } = args;
-    let report = init(&InitRequest { folder: globals.fleet.clone(), ssh, ssh_args, bin, env, models }).await?;
+    let report =
+        init(&InitRequest { folder: globals.fleet.clone(), ssh, ssh_args, bin, env, models }, &Terminal::default())
+            .await?;
     report.warnings.iter().for_each(output::warning);
     format.print(&report, |report| [found(report), written(report), next_steps(&report.next)].join("\n"))?;
     Ok(Answer::Yes)

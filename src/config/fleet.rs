@@ -29,6 +29,7 @@ pub struct FleetFiles {
 #[derive(Debug, Default)]
 pub struct Policy {
     pub min_weight_bits: Option<(f64, Span)>,
+    pub require_ancestor: bool,
 }
 
 #[derive(Debug)]
@@ -78,13 +79,14 @@ impl Fleet {
 
         let bits = tree.get("policy.min_weight_bits");
         let min_weight_bits = bits.and_then(|item| Some((item.value()?.as_float()?, item.span.clone())));
+        let require_ancestor = tree.get("policy.require_ancestor").and_then(|it| it.value()?.as_bool()) == Some(true);
         let has_readable_hosts = !hosts.is_empty()
             && ["name", "version"].iter().filter_map(|key| tree.get(key)).all(Item::is_valid)
             && hosts.iter().all(|host| host.is_reachable_as_written());
         Fleet {
             folder: files.folder.clone(),
             name,
-            policy: Policy { min_weight_bits },
+            policy: Policy { min_weight_bits, require_ancestor },
             profiles,
             unresolved,
             problems: without_repeats(assembler.problems),

@@ -9,7 +9,15 @@ use crate::llama::{Backend, Kind};
 pub fn fleet_shape() -> &'static Shape {
     static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
         let bits = Shape::Value(Kind::Float(0.0, 32.0));
-        let policy = vec![Field::new("min_weight_bits", bits, "The lowest nominal bits of quantization: Q6_K has 6.")];
+        let policy = vec![
+            Field::new("min_weight_bits", bits, "The lowest nominal bits of quantization: Q6_K has 6."),
+            Field::new(
+                "require_ancestor",
+                Shape::Value(Kind::Switch),
+                "Refuse to change a host from a checkout that lacks the commit it runs.",
+            )
+            .or("false"),
+        ];
         Shape::Record(vec![
             Field::new("version", Shape::Checked(check_version), "The format of this file and its profiles.").or("1"),
             Field::new("name", Shape::NAME, "Marks this fleet's units, so that two fleets can share a host.")
@@ -17,7 +25,7 @@ pub fn fleet_shape() -> &'static Shape {
             Field::new("hosts", Shape::map(host()), "The machines, by name."),
             Field::new("runtimes", Shape::map(runtime()), "The llama-server builds, by name."),
             Field::new("defaults", defaults(&["extends"]), "Profile keys that every profile starts from."),
-            Field::new("policy", Shape::Record(policy), "Limits that lint holds every profile to."),
+            Field::new("policy", Shape::Record(policy), "Limits that every profile and every apply are held to."),
         ])
     });
     &SHAPE

@@ -1,6 +1,8 @@
 //! A llama-server build, as `fleet.yaml` declares it.
 
-use super::{Fault, Item, Problem, Span, TODO};
+use std::collections::BTreeMap;
+
+use super::{EnvValue, Fault, Item, Problem, Span, TODO};
 use crate::base::suggest;
 use crate::llama::{Backend, CacheType, FlashAttnPairs};
 
@@ -37,6 +39,12 @@ impl Runtime {
             flash_attn_pairs,
             tree,
         })
+    }
+
+    /// Its own variables, but for those that come from files.
+    pub fn env(&self) -> BTreeMap<String, EnvValue> {
+        let text = |(name, item): (&str, &Item)| Some((name.into(), EnvValue::Text(item.as_text()?.into())));
+        self.tree.entries("env").filter_map(text).collect()
     }
 
     pub fn place_of_variable(&self, name: &str) -> &Span {

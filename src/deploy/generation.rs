@@ -93,6 +93,7 @@ pub struct Run {
 impl Run {
     /// What a host calls its own start of the servers.
     pub const BOOT: &str = "boot";
+    pub const ROLLBACK: &str = "rollback";
 
     /// The same run, as it is named while it is `doing` something other than its change.
     pub fn phase(&self, doing: &str) -> Run {

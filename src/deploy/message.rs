@@ -32,6 +32,8 @@ pub enum Request {
     Doctor { site: Site, runtimes: Vec<RuntimeQuery>, locked_mib: u64 },
     /// Answered with a list of `RunningServer`.
     Running,
+    /// Not answered. From now on the agent sends its messages in pieces, with a heartbeat while it works.
+    Frame,
 }
 
 impl Request {
@@ -47,6 +49,7 @@ impl Request {
             Request::Logs(_) => "logs",
             Request::Doctor { .. } => "a checkup",
             Request::Running => "the servers that no fleet started",
+            Request::Frame => "frames",
         }
     }
 }
@@ -110,11 +113,14 @@ pub struct LogLine {
     pub text: String,
 }
 
-/// An agent's first line. Its form never changes, so that any two releases can tell that they differ.
+/// An agent's first line. It only ever gains fields, so that any two releases can tell that they differ.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Greeting {
     pub fleet_protocol: u32,
     pub version: String,
+    /// Whether it takes `Request::Frame`.
+    #[serde(default)]
+    pub has_frames: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

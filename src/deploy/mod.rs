@@ -5,6 +5,7 @@
 
 mod discovery;
 mod download;
+pub mod frame;
 mod generation;
 mod launch;
 mod layout;

@@ -48,6 +48,9 @@ pub(super) fn fleet_text(folder: &Path, host: Entry, runtimes: Vec<Entry>, defau
     if !defaults.is_empty() {
         entries.push(Entry::new("defaults", Yaml::Map(defaults)).comment("Keys that every profile starts from."));
     }
+    let require_ancestor = Entry::new("require_ancestor", Yaml::bare(true));
+    entries
+        .push(require_ancestor.remark("no apply from a checkout that is behind what a host runs").under(&["policy"]));
     let heading = "Each file in profiles/ is one server. `fleet lint` checks them, and `fleet apply` runs them.";
     let file = YamlFile { heading: vec![heading.into()], entries, ending: Vec::new() };
     file.to_yaml(&format!("{}/{}", schema_folder(folder), SchemaKind::Fleet.file_name()))

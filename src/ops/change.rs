@@ -1,13 +1,13 @@
 //! What every operation that changes a host does there: it waits for rest, plans, fetches, and sends a transaction.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
 use super::event::{Event, EventSink};
 use super::hosts;
-use super::link::Session;
+use super::link::{STEP_TIMEOUT, Session};
 use crate::base::machine::own_home;
 use crate::deploy::plan::{self, HostPlan, Wanted};
 use crate::deploy::{FetchQuery, Observed, Outcome, Progress, Run, ServerSpec, Transaction};
@@ -32,7 +32,8 @@ pub async fn settled(
     if observed.is_booting() {
         events.note(format!("{host}: waiting for its servers to finish starting"));
     }
-    while observed.is_booting() {
+    let started = Instant::now();
+    while observed.is_booting() && started.elapsed() < STEP_TIMEOUT {
         tokio::time::sleep(BOOT_POLL).await;
         observed = session.observe(wanted).await?;
     }

@@ -37,7 +37,8 @@ pub async fn doctor(scope: &Scope, events: &dyn EventSink) -> Result<DoctorRepor
     let facts = hosts.locked_facts();
     let survey = Survey::new(&hosts.fleet, &facts);
     let targets = hosts.targets_of_profiles(&scope.selection)?;
-    let results = link::for_each(&targets, async |target| examine(target, request(&survey, target)).await).await;
+    let results =
+        link::for_each(&targets, async |target| examine(target, request(&survey, target), events).await).await;
 
     let unreachable = results.iter().filter(|result| result.is_err()).count();
     let mut checks = Vec::new();
@@ -69,8 +70,8 @@ fn request(survey: &Survey, target: &Target) -> Request {
     Request::Doctor { site: target.site.clone(), runtimes: runtimes.into_values().collect(), locked_mib: locked / MIB }
 }
 
-async fn examine(target: &Target, request: Request) -> Result<Vec<Checkup>> {
-    Session::open(target, Presence::Install).await?.ask(&request).await
+async fn examine(target: &Target, request: Request, events: &dyn EventSink) -> Result<Vec<Checkup>> {
+    Session::open(target, Presence::Install(events)).await?.ask(&request).await
 }
 
 fn with_access(target: &Target, examined: Result<Vec<Checkup>>) -> Vec<Checkup> {

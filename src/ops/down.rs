@@ -52,6 +52,7 @@ pub async fn down(
         selection.hosts = enabled.chain(hosts.deleted()).cloned().collect();
     }
     let (mut visits, unreachable) = hosts.visit(&selection, events).await?;
+    super::twins::spare_renamed(&hosts, &mut visits).await?;
     let mut changes = Vec::new();
     for visit in &visits {
         for name in visit.chosen(&selection) {
@@ -106,6 +107,10 @@ async fn take_down(
     }
     let target = visit.session.target.clone();
     visit.observed = hosts::on(&target, change::settled(&mut visit.session, &Default::default(), run, events)).await?;
+    // The servers that stay are still those of the commit that was deployed.
+    let deployed = visit.observed.generation.as_ref().map_or(run, |generation| &generation.run);
+    let (commit, is_dirty) = (deployed.commit.clone(), deployed.is_dirty);
+    let run = &Run { commit, is_dirty, time: visit.observed.time, ..run.clone() };
     let planner = Planner { site: &target.site, run, observed: &visit.observed };
     let deployed = visit.observed.deployed_servers();
     if let Some(download) =

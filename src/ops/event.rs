@@ -20,6 +20,8 @@ pub enum Event<'a> {
     HeaderRead { source: &'a str, bytes: u64 },
     /// `host` is empty for the controller's own transfers.
     Transfer { host: &'a str, transfer: Transfer },
+    /// So many bytes of fleet's own binary have reached a host.
+    Uploading { host: &'a str, done: u64, total: u64 },
     /// No more transfers follow for this host.
     TransfersEnded { host: &'a str },
     /// What a change will do, before the operator is asked.

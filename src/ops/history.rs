@@ -9,7 +9,7 @@ use super::hosts::{self, Hosts};
 use super::link::{Presence, Session, Target};
 use super::selection::{Scope, Selection};
 use crate::base::machine::rfc3339;
-use crate::deploy::{Generation, History, Outcome};
+use crate::deploy::{Generation, History, Outcome, rollback};
 
 #[derive(Serialize)]
 pub struct HistoryReport {
@@ -49,7 +49,8 @@ pub async fn history(scope: &Scope, events: &dyn EventSink) -> Result<HistoryRep
             failures.push(format!("{host}: the latest change, {run}, failed: {cause}"));
         }
     }
-    generations.sort_by(|a, b| b.run.cmp(&a.run).then(a.host.cmp(&b.host)));
+    let recency = rollback::recency(&Vec::from_iter(histories.iter().map(|(_, it)| it.generations.as_slice())));
+    generations.sort_by_cached_key(|entry| (recency[entry.run.as_str()], entry.host.clone()));
     Ok(HistoryReport { generations, failures, answer: Answer::of_hosts(unreachable, true) })
 }
 

@@ -1,16 +1,17 @@
 //! The hosts that a command talks to, and what is deployed on them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
 use super::event::{Event, EventSink};
 use super::load;
 use super::selection::{Scope, Selection, check_all};
-use crate::config::facts::{Access, Facts, Inventory, Lock};
-use crate::config::{Fleet, Profile, folder};
+use crate::config::facts::{Access, Facts, Lock};
+use crate::config::{Fleet, Profile, Runtime, folder};
 use crate::deploy;
-use crate::deploy::{InventoryQuery, Observed, Request};
+use crate::deploy::{InventoryQuery, Observed};
 use crate::host::probe;
 use crate::ops::link;
 use crate::ops::link::{Presence, Session, Target};
@@ -18,6 +19,8 @@ use crate::ops::link::{Presence, Session, Target};
 pub struct Hosts {
     pub fleet: Fleet,
     pub lock: Lock,
+    /// By each name that only the lock's file still has, the host's new one.
+    pub renames: BTreeMap<String, String>,
 }
 
 /// A host that has answered.
@@ -30,7 +33,11 @@ impl Hosts {
     /// For commands that act on the profiles. `overrides` are `KEY=VALUE` for the chosen ones.
     pub fn with_profiles(scope: &Scope, overrides: &[String], events: &dyn EventSink) -> Result<Hosts> {
         let fleet = load::fleet(scope, overrides, events)?;
-        Ok(Hosts { lock: Lock::read(&fleet.folder)?, fleet })
+        Ok(Hosts::new(Lock::read(&fleet.folder)?, fleet))
+    }
+
+    fn new(mut lock: Lock, fleet: Fleet) -> Hosts {
+        Hosts { renames: lock.follow_renames(&fleet), lock, fleet }
     }
 
     /// For commands that must work while the profiles, or the lock, are broken.
@@ -44,7 +51,7 @@ impl Hosts {
             bail!("the hosts in {} cannot be read", fleet.start.source.name);
         }
         let lock = Lock::read(&folder).inspect_err(|error| events.warning(format!("{error:#}"))).unwrap_or_default();
-        Ok(Hosts { fleet, lock })
+        Ok(Hosts::new(lock, fleet))
     }
 
     /// All that is known of the hosts without asking them.
@@ -57,16 +64,27 @@ impl Hosts {
         self.lock.hosts.keys().filter(|name| self.fleet.host(name).is_none())
     }
 
+    /// The enabled hosts that the lock does not know. Any of them may be a deleted host under another name.
+    pub fn unlocked(&self) -> impl Iterator<Item = &String> {
+        let enabled = self.fleet.hosts.iter().filter(|host| host.enabled).map(|host| &host.name);
+        enabled.filter(|name| !self.lock.hosts.contains_key(*name))
+    }
+
     pub fn warn_of_deleted(&self, events: &dyn EventSink) {
         for name in self.deleted() {
-            events.warning(format!(
-                "{name} is no longer in fleet.yaml, and may still run servers; run `fleet down --host {name}`, or `fleet lock --forget {name}`"
-            ));
+            let cure = match self.unlocked().next() {
+                Some(new) => format!("run `fleet lock`, which tells whether {new} is the same machine"),
+                None => format!("run `fleet down --host {name}`, or `fleet lock --forget {name}`"),
+            };
+            events.warning(format!("{name} is no longer in fleet.yaml, and may still run servers; {cure}"));
         }
     }
 
     /// The enabled hosts of the selection. A deleted host counts when `--host` names it.
     pub fn targets(&self, selection: &Selection) -> Result<Vec<Target>> {
+        if let Some((old, new)) = selection.hosts.iter().find_map(|name| self.renames.get_key_value(name)) {
+            bail!("{old} is now called {new}; run `fleet lock` to record that");
+        }
         let (deleted, declared): (Vec<String>, _) =
             selection.hosts.iter().cloned().partition(|name| self.deleted().any(|gone| gone == name));
         Selection { hosts: declared, ..selection.clone() }.check_hosts(&self.fleet)?;
@@ -161,10 +179,15 @@ pub fn reached<T>(results: Vec<Result<T>>, events: &dyn EventSink) -> (Vec<T>, u
     (answers, failed)
 }
 
-/// Asks a host about everything that its profiles use.
-pub async fn inventory(hosts: &Hosts, session: &mut Session, may_remember: bool) -> Result<Inventory> {
-    let target = session.target.clone();
+/// The question about everything that a host's profiles use.
+pub fn inventory_query(hosts: &Hosts, target: &Target) -> InventoryQuery {
     let known = hosts.lock.hosts.get(&target.name).map(|locked| &locked.facts);
-    let query = deploy::query_for(&hosts.fleet, &target.site, hosts.profiles_on(&target), known);
-    session.ask(&Request::Inventory(InventoryQuery { may_remember, ..query })).await
+    deploy::query_for(&hosts.fleet, &target.site, hosts.profiles_on(target), known)
+}
+
+/// The runtimes that a host is declared with, and that none of its profiles uses.
+pub fn spare_runtimes<'a>(hosts: &'a Hosts, target: &'a Target) -> impl Iterator<Item = &'a Runtime> {
+    let declared = hosts.fleet.host(&target.name).into_iter().flat_map(|host| host.runtimes.values().flatten());
+    let is_used = |bin: &String| hosts.profiles_on(target).any(|profile| profile.runtime.bin == *bin);
+    declared.map(Arc::as_ref).filter(move |runtime| !is_used(&runtime.bin))
 }

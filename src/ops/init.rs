@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use super::link::{Presence, Session, Target};
-use super::{NextStep, hosts, new_fleet};
+use super::{EventSink, NextStep, hosts, new_fleet};
 use crate::config::folder::shown;
 use crate::config::{Access, Lock, Manager, Site, is_host_path};
 use crate::deploy::{Discovery, DiscoveryQuery, FoundRuntime, Request};
@@ -60,12 +60,12 @@ pub struct InitRuntime {
     pub backend: Backend,
 }
 
-pub async fn init(request: &InitRequest) -> Result<InitReport> {
+pub async fn init(request: &InitRequest, events: &dyn EventSink) -> Result<InitReport> {
     let folder = new_fleet::folder(request.folder.as_deref())?;
     // Later commands start these at the fleet's folder, and not here.
     let anchored = |word: &String| if Path::new(word).is_file() { absolute(word) } else { Ok(word.clone()) };
     let ssh_args = request.ssh_args.iter().map(anchored).collect::<Result<Vec<_>>>()?;
-    let found = discover(request, &ssh_args).await?;
+    let found = discover(request, &ssh_args, events).await?;
     let draft = FirstFleet { folder, ssh: request.ssh.clone(), ssh_args, found, gather_facts };
     let chosen = choose_models(&draft)?;
 
@@ -86,7 +86,7 @@ pub async fn init(request: &InitRequest) -> Result<InitReport> {
     })
 }
 
-async fn discover(request: &InitRequest, ssh_args: &[String]) -> Result<Discovery> {
+async fn discover(request: &InitRequest, ssh_args: &[String], events: &dyn EventSink) -> Result<Discovery> {
     let on_host = |path: &String| match &request.ssh {
         _ if is_host_path(path) => Ok(path.clone()),
         Some(host) => bail!("`{path}` is relative, which means nothing on {host}; start it with `/` or a quoted `~/`"),
@@ -104,7 +104,7 @@ async fn discover(request: &InitRequest, ssh_args: &[String]) -> Result<Discover
     let target = Target { name, access, site: site.clone(), folder: ".".into(), other_machine: None };
     let system_state_dir = Manager::System.default_state_dir(&site.fleet);
     let ask = async {
-        let mut session = Session::open(&target, Presence::Install).await?;
+        let mut session = Session::open(&target, Presence::Install(events)).await?;
         session.ask(&Request::Discover(DiscoveryQuery { site, system_state_dir, bin, env, models })).await
     };
     if request.ssh.is_some() { hosts::on(&target, ask).await } else { ask.await }

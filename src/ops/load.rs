@@ -20,7 +20,9 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn of(fleet: Fleet) -> Result<Loaded> {
-        let facts = probe::gather_facts(&fleet, &Lock::read(&fleet.folder)?, BTreeMap::new());
+        let mut lock = Lock::read(&fleet.folder)?;
+        lock.follow_renames(&fleet);
+        let facts = probe::gather_facts(&fleet, &lock, BTreeMap::new());
         Ok(Loaded { fleet, facts })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use serde::Serialize;
 
@@ -49,6 +49,11 @@ pub async fn logs(
     let hosts = Hosts::load(&request.scope, events)?;
     let limit = request.lines.or(request.since.is_none().then_some(DEFAULT_LINES));
     let (mut sources, unreachable) = sources(&hosts, &request.scope.selection, events).await?;
+    ensure!(
+        !request.follow || sources.len() <= link::capacity(),
+        "the limit on open files lets {} hosts be followed at once; raise `ulimit -n`, or choose fewer",
+        link::capacity()
+    );
     let name_width = sources.iter().flat_map(|(_, servers)| servers).map(String::len).max().unwrap_or(0);
     let pass_on = |host: &str, line: &LogLine| {
         let time = format!("{:.19}.{:06}Z", rfc3339(line.time_us / 1_000_000), line.time_us % 1_000_000);
@@ -103,10 +108,15 @@ async fn sources(hosts: &Hosts, selection: &Selection, events: &dyn EventSink) -
 }
 
 async fn backlog(session: &mut Session, query: LogQuery) -> Result<Vec<(String, LogLine)>> {
+    let follows = query.follow;
     session.send(&Request::Logs(query)).await?;
     let mut lines = Vec::new();
     while let Message::<()>::Log(line) = session.receive().await? {
         lines.push((session.target.name.clone(), line));
+    }
+    if !follows {
+        // The reply, which frees the connection.
+        session.receive::<()>().await?;
     }
     Ok(lines)
 }

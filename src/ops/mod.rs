@@ -22,6 +22,7 @@ pub mod load;
 pub mod lock;
 pub mod logs;
 pub mod models;
+mod moves;
 mod new_fleet;
 pub mod operate;
 pub mod plan;
@@ -32,6 +33,7 @@ pub mod schema;
 mod selection;
 pub mod status;
 pub mod tune;
+mod twins;
 
 pub use answer::Answer;
 pub use event::{Event, EventSink};

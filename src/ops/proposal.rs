@@ -1,5 +1,6 @@
 //! What `plan` shows and `apply` carries out. It is a plain value, with no link to any host.
 
+use super::moves::Move;
 use crate::check::lint;
 use crate::deploy::plan::HostPlan;
 
@@ -8,12 +9,17 @@ pub struct Proposal {
     /// With an error in it, there are no plans.
     pub lint: lint::Report,
     pub hosts: Vec<HostPlan>,
+    pub moves: Vec<Move>,
     pub unreachable: usize,
+    /// How it differs from the saved plan that it was meant to be, as sentences.
+    pub unreviewed: Vec<String>,
 }
 
 impl Proposal {
     pub fn is_refused(&self) -> bool {
-        self.lint.has_errors() || self.hosts.iter().any(|host| !host.plan.obstacles.is_empty())
+        self.lint.has_errors()
+            || !self.unreviewed.is_empty()
+            || self.hosts.iter().any(|host| !host.plan.obstacles.is_empty())
     }
 
     pub fn is_empty(&self) -> bool {

@@ -16,7 +16,7 @@ pub struct Scope {
 }
 
 /// Profiles by name, host and tag. An empty list leaves nothing out.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Selection {
     pub names: Vec<String>,
     pub hosts: Vec<String>,

@@ -87,3 +87,21 @@ fn a_card_declared_smaller_keeps_the_overhead_of_the_real_one() {
     assert_eq!(part["instances"][0]["devices"][0]["peak_mib"], whole["instances"][0]["devices"][0]["peak_mib"]);
     assert!(part["gpus"][0]["usable_mib"].as_f64().unwrap() < 24576.0, "{part}");
 }
+
+#[test]
+fn a_runtime_that_no_profile_uses_yet_is_locked_too() {
+    let files = locked();
+    std::os::unix::fs::symlink(real::llama_server_build("7880"), files.path("next")).unwrap();
+    let more = format!(
+        "defaults: {{runtime: cuda}}\nruntimes: {{next: {{bin: {}, backend: cuda}}, elsewhere: {{bin: /nowhere, backend: cpu}}, ",
+        files.path("next").display()
+    );
+    files.set_fleet(&files.read("fleet/fleet.yaml").replace("runtimes: {", &more));
+    files.fleet("lock --check").exits(0);
+    assert_eq!(files.fleet("lock").exits(0).says("has a new runtime").stderr, "");
+    assert!(!files.fleet("plan").stderr.contains("out of date"));
+
+    files.remove("next").fleet("lock --check").exits(0);
+    files.profile("a", "model: llama31-8b-q4_k_m.gguf\nctx: 8k\ncache_ram: 0\nruntime: next");
+    files.fleet("lint --strict").exits(0);
+}

@@ -8,6 +8,7 @@ mod admission;
 mod candidates;
 mod command;
 mod lock;
+mod many_hosts;
 mod mistakes;
 mod released;
 mod render;

@@ -26,6 +26,7 @@ fn it_starts_a_fleet_whose_files_name_their_schemas() {
     );
     assert!(files.path("schemas/profile.schema.json").exists());
     assert!(files.read("fleet/fleet.yaml").contains("bin: /opt/llama/bin/llama-server"));
+    assert!(files.read("fleet/fleet.yaml").contains("policy:\n  require_ancestor: true"));
 }
 
 #[test]

@@ -23,8 +23,7 @@ fn device(path: &Path) {
 
 #[test]
 fn only_regular_files_are_read() {
-    let kinds: [(fn(&Path), &str); 3] = [(pipe, "a named pipe"), (socket, "a socket"), (device, "a device")];
-    for (make, kind) in kinds {
+    for (make, kind) in [(pipe as fn(&Path), "a named pipe"), (socket, "a socket"), (device, "a device")] {
         for (file, status) in
             [("profiles/chat.yaml", 1), ("fleet.yaml", 2), ("fleet.lock", 2), ("builds/2026-12.txt", 1), ("t.jinja", 1)]
         {

@@ -51,6 +51,9 @@ impl EventSink for Terminal {
                 output::progress(paint(DIM, format_args!("read the header of {source} ({size} to download)")));
             }
             Event::Transfer { host, transfer } => self.transfers.show(host, transfer),
+            Event::Uploading { host, done, total } => {
+                self.transfers.advance(host, "uploading fleet".into(), done, total)
+            }
             Event::TransfersEnded { host } => self.transfers.clear(host),
             Event::Proposed(proposed) if self.has_plans_on_stdout => {
                 output::print(proposal::text(proposed))

@@ -18,6 +18,10 @@ pub fn text(proposal: &Proposal) -> String {
     let changes = changed.clone().map(|host| host.plan.changes.len().max(1)).sum();
     let summary = if proposal.lint.has_errors() {
         paint(BAD, format_args!("Refused: lint found {}.", format::text::summary(&proposal.lint)))
+    } else if !proposal.unreviewed.is_empty() {
+        let lines: String = proposal.unreviewed.iter().map(|line| format!("  {}\n", printable(line))).collect();
+        let refusal = paint(BAD, "Refused: this is not the plan that was saved.");
+        format!("{refusal}\n{lines}Run `fleet plan --out` again, and review that.")
     } else if proposal.is_refused() {
         paint(BAD, "Refused: the errors above would stop it from working.")
     } else if proposal.is_empty() && proposal.unreachable > 0 {

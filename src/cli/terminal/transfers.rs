@@ -34,7 +34,7 @@ impl TransferBars {
         }
     }
 
-    fn advance(&self, host: &str, what: String, done: u64, total: u64) {
+    pub fn advance(&self, host: &str, what: String, done: u64, total: u64) {
         let what = printable(&what);
         if self.shown.borrow().get(host).is_some_and(|(bar, _)| bar.message() != what) {
             self.clear(host);

@@ -1,7 +1,8 @@
 //! `fleet.lock`: facts read from hosts, kept so that checks need no GPU, weights or network. A stored format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,9 @@ pub struct LockedHost {
     /// For a host without `ssh`, its host name, so that another machine with this checkout is not taken for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub machine: Option<String>,
+    /// Of the machine and the state folder, so that the host is known again under another name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
     pub access: Access,
     /// By the server's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -51,6 +55,10 @@ impl Access {
     pub fn of(fleet: &Fleet, host: &Host) -> Access {
         let site = Site { fleet: fleet.name.clone(), manager: host.systemd, state_dir: host.state_dir.clone() };
         Access { ssh: host.ssh.clone(), ssh_args: host.ssh_args.clone(), agent: host.agent.clone(), site }
+    }
+
+    fn leads_to_same_site(&self, other: &Access) -> bool {
+        (&self.ssh, &self.ssh_args, &self.site.state_dir) == (&other.ssh, &other.ssh_args, &other.site.state_dir)
     }
 
     /// The site as its host should be told it.
@@ -106,6 +114,29 @@ impl Lock {
         files::write_durably(&Lock::path(folder), text.as_bytes(), files::PUBLIC)
     }
 
+    /// A host that has left the YAML, where another is now reached in the same way, was renamed. Returns each old name
+    /// with its new one.
+    pub fn follow_renames(&mut self, fleet: &Fleet) -> BTreeMap<String, String> {
+        let declared = BTreeSet::from_iter(fleet.hosts.iter().map(|host| &host.name));
+        let mut renames = BTreeMap::new();
+        for (old, locked) in self.hosts.iter().filter(|(name, _)| !declared.contains(name)) {
+            let same = fleet.hosts.iter().filter(|host| Access::of(fleet, host).leads_to_same_site(&locked.access));
+            // Hosts without `ssh` are one machine only if they were locked on one.
+            let is_heir =
+                |host: &&Arc<Host>| self.hosts.get(&host.name).is_none_or(|own| own.machine == locked.machine);
+            let heir = same.filter(is_heir).min_by_key(|host| self.hosts.contains_key(&host.name));
+            renames.extend(heir.map(|host| (old.clone(), host.name.clone())));
+        }
+        renames.iter().for_each(|(old, new)| self.rename(old, new));
+        renames
+    }
+
+    pub fn rename(&mut self, old: &str, new: &str) {
+        if let Some(locked) = self.hosts.remove(old) {
+            self.hosts.entry(new.into()).or_insert(locked);
+        }
+    }
+
     /// The other machine that a host without `ssh` was locked on, if it was not this one.
     pub fn other_machine(&self, host: &str) -> Option<&str> {
         self.hosts.get(host)?.machine.as_deref().filter(|machine| *machine != machine_name())
@@ -128,13 +159,14 @@ impl Lock {
     /// Records fresh facts about a host, and returns what differs from before, in words.
     pub fn record(&mut self, name: &str, access: Access, mut facts: HostFacts) -> Vec<String> {
         let old = self.hosts.remove(name);
+        let identity = old.as_ref().and_then(|old| old.identity.clone());
         let changes = old.as_ref().map_or_else(|| vec!["is new".into()], |old| old.differences(&access, &facts));
         let measurements = old.as_ref().map(|old| old.measurements_for(&facts)).unwrap_or_default();
         if let Some(old) = old.filter(|old| old.has_same_ram(&facts)) {
             facts.ram_mib = old.facts.ram_mib;
         }
         let machine = access.ssh.is_none().then(machine_name);
-        self.hosts.insert(name.into(), LockedHost { machine, access, measurements, facts });
+        self.hosts.insert(name.into(), LockedHost { machine, identity, access, measurements, facts });
         changes
     }
 }

@@ -13,6 +13,7 @@ mod locks;
 mod logs;
 mod observe;
 mod obstacles;
+mod output;
 mod reinstate;
 mod renames;
 mod restore;
@@ -27,21 +28,20 @@ mod trial;
 mod verify;
 mod worker;
 
-use std::io::Write;
-
 use anyhow::{Context, Result};
 use serde::Serialize;
 
 pub use self::boot::boot;
 pub use self::discover::usual_manager;
 pub use self::foreground::{find_site, run_in_foreground};
+use self::output::send;
 pub use self::running::find as running_servers;
 pub use self::worker::work;
 use crate::deploy::{Greeting, Message, PROTOCOL, Request, VERSION};
 
 /// Answers requests until the controller closes stdin.
 pub fn serve() -> Result<()> {
-    send(&Greeting { fleet_protocol: PROTOCOL, version: VERSION.into() })?;
+    send(&Greeting { fleet_protocol: PROTOCOL, version: VERSION.into(), has_frames: true })?;
     loop {
         let mut line = String::new();
         if std::io::stdin().read_line(&mut line)? == 0 {
@@ -49,9 +49,12 @@ pub fn serve() -> Result<()> {
         }
         let request =
             serde_json::from_str(&line).context("the agent cannot read the request; upgrade fleet on both sides");
+        // During a change the heartbeat is the worker's, so that one that has stopped is noticed.
+        output::set_at_work(!matches!(request, Ok(Request::Transact(_))));
         if let Err(error) = request.and_then(answer) {
             send(&Message::<()>::Error(format!("{error:#}")))?;
         }
+        output::set_at_work(false);
     }
 }
 
@@ -70,15 +73,13 @@ fn answer(request: Request) -> Result<()> {
         Request::Logs(query) => reply(logs::send_logs(&query)?),
         Request::Doctor { site, runtimes, locked_mib } => reply(doctor::examine(site, &runtimes, locked_mib)),
         Request::Running => reply(running::find()),
+        Request::Frame => {
+            output::start_framing();
+            Ok(())
+        }
     }
 }
 
 fn reply(value: impl Serialize) -> Result<()> {
     send(&Message::Reply(value))
-}
-
-fn send(message: &impl Serialize) -> Result<()> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    Ok(std::io::stdout().lock().write_all(&line)?)
 }

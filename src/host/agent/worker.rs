@@ -12,7 +12,8 @@ use nix::unistd::getppid;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::{send, transaction};
+use super::{output, send, transaction};
+use crate::deploy::frame::HEARTBEAT_PERIOD;
 use crate::deploy::{Change, Message, Outcome, Transaction};
 
 /// The agent's side.
@@ -27,14 +28,17 @@ pub fn hand_over(transaction: &Transaction) -> Result<()> {
         .stderr(Stdio::null())
         .spawn()
         .context("cannot start the worker")?;
-    let (mut input, output) = worker.stdin.take().zip(worker.stdout.take()).context("the worker has no pipes")?;
+    let (mut input, said) = worker.stdin.take().zip(worker.stdout.take()).context("the worker has no pipes")?;
     input.write_all(&serde_json::to_vec(transaction)?)?;
     drop(input);
     if matches!(transaction.change, Change::Try(_)) {
         std::thread::spawn(exit_on_hang_up);
     }
-    for line in BufReader::new(output).lines() {
-        writeln!(std::io::stdout(), "{}", line?)?;
+    for line in BufReader::new(said).lines() {
+        match line?.as_bytes() {
+            [] => output::heartbeat()?,
+            message => output::send_line(message)?,
+        }
     }
     let status = worker.wait()?;
     ensure!(
@@ -62,7 +66,7 @@ pub fn work() -> Result<()> {
 
     // A link that has stalled must not stall the change, so writing is another thread's job.
     let (sender, messages) = mpsc::channel::<Message<Outcome>>();
-    let writer = std::thread::spawn(move || messages.iter().try_for_each(|message| send(&message)));
+    let writer = std::thread::spawn(move || pass_on(&messages));
     // Sending fails once nobody listens, which changes nothing for the work.
     let events = |event| drop(sender.send(Message::Event(event)));
     let trace = transaction.is_traced.then(|| {
@@ -78,6 +82,17 @@ pub fn work() -> Result<()> {
     drop(sender);
     let _ = writer.join();
     Ok(())
+}
+
+/// An empty line is a heartbeat.
+fn pass_on(messages: &mpsc::Receiver<Message<Outcome>>) -> Result<()> {
+    loop {
+        match messages.recv_timeout(HEARTBEAT_PERIOD) {
+            Ok(message) => send(&message)?,
+            Err(mpsc::RecvTimeoutError::Timeout) => output::send_line(b"")?,
+            Err(mpsc::RecvTimeoutError::Disconnected) => return Ok(()),
+        }
+    }
 }
 
 /// Each write is one line of the trace.

@@ -3,6 +3,8 @@
 mod outcome;
 mod rollout;
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use serde::Serialize;
 
@@ -13,7 +15,7 @@ use super::event::{Event, EventSink};
 use super::git;
 use super::hosts::Hosts;
 use super::link::Session;
-use super::plan::{ProposalSummary, propose};
+use super::plan::{ProposalSummary, SavedPlan, propose};
 use super::proposal::Proposal;
 use super::selection::Scope;
 use crate::deploy::Run;
@@ -26,6 +28,10 @@ pub struct ApplyRequest {
     pub keep_going: bool,
     /// Go on although a failure could not be undone exactly.
     pub no_undo: bool,
+    /// Overrule `policy.require_ancestor`.
+    pub allows_stale: bool,
+    /// What `plan --out` wrote. It gives the selection, and nothing else is applied.
+    pub plan: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -41,9 +47,16 @@ pub struct ApplyReport {
 
 /// `None` if the operator would rather not.
 pub async fn apply(request: &ApplyRequest, events: &dyn EventSink) -> Result<Option<ApplyReport>> {
-    let hosts = Hosts::with_profiles(&request.scope, &[], events)?;
+    let saved = request.plan.as_deref().map(SavedPlan::read).transpose()?;
+    let selection = saved.as_ref().map_or(&request.scope.selection, |saved| &saved.selection);
+    let scope = Scope { selection: selection.clone(), ..request.scope.clone() };
+    let hosts = Hosts::with_profiles(&scope, &[], events)?;
     let run = git::new_run("apply", &hosts.fleet.folder);
-    let (proposal, sessions) = propose::propose(&hosts, &request.scope.selection, Some(&run), events).await?;
+    let (mut proposal, sessions) =
+        propose::propose(&hosts, selection, Some(&run), request.allows_stale, events).await?;
+    if let Some(saved) = &saved {
+        proposal.unreviewed = saved.differences(&SavedPlan::of(&hosts, selection, &proposal)?);
+    }
     carry_out(&proposal, sessions, &run, request, events).await
 }
 
@@ -68,7 +81,11 @@ pub(super) async fn carry_out(
         return Ok(None);
     }
 
-    let rollout = Rollout { run, parallel: request.parallel, keep_going: request.keep_going, events };
+    // Runs are put in order by their times, and a host's clock is more to be trusted than a laptop's.
+    let hosts_time = participants.iter().map(Participant::time).max();
+    let run = &Run { time: hosts_time.unwrap_or(run.time), ..run.clone() };
+    let ApplyRequest { parallel, keep_going, .. } = *request;
+    let rollout = Rollout { run, parallel, keep_going, moves: &proposal.moves, events };
     rollout.fetch(&mut participants).await;
     tokio::select! {
         biased;
@@ -87,7 +104,7 @@ pub(super) async fn carry_out(
 
 /// Says why not, where the proposal itself does not show it.
 fn may_begin(proposal: &Proposal, request: &ApplyRequest, events: &dyn EventSink) -> bool {
-    if proposal.lint.has_errors() || (proposal.is_refused() && !request.keep_going) {
+    if proposal.lint.has_errors() || !proposal.unreviewed.is_empty() || (proposal.is_refused() && !request.keep_going) {
         false
     } else if proposal.unreachable > 0 && !request.keep_going {
         events.error("nothing was changed; `--keep-going` or `--host` would change the other hosts".into());

@@ -10,6 +10,9 @@ pub enum HostOutcome {
     Changed,
     /// Its turn never came.
     Untouched,
+    /// Its change would have removed a server that does not serve on its new host.
+    #[serde(rename = "untouched")]
+    HeldBack,
     NotFetched,
     Refused,
     /// It failed, and is as it was.
@@ -34,7 +37,7 @@ impl HostOutcome {
     pub fn answer(self) -> Answer {
         match self {
             Self::Changed => Answer::Yes,
-            Self::Untouched | Self::RolledBack | Self::Reverted | Self::NotRestored => Answer::No,
+            Self::Untouched | Self::HeldBack | Self::RolledBack | Self::Reverted | Self::NotRestored => Answer::No,
             Self::NotFetched | Self::Refused | Self::Unknown => Answer::CouldNotRun,
         }
     }
@@ -44,6 +47,7 @@ impl HostOutcome {
         let message = match self {
             Self::Changed => format!("is at generation {detail}."),
             Self::Untouched => "was not touched.".into(),
+            Self::HeldBack => format!("was not touched, since {detail}."),
             Self::NotFetched => format!("was not changed, since its files are not ready: {detail}"),
             Self::Refused => format!("refused the change: {detail}"),
             Self::RolledBack => format!("failed and was rolled back: {detail}"),

@@ -9,13 +9,15 @@ use crate::deploy::plan::{HostPlan, Planner};
 use crate::deploy::{Outcome, Progress, Run};
 use crate::ops::change::{self, relay};
 use crate::ops::event::{Event, EventSink};
-use crate::ops::link::{self, Presence, Session, see_through};
+use crate::ops::link::{self, Session, see_through};
+use crate::ops::moves::{self, Move};
 
 pub struct Rollout<'a> {
     pub run: &'a Run,
     pub parallel: usize,
     /// Go on after a failure, and leave the hosts that worked as they are.
     pub keep_going: bool,
+    pub moves: &'a [Move],
     pub events: &'a dyn EventSink,
 }
 
@@ -31,6 +33,15 @@ pub struct Participant<'a> {
 impl Participant<'_> {
     pub fn new(planned: &HostPlan, session: Session) -> Participant<'_> {
         Participant { planned, session, committed: None, result: HostOutcome::Untouched.on(&planned.host, "") }
+    }
+
+    /// By its own clock, when it was observed.
+    pub fn time(&self) -> u64 {
+        self.planned.observed.time
+    }
+
+    fn is_changed(&self, name: &str) -> bool {
+        self.planned.host == name && self.committed.is_some()
     }
 
     fn end(&mut self, outcome: HostOutcome, detail: impl std::fmt::Display) {
@@ -50,22 +61,63 @@ impl Rollout<'_> {
     }
 
     pub async fn change(&self, hosts: &mut [Participant<'_>]) {
-        let total = hosts.len();
+        let names = Vec::from_iter(hosts.iter().map(|host| host.planned.host.as_str()));
+        let turns = moves::turns(&names, self.moves);
         let mut ready: Vec<_> = hosts.iter_mut().filter(|host| host.result.outcome == HostOutcome::Untouched).collect();
         self.events.emit(Event::Changing(&Vec::from_iter(ready.iter().map(|host| host.planned.host.as_str()))));
-        let must_stop = &Cell::new(ready.len() < total && !self.keep_going);
-        let first = ready.len().min(1);
-        for wave in <[_; 2]>::from(ready.split_at_mut(first)) {
+        let must_stop = &Cell::new(ready.len() < names.len() && !self.keep_going);
+        ready.sort_by_key(|host| turns[&host.planned.host]);
+        // The first host goes alone.
+        let mut waves =
+            Vec::from_iter(ready.chunk_by(|a, b| turns[&a.planned.host] == turns[&b.planned.host]).map(<[_]>::len));
+        if let Some(first) = waves.first_mut() {
+            *first -= 1;
+            waves.insert(0, 1);
+        }
+
+        let mut start = 0;
+        for length in waves {
+            let (done, rest) = ready.split_at_mut(start);
+            let (wave, later) = rest.split_at_mut(length);
+            let may_serve = |name: &str| {
+                done.iter().any(|host| host.is_changed(name)) || later.iter().any(|host| host.planned.host == name)
+            };
             link::at_most(self.parallel, wave, async |host| {
-                if !must_stop.get() {
-                    self.deploy(host).await;
-                    must_stop.set(must_stop.get() || (host.committed.is_none() && !self.keep_going));
+                if must_stop.get() {
+                    return;
                 }
+                match self.moves.iter().find(|it| it.from == host.planned.host && !may_serve(&it.to)) {
+                    Some(Move { server, to, .. }) => {
+                        host.end(HostOutcome::HeldBack, format!("{server} does not serve on {to}"))
+                    }
+                    None => self.deploy(host).await,
+                }
+                must_stop.set(must_stop.get() || (host.committed.is_none() && !self.keep_going));
             })
             .await;
+            start += length;
         }
-        if must_stop.get() {
-            link::at_most(self.parallel, ready, async |host| {
+        self.undo(&mut ready, must_stop.get()).await;
+    }
+
+    /// Puts back every host, or only those that gave up a server for nothing. A server that has moved returns to its old
+    /// host before it leaves its new one, and stays there if it cannot return.
+    async fn undo(&self, hosts: &mut [&mut Participant<'_>], undoes_all: bool) {
+        loop {
+            let has_outcome = |name: &str, outcome| {
+                hosts.iter().any(|host| host.planned.host == name && host.result.outcome == outcome)
+            };
+            let is_changed = |name: &str| has_outcome(name, HostOutcome::Changed);
+            let has_lost_server = |name: &str| self.moves.iter().any(|it| it.from == name && !is_changed(&it.to));
+            let holds_last_copy = |name: &str| {
+                self.moves.iter().any(|it| it.to == name && has_outcome(&it.from, HostOutcome::NotRestored))
+            };
+            let mut due = Vec::from_iter(hosts.iter().map(|host| host.planned.host.as_str()));
+            due.retain(|name| is_changed(name) && (undoes_all || has_lost_server(name)) && !holds_last_copy(name));
+            let turns = moves::turns(&due, self.moves);
+            let Some(last) = turns.values().max() else { return };
+            let wave = hosts.iter_mut().filter(|host| turns.get(&host.planned.host) == Some(last));
+            link::at_most(self.parallel, wave, async |host| {
                 if let Err(error) = self.revert(host).await {
                     host.end(HostOutcome::NotRestored, format!("{error:#}"));
                 }
@@ -98,10 +150,7 @@ impl Rollout<'_> {
         progress(Progress::Undoing);
         let before = host.planned.observed.deployed_servers();
         let now = match host.session.observe(&before).await {
-            Err(_) if host.session.is_broken => {
-                host.session = Session::open(&target, Presence::IfDeployed).await?;
-                host.session.observe(&before).await?
-            }
+            Err(_) if host.session.is_broken() => host.session.observe(&before).await?,
             now => now?,
         };
         let transaction = Planner { site: &target.site, run: self.run, observed: &now }.revert(host.planned, serial);

@@ -88,7 +88,7 @@ pub async fn import(request: &ImportRequest, events: &dyn EventSink) -> Result<I
             vec![import::read_command(&Disk, words, &here.to_string_lossy())?]
         }
         ImportSource::Running => {
-            let processes = running(hosts.as_ref(), &host).await?;
+            let processes = running(hosts.as_ref(), &host, events).await?;
             if processes.is_empty() {
                 events.note(format!("no llama-server runs on {host}, other than those that a fleet started"));
             }
@@ -140,7 +140,7 @@ fn choose_host(fleet: &Fleet, named: Option<&str>) -> Result<String> {
 }
 
 /// Without a fleet, the host is this machine.
-async fn running(hosts: Option<&Hosts>, host: &str) -> Result<Vec<RunningServer>> {
+async fn running(hosts: Option<&Hosts>, host: &str, events: &dyn EventSink) -> Result<Vec<RunningServer>> {
     let Some(hosts) = hosts else {
         let cure = "paste the command after `fleet import --` instead";
         ensure!(cfg!(target_os = "linux"), "`--running` reads Linux's /proc; {cure}");
@@ -148,7 +148,8 @@ async fn running(hosts: Option<&Hosts>, host: &str) -> Result<Vec<RunningServer>
     };
     let selection = Selection { hosts: vec![host.into()], ..Selection::default() };
     let target = hosts.targets(&selection)?.pop().context("the fleet has no such host")?;
-    hosts::on(&target, async { Session::open(&target, Presence::Install).await?.ask(&Request::Running).await }).await
+    hosts::on(&target, async { Session::open(&target, Presence::Install(events)).await?.ask(&Request::Running).await })
+        .await
 }
 
 /// Writes the profiles, and `fleet.yaml` if it is new or has gained a runtime.

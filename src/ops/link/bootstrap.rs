@@ -12,6 +12,8 @@ use crate::config::Manager;
 use crate::deploy::binary_id;
 
 pub const HELLO: &str = "fleet-host ";
+/// Before the bytes of an upload that have arrived.
+pub const RECEIVED: &str = "fleet-received ";
 
 /// What a host says it has when it bears a fleet's marks, and that fleet's binary is gone or does not run.
 pub const LOST: &str = "lost";
@@ -27,15 +29,17 @@ const SCRIPT: &str = r#"
     if [ -n "$("$f" --version 2>/dev/null </dev/null)" ]; then if [ -r "$f.id" ]; then read -r i <"$f.id"; fi; i=${i:-unknown};
     elif [ -e "$d/fleet-state.json" ] || grep -qsxF "X-Fleet=$4" "$u"/fleet-*.service "$u/llama-fleet-$4.service"; then i=lost;
     else case $(cat /proc/[0-9]*/cmdline 2>/dev/null | tr "\0" " ") in *"$f supervise "*) i=lost;; esac; fi;
-    echo; echo "fleet-host $(uname -sm) $i";
+    IDENTITY
+    echo "fleet-host $(uname -sm) $i";
     read -r size id || exit 0;
     if [ "$size" -gt 0 ]; then $s sh -c "$3" sh "$f" "$size" "$id" || exit 1; fi;
     exec $s "$f" agent
 "#;
 
-/// The binary is run once before it is renamed into place.
+/// Only the host knows how much has arrived, since ssh holds megabytes. The binary is run once before it is renamed into place.
 const INSTALL: &str = r#"
     umask 022; t=$1.$$;
+    while sleep 1 && [ -f "$t" ]; do echo "fleet-received $(wc -c <"$t")"; done 2>/dev/null &
     if mkdir -p "${1%/*}" && head -c "$2" >"$t" && [ "$(wc -c <"$t")" -eq "$2" ] && chmod 755 "$t" && "$t" --version >/dev/null;
     then sync "$t" 2>/dev/null; mv -f "$t" "$1" && echo "$3" >"$1.id" || exit 1; sync "$1.id" "${1%/*}" "${1%/*}/.." 2>/dev/null; :;
     else rm -f "$t"; echo "cannot install $1" >&2; exit 1; fi
@@ -56,7 +60,8 @@ pub fn over_ssh(target: &Target, destination: &str) -> Command {
     let one_line = |script: &str| format!("'{}'", script.split_whitespace().collect::<Vec<_>>().join(" "));
     let state_dir = target.site.state_dir.replace('\'', r"'\''");
     let (manager, fleet) = (target.site.manager.name(), &target.site.fleet);
-    let remote = format!("sh -c {} sh '{state_dir}' {manager} {} {fleet}", one_line(SCRIPT), one_line(INSTALL));
+    let script = SCRIPT.replace("IDENTITY", super::identity::SCRIPT);
+    let remote = format!("sh -c {} sh '{state_dir}' {manager} {} {fleet}", one_line(&script), one_line(INSTALL));
     let mut command = Command::new("ssh");
     // Relative paths among the arguments start at the fleet's folder, like all others.
     command.current_dir(&target.folder).args(&target.access.ssh_args);

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::session::{Presence, Session};
+use super::connection::Loss;
+use super::session::{STEP_TIMEOUT, Session};
 use crate::deploy::{Outcome, Progress, Transaction};
 
 /// How long a host may stay out of reach, in the middle of a change, before its outcome is called unknown.
@@ -21,7 +22,10 @@ pub async fn see_through(
         Err(lost) => {
             tracing::debug!("{}: lost in the middle of its change: {lost:#}", session.target.name);
             on_event(Progress::Waiting("the host to say how the change ended".into()));
-            hear_outcome(session, transaction, on_event).await.ok_or(lost)
+            // A worker that has fallen silent still holds its host, and would be waited for in vain.
+            let is_silent = matches!(session.loss, Some(Loss::Overdue(..)));
+            let patience = if is_silent { RECONNECT_TIMEOUT } else { STEP_TIMEOUT };
+            hear_outcome(session, transaction, patience, on_event).await.ok_or(lost)
         }
     }
 }
@@ -32,17 +36,19 @@ pub async fn call_off(
     transaction: &Transaction,
     on_event: &dyn Fn(Progress),
 ) -> Result<Outcome> {
-    *session = Session::open(&session.target, Presence::IfDeployed).await?;
-    hear_outcome(session, transaction, on_event).await.context("it stopped answering")
+    session.hang_up();
+    hear_outcome(session, transaction, STEP_TIMEOUT, on_event).await.context("it stopped answering")
 }
 
+/// `patience` is how long the host may go on saying that it is at work.
 async fn hear_outcome(
     session: &mut Session,
     transaction: &Transaction,
+    patience: Duration,
     on_event: &dyn Fn(Progress),
 ) -> Option<Outcome> {
-    let mut last_heard = Instant::now();
-    while last_heard.elapsed() < RECONNECT_TIMEOUT {
+    let (started, mut last_heard) = (Instant::now(), Instant::now());
+    while last_heard.elapsed() < RECONNECT_TIMEOUT && started.elapsed() < patience {
         match outcome_of(session, transaction, on_event).await {
             Ok(Some(outcome)) => return Some(outcome),
             Ok(None) => last_heard = Instant::now(),
@@ -59,9 +65,6 @@ async fn outcome_of(
     transaction: &Transaction,
     on_event: &dyn Fn(Progress),
 ) -> Result<Option<Outcome>> {
-    if session.is_broken {
-        *session = Session::open(&session.target, Presence::IfDeployed).await?;
-    }
     let observed = session.observe(&Default::default()).await?;
     if observed.busy_with.is_some() {
         return Ok(None);

@@ -1,14 +1,21 @@
 //! The controller's link to each host's agent, over ssh or on this machine.
 
 mod bootstrap;
+mod connection;
 mod follow;
+mod identity;
+mod login;
+mod pool;
 mod session;
 mod target;
 
 use futures_util::StreamExt;
 
 pub use self::follow::{call_off, see_through};
-pub use self::session::{Presence, Session};
+pub use self::identity::SiteIdentity;
+pub use self::login::Presence;
+pub use self::pool::capacity;
+pub use self::session::{STEP_TIMEOUT, Session};
 pub use self::target::Target;
 
 /// Hosts that are asked at once. Changes go far fewer at a time.

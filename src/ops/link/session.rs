@@ -1,137 +1,110 @@
-//! One connection to one host's agent.
+//! A conversation with one host's agent.
 
 use std::collections::BTreeMap;
-use std::process::Stdio;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
-use tokio::process::{Child, ChildStdin, ChildStdout};
-use tokio::task::JoinHandle;
 
-use super::bootstrap;
+use super::connection::{Connection, Deadline, Loss};
+use super::identity::SiteIdentity;
+use super::login::{Login, Presence, log_in};
+use super::pool;
 use super::target::Target;
-use crate::base::text::printable;
-use crate::config::Manager;
+use crate::base::printable;
 use crate::deploy::plan::Planner;
 use crate::deploy::{
-    Download, FetchQuery, Greeting, History, Message, MissingFiles, Observed, Outcome, PROTOCOL, Progress, Request,
-    Run, ServerSpec, Transaction, Transfer, VERSION, should_replace,
+    Download, FetchQuery, History, Message, MissingFiles, Observed, Outcome, Progress, Request, Run, ServerSpec,
+    Transaction, Transfer,
 };
 
-/// From the start of `ssh` to the first word of the host's shell.
-const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// Whether a command may put an agent on a host that has none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
-    Install,
-    /// Nothing is uploaded, unless the host bears the fleet's marks and has lost its agent.
-    IfDeployed,
-}
+/// How long a host may be at one step of a change. It has shorter deadlines of its own, for all but a step that advances.
+pub const STEP_TIMEOUT: Duration = Duration::from_secs(3600);
+/// For reading models, and running builds that start a GPU's driver.
+const SURVEY_TIMEOUT: Duration = Duration::from_secs(600);
+const QUESTION_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Session {
     pub target: Target,
-    child: Child,
-    input: ChildStdin,
-    output: Lines<BufReader<ChildStdout>>,
-    complaints: Option<JoinHandle<String>>,
     /// False on a host that has no agent, where only `observe` and `history` work.
     pub has_agent: bool,
-    pub is_broken: bool,
+    pub identity: Option<SiteIdentity>,
+    pub(super) loss: Option<Loss>,
+    /// Names its connection in the pool, where that lies between requests.
+    number: u64,
+    /// While a request is open, with how long its agent may take over each message.
+    exchange: Option<(Connection, Option<Duration>)>,
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        pool::take(self.number);
+    }
+}
+
+/// A heartbeat shows that an agent lives, and not that its work advances.
+fn patience_for(request: &Request) -> Option<Duration> {
+    match request {
+        Request::Logs(query) if query.follow => None,
+        Request::Transact(_) | Request::Fetch(_) => Some(STEP_TIMEOUT),
+        Request::Discover(_) | Request::Inventory(_) | Request::Doctor { .. } => Some(SURVEY_TIMEOUT),
+        _ => Some(QUESTION_TIMEOUT),
+    }
 }
 
 impl Session {
-    pub async fn open(target: &Target, presence: Presence) -> Result<Session> {
-        let mut command = match (&target.access.ssh, &target.other_machine) {
-            (Some(destination), _) => bootstrap::over_ssh(target, destination),
-            (None, None) => bootstrap::on_this_machine(target)?,
-            (None, Some(machine)) => {
-                bail!(
-                    "it has no `ssh`, and the lock says that it is the machine `{machine}`; run fleet there, give it `ssh`, or, if this is now that host, run `fleet lock --forget {}`",
-                    target.name
-                )
-            }
-        };
-        let program = command.as_std().get_program().to_string_lossy().into_owned();
-        tracing::debug!("{}: {command:?}", target.name);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
-        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (Some(input), Some(output), Some(mut errors)) = pipes else { bail!("{program} has no pipes") };
-        let complaints = tokio::spawn(async move {
-            let mut bytes = Vec::new();
-            let _ = errors.read_to_end(&mut bytes).await;
-            String::from_utf8_lossy(&bytes).into_owned()
-        });
-        let (target, output) = (target.clone(), BufReader::new(output).lines());
-        let mut session =
-            Session { target, child, input, output, complaints: Some(complaints), has_agent: true, is_broken: false };
-        if session.target.access.ssh.is_some() {
-            session.start_agent(presence).await?;
-        }
-        if session.has_agent {
-            session.hear_greeting().await?;
-        }
-        Ok(session)
+    pub async fn open(target: &Target, presence: Presence<'_>) -> Result<Session> {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        let Login { connection, identity } = log_in(target, presence).await?;
+        let (number, has_agent) = (OPENED.fetch_add(1, Ordering::Relaxed), connection.is_some());
+        connection.into_iter().for_each(|connection| pool::park(number, connection));
+        Ok(Session { target: target.clone(), has_agent, identity, loss: None, number, exchange: None })
     }
 
-    async fn start_agent(&mut self, presence: Presence) -> Result<()> {
-        // A login script may print anything before our line.
-        let hello = tokio::time::timeout(LOGIN_TIMEOUT, async {
-            loop {
-                if let Some(hello) = self.read_line().await?.strip_prefix(bootstrap::HELLO) {
-                    return anyhow::Ok(hello.to_owned());
-                }
-            }
-        });
-        let hello = hello.await.map_err(|_| anyhow!("no login within {} s", LOGIN_TIMEOUT.as_secs()))??;
-        tracing::debug!("{}: logged in, and it has: {}", self.target.name, printable(&hello));
-        let mut words = hello.split_whitespace();
-        let [system, machine, installed] = [(); 3].map(|()| words.next().unwrap_or_default());
-        if installed.is_empty() && presence == Presence::IfDeployed {
-            self.has_agent = false;
-            return Ok(());
-        }
-        if presence == Presence::IfDeployed && installed != bootstrap::LOST {
-            return self.write(b"0\n").await;
-        }
-        match bootstrap::binary_for(&self.target, system, machine) {
-            Ok(binary) if should_replace(installed, &binary.id) => {
-                tracing::info!("{}: uploading fleet {}", self.target.name, binary.id);
-                self.write(format!("{} {}\n", binary.bytes.len(), binary.id).as_bytes()).await?;
-                self.write(&binary.bytes).await
-            }
-            Err(error) if installed.is_empty() || installed == bootstrap::LOST => Err(error),
-            // A controller on another platform can still use the agent that is there.
-            _ => self.write(b"0\n").await,
-        }
+    /// Whether the latest request ended with its connection.
+    pub fn is_broken(&self) -> bool {
+        self.loss.is_some()
     }
 
-    async fn hear_greeting(&mut self) -> Result<()> {
-        let line = self.read_line().await?;
-        let Greeting { fleet_protocol, version } =
-            serde_json::from_str(&line).with_context(|| format!("its agent said {line:?}"))?;
-        ensure!(
-            fleet_protocol == PROTOCOL,
-            "it has fleet {version}, which this fleet {VERSION} cannot talk to; use the newer one, whose `fleet lock` upgrades a host"
-        );
-        Ok(())
+    /// Leaves the open request, which ends a sweep.
+    pub fn hang_up(&mut self) {
+        self.exchange = None;
     }
 
+    /// It connects again if the connection was lost, or closed to make room.
     pub async fn send(&mut self, request: &Request) -> Result<()> {
         // A request may hold a token, so only its name is traced.
         tracing::debug!("{}: asking for {}", self.target.name, request.name());
-        self.write((serde_json::to_string(request)? + "\n").as_bytes()).await
+        self.hang_up();
+        let mut connection = match pool::take(self.number) {
+            Some(connection) => connection,
+            None => log_in(&self.target, Presence::IfDeployed).await?.connection.context("its agent is gone")?,
+        };
+        self.loss = connection.write((serde_json::to_string(request)? + "\n").as_bytes()).await.err();
+        if let Some(loss) = self.loss {
+            return Err(connection.explain(loss, &self.target).await);
+        }
+        self.exchange = Some((connection, patience_for(request)));
+        Ok(())
     }
 
     /// The next message, where an agent's error is this call's.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<Message<T>> {
-        match serde_json::from_str(&self.read_line().await?).context("cannot read its agent's answer")? {
-            Message::Error(text) => Err(anyhow!(text)),
-            message => Ok(message),
+        let (mut connection, patience) = self.exchange.take().context("the connection closed")?;
+        let deadline = patience.map(|time| Deadline::after(time, "its agent gave no answer for"));
+        let message = match connection.message(deadline).await {
+            Ok(bytes) => serde_json::from_slice(&bytes).context("cannot read its agent's answer")?,
+            Err(loss) => {
+                self.loss = Some(loss);
+                return Err(connection.explain(loss, &self.target).await);
+            }
+        };
+        match message {
+            Message::Reply(_) | Message::Error(_) => pool::park(self.number, connection),
+            _ => self.exchange = Some((connection, patience)),
         }
+        if let Message::Error(text) = message { Err(anyhow!(text)) } else { Ok(message) }
     }
 
     pub async fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
@@ -195,50 +168,5 @@ impl Session {
     /// Has the host undo a change that was cut short.
     pub async fn recover(&mut self, observed: &Observed, run: &Run, on_event: &dyn Fn(Progress)) -> Result<Outcome> {
         self.transact(&Planner { site: &self.target.site, run, observed }.recover(), on_event).await
-    }
-
-    async fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.input.write_all(bytes).await.is_err() { Err(self.explain_end().await) } else { Ok(()) }
-    }
-
-    async fn read_line(&mut self) -> Result<String> {
-        loop {
-            match self.output.next_line().await {
-                Ok(Some(line)) => return Ok(line),
-                Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {}
-                _ => return Err(self.explain_end().await),
-            }
-        }
-    }
-
-    /// What ssh, sudo or the shell said last is the cause.
-    async fn explain_end(&mut self) -> anyhow::Error {
-        self.is_broken = true;
-        let said = match self.complaints.take() {
-            Some(complaints) => {
-                tokio::time::timeout(Duration::from_secs(1), complaints).await.ok().and_then(Result::ok)
-            }
-            None => None,
-        };
-        let _ = self.child.start_kill();
-        let said = said.unwrap_or_default();
-        tracing::debug!("{}: the link ended, having said {said:?}", self.target.name);
-        let lines: Vec<&str> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-        let cause = if lines.is_empty() {
-            "the connection closed".into()
-        } else {
-            lines[lines.len().saturating_sub(3)..].join("; ")
-        };
-        let cure = match &self.target.access.ssh {
-            _ if self.target.site.manager == Manager::System && said.contains("sudo") => {
-                "; system units need root, or `sudo` without a password".into()
-            }
-            Some(_) if said.contains("GLIBC_") => "; name a binary built for that host in its `agent`".into(),
-            Some(destination) if !said.contains("cannot install") => {
-                format!("; check that `ssh {destination} true` works without a prompt")
-            }
-            _ => String::new(),
-        };
-        anyhow!("{cause}{cure}")
     }
 }

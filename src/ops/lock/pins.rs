@@ -18,7 +18,7 @@ pub fn refresh(
     updates: bool,
     events: &dyn EventSink,
 ) -> Result<(Vec<PinDifference>, bool)> {
-    let Hosts { fleet, lock } = hosts;
+    let Hosts { fleet, lock, .. } = hosts;
     let named = remote_names(&fleet.profiles);
     let dropped = lock.pinned.extract_if(.., |name, _| !named.contains(name));
     let mut changes: Vec<_> =

@@ -8,15 +8,15 @@ use crate::check::lint::{self, Severity};
 use crate::config::Manager;
 use crate::config::facts::Inventory;
 use crate::config::survey::Survey;
-use crate::deploy::Run;
-use crate::deploy::plan::{HostPlan, Wanted};
+use crate::deploy::plan::Wanted;
+use crate::deploy::{InventoryQuery, Request, Run};
 use crate::host::probe;
 use crate::ops::event::EventSink;
 use crate::ops::hosts::{self, Hosts};
 use crate::ops::link::{self, Presence, Session, Target};
 use crate::ops::proposal::Proposal;
 use crate::ops::selection::Selection;
-use crate::ops::{change, git, load};
+use crate::ops::{change, load, moves, twins};
 use crate::render;
 
 /// With a `run`, the hosts are made ready for it. There is a session for each of the proposal's hosts, in order.
@@ -24,11 +24,17 @@ pub async fn propose(
     hosts: &Hosts,
     selection: &Selection,
     run: Option<&Run>,
+    allows_stale: bool,
     events: &dyn EventSink,
 ) -> Result<(Proposal, Vec<Session>)> {
     hosts.warn_of_deleted(events);
     let targets = if hosts.fleet.has_readable_hosts { hosts.targets_of_profiles(selection)? } else { Vec::new() };
-    Ok(propose_for(hosts, &targets, selection, run, events).await)
+    let (mut proposal, sessions) = propose_for(hosts, &targets, selection, run, events).await;
+    super::stale::review(&hosts.fleet, &mut proposal.hosts, allows_stale);
+    let running = hosts.fleet.profiles.iter().filter(|profile| profile.is_running && profile.host.enabled);
+    let homes = running.map(|profile| (profile.name.as_str(), profile.host.name.as_str())).collect();
+    proposal.moves = moves::find(&mut proposal.hosts, &homes);
+    Ok((proposal, sessions))
 }
 
 pub async fn propose_for(
@@ -42,7 +48,9 @@ pub async fn propose_for(
     if lint.has_errors() {
         return (Proposal { lint, ..Proposal::default() }, Vec::new());
     }
-    let (opened, unopened) = hosts::ask_each(targets, async |target| open(hosts, target, events).await, events).await;
+    let (mut opened, unreachable) =
+        hosts::ask_each(targets, async |target| open(hosts, target, events).await, events).await;
+    let unopened = unreachable + twins::refuse(&mut opened, |(session, _)| session, events);
     let (mut sessions, mut live) = (Vec::new(), BTreeMap::new());
     for (session, inventory) in opened {
         live.extend(inventory.map(|inventory| (session.target.name.clone(), inventory)));
@@ -52,7 +60,7 @@ pub async fn propose_for(
     let survey = Survey::new(&hosts.fleet, &facts);
     let lint = findings(&survey, selection, &sessions);
     if lint.has_errors() {
-        return (Proposal { lint, hosts: Vec::new(), unreachable: unopened }, Vec::new());
+        return (Proposal { lint, unreachable: unopened, ..Proposal::default() }, Vec::new());
     }
 
     let plan_one = async |mut session: Session| {
@@ -61,9 +69,8 @@ pub async fn propose_for(
         Ok((hosts::on(&target, plan).await?, session))
     };
     let (planned, unplanned) = hosts::reached(link::for_each(sessions, plan_one).await, events);
-    let (mut plans, sessions): (Vec<_>, _) = planned.into_iter().unzip();
-    warn_of_lost_commits(hosts, &mut plans);
-    (Proposal { lint, hosts: plans, unreachable: unopened + unplanned }, sessions)
+    let (plans, sessions) = planned.into_iter().unzip();
+    (Proposal { lint, hosts: plans, unreachable: unopened + unplanned, ..Proposal::default() }, sessions)
 }
 
 /// The files are judged as they are now. The hardware stays as locked, so that a lost card is missed, not planned around.
@@ -72,9 +79,11 @@ pub async fn open(hosts: &Hosts, target: &Target, events: &dyn EventSink) -> Res
     if hosts.profiles_on(target).next().is_none() {
         return Ok((Session::open(target, Presence::IfDeployed).await?, None));
     }
-    let mut session = Session::open(target, Presence::Install).await?;
-    let mut inventory = hosts::inventory(hosts, &mut session, true).await?;
+    let mut session = Session::open(target, Presence::Install(events)).await?;
+    let query = InventoryQuery { may_remember: true, ..hosts::inventory_query(hosts, target) };
+    let mut inventory: Inventory = session.ask(&Request::Inventory(query)).await?;
     if let Some(locked) = hosts.lock.hosts.get(&target.name) {
+        hosts::spare_runtimes(hosts, target).for_each(|runtime| inventory.facts.copy_from(&locked.facts, &runtime.bin));
         let differences = locked.differences(&target.access, &inventory.facts).join(", and ");
         if !differences.is_empty() && inventory.failures.is_empty() {
             events.warning(format!("the lock is out of date: {} {differences}; run `fleet lock`", target.name));
@@ -123,19 +132,4 @@ fn wanted(survey: &Survey, target: &Target, selection: &Selection) -> Result<Wan
         wanted.overrules_fit |= lint::allows_overfilling(server.profile);
     }
     Ok(wanted)
-}
-
-fn warn_of_lost_commits(hosts: &Hosts, plans: &mut [HostPlan]) {
-    let mut is_ancestor = BTreeMap::new();
-    for host in plans.iter_mut().filter(|host| !host.plan.is_empty()) {
-        let Some(Run { user, commit: Some(commit), .. }) = host.observed.generation.as_ref().map(|it| &it.run) else {
-            continue;
-        };
-        let known = is_ancestor.entry(commit.clone()).or_insert_with(|| git::is_ancestor(&hosts.fleet.folder, commit));
-        if *known == Some(false) {
-            host.plan.warnings.push(format!(
-                "{user} deployed the commit {commit:.12}, which is not an ancestor of yours; this may undo that work"
-            ));
-        }
-    }
 }

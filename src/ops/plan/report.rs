@@ -13,6 +13,8 @@ pub struct ProposalSummary {
     downloads: Vec<OnHost<PlannedDownload>>,
     refused: bool,
     unreachable: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    differences_from_plan: Vec<String>,
     findings: Vec<Finding>,
     obstacles: Vec<OnHost<PlanObstacle>>,
     warnings: Vec<OnHost<Remark>>,
@@ -82,6 +84,7 @@ impl ProposalSummary {
         let mut summary = ProposalSummary {
             refused: proposal.is_refused(),
             unreachable: proposal.unreachable,
+            differences_from_plan: proposal.unreviewed.clone(),
             findings: proposal.lint.findings.clone(),
             ..ProposalSummary::default()
         };
