@@ -1,8 +1,8 @@
 """Download the cross-encoder ms-marco-MiniLM-L6-v2 and convert it to a GGUF, without torch.
 
-Usage: reranker.py OUT.gguf [--without-head]
+Usage: reranker.py OUT.gguf [--blank-head]
 
-Without its classifier head, it is as a wrong conversion leaves a reranker: it loads, and its scores mean nothing.
+With a blank classifier head, it is as a wrong conversion leaves a reranker: it gives every document one score.
 """
 
 import json
@@ -41,11 +41,11 @@ def add_weights(writer: gguf.GGUFWriter, layers: int, has_head: bool) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, layers)
     for name, tensor in json.loads(bytes(raw[8:data_start])).items():
         stem, _, kind = name.removeprefix("bert.").rpartition(".")
-        if kind not in ("weight", "bias") or (stem in HEAD and not has_head):
+        if kind not in ("weight", "bias"):
             continue
         start, end = (data_start + offset for offset in tensor["data_offsets"])
         values = raw[start:end].view("<f4").reshape(tensor["shape"])
-        writer.add_tensor(f"{HEAD.get(stem) or names.get_name(stem)}.{kind}", np.array(values))
+        writer.add_tensor(f"{HEAD.get(stem) or names.get_name(stem)}.{kind}", values * (has_head or stem not in HEAD))
 
 
 def main() -> None:
@@ -61,7 +61,7 @@ def main() -> None:
     writer.add_layer_norm_eps(config["layer_norm_eps"])
     writer.add_causal_attention(False)
     add_tokenizer(writer)
-    add_weights(writer, config["num_hidden_layers"], "--without-head" not in sys.argv)
+    add_weights(writer, config["num_hidden_layers"], "--blank-head" not in sys.argv)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -18,7 +18,7 @@ fn deploy(scene: &Scene) -> serde_json::Value {
 }
 
 fn files(scene: &Scene) -> Vec<String> {
-    let found = scene.bed.sh("den", &format!("touch {STATE}/fleet-data/pending.json; find {STATE} -type f | sort"));
+    let found = scene.bed.sh("den", &format!("install --owner op /dev/null {STATE}/fleet-data/pending.json; find {STATE} -type f | sort"));
     found.stdout.lines().map(str::to_owned).collect()
 }
 

@@ -26,8 +26,7 @@ fn through_renames_an_undo_and_a_rollback(systemd: &str) {
     scene.assert_clients_served("den", PORT);
 
     rename(&scene, "first", "second");
-    scene.files.profile("unsound", "port: 7002\nruntime: stand-in");
-    scene.bed.sh("den", "echo wrong-alias >/tmp/fault-unsound").exits(0);
+    scene.files.profile("unsound", "port: 7002\nruntime: stand-in\nverify: {prompt: It has no chat route.}");
     scene.fleet("apply --yes").exits(1).says("rolled back");
     scene.files.remove("fleet/profiles/unsound.yaml");
     assert_eq!((scene.plan(), files_named(&scene, "second")), (vec!["rename second".into()], String::new()));
@@ -36,7 +35,7 @@ fn through_renames_an_undo_and_a_rollback(systemd: &str) {
     scene.apply();
     scene.fleet("plan --check").exits(0);
     scene.fleet("status").exits(0).says("it runs as first until its next start");
-    scene.fleet("logs third").says("ready at");
+    scene.fleet("logs third").says("third | ");
     scene.fleet("rollback --yes").exits(0);
     rename(&scene, "third", "first");
     scene.apply();

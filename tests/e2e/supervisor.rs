@@ -146,11 +146,7 @@ fn a_server_that_fails_every_completion_is_unhealthy_and_then_replaced() {
 fn a_real_server_that_fails_every_chat_is_unhealthy_and_a_clients_mistakes_are_not_held_against_it() {
     let scene = scene!(&["den"], "none");
     scene.send_clients_away("den");
-    // A template that fails only when it is asked for a reply gets through the build's own check at load.
-    let template = "{% if messages[0].content in ['Hello', 'Hi'] %}{{ raise_exception('broken') }}{% endif %}\
-                    {% for m in messages %}{{ m.content }}{% endfor %}";
-    scene.files.write("fleet/chat.jinja", template);
-    scene.files.profile("chat", "runtime: b7880\nchat_template_file: chat.jinja\nservice: {stall_timeout: 4s}");
+    scene.files.profile("chat", "runtime: b7880\nservice: {stall_timeout: 4s}");
     scene.apply();
     let send_five = |body: &str| {
         let request = format!("http://127.0.0.1:{PORT}/v1/chat/completions -d '{body}'");
@@ -160,6 +156,12 @@ fn a_real_server_that_fails_every_chat_is_unhealthy_and_a_clients_mistakes_are_n
     sleep(Duration::from_secs(3));
     assert_eq!(scene.status("chat")["state"], "ready");
 
+    // It gets through the build's own check at load, which uses other words.
+    let template = "{% if messages[0].content in ['Hello', 'Hi'] %}{{ raise_exception('broken') }}{% endif %}\
+                    {% for m in messages %}{{ m.content }}{% endfor %}";
+    scene.files.write("fleet/chat.jinja", template);
+    scene.files.profile("chat", "runtime: b7880\nchat_template_file: chat.jinja\nservice: {stall_timeout: 4s}");
+    scene.apply();
     send_five(r#"{"messages": [{"role": "user", "content": "Hi"}]}"#);
     let unhealthy = scene.status_when("chat", |row| row["state"] == "unhealthy");
     assert!(unhealthy["note"].as_str().unwrap().starts_with("every chat fails"), "{unhealthy}");

@@ -60,12 +60,12 @@ fn each_kind_of_server_answers_its_own_kind_of_request() {
 
 #[test]
 fn a_reranker_must_tell_a_right_document_from_a_wrong_one() {
-    let [whole, headless] = ["reranker", "headless-reranker"].map(real::model);
+    let [whole, broken] = ["reranker", "broken-reranker"].map(real::model);
     let scene = scene!(&["den"], "none");
     let profile = |model: &Path| format!("model: {}\nreranking: true\nbatch_size: 512", model.display());
     scene.files.profile("rank", &profile(&whole));
     scene.apply();
-    scene.files.profile("rank", &profile(&headless));
+    scene.files.profile("rank", &profile(&broken));
     scene.fleet("apply --yes").exits(1).says("cannot tell a right document from a wrong one").says("rolled back");
 }
 
