@@ -54,7 +54,10 @@ pub fn before_latest(histories: &[&[Generation]], names: &[String]) -> Result<Ve
     }
     let is_earlier =
         |found: &Return| matches!(found, Return::To(goal) if has_any(goal, names)) || *found == Return::Forgotten;
-    if !returns.iter().any(is_earlier) {
+    // Before a first run that took over from a unit, there was that unit.
+    let firsts = histories.iter().filter_map(|history| history.first()).filter(|first| first.run.id == latest);
+    let took_over = firsts.flat_map(|first| first.servers.values()).any(|server| server.replaces.is_some());
+    if !returns.iter().any(is_earlier) && !took_over {
         bail!(
             "there is no earlier generation to return to, since run {latest} was the first; `fleet down` removes servers"
         );
@@ -65,12 +68,14 @@ pub fn before_latest(histories: &[&[Generation]], names: &[String]) -> Result<Ve
 fn latest_change<'a>(history: &'a [Generation], names: &[String]) -> Option<(&'a Run, Return)> {
     for [before, after] in history.array_windows().rev() {
         if names.is_empty() || differ(before, after, names) {
-            return Some((&after.run, Return::To(before.clone().into())));
+            // The one between them was damaged.
+            let is_next = before.number + 1 == after.number;
+            return Some((&after.run, if is_next { Return::To(before.clone().into()) } else { Return::Forgotten }));
         }
     }
     // Before its first generation a host was empty. Before any other, its history has been cut.
     let first = history.first().filter(|first| names.is_empty() || has_any(first, names))?;
-    let empty = Generation { servers: Default::default(), ..first.clone() };
+    let empty = Generation { number: 0, servers: Default::default(), ..first.clone() };
     Some((&first.run, if first.number == 1 { Return::To(empty.into()) } else { Return::Forgotten }))
 }
 

@@ -93,7 +93,8 @@ fn source_of<'a>(histories: &[&'a [Generation]], returns: &'a [Return], selectio
 fn remark(planned: &mut HostPlan, history: &[Generation], goal: Option<&Generation>, selection: &Selection) {
     let HostPlan { plan, observed, .. } = planned;
     let Some(goal) = goal else {
-        let oldest = history.first().map_or(0, |oldest| oldest.number);
+        let after_a_gap = history.array_windows().rfind(|[before, after]| before.number + 1 != after.number);
+        let oldest = after_a_gap.map(|[_, after]| after).or(history.first()).map_or(0, |oldest| oldest.number);
         let message = format!("its history starts at generation {oldest}, and does not reach so far back");
         let help = "choose a later run, leave this host out with `--host` or `--keep-going`, or apply the old commit";
         return plan.obstacles.push(Obstacle::new(None, message, help));
