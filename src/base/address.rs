@@ -37,6 +37,14 @@ pub fn from_same_host(bind: &str) -> &str {
     }
 }
 
+pub fn url(is_tls: bool, host: &str, port: u16) -> String {
+    format!("{}://{}", if is_tls { "https" } else { "http" }, with_port(host, port))
+}
+
+pub fn with_port(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,13 +1,14 @@
-//! The commands that hosts run. Units name `supervise` and `boot`, so their arguments are a stored format.
+//! The commands that hosts run. Units name `supervise`, `boot` and `gateway`, so their arguments are a stored format.
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use nix::sys::signal::Signal;
+use tokio::task::LocalSet;
 
 use super::{block_on, output};
-use crate::config::Site;
+use crate::config::{Manager, Site};
 use crate::deploy::Launch;
-use crate::host::{agent, supervise};
+use crate::host::{agent, gateway, supervise};
 use crate::ops::Answer;
 
 #[derive(Parser)]
@@ -26,6 +27,18 @@ pub enum Verb {
     },
     /// Start the deployed servers in order. The boot unit runs this
     Boot(Site),
+    /// Hold the gateway's ports, and keep a relay running on them. Its unit runs this
+    Gateway {
+        #[command(flatten)]
+        site: Site,
+        /// Take the ports from the relay that started this
+        #[arg(long)]
+        inherit: bool,
+        /// Stop when this process, our parent, ends
+        #[arg(long, value_name = "PID")]
+        parent: Option<u32>,
+    },
+    Relay(Site),
     Agent,
     Worker,
     ExecServer {
@@ -52,6 +65,16 @@ pub fn run(verb: Verb) -> Result<Answer> {
             block_on(async { Ok(if supervise::run(*launch, detach).await? { Answer::Yes } else { Answer::GaveUp }) })
         }
         Verb::Boot(site) => agent::boot(&site, &|text| output::progress(text)).map(Answer::from),
+        Verb::Gateway { site, inherit, parent } => {
+            if site.manager == Manager::None {
+                nix::unistd::setsid().context("cannot detach")?;
+            }
+            parent.map_or(Ok(()), |parent| supervise::tie_to_parent(parent, Signal::SIGTERM))?;
+            block_on(async { gateway::keep(&site, inherit).await.map(|()| Answer::Yes) })
+        }
+        Verb::Relay(site) => {
+            block_on(async { LocalSet::new().run_until(gateway::run_relay(&site)).await.map(|()| Answer::Yes) })
+        }
         Verb::Agent => agent::serve().map(|()| Answer::Yes),
         Verb::Worker => agent::work().map(|()| Answer::Yes),
         Verb::ExecServer { parent, argv } => supervise::exec_tied_to_parent(parent, &argv).map(|()| Answer::Yes),

@@ -20,6 +20,9 @@ use crate::ops::logs::{LogRecord, LogsRequest, logs};
 pub struct Args {
     #[command(flatten)]
     selection: SelectionArgs,
+    /// Show the gateways' logs, and no server's
+    #[arg(long, conflicts_with = "names")]
+    gateway: bool,
     /// Go on printing new lines
     #[arg(short, long)]
     follow: bool,
@@ -44,8 +47,12 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
             writeln!(anstream::stdout(), "{time} {}", line(&name, record.priority, record.text))
         }
     };
-    logs(&LogsRequest { scope: globals.scope(&args.selection), follow, since, lines }, &Terminal::default(), &print)
-        .await
+    logs(
+        &LogsRequest { scope: globals.scope(&args.selection), follow, since, lines, of_gateways: args.gateway },
+        &Terminal::default(),
+        &print,
+    )
+    .await
 }
 
 pub fn line(server: &str, priority: u8, text: &str) -> String {

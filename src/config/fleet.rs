@@ -8,7 +8,7 @@ use super::check::check_file;
 use super::inherit::{self, LayerStack};
 use super::shape::check_name;
 use super::tree::Item;
-use super::{Fault, Host, Problem, Profile, Source, Span, fleet_shape, is_host_path, profile_shape};
+use super::{Fault, Gateway, Host, Problem, Profile, Source, Span, fleet_shape, is_host_path, profile_shape};
 use crate::base::text::suggest;
 
 /// The text that a fleet is made from.
@@ -64,6 +64,19 @@ impl Fleet {
             problems.push(Problem::new(Fault::MissingKey, &tree.span, "the fleet has no `hosts`", help));
         }
 
+        let names = || hosts.iter().map(|host| host.name.as_str()).chain([Gateway::ALL_HOSTS]);
+        for gateway in hosts.iter().filter_map(|host| host.gateway.as_ref()) {
+            for name in gateway.hosts.iter().filter(|name| names().all(|known| known != *name)) {
+                let message = format!("there is no host `{name}`");
+                problems.push(Problem::new(
+                    Fault::UnknownName,
+                    gateway.place("hosts"),
+                    message,
+                    suggest(name, names()),
+                ));
+            }
+        }
+
         let written = read_profile_files(files, &mut problems);
         let overrides: Vec<_> =
             files.overrides.iter().map(|source| check_file(source, profile_shape(), &mut problems)).collect();
@@ -99,6 +112,13 @@ impl Fleet {
 
     pub fn host(&self, name: &str) -> Option<&Arc<Host>> {
         self.hosts.iter().find(|host| host.name == name)
+    }
+
+    /// The other hosts that a host's gateway names, whether or not they can be its peers.
+    pub fn hosts_named_by<'a>(&'a self, host: &'a Host) -> impl Iterator<Item = &'a Host> {
+        let names = host.gateway.as_ref().map_or(&[][..], |gateway| &gateway.hosts);
+        let is_named = move |other: &&Host| names.iter().any(|name| *name == other.name || name == Gateway::ALL_HOSTS);
+        self.hosts.iter().map(Arc::as_ref).filter(|other| other.name != host.name && other.enabled).filter(is_named)
     }
 
     /// A path as its host should be told it: relative ones start at the fleet's folder.

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use super::gateway::gateway_shape;
 use super::profile_shape::env_shape;
 use super::{Field, Shape, profile_shape};
 use crate::llama::{Backend, Kind};
@@ -61,6 +62,7 @@ fn host() -> Shape {
             Shape::PATH,
             "A `fleet` binary to upload, when the host's platform is not the controller's.",
         ),
+        Field::new("gateway", gateway_shape(), "Owns the ports of the servers, and holds requests through a change."),
         Field::new("ram", Shape::Size, "The host's RAM. Default: what the lock recorded."),
         Field::new("gpus", Shape::list(gpu()), "The cards, in the driver's order. Default: what the lock recorded."),
         Field::new("defaults", defaults(&["extends", "host"]), "Profile keys for this host, over the fleet's."),

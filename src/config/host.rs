@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Data, Fault, Item, Manager, Problem, Runtime, Span, check_name};
-use crate::base::MIB;
+use super::{Data, Fault, Gateway, Item, Manager, Problem, Runtime, Span, check_name};
+use crate::base::{MIB, address};
 use crate::llama::{Value, is_remote};
 
 #[derive(Debug)]
@@ -20,6 +20,7 @@ pub struct Host {
     pub state_dir: String,
     pub download_dir: String,
     pub agent: Option<String>,
+    pub gateway: Option<Gateway>,
     pub ram: Option<u64>,
     /// `None` leaves the cards to the lock.
     pub gpus: Option<Vec<DeclaredGpu>>,
@@ -96,6 +97,7 @@ impl Host {
             state_dir,
             download_dir,
             agent: tree.string("agent"),
+            gateway: tree.get("gateway").map(|gateway| Gateway::read(gateway, problems)),
             ram: tree.count("ram"),
             gpus: cards.map(|list| list.iter().flat_map(DeclaredGpu::read).collect()),
             runtimes: read_runtimes(fleet, &tree, problems),
@@ -109,6 +111,24 @@ impl Host {
         &self.tree.get(key).unwrap_or(&self.tree).span
     }
 
+    /// The name that clients reach a port by: the address that it is bound to, unless that is every address.
+    pub fn client_address<'a>(&'a self, bind: &'a str) -> &'a str {
+        if !address::is_wildcard(bind) {
+            return bind;
+        }
+        self.address.as_deref().or(self.ssh.as_deref().map(ssh_host)).unwrap_or(address::from_same_host(bind))
+    }
+
+    /// Its gateway, if that has one address for every model, and the port of that.
+    pub fn gateway_address(&self) -> Option<(&Gateway, u16)> {
+        self.gateway.as_ref().and_then(|gateway| Some((gateway, gateway.port?)))
+    }
+
+    pub fn gateway_url(&self) -> Option<String> {
+        let (gateway, port) = self.gateway_address()?;
+        Some(address::url(gateway.tls.is_some(), self.client_address(&gateway.bind), port))
+    }
+
     /// Whether its cards and RAM were read without a problem.
     pub fn has_valid_hardware(&self) -> bool {
         ["gpus", "ram"].iter().filter_map(|key| self.tree.get(key)).all(Item::is_valid)
@@ -117,7 +137,7 @@ impl Host {
     /// Whether there is no doubt about how to reach it and what to touch there.
     pub fn is_reachable_as_written(&self) -> bool {
         let is_about_profiles =
-            |key: &str| ["defaults", "runtimes", "gpus", "ram", "model_dir", "download_dir"].contains(&key);
+            |key: &str| ["defaults", "runtimes", "gpus", "ram", "model_dir", "download_dir", "gateway"].contains(&key);
         let is_sound = |(key, item): (&str, &Item)| is_about_profiles(key) || item.is_valid();
         self.tree.is_map() && check_name(&self.name).is_ok() && self.tree.pairs().all(is_sound)
     }
@@ -140,4 +160,27 @@ fn read_runtimes(fleet: &Item, host: &Item, problems: &mut Vec<Problem>) -> BTre
     }
     let set = merged.pairs().filter(|(_, item)| item.data != Data::Unset);
     set.map(|(name, item)| (name.into(), Runtime::read(name, item.clone(), problems).map(Arc::new))).collect()
+}
+
+fn ssh_host(destination: &str) -> &str {
+    let url = destination.strip_prefix("ssh://");
+    let host = url.unwrap_or(destination).rsplit('@').next().unwrap_or_default();
+    match host.strip_prefix('[') {
+        Some(bracketed) => bracketed.split(']').next().unwrap_or_default(),
+        None if url.is_some() => host.split([':', '/']).next().unwrap_or_default(),
+        None => host,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_host_in_every_form_of_destination() {
+        assert_eq!(
+            ["den", "op@den", "ssh://op@den:2222", "ssh://[::1]:22"].map(ssh_host),
+            ["den", "den", "den", "::1"]
+        );
+    }
 }

@@ -10,6 +10,7 @@ pub mod facts;
 mod fleet;
 mod fleet_shape;
 pub mod folder;
+mod gateway;
 mod host;
 mod inherit;
 mod problem;
@@ -34,6 +35,7 @@ pub use facts::{
 };
 pub use fleet::{Fleet, FleetFiles, Policy};
 pub use fleet_shape::{check_word, fleet_shape};
+pub use gateway::{Gateway, SECRETS_FOLDER, SecretFile};
 pub use host::{DeclaredGpu, Host, is_host_path};
 use inherit::LayerStack;
 pub use inherit::LockedKey;

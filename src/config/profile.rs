@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::runtime::require;
-use super::{Fault, Host, Item, LayerStack, LockedKey, Problem, Runtime, Service, Span};
-use crate::llama::{Key, Settings};
+use super::{Fault, Host, Item, LayerStack, LockedKey, Problem, Runtime, SecretFile, Service, Span};
+use crate::llama::{Key, Settings, Value};
 
 #[derive(Clone, Debug)]
 pub struct Profile {
@@ -14,6 +14,9 @@ pub struct Profile {
     pub host: Arc<Host>,
     pub runtime: Arc<Runtime>,
     pub is_running: bool,
+    pub is_behind_gateway: bool,
+    /// The secret files that are the controller's. `settings` and `env` name their copies on the host.
+    pub local_secrets: Vec<SecretFile>,
     /// `None` is every card.
     pub gpus: Option<Vec<usize>>,
     /// The keys as written. `resolve` adds the defaults, `env` and `extra_args`.
@@ -71,9 +74,19 @@ impl Profile {
             env.cover(layer);
         }
         tree.insert("env", env);
-        let env = tree.entries("env").filter_map(|(name, item)| read_variable(name, item, problems)).collect();
+        let mut local_secrets = Vec::new();
+        let mut on_host = |file: SecretFile| {
+            local_secrets.extend(matches!(file, SecretFile::Local(_)).then(|| file.clone()));
+            file.path_on_host(&host.state_dir)
+        };
+        let env =
+            tree.entries("env").filter_map(|(name, item)| read_variable(name, item, &mut on_host, problems)).collect();
+        let value_of = |key: Key| match tree.get(key.name())? {
+            item if item.is_map() => Some((key, Value::Text(on_host(SecretFile::read(item, problems)?)))),
+            item => Some((key, item.value()?.clone())),
+        };
+        let settings = Key::all().filter_map(value_of).collect();
         let gpus = tree.get("gpus").and_then(Item::as_list).map(|items| read_gpus(items, problems));
-        let value_of = |key: Key| Some((key, tree.get(key.name())?.value()?.clone()));
         let allowance =
             |(rule, item): (&str, &Item)| Allowance { rule: rule.replace('_', "-"), span: item.key_span.clone() };
         let extra_memory = ExtraMemory {
@@ -87,8 +100,11 @@ impl Profile {
         Profile {
             name: name.into(),
             is_running: tree.text("state") != Some("stopped"),
+            is_behind_gateway: host.gateway.is_some()
+                && tree.get("direct").and_then(Item::value) != Some(&Value::Bool(true)),
+            local_secrets,
             gpus,
-            settings: Key::all().filter_map(value_of).collect(),
+            settings,
             ctx_per_slot: tree.count("ctx_per_slot"),
             env,
             extra_args: tree.strings("extra_args"),
@@ -149,16 +165,27 @@ fn require_context(name: &str, tree: &Item, problems: &mut Vec<Problem>) {
     }
 }
 
-fn read_variable(name: &str, item: &Item, problems: &mut Vec<Problem>) -> Option<(String, EnvValue)> {
+fn read_variable(
+    name: &str,
+    item: &Item,
+    on_host: impl FnOnce(SecretFile) -> String,
+    problems: &mut Vec<Problem>,
+) -> Option<(String, EnvValue)> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if !is_plain || !name.starts_with(|c: char| !c.is_ascii_digit()) {
         let (message, help) = (format!("`{name}` cannot be a variable's name"), "use letters, digits and `_`");
         problems.push(Problem::new(Fault::InvalidValue, &item.key_span, message, help));
         return None;
     }
-    require(item, &format!("variable `{name}`"), &[("file", "/etc/llama/token")], problems);
-    let text = item.as_text().map(|text| EnvValue::Text(text.into()));
-    Some((name.into(), text.or_else(|| item.string("file").map(EnvValue::File))?))
+    let file = match (item.as_text(), item.string("local")) {
+        (Some(text), _) => return Some((name.into(), EnvValue::Text(text.into()))),
+        (_, Some(path)) => SecretFile::Local(path),
+        _ => {
+            require(item, &format!("variable `{name}`"), &[("file", "/etc/llama/token")], problems);
+            SecretFile::read(item.get("file")?, problems)?
+        }
+    };
+    Some((name.into(), EnvValue::File(on_host(file))))
 }
 
 fn read_gpus(items: &[Item], problems: &mut Vec<Problem>) -> Vec<usize> {

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use super::service::service_shape;
 use super::shape::find_field;
-use super::{Field, Shape};
-use crate::llama::{Key, Kind, Role, argv};
+use super::{Field, SecretFile, Shape};
+use crate::llama::{FileRole, Key, Kind, Role, argv};
 
 const GROUPS: [(&str, &str); 2] = [
     ("sampling", "Defaults for requests that do not choose their own."),
@@ -55,6 +55,8 @@ fn own_fields() -> Vec<Field> {
         Field::new("extra_memory", sizes, "Memory that the estimate cannot know of, such as a fork's own."),
         Field::new("locked", keys, "Keys that no suggestion, child profile or `extra_args` may change."),
         Field::new("allow", Shape::map(Shape::Reason), "Lint rules to silence, each with the reason."),
+        Field::new("direct", Shape::Value(Kind::Switch), "It listens on its port itself, outside its host's gateway.")
+            .or("false"),
         Field::new("public_url", url, "The address that clients use, when a proxy stands in front."),
         Field::new("verify", Shape::Record(verify), "A question that a new server must answer before a change stands."),
         Field::new("replaces", unit, "A unit that the first apply stops and disables, and restores on failure."),
@@ -63,7 +65,10 @@ fn own_fields() -> Vec<Field> {
 }
 
 pub fn env_shape() -> Shape {
-    let secret = Shape::Record(vec![Field::new("file", Shape::PATH, "A file on the host that holds the value.")]);
+    let secret = Shape::Record(vec![
+        Field::new("file", SecretFile::shape(Shape::PATH), "A file on the host that holds the value."),
+        Field::new("local", Shape::PATH, "The same on the controller, which `apply` copies to the host."),
+    ]);
     Shape::map(Shape::Either(vec![Shape::TEXT, secret]))
 }
 
@@ -71,11 +76,12 @@ fn settings_in(prefix: &str) -> Vec<Field> {
     let field = |key: Key| {
         let setting = key.setting();
         let name = setting.name.strip_prefix(prefix).filter(|name| !name.contains('.') && setting.is_profile_key())?;
+        let (value, is_secret) = (Shape::Value(setting.kind), setting.kind.file_role() == Some(FileRole::Secret));
         Some(Field {
             default: if let Role::Pinned(default) = setting.role { Some(default) } else { None },
             short_forms: short_forms(key),
             flag: setting.flags().next(),
-            ..Field::new(name, Shape::Value(setting.kind), setting.doc)
+            ..Field::new(name, if is_secret { SecretFile::shape(value) } else { value }, setting.doc)
         })
     };
     Key::all().filter_map(field).collect()

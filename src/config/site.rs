@@ -46,6 +46,19 @@ impl Site {
         unit.lines().find_map(|line| line.strip_prefix(Site::MARKER)?.strip_prefix('='))
     }
 
+    pub fn to_args(&self) -> [&str; 6] {
+        ["--name", &self.fleet, "--systemd", self.manager.name(), "--state-dir", &self.state_dir]
+    }
+
+    /// Its unit has this name with `.service`, and so has its runtime folder without.
+    pub fn gateway_name(&self) -> String {
+        format!("llama-gateway-{}", self.fleet)
+    }
+
+    pub fn gateway_unit_name(&self) -> String {
+        self.gateway_name() + ".service"
+    }
+
     pub fn boot_unit_name(&self) -> String {
         format!("llama-fleet-{}.service", self.fleet)
     }

@@ -65,7 +65,7 @@ pub struct FetchQuery {
     pub token: Option<Token>,
 }
 
-/// A token for the Hub. It crosses to a host in a request, and is never stored or shown.
+/// A token for the Hub, or another secret. It crosses to a host in a request, and is never stored or shown.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Token(pub String);
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Download, Launch, Pins};
+use super::{Download, GatewaySpec, Launch, Layout, Pins, PublicPort, Route};
 use crate::base::address::addresses_overlap;
 use crate::base::units::MIB;
 use crate::config::{Manager, Site};
@@ -31,7 +31,7 @@ pub struct State {
 
 impl State {
     pub fn empty(site: &Site) -> State {
-        let (format, fleet, manager) = (super::STATE_FORMAT, site.fleet.clone(), site.manager);
+        let (format, fleet, manager) = (super::FIRST_STATE_FORMAT, site.fleet.clone(), site.manager);
         State { format, fleet, manager, serial: 0, generation: 0, held: BTreeSet::new(), retired: BTreeMap::new() }
     }
 }
@@ -62,6 +62,8 @@ pub struct Generation {
     pub servers: BTreeMap<String, ServerSpec>,
     /// The unit that starts the servers at boot; none without systemd.
     pub boot_unit: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<GatewaySpec>,
     /// The files that each server was verified with.
     pub stamps: BTreeMap<String, Stamps>,
     pub pins: Pins,
@@ -121,8 +123,12 @@ pub struct ServerSpec {
     pub downloads: Vec<Download>,
     pub expect: Expect,
     pub bind: String,
+    /// 0 for one that is reached only by its gateway's address.
     pub port: u16,
     pub url: String,
+    /// Behind a gateway, which then has its port and its keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route: Option<Route>,
     /// By card index. Empty when it uses none.
     pub shares: BTreeMap<usize, Share>,
     /// What it must have of RAM, and the mapped weights that it would like there too.
@@ -207,6 +213,25 @@ impl ServerSpec {
         self.unit.iter().flat_map(|unit| unit.lines()).skip_while(|line| *line != "[Service]")
     }
 
+    /// The same server, as a process and a unit of another name.
+    pub fn under_name(&self, process: &str) -> ServerSpec {
+        let mut copy = self.clone();
+        let lines = |name: &str| {
+            [format!("\n    --name {name} \\\n"), format!("\nRuntimeDirectory={}\n", Layout::runtime_directory(name))]
+        };
+        for (old, new) in lines(&self.launch.name).iter().zip(&lines(process)) {
+            copy.unit = copy.unit.map(|unit| unit.replacen(old, new, 1));
+        }
+        copy.launch.name = process.into();
+        copy
+    }
+
+    /// With those that its gateway reads for it.
+    pub fn all_inputs(&self) -> Vec<Input> {
+        let of_gateway = self.route.iter().flat_map(|route| &route.own_port).flat_map(PublicPort::inputs);
+        self.inputs.iter().cloned().chain(of_gateway).collect()
+    }
+
     /// Its budgets on all of its cards.
     pub fn vram_mib(&self) -> u64 {
         self.shares.values().map(|share| share.budget_mib).sum()
@@ -218,7 +243,7 @@ impl ServerSpec {
     }
 
     pub fn shares_a_port_with(&self, other: &ServerSpec) -> bool {
-        self.port == other.port && addresses_overlap(&self.bind, &other.bind)
+        self.port != 0 && self.port == other.port && addresses_overlap(&self.bind, &other.bind)
     }
 
     pub fn is_secret(&self, path: &str) -> bool {

@@ -41,6 +41,10 @@ pub struct Launch {
     /// A variable whose value is read from a file
     #[arg(long, value_parser = assignment, value_name = "NAME=PATH")]
     pub env_file: Vec<(String, String)>,
+    /// Listen on a free port of loopback, with a key of its own, for the gateway alone
+    #[arg(long = "private", action = clap::ArgAction::Set, default_value_t = false, value_name = "BOOL")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
     /// The llama-server command line
     #[arg(last = true, required = true)]
     pub argv: Vec<String>,
@@ -65,6 +69,7 @@ impl Launch {
             ("restart-limit", self.restart_limit.to_string()),
             ("restart-window", time(self.restart_window)),
         ]);
+        options.extend(self.is_private.then(|| ("private", "true".into())));
         options.extend(self.env.iter().map(|(name, value)| ("env", format!("{name}={value}"))));
         options.extend(self.env_file.iter().map(|(name, path)| ("env-file", format!("{name}={path}"))));
         options.into_iter().map(|(name, value)| [format!("--{name}"), value]).collect()

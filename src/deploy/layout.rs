@@ -6,11 +6,19 @@ pub fn unit_name(server: &str) -> String {
     format!("fleet-{server}.service")
 }
 
+/// What a server's new process is called while the old one still has its name. No profile can be named so.
+pub fn second_name(server: &str) -> String {
+    format!("_{server}")
+}
+
 /// The state folder. It may be one that the operator also uses, so only these entries are ever removed.
 #[derive(Clone, Debug)]
 pub struct Layout(PathBuf);
 
 impl Layout {
+    /// The name that the gateway's log has among the servers'.
+    pub const GATEWAY_LOG: &str = "(gateway)";
+
     pub fn new(root: impl Into<PathBuf>) -> Layout {
         Layout(root.into())
     }
@@ -82,6 +90,19 @@ impl Layout {
 
     pub fn pins(&self, server: &str) -> PathBuf {
         self.data().join(format!("servers/{server}.json"))
+    }
+
+    pub fn secrets(&self) -> PathBuf {
+        self.0.join(crate::config::SECRETS_FOLDER)
+    }
+
+    pub fn gateway_table(&self) -> PathBuf {
+        self.data().join("gateway.json")
+    }
+
+    /// Without systemd, the stand-in for its unit's runtime folder.
+    pub fn gateway_run_dir(&self) -> PathBuf {
+        self.data().join("gateway")
     }
 
     /// Has a file for each renamed server whose process is older than its name. It holds the name that the process has.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Download, FetchQuery, Progress, ServerSpec, Transaction, Transfer};
+use super::{Download, FetchQuery, GatewaySpec, Progress, ServerSpec, Transaction, Transfer};
 use crate::base::machine::{expand_home, expand_variable};
 use crate::config::Site;
 
@@ -20,6 +20,8 @@ pub enum Request {
     /// Answered with `MissingFiles`.
     #[serde(rename = "shortfall")]
     MissingFiles { site: Site, downloads: Vec<Download> },
+    /// Answered with `Groundwork`.
+    Groundwork { site: Site, gateway: Option<GatewaySpec>, replaced: Vec<String>, secrets: Vec<String> },
     /// Answered with transfers, and then nothing.
     Fetch(FetchQuery),
     /// Answered with events, and then an `Outcome`.
@@ -43,6 +45,7 @@ impl Request {
             Request::Inventory(_) => "its inventory",
             Request::Observe { .. } => "what runs",
             Request::MissingFiles { .. } => "the files that it lacks",
+            Request::Groundwork { .. } => "what its gateway needs",
             Request::Fetch(_) => "downloads",
             Request::Transact(_) => "a change",
             Request::History(_) => "its history",

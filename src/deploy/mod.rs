@@ -6,6 +6,7 @@
 mod discovery;
 mod download;
 pub mod frame;
+mod gateway;
 mod generation;
 mod launch;
 mod layout;
@@ -15,21 +16,27 @@ mod observed;
 pub mod plan;
 mod query;
 pub mod rollback;
+mod secret;
 mod status;
 mod transaction;
 mod trial;
 
 pub use discovery::{Discovery, FoundRuntime};
 pub use download::{Download, FetchQuery, MissingFiles, Token, Transfer};
+pub use gateway::{
+    Gate, GateState, GatewaySpec, GatewayTable, KeySource, LiveGateway, PeerSpec, PublicPort, RelayReport, Route,
+    TlsFiles,
+};
 pub use generation::{
     Expect, Generation, Heir, Input, InputKind, Retired, Run, ServerSpec, Share, Stamp, Stamps, State, changed_paths,
 };
 pub use launch::{Launch, Pins};
-pub use layout::{Layout, unit_name};
+pub use layout::{Layout, second_name, unit_name};
 pub use message::{DiscoveryQuery, Greeting, InventoryQuery, LogLine, LogQuery, Message, Request, RuntimeQuery};
 pub use need::Need;
 pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle, RunningServer};
 pub use query::{query_for, runtime_query};
+pub use secret::{Groundwork, LocalSecret};
 pub use status::{ProcessId, ServerState, Status};
 pub use transaction::{Change, Outcome, Progress, Step, Transaction};
 pub use trial::{Load, Measured, Prompt, Sample, Sweep, Trial, trial_id};
@@ -39,7 +46,9 @@ pub use crate::llama::http::ServiceKind;
 /// The version of the messages between controller and agent.
 pub const PROTOCOL: u32 = 1;
 /// The version of what is stored on a host.
-pub const STATE_FORMAT: u32 = 1;
+pub const STATE_FORMAT: u32 = 2;
+/// It is written wherever it is enough: on a host that has no gateway.
+pub const FIRST_STATE_FORMAT: u32 = 1;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The supervisor's exit status once it has given up, which tells systemd not to start it again.

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Generation, Outcome, Pins, Retired, Run, ServerSpec, ServerState, Stamps, Status, Trial};
+use super::{
+    GatewaySpec, Generation, LiveGateway, Outcome, Pins, Retired, Run, ServerSpec, ServerState, Stamps, Status, Trial,
+};
 use crate::config::Manager;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +20,9 @@ pub struct Observed {
     pub held: BTreeSet<String>,
     /// Each server of the generation.
     pub servers: BTreeMap<String, LiveServer>,
+    /// Where one is deployed, or found running.
+    #[serde(default)]
+    pub gateway: Option<LiveGateway>,
     /// Whether the boot unit is not as the generation has it, or is not enabled.
     pub has_boot_drift: bool,
     /// The files of the wanted servers, as they are now.
@@ -55,6 +60,10 @@ impl Observed {
 
     pub fn deployed_servers(&self) -> BTreeMap<String, ServerSpec> {
         self.generation.as_ref().map(|generation| generation.servers.clone()).unwrap_or_default()
+    }
+
+    pub fn deployed_gateway(&self) -> Option<&GatewaySpec> {
+        self.generation.as_ref()?.gateway.as_ref()
     }
 
     pub fn is_booting(&self) -> bool {

@@ -75,7 +75,7 @@ fn latest_change<'a>(history: &'a [Generation], names: &[String]) -> Option<(&'a
     }
     // Before its first generation a host was empty. Before any other, its history has been cut.
     let first = history.first().filter(|first| names.is_empty() || has_any(first, names))?;
-    let empty = Generation { number: 0, servers: Default::default(), ..first.clone() };
+    let empty = Generation { number: 0, servers: Default::default(), gateway: None, ..first.clone() };
     Some((&first.run, if first.number == 1 { Return::To(empty.into()) } else { Return::Forgotten }))
 }
 
@@ -85,7 +85,7 @@ fn has_any(generation: &Generation, names: &[String]) -> bool {
 
 fn differ(one: &Generation, other: &Generation, names: &[String]) -> bool {
     match names {
-        [] => one.servers != other.servers,
+        [] => one.servers != other.servers || one.gateway != other.gateway,
         names => names.iter().any(|name| one.servers.get(name) != other.servers.get(name)),
     }
 }

@@ -73,6 +73,9 @@ pub struct Status {
     /// The same, for a change to decide by.
     #[serde(default)]
     pub need: Option<Need>,
+    /// It is being stopped, or has just ended, and should be sent nothing more.
+    #[serde(default)]
+    pub is_leaving: bool,
     /// Why it is unhealthy.
     #[serde(default)]
     pub trouble: Option<String>,
@@ -92,4 +95,6 @@ pub struct Status {
 
 impl Status {
     pub const FILE_NAME: &str = "status.json";
+    /// Beside it: the supervisor's clean copy of the keys, or a private server's own key.
+    pub const KEY_FILE_NAME: &str = "api-keys";
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Measured, Run, ServerSpec, Sweep};
+use super::{GatewaySpec, Measured, Run, ServerSpec, Sweep, Token};
 use crate::config::Site;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +16,9 @@ pub struct Transaction {
     pub steps: Vec<Step>,
     pub held: BTreeSet<String>,
     pub change: Change,
+    /// The content for each `Step::CopySecret`, by its path on the host.
+    #[serde(default)]
+    pub secrets: BTreeMap<String, Token>,
     /// Whether the host should send its trace. An older controller could not read one.
     #[serde(default)]
     pub is_traced: bool,
@@ -26,7 +29,12 @@ pub struct Transaction {
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     /// A new generation. On failure, the one before it is put back.
-    Deploy { servers: BTreeMap<String, ServerSpec>, boot_unit: Option<String> },
+    Deploy {
+        servers: BTreeMap<String, ServerSpec>,
+        boot_unit: Option<String>,
+        #[serde(default)]
+        gateway: Option<GatewaySpec>,
+    },
     /// The latest generation is dropped, and this earlier one is in force again; 0 for none.
     Revert { generation: u64 },
     /// The generation stays, and only what is held may change. A failure is not undone.
@@ -46,10 +54,20 @@ pub enum Step {
     Install(String),
     /// Install a server, start it, and verify it.
     Start(String),
+    /// The same beside its old process, which serves until then, and is stopped once it has finished its requests.
+    StartBeside(String),
+    /// Start, change or upgrade the gateway, and give it the ports that it will have.
+    Gateway,
+    /// Write a secret that the controller sent; and put back what that replaced.
+    CopySecret(String),
+    RestoreSecret(String),
     /// Verify a running server again.
     Verify(String),
     /// Give a running server another name, and leave its process alone.
-    Rename { from: String, to: String },
+    Rename {
+        from: String,
+        to: String,
+    },
     /// Stop a server, and delete its unit and files.
     Remove(String),
     /// Stop and disable a unit that a profile replaces.

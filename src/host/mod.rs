@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod client;
+pub mod gateway;
 pub mod hub;
 pub mod probe;
 pub mod supervise;

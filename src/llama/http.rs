@@ -52,11 +52,9 @@ pub struct Slot {
 
 /// The URL that routes hang from, for a client that reaches the server's host by this name.
 pub fn base_url(settings: &Settings, host: &str) -> String {
-    let scheme = if settings.has(Key::SslCertFile) && settings.has(Key::SslKeyFile) { "https" } else { "http" };
-    let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
-    let (port, prefix) =
-        (settings.int(Key::Port).unwrap_or_default(), settings.text(Key::ApiPrefix).unwrap_or_default());
-    format!("{scheme}://{host}:{port}{prefix}")
+    let is_tls = settings.has(Key::SslCertFile) && settings.has(Key::SslKeyFile);
+    let port = settings.int(Key::Port).unwrap_or_default() as u16;
+    address::url(is_tls, host, port) + settings.text(Key::ApiPrefix).unwrap_or_default()
 }
 
 pub fn local_url(settings: &Settings) -> String {
@@ -65,7 +63,14 @@ pub fn local_url(settings: &Settings) -> String {
 
 /// The keys in the text of a key file.
 pub fn api_keys(text: &str) -> Vec<&str> {
-    text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect()
+    named_api_keys(text).into_iter().map(|(key, _)| key).collect()
+}
+
+/// Each with the `# NAME` that follows it, if one does.
+pub fn named_api_keys(text: &str) -> Vec<(&str, &str)> {
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let split = lines.map(|line| line.split_once(" #").or(line.split_once("\t#")).unwrap_or((line, "")));
+    split.map(|(key, name)| (key.trim(), name.trim())).collect()
 }
 
 pub fn read_slot(slot: &Json) -> Slot {

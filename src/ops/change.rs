@@ -59,7 +59,7 @@ pub async fn plan_for(
         Some(run) => settled(session, &servers, run, events).await?,
         None => session.observe(&servers).await?,
     };
-    let plan = plan::plan(&observed, &wanted, &missing);
+    let plan = plan::plan(&observed, &wanted, &missing, &session.groundwork(&wanted).await?);
     tracing::debug!("{}: planned {:?}", session.target.name, plan.steps);
     Ok(HostPlan { host: session.target.name.clone(), observed, room: wanted.room, plan })
 }

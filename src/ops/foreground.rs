@@ -80,6 +80,6 @@ async fn record(
     let mut servers = planned.plan.servers.clone();
     servers
         .retain(|name, _| selection.has_name(name) && hosts.profiles_on(target).any(|profile| profile.name == *name));
-    let transaction = Planner { site: &target.site, run: &run, observed }.record(servers);
+    let transaction = Planner { site: &target.site, run: &run, observed }.record(&planned.plan, servers);
     Ok((!change::transact(&mut session, &transaction, events).await?).then_some(Answer::No))
 }

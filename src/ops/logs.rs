@@ -10,14 +10,15 @@ use super::answer::Answer;
 use super::event::EventSink;
 use super::hosts::{self, Hosts};
 use super::link::{self, Presence, Session, Target};
-use super::selection::{Scope, Selection};
+use super::selection::Scope;
 use crate::base::machine::rfc3339;
-use crate::deploy::{LogLine, LogQuery, Message, Request};
+use crate::deploy::{Layout, LogLine, LogQuery, Message, Request};
 
 const DEFAULT_LINES: usize = 200;
 
 pub struct LogsRequest {
     pub scope: Scope,
+    pub of_gateways: bool,
     pub follow: bool,
     /// Seconds since 1970.
     pub since: Option<u64>,
@@ -48,7 +49,7 @@ pub async fn logs(
 ) -> Result<Answer> {
     let hosts = Hosts::load(&request.scope, events)?;
     let limit = request.lines.or(request.since.is_none().then_some(DEFAULT_LINES));
-    let (mut sources, unreachable) = sources(&hosts, &request.scope.selection, events).await?;
+    let (mut sources, unreachable) = sources(&hosts, request, events).await?;
     ensure!(
         !request.follow || sources.len() <= link::capacity(),
         "the limit on open files lets {} hosts be followed at once; raise `ulimit -n`, or choose fewer",
@@ -85,7 +86,13 @@ pub async fn logs(
 }
 
 /// A named profile need not be deployed: the log of an apply that was undone is the one most wanted.
-async fn sources(hosts: &Hosts, selection: &Selection, events: &dyn EventSink) -> Result<(Vec<Source>, usize)> {
+async fn sources(hosts: &Hosts, request: &LogsRequest, events: &dyn EventSink) -> Result<(Vec<Source>, usize)> {
+    let selection = &request.scope.selection;
+    if request.of_gateways {
+        let (visits, unreachable) = hosts.visit(selection, events).await?;
+        let sessions = visits.into_iter().map(|visit| visit.session).filter(|session| session.has_agent);
+        return Ok((sessions.map(|session| (session, vec![Layout::GATEWAY_LOG.into()])).collect(), unreachable));
+    }
     let named = |target: &Target| -> Vec<String> {
         let names = hosts.profiles_on(target).map(|profile| profile.name.clone());
         names.filter(|name| selection.names.contains(name)).collect()

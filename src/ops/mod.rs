@@ -30,6 +30,7 @@ mod proposal;
 pub mod render;
 pub mod rollback;
 pub mod schema;
+mod secrets;
 mod selection;
 pub mod status;
 pub mod tune;

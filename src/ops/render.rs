@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Answer, EventSink, Scope, load};
 use crate::base::{files, text};
 use crate::config::folder::shown;
-use crate::config::{Fleet, Manager, Site, Survey};
+use crate::config::{Access, Fleet, Manager, Site, Survey};
 use crate::deploy::unit_name;
 use crate::render;
 
@@ -62,6 +62,12 @@ pub fn render(request: &RenderRequest, events: &dyn EventSink) -> Result<Option<
         if selection.has(server.profile) && server.profile.host.systemd != Manager::None {
             let unit = render::server(&fleet, server).map_err(load::located)?.unit;
             units.insert(out.join(&server.profile.host.name).join(unit_name(server.name())), unit);
+        }
+    }
+    for host in fleet.hosts.iter().filter(|host| selection.names.is_empty() && selection.has_host(host)) {
+        let site = Access::of(&fleet, host).site(&fleet);
+        if let Some(unit) = render::gateway(&fleet, host, &site).and_then(|gateway| gateway.unit) {
+            units.insert(out.join(&host.name).join(site.gateway_unit_name()), Some(unit));
         }
     }
     let mut report = RenderReport { changes: Vec::new(), units: units.len(), is_check: request.is_check };

@@ -58,6 +58,7 @@ pub async fn rollback(request: &RollbackRequest, events: &dyn EventSink) -> Resu
         if let Some(goal) = goal {
             (wanted.servers, wanted.prunes) = (goal.servers.clone(), selection.names.is_empty());
             wanted.servers.retain(|name, _| selection.has_name(name));
+            wanted.gateway.clone_from(&goal.gateway);
             wanted.returns_to = Some(goal.number);
         }
         let mut planned = hosts::on(&target, change::plan_for(&mut session, wanted, Some(&run), events)).await?;

@@ -67,6 +67,21 @@ pub fn lines(needs: &Needs) -> Vec<String> {
     lines
 }
 
+/// In a system unit the keeper is root, and the relay, which alone reads from the network, gives that up.
+pub fn of_gateway(manager: Manager) -> Vec<String> {
+    const AS_ROOT: &[(&str, &str)] = &[
+        ("CapabilityBoundingSet", "CAP_SETUID CAP_SETGID CAP_KILL CAP_DAC_READ_SEARCH CAP_NET_BIND_SERVICE"),
+        ("ProtectSystem", "strict"),
+        ("ProtectHome", "read-only"),
+        ("ProtectKernelTunables", "yes"),
+        ("ProtectKernelLogs", "yes"),
+        ("ProtectControlGroups", "yes"),
+    ];
+    let of_system =
+        if manager == Manager::System { [AS_ROOT, IN_SYSTEM_UNITS_WITHOUT_CARDS].concat() } else { Vec::new() };
+    [EVERYWHERE, WITHOUT_CARDS, &of_system].concat().into_iter().map(|(name, value)| line(name, value)).collect()
+}
+
 fn account(needs: &Needs) -> Vec<String> {
     let mut lines = vec![needs.user.map_or(line("DynamicUser", "yes"), |user| line("User", user))];
     if matches!(needs.backend, Some(Backend::Rocm | Backend::Vulkan)) {

@@ -3,12 +3,14 @@
 mod command;
 mod escape;
 pub mod export;
+mod gateway;
 mod hardening;
 mod refusals;
 mod server;
 mod unit;
 
 pub use command::{Command, Shipping, command};
+pub use gateway::{gateway, secrets_of_gateway};
 pub use refusals::refusals;
 pub use server::{CONFIG_INI, boot_unit, server};
 pub use unit::launch_in;

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use super::hardening::Needs;
 use super::unit::{self, ServerUnit};
 use super::{Command, Shipping, command};
-use crate::base::address;
 use crate::base::units::MIB;
 use crate::config::facts::{Access, Blocker};
 use crate::config::survey::Server;
-use crate::config::{Fleet, Host, Manager, Site};
+use crate::config::{Fleet, Manager, Site};
 use crate::deploy;
 use crate::deploy::{Expect, Input, InputKind, Launch, ServiceKind, Share};
 use crate::llama::{FileRole, Key, Settings, argv, http};
@@ -26,7 +25,8 @@ pub fn server(fleet: &Fleet, server: &Server) -> Result<deploy::ServerSpec, Bloc
     let (profile, settings) = (server.profile, server.settings());
     let build = server.build.as_deref().map_err(Blocker::clone)?;
     let site = Access::of(fleet, &profile.host).site(fleet);
-    let command = command(fleet, server, Shipping::Deployed)?;
+    let mut command = command(fleet, server, Shipping::Deployed)?;
+    let route = profile.is_behind_gateway.then(|| super::gateway::take_route(fleet, server, &mut command));
     let launch = launch(server, &site, &command);
     // Read back from the command itself, so that these are the paths that the server opens.
     let located = argv::settings(&argv::parse(&command.flags.concat(), Some(build)));
@@ -41,7 +41,8 @@ pub fn server(fleet: &Fleet, server: &Server) -> Result<deploy::ServerSpec, Bloc
         downloads: command.downloads,
         expect: expect(server),
         bind: settings.text(Key::Bind).unwrap_or_default().into(),
-        port: settings.int(Key::Port).unwrap_or_default() as u16,
+        port: server.own_port().unwrap_or(0),
+        route,
         url: profile.public_url.clone().unwrap_or_else(|| direct_url(server)),
         shares: shares(server, &command.gpus),
         ram_mib: server.estimate.as_ref().map_or(0, |estimate| estimate.ram.required().div_ceil(MIB)),
@@ -65,6 +66,7 @@ fn launch(server: &Server, site: &Site, command: &Command) -> Launch {
         restart_window: service.restart_window,
         env: command.env.clone(),
         env_file: command.env_files.clone(),
+        is_private: server.profile.is_behind_gateway,
         argv: command.argv(),
     }
 }
@@ -130,37 +132,7 @@ fn shares(server: &Server, gpus: &[usize]) -> BTreeMap<usize, Share> {
 
 /// Where clients reach a server when no proxy stands in front.
 pub(super) fn direct_url(server: &Server) -> String {
-    http::base_url(server.settings(), client_address(&server.profile.host, server.settings()))
-}
-
-/// The name that clients reach a server by: the address that it is bound to, unless that is every address.
-fn client_address<'a>(host: &'a Host, settings: &'a Settings) -> &'a str {
-    let bind = settings.text(Key::Bind).unwrap_or_default();
-    if !address::is_wildcard(bind) {
-        return bind;
-    }
-    host.address.as_deref().or(host.ssh.as_deref().map(ssh_host)).unwrap_or(address::from_same_host(bind))
-}
-
-fn ssh_host(destination: &str) -> &str {
-    let url = destination.strip_prefix("ssh://");
-    let host = url.unwrap_or(destination).rsplit('@').next().unwrap_or_default();
-    match host.strip_prefix('[') {
-        Some(bracketed) => bracketed.split(']').next().unwrap_or_default(),
-        None if url.is_some() => host.split([':', '/']).next().unwrap_or_default(),
-        None => host,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn finds_the_host_in_every_form_of_destination() {
-        assert_eq!(
-            ["den", "op@den", "ssh://op@den:2222", "ssh://[::1]:22"].map(ssh_host),
-            ["den", "den", "den", "::1"]
-        );
-    }
+    let (host, settings) = (&server.profile.host, server.settings());
+    let own = || http::base_url(settings, host.client_address(settings.text(Key::Bind).unwrap_or_default()));
+    host.gateway_url().filter(|_| server.own_port().is_none()).unwrap_or_else(own)
 }

@@ -138,8 +138,7 @@ impl ServerUnit<'_> {
 
 /// Server units are not enabled themselves, since systemd would start them all at once.
 pub fn boot(site: &Site) -> String {
-    let arguments = ["--name", &site.fleet, "--systemd", site.manager.name(), "--state-dir", &site.state_dir];
-    let command = format!("{} boot {}", our_binary(site), arguments.map(escape::argument).join(" "));
+    let command = site_command("boot", site);
     // Not `oneshot`, which would hold up the rest of the boot while models load.
     let mut service = vec![line("Type", "exec"), line("RemainAfterExit", "yes"), line("ExecStart", command)];
     service.extend([line("RestartForceExitStatus", NO_SUCH_PROGRAM), line("RestartSec", 5)]);
@@ -147,6 +146,35 @@ pub fn boot(site: &Site) -> String {
     let mut head = head(site, format!("Starts the servers of fleet {}, one at a time", site.fleet));
     head.extend(after_mounts([format!("{}/bin", site.state_dir).as_str()]));
     unit_file("fleet.yaml", &[("Unit", head), ("Service", service), ("Install", vec![line("WantedBy", target)])])
+}
+
+/// The boot unit starts it, before any server.
+pub fn gateway(site: &Site) -> String {
+    let mut service = vec![
+        line("Type", "exec"),
+        line("ExecStart", site_command("gateway", site)),
+        line("ExecReload", "kill -HUP $MAINPID"),
+        line("KillMode", "mixed"),
+        line("Restart", "always"),
+        line("TimeoutStopSec", 70),
+        line("OOMPolicy", "continue"),
+        // systemd keeps its sockets open while it is restarted.
+        line("NotifyAccess", "main"),
+        line("FileDescriptorStoreMax", 1024),
+        line("RuntimeDirectory", site.gateway_name()),
+        line("RuntimeDirectoryMode", "0700"),
+        line("SyslogIdentifier", "fleet-gateway"),
+        line("LimitCORE", 0),
+    ];
+    service.extend(hardening::of_gateway(site.manager));
+    unit_file(
+        "fleet.yaml",
+        &[("Unit", head(site, format!("The gateway of fleet {}", site.fleet))), ("Service", service)],
+    )
+}
+
+fn site_command(verb: &str, site: &Site) -> String {
+    format!("{} {verb} {}", our_binary(site), site.to_args().map(escape::argument).join(" "))
 }
 
 fn head(site: &Site, description: String) -> Vec<String> {

@@ -1,9 +1,10 @@
 #!/usr/bin/python3
-"""Clients that never stop sending. Half of them stream, and half send `Connection: close`.
+"""Clients that never stop sending. Half of them stream on a connection that they keep, and half send `Connection: close`.
+They ask for the model `chat`, with the key `clients-key`.
 
 Usage: clients.py RECORD COUNT TOKENS PAUSE PORT...
 
-Each adds a line to RECORD for a request: its port, and `answered`, `cut`, `refused` or the status.
+Each adds a line to RECORD.PORT for a request: `answered`, `cut`, `refused` or the status.
 """
 
 import http.client
@@ -15,32 +16,31 @@ import time
 RECORD, COUNT, TOKENS, PAUSE, *PORTS = sys.argv[1:]
 
 
-def ask(port, streams):
-    body = {"prompt": "Once", "n_predict": int(TOKENS), "ignore_eos": True, "temperature": 0, "stream": streams}
-    connection = http.client.HTTPConnection("127.0.0.1", port)
-    try:
-        connection.request("POST", "/completion", json.dumps(body), {} if streams else {"Connection": "close"})
-        response = connection.getresponse()
-        text = response.read()
-        if response.status != 200:
-            return response.status
-        if not streams:
-            # The side that closes first keeps the port in TIME_WAIT, and that should be the server.
-            time.sleep(0.02)
-        return "answered" if b'"timings"' in text else "cut"
-    except ConnectionRefusedError:
-        return "refused"
-    except (OSError, http.client.HTTPException):
-        return "cut"
-    finally:
+def ask(connection, streams):
+    body = {"model": "chat", "prompt": "Once", "n_predict": int(TOKENS), "ignore_eos": True, "stream": streams}
+    headers = {"Authorization": "Bearer clients-key"} | ({} if streams else {"Connection": "close"})
+    connection.request("POST", "/completion", json.dumps(body | {"temperature": 0}), headers)
+    response = connection.getresponse()
+    text = response.read()
+    if not streams:
+        # The side that closes first keeps the port in TIME_WAIT, and that should be the server.
+        time.sleep(0.02)
         connection.close()
+    if response.status != 200:
+        return response.status
+    return "answered" if b'"timings"' in text else "cut"
 
 
 def keep_asking(port, streams):
+    connection = http.client.HTTPConnection("127.0.0.1", port)
     while True:
-        outcome = ask(port, streams)
-        with open(RECORD, "a") as record:
-            record.write(f"{port} {outcome}\n")
+        try:
+            outcome = ask(connection, streams)
+        except (OSError, http.client.HTTPException) as error:
+            outcome = "refused" if isinstance(error, ConnectionRefusedError) else "cut"
+            connection.close()
+        with open(f"{RECORD}.{port}", "a") as record:
+            record.write(f"{outcome}\n")
         time.sleep(float(PAUSE))
 
 

@@ -14,7 +14,13 @@ impl Scene {
 
     /// So many on the usual port, each asking for so many tokens, and again almost at once.
     pub fn bring_crowd(&self, host: &str, count: u32, tokens: u32) {
-        self.run_clients(host, &format!("{count} {tokens} 0.05 {PORT}"));
+        self.bring_crowd_to(host, &[PORT], count, tokens);
+    }
+
+    /// The same for each of these ports.
+    pub fn bring_crowd_to(&self, host: &str, ports: &[u16], count: u32, tokens: u32) {
+        let ports = Vec::from_iter(ports.iter().map(u16::to_string)).join(" ");
+        self.run_clients(host, &format!("{count} {tokens} 0.05 {ports}"));
     }
 
     fn run_clients(&self, host: &str, arguments: &str) {
@@ -33,10 +39,10 @@ impl Scene {
 
     /// How each request to a port has ended since this was last asked: `answered`, `cut`, `refused` or its status.
     pub fn clients_saw(&self, host: &str, port: u16) -> Vec<String> {
-        let record = self.bed.path(host, RECORD);
-        let text = fs::read_to_string(&record).unwrap_or_default();
-        fs::write(record, "").unwrap();
-        text.lines().filter_map(|line| line.strip_prefix(&format!("{port} "))).map(str::to_owned).collect()
+        let record = self.bed.path(host, &format!("{RECORD}.{port}"));
+        let taken = record.with_extension("taken");
+        let text = fs::rename(record, &taken).and_then(|()| fs::read_to_string(taken)).unwrap_or_default();
+        text.lines().map(str::to_owned).collect()
     }
 
     /// Waits until the clients of a port are answered, and forgets what they saw before.

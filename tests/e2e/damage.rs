@@ -18,7 +18,10 @@ fn deploy(scene: &Scene) -> serde_json::Value {
 }
 
 fn files(scene: &Scene) -> Vec<String> {
-    let found = scene.bed.sh("den", &format!("install --owner op /dev/null {STATE}/fleet-data/pending.json; find {STATE} -type f | sort"));
+    let found = scene.bed.sh(
+        "den",
+        &format!("install --owner op /dev/null {STATE}/fleet-data/pending.json; find {STATE} -type f | sort"),
+    );
     found.stdout.lines().map(str::to_owned).collect()
 }
 
@@ -120,7 +123,7 @@ fn with_the_state_folder_deleted_apply_keeps_the_servers_and_down_finds_them() {
         let before = scene.server_pids("den");
         scene.assert_clients_served("den", PORT);
 
-        scene.bed.sh("den", &format!("rm -r {state}")).exits(0);
+        scene.bed.sh("den", &format!("mv {state} /var/tmp/gone.$RANDOM")).exits(0);
         scene.status_when("chat", |row| row["state"] == "ready");
         scene.status_when("gone", |row| row["state"] == "ready");
         scene.files.remove("fleet/profiles/gone.yaml");
@@ -130,7 +133,7 @@ fn with_the_state_folder_deleted_apply_keeps_the_servers_and_down_finds_them() {
         scene.assert_clients_undisturbed("den", PORT);
         assert_eq!((scene.server_pids("den"), scene.get("den", 7002, "/health")), (before, None));
 
-        scene.bed.sh("den", &format!("rm -r {state}")).exits(0);
+        scene.bed.sh("den", &format!("mv {state} /var/tmp/gone.$RANDOM")).exits(0);
         scene.fleet("down --yes").exits(0).says("Removed 1 server");
         let left = scene
             .bed

@@ -4,9 +4,11 @@
 It takes its faults from the words in the file /tmp/fault-ALIAS, which it reads afresh each time.
 """
 
+import hashlib
 import json
 import os
 import signal
+import socket
 import sys
 import threading
 import time
@@ -62,9 +64,38 @@ ROUTES = {
 }
 
 
+def echo(handler, request):
+    """What it was sent, and who it is."""
+    seen = {"method": handler.command, "path": handler.path, "headers": dict(handler.headers), "pid": os.getpid()}
+    body = json.dumps(seen | {"sha256": hashlib.sha256(request).hexdigest(), "host": socket.gethostname()}).encode()
+    handler.wfile.write(b"HTTP/1.0 200 OK\r\nX-From: stand-in\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+
+
+def flood(handler, _):
+    handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+    while True:
+        handler.wfile.write(b"x" * 65536)
+
+
+def realtime(handler, _):
+    """Takes the connection over, as a WebSocket does, and sends back each line in capitals."""
+    handler.wfile.write(b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+    for line in handler.rfile:
+        handler.wfile.write(line.upper())
+
+
+RAW_ROUTES = {"echo": echo, "flood": flood, "realtime": realtime, "crash": lambda *_: os.abort()}
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        keys = Path(option("--api-key-file")).read_text().split() if option("--api-key-file") else []
+        is_admitted = not keys or has("no-keys") or self.headers.get("Authorization", "").removeprefix("Bearer ") in keys
+        if self.path != "/health" and not is_admitted:
+            return self.send_error(401)
+        if route := RAW_ROUTES.get(self.path.split("?")[0].split("/")[-1]):
+            return route(self, request)
         if has("crash-with-full-ubatch") and len(json.loads(request or "{}").get("prompt", "").split()) >= int(option("--ubatch-size")):
             print("CUDA error: out of memory", flush=True)
             os.abort()

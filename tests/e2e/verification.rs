@@ -14,7 +14,7 @@ fn a_server_that_is_not_as_declared_is_rolled_back() {
         ("short-context", "", "each slot has a context of 256, not 512"),
         ("500", "", "answered 500"),
         ("", "speculative: {type: ngram-mod}", "it serves without speculation"),
-        ("", "api_key_file: /srv/key", "does not refuse a request that has no API key"),
+        ("no-keys", "api_key_file: /srv/key", "does not refuse a request that has no API key"),
         ("loading", "service: {start_timeout: 1s}", "loading did not advance for 1s"),
     ];
     for (fault, profile, cause) in cases {

@@ -23,6 +23,11 @@ pub fn model(name: &str) -> PathBuf {
     printed_by("get-model", &[name])
 }
 
+/// A Python that has these packages, each written `NAME==VERSION`.
+pub fn python(packages: &[&str]) -> PathBuf {
+    printed_by("get-python", packages)
+}
+
 fn printed_by(script: &str, args: &[&str]) -> PathBuf {
     let path = super::repository().join("scripts").join(script);
     let output = Command::new(path).args(args).stdin(Stdio::null()).output().unwrap();

@@ -2,11 +2,12 @@
 
 use anstyle::{AnsiColor, Style};
 
+use crate::base::count;
 use crate::base::text::printable;
 use crate::cli::output;
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, text_width};
 use crate::deploy::ServerState;
-use crate::ops::status::{CardStatus, MemoryUse, ServerStatus, StatusReport};
+use crate::ops::status::{CardStatus, GatewayStatus, MemoryUse, ServerStatus, StatusReport};
 
 const TITLES: [&str; 9] = ["NAME", "HOST", "STATE", "UP", "RESTARTS", "BUSY", "TOK/S", "MiB / ESTIMATE", "URL"];
 const RIGHT_ALIGNED: [usize; 5] = [3, 4, 5, 6, 7];
@@ -26,8 +27,22 @@ pub fn render(report: &StatusReport, width: usize) -> String {
     });
     let servers =
         if report.instances.is_empty() { "Nothing is deployed.\n".into() } else { table(&report.instances, width) };
-    let parts = [servers, bars(report, width), host_notes.collect()];
+    let gateways = report.gateways.iter().map(|gateway| gateway_text(gateway, width)).collect();
+    let parts = [servers, gateways, bars(report, width), host_notes.collect()];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn gateway_text(gateway: &GatewayStatus, width: usize) -> String {
+    let state = paint(if gateway.state.is_serving() { GOOD } else { BAD }, gateway.state.name());
+    let mut line = format!("{} {state}", paint(BOLD, format_args!("{} gateway", gateway.host)));
+    line.extend(gateway.url.iter().map(|url| format!(" at {}", printable(url))));
+    line.extend((!gateway.peers.is_empty()).then(|| format!(", also for {}", gateway.peers.join(", "))));
+    line.extend(
+        (gateway.requests > 0)
+            .then(|| format!(", with {}, {} waiting", count(gateway.requests, "request"), gateway.waiting)),
+    );
+    let notes = gateway.notes.iter().map(|note| output::wrap(&paint(WARN, printable(note)), width, 2));
+    output::wrap(&line, width, 0) + &String::from_iter(notes)
 }
 
 /// Where the URLs do not fit in a column, each goes under its server.

@@ -6,8 +6,8 @@ use crate::base::text::{count, printable};
 use crate::base::units::{MIB, show_mib, show_size};
 use crate::check::lint::format;
 use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, NOTE, WARN, paint};
-use crate::deploy::plan::{Action, HostPlan, PendingDownload, ServerChange};
-use crate::deploy::{Obstacle, ServerSpec};
+use crate::deploy::plan::{Action, GatewayChange, HostPlan, PendingDownload, ServerChange};
+use crate::deploy::{Obstacle, ServerSpec, Step};
 use crate::llama::argv::looks_like_flag;
 use crate::ops::Proposal;
 use crate::ops::plan::Footprint;
@@ -40,6 +40,20 @@ pub fn text(proposal: &Proposal) -> String {
 fn host_text(host: &HostPlan) -> String {
     let (plan, observed) = (&host.plan, &host.observed);
     let mut text: String = plan.downloads.iter().map(download_text).collect();
+    text.extend(plan.secrets.values().map(|secret| {
+        format!(
+            "  {} {}  {}\n",
+            paint(NOTE, "~ copy   "),
+            paint(BOLD, printable(&secret.source)),
+            paint(DIM, "a secret")
+        )
+    }));
+    if let Some(GatewayChange { action, reasons }) = &plan.gateway_change {
+        let url = plan.gateway.as_ref().and_then(|gateway| gateway.url.as_ref()).map(|url| format!("  at {url}"));
+        text +=
+            &format!("  {} {}{}\n", label_of(*action), paint(BOLD, "the gateway"), paint(DIM, url.unwrap_or_default()));
+        text.extend(reasons.iter().map(|reason| format!("    {}\n", printable(reason))));
+    }
     text.extend(plan.changes.iter().map(|change| change_text(host, change)));
     if plan.mends_boot {
         text += &format!("  {} the unit that starts the servers at boot\n", paint(NOTE, "~ update "));
@@ -91,9 +105,8 @@ fn download_text(PendingDownload { download, left }: &PendingDownload) -> String
     format!("  {} {}  {detail}\n", paint(GOOD, "+ fetch  "), paint(BOLD, download.file_name()))
 }
 
-fn change_text(host: &HostPlan, change: &ServerChange) -> String {
-    let (old, new) = (host.observed.deployed(&change.name), host.plan.servers.get(&change.name));
-    let (style, label): (Style, _) = match change.action {
+fn label_of(action: Action) -> String {
+    let (style, label): (Style, _) = match action {
         Action::Create => (GOOD, "+ create "),
         Action::Start => (GOOD, "+ start  "),
         Action::Restart => (WARN, "~ restart"),
@@ -102,6 +115,11 @@ fn change_text(host: &HostPlan, change: &ServerChange) -> String {
         Action::Stop => (BAD, "- stop   "),
         Action::Remove => (BAD, "- remove "),
     };
+    paint(style, label)
+}
+
+fn change_text(host: &HostPlan, change: &ServerChange) -> String {
+    let (old, new) = (host.observed.deployed(&change.name), host.plan.servers.get(&change.name));
     let [before, after] = host.before_and_after(&change.name).map(Footprint::of);
     let detail = match change.action {
         Action::Update | Action::Rename => "no restart".into(),
@@ -113,8 +131,11 @@ fn change_text(host: &HostPlan, change: &ServerChange) -> String {
     };
     let url =
         new.filter(|_| change.action == Action::Create).map(|new| format!(", at {}", new.url)).unwrap_or_default();
-    let head = format!("  {} {}  {}\n", paint(style, label), paint(BOLD, &change.name), paint(DIM, detail + &url));
-    let reasons: String = change.reasons.iter().map(|reason| format!("    {}\n", printable(reason))).collect();
+    let head = format!("  {} {}  {}\n", label_of(change.action), paint(BOLD, &change.name), paint(DIM, detail + &url));
+    let is_beside = host.plan.steps.contains(&Step::StartBeside(change.name.clone()));
+    let beside = is_beside.then(|| "the old process serves until the new one has verified".to_owned());
+    let reasons: String =
+        change.reasons.iter().chain(&beside).map(|reason| format!("    {}\n", printable(reason))).collect();
     head + &reasons
         + &old.zip(new).map(|(old, new)| output::settings_diff(&listing(old), &listing(new))).unwrap_or_default()
 }
@@ -132,8 +153,11 @@ fn listing(server: &ServerSpec) -> String {
     let own = [("verify.prompt", &expect.prompt), ("verify.expect", &expect.answer), ("replaces", &server.replaces)];
     let own = own.into_iter().filter_map(|(key, value)| Some(format!("{key}: {:?}", value.as_ref()?)));
     let state = format!("state: {}", if server.is_running { "running" } else { "stopped" });
+    let own_port = server.route.iter().flat_map(|route| &route.own_port);
+    let guards = own_port.flat_map(|port| port.inputs()).map(|input| format!("guarded by: {}", input.path));
     [text.replace(" --\n", "\n"), state, format!("url: {}", server.url)]
         .into_iter()
+        .chain(guards)
         .chain(own)
         .chain(unit)
         .map(|line| line + "\n")

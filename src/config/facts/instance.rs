@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::Facts;
 use crate::base::count;
 use crate::base::secret::hide_by_look;
-use crate::config::{Profile, Resolved, Span};
+use crate::config::{EnvValue, Profile, Resolved, Span};
 use crate::estimate::Capacity;
 use crate::llama::{Backend, Build, Digest, Key, Settings};
 
@@ -76,6 +76,22 @@ impl<'a> Instance<'a> {
     /// Everything that the server acts on.
     pub fn settings(&self) -> &Settings {
         &self.resolved.effective
+    }
+
+    /// The port that clients reach it on. Behind a gateway that has an address, it need not have one.
+    pub fn own_port(&self) -> Option<u16> {
+        let is_optional = self.profile.is_behind_gateway && self.profile.host.gateway_address().is_some();
+        let port =
+            self.settings().int(Key::Port).filter(|_| !is_optional || self.resolved.origins.contains_key(&Key::Port));
+        port.map(|port| port as u16)
+    }
+
+    /// Whether its own port asks for a key, whichever way the profile says so.
+    pub fn has_keys(&self) -> bool {
+        let is_set = |name| self.profile.env.get(name).is_some_and(|key| *key != EnvValue::Text(String::new()));
+        self.settings().has(Key::ApiKeyFile)
+            || self.settings().text(Key::ApiKey).is_some_and(|key| !key.is_empty())
+            || is_set("LLAMA_API_KEY")
     }
 
     /// llama-server splits `--alias` at commas. There is always at least one.

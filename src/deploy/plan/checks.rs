@@ -114,10 +114,9 @@ fn check_cards(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
 
 /// With nothing to start, nothing can fail. A changed secret is no loss: the old server runs with the new one.
 fn lost_files(plan: &Plan, observed: &Observed) -> Vec<String> {
-    let stopped = plan
-        .steps
-        .iter()
-        .filter_map(|step| if let Step::Stop(name) | Step::Remove(name) = step { Some(name) } else { None });
+    let stopped = plan.steps.iter().filter_map(|step| {
+        if let Step::Stop(name) | Step::Remove(name) | Step::StartBeside(name) = step { Some(name) } else { None }
+    });
     let running = stopped.filter(|name| observed.is_up(name) && started(plan).next().is_some());
     let lost = running.filter_map(|name| observed.deployed(name).zip(observed.servers.get(name)));
     let paths: BTreeSet<&String> =

@@ -1,7 +1,7 @@
 //! `restart`, `stop` and `start`, which are held to what an apply of the same servers would be.
 
 use super::checks;
-use super::order::occupied;
+use super::order::{can_start_beside_itself, occupied};
 use super::types::{Action, Plan, ServerChange, Wanted};
 use crate::config::Site;
 use crate::deploy::{Observed, Step};
@@ -38,10 +38,16 @@ impl Operation {
     /// The host must have been observed with these servers as the wanted ones.
     pub fn plan(self, names: &[String], observed: &Observed, site: &Site, room: &Ledger) -> Plan {
         let mut plan = Plan { servers: observed.deployed_servers(), ..Plan::default() };
+        let deployed = observed.generation.iter().flat_map(|generation| &generation.servers);
+        let up =
+            deployed.filter(|(name, _)| observed.is_up(name)).map(|(name, server)| (name.clone(), server)).collect();
         for name in names {
             let (action, steps) = match self {
                 Operation::Start if observed.is_up(name) => continue,
                 Operation::Start => (Action::Start, vec![Step::Start(name.clone())]),
+                Operation::Restart if can_start_beside_itself(name, &plan.servers[name], observed, &up, room) => {
+                    (Action::Restart, vec![Step::StartBeside(name.clone())])
+                }
                 Operation::Restart => (Action::Restart, vec![Step::Stop(name.clone()), Step::Start(name.clone())]),
                 Operation::Stop => (Action::Stop, vec![Step::Stop(name.clone())]),
             };

@@ -15,10 +15,26 @@ pub fn occupied<'a>(room: &Ledger, servers: impl IntoIterator<Item = &'a ServerS
     ledger
 }
 
-/// Whether a server can start beside these others: it fits, and its port is free.
+/// Whether a server can start beside these others: it fits, and its port is free or is the gateway's to give.
 pub fn can_start(server: &ServerSpec, others: &[&ServerSpec], room: &Ledger) -> bool {
     occupied(room, others.iter().copied()).shortfalls_with(&server.demand()).is_empty()
-        && !others.iter().any(|other| server.shares_a_port_with(other))
+        && !others.iter().any(|other| server.shares_a_port_with(other) && other.route.is_none())
+}
+
+/// Whether a server's new process can load while its old one serves. One that was not estimated may not fit.
+pub fn can_start_beside_itself(
+    name: &str,
+    new: &ServerSpec,
+    observed: &Observed,
+    up: &BTreeMap<String, &ServerSpec>,
+    room: &Ledger,
+) -> bool {
+    let is_serving = observed.servers.get(name).is_some_and(|live| live.state.is_serving());
+    let is_known = |server: &ServerSpec| server.route.is_some() && server.ram_mib > 0;
+    is_serving
+        && up.get(name).is_some_and(|old| is_known(old))
+        && is_known(new)
+        && can_start(new, &Vec::from_iter(up.values().copied()), room)
 }
 
 /// The changes in the order that they take effect, and their steps.
@@ -64,8 +80,14 @@ pub fn arrange(
             // With none left to stop, the result itself is overfull, which its profile has allowed.
             (next, _) => {
                 let change = waiting.remove(next.unwrap_or(0));
-                steps.extend(make_way(&change, &mut up));
-                steps.push(Step::Start(change.name.clone()));
+                if change.retires.is_none()
+                    && can_start_beside_itself(&change.name, &target[&change.name], observed, &up, room)
+                {
+                    steps.push(Step::StartBeside(change.name.clone()));
+                } else {
+                    steps.extend(make_way(&change, &mut up));
+                    steps.push(Step::Start(change.name.clone()));
+                }
                 up.insert(change.name.clone(), &target[&change.name]);
                 done.push(change);
             }

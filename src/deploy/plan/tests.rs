@@ -10,8 +10,8 @@ use super::*;
 use crate::base::units::MIB;
 use crate::config::{Manager, Site};
 use crate::deploy::{
-    CardUse, Expect, Generation, Heir, Launch, LiveServer, Retired, Run, ServerSpec, ServerState, ServiceKind, Share,
-    Step,
+    CardUse, Expect, Generation, Heir, Launch, LiveServer, Retired, Route, Run, ServerSpec, ServerState, ServiceKind,
+    Share, Step,
 };
 use crate::estimate::cards::Card;
 use crate::estimate::{Capacity, Ledger};
@@ -22,7 +22,7 @@ const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 type Servers = BTreeMap<String, ServerSpec>;
 
 fn plan(observed: &Observed, wanted: &Wanted) -> Plan {
-    super::plan(observed, wanted, &MissingFiles::default())
+    super::plan(observed, wanted, &MissingFiles::default(), &Default::default())
 }
 
 /// `budgets` are MiB on cards 0 and 1.
@@ -41,6 +41,7 @@ fn server(budgets: [u64; 2], port: u16) -> ServerSpec {
         restart_window: Duration::ZERO,
         env: Vec::new(),
         env_file: Vec::new(),
+        is_private: false,
         argv: vec![format!("{budgets:?} {port}")],
     };
     let expect = Expect {
@@ -64,6 +65,7 @@ fn server(budgets: [u64; 2], port: u16) -> ServerSpec {
         bind: "127.0.0.1".into(),
         port,
         url: format!("http://127.0.0.1:{port}"),
+        route: None,
         shares,
         ram_mib: 0,
         mapped_mib: 0,
@@ -94,6 +96,7 @@ fn host(deployed: &Servers, up: &Servers) -> Observed {
         run: Default::default(),
         servers: deployed.clone(),
         boot_unit: None,
+        gateway: None,
         stamps: BTreeMap::new(),
         pins: Default::default(),
     };
@@ -231,6 +234,18 @@ fn only_a_rollback_to_before_a_takeover_gives_the_old_unit_its_place_back() {
     for (servers, returns_to) in [(Servers::new(), None), (Servers::new(), Some(2)), (heir.clone(), Some(1))] {
         assert_eq!(reinstates(servers, returns_to), [""; 0]);
     }
+}
+
+#[test]
+fn behind_a_gateway_the_new_process_starts_first_where_both_fit_and_a_new_port_restarts_nothing() {
+    let gated = |mib, port| {
+        let route = Route { own_port: None, aliases: Vec::new(), prefix: String::new() };
+        servers([("a", ServerSpec { route: Some(route), ram_mib: 1, port, ..server([mib, 0], 1) })])
+    };
+    assert_eq!(steps(&gated(12_000, 1), gated(11_000, 1)), "[StartBeside(a)]");
+    assert_eq!(steps(&gated(12_000, 1), gated(13_000, 1)), "[Stop(a), Start(a)]");
+    assert_eq!(steps(&servers([("a", server([100, 0], 1))]), gated(200, 1)), "[Stop(a), Start(a)]");
+    assert_eq!(steps(&gated(12_000, 1), gated(12_000, 2)), "[Install(a)]");
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::actions;
 use super::operation::Operation;
 use super::order::arrange;
 use super::types::{HostPlan, Plan, Wanted};
+use super::{actions, gateway};
 use crate::config::Site;
 use crate::deploy::{Change, Observed, Run, ServerSpec, Step, Sweep, Transaction};
 
@@ -17,8 +17,13 @@ pub struct Planner<'a> {
 
 impl Planner<'_> {
     pub fn deploy(&self, host: &HostPlan) -> Transaction {
-        let change = Change::Deploy { servers: host.plan.servers.clone(), boot_unit: host.plan.boot_unit.clone() };
-        self.transaction(host.plan.steps.clone(), change)
+        self.carry_out(&host.plan, host.plan.steps.clone(), host.plan.servers.clone())
+    }
+
+    fn carry_out(&self, plan: &Plan, steps: Vec<Step>, servers: BTreeMap<String, ServerSpec>) -> Transaction {
+        let change = Change::Deploy { servers, boot_unit: plan.boot_unit.clone(), gateway: plan.gateway.clone() };
+        let secrets = plan.secrets.iter().map(|(path, secret)| (path.clone(), secret.content.clone())).collect();
+        Transaction { secrets, ..self.transaction(steps, change) }
     }
 
     /// Back to what the host ran before a plan that it has committed. The host refuses unless it is still at `serial`.
@@ -30,9 +35,13 @@ impl Planner<'_> {
             server.is_running &= before.is_up(name);
         }
         let wanted = Wanted { prunes: true, ..Wanted::only(servers, self.site, &applied.room) };
-        let mut changes = actions::decide(self.observed, &wanted);
+        let mut now = self.observed.clone();
+        gateway::once_copied(&mut now, &applied.plan.secrets);
+        let mut changes = actions::decide(&now, &wanted);
         changes.retain(|change| applied.plan.changes_server(&change.name));
         let mut steps: Vec<Step> = applied.plan.reinstates.iter().cloned().map(Step::Retire).collect();
+        steps.extend(applied.plan.secrets.keys().cloned().map(Step::RestoreSecret));
+        steps.extend(before.deployed_gateway().map(|_| Step::Gateway));
         steps.extend(arrange(changes, self.observed, &wanted.servers, &wanted.room).1);
         for step in &applied.plan.steps {
             if let Step::Retire(unit) = step {
@@ -70,14 +79,18 @@ impl Planner<'_> {
             return self.transaction(steps, Change::Teardown);
         };
         kept.servers.retain(|name, _| !names.contains(name));
-        self.transaction(steps, Change::Deploy { servers: kept.servers, boot_unit: kept.boot_unit })
+        self.transaction(
+            steps,
+            Change::Deploy { servers: kept.servers, boot_unit: kept.boot_unit, gateway: kept.gateway },
+        )
     }
 
     /// Makes these servers the generation in force, and starts none: `fleet run` does that itself.
-    pub fn record(&self, servers: BTreeMap<String, ServerSpec>) -> Transaction {
+    pub fn record(&self, plan: &Plan, servers: BTreeMap<String, ServerSpec>) -> Transaction {
         let gone = self.observed.servers.keys().filter(|name| !servers.contains_key(*name));
-        let steps = gone.cloned().map(Step::Remove).chain(servers.keys().cloned().map(Step::Install)).collect();
-        self.transaction(steps, Change::Deploy { servers, boot_unit: None })
+        let mut steps = Vec::from_iter(plan.secrets.keys().cloned().map(Step::CopySecret));
+        steps.extend(gone.cloned().map(Step::Remove).chain(servers.keys().cloned().map(Step::Install)));
+        self.carry_out(plan, steps, servers)
     }
 
     /// Clears a server's place for its candidates.
@@ -96,6 +109,7 @@ impl Planner<'_> {
             steps,
             held: self.observed.held.clone(),
             change,
+            secrets: BTreeMap::new(),
             is_traced: false,
         }
     }

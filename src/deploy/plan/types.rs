@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::config::Site;
-use crate::deploy::{Download, Observed, Obstacle, ServerSpec, Step};
+use crate::deploy::{Download, GatewaySpec, LocalSecret, Observed, Obstacle, ServerSpec, Step};
 use crate::estimate::Ledger;
 
 pub struct Wanted {
@@ -13,6 +13,10 @@ pub struct Wanted {
     /// The servers that the command is about.
     pub servers: BTreeMap<String, ServerSpec>,
     pub boot_unit: Option<String>,
+    /// Without one, a deployed gateway goes as soon as no server is behind it.
+    pub gateway: Option<GatewaySpec>,
+    /// By their paths on the host.
+    pub secrets: BTreeMap<String, LocalSecret>,
     /// Whether deployed servers that are not among them are removed. If not, they are carried over as they are.
     pub prunes: bool,
     /// The host with no server running. Where its cards are not known, their servers are all stopped first.
@@ -30,6 +34,8 @@ impl Wanted {
             site: site.clone(),
             servers,
             boot_unit: None,
+            gateway: None,
+            secrets: BTreeMap::new(),
             prunes: false,
             room: room.clone(),
             overrules_fit: false,
@@ -43,6 +49,10 @@ pub struct Plan {
     /// The generation that the steps lead to.
     pub servers: BTreeMap<String, ServerSpec>,
     pub boot_unit: Option<String>,
+    pub gateway: Option<GatewaySpec>,
+    pub gateway_change: Option<GatewayChange>,
+    /// Those that the host lacks, or has with other content.
+    pub secrets: BTreeMap<String, LocalSecret>,
     /// In the order that they take effect.
     pub changes: Vec<ServerChange>,
     pub steps: Vec<Step>,
@@ -67,7 +77,11 @@ impl Plan {
     }
 
     pub fn is_empty(&self) -> bool {
-        let has_other_work = self.mends_boot || !self.mends.is_empty() || !self.reinstates.is_empty();
+        let has_other_work = self.mends_boot
+            || !self.mends.is_empty()
+            || !self.reinstates.is_empty()
+            || self.gateway_change.is_some()
+            || !self.secrets.is_empty();
         self.changes.is_empty() && self.downloads.is_empty() && !has_other_work
     }
 }
@@ -104,6 +118,12 @@ impl ServerChange {
         let starts = matches!(action, Action::Restart | Action::Start);
         ServerChange { name: name.into(), action, starts, retires: None, renamed_from: None, reasons: Vec::new() }
     }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct GatewayChange {
+    pub action: Action,
+    pub reasons: Vec<String>,
 }
 
 /// A download, and the bytes of it that the host still lacks.

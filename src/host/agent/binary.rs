@@ -11,15 +11,8 @@ use crate::deploy::{Layout, binary_id, should_replace};
 
 /// Over SSH the controller has already uploaded it. This is for a host that is the controller's own machine.
 pub fn install(layout: &Layout) -> Result<()> {
-    let (own, path) = (std::env::current_exe().context("cannot find the running fleet binary")?, layout.binary());
-    if path.canonicalize().is_ok_and(|installed| installed == own) {
-        return Ok(());
-    }
-    let bytes = std::fs::read("/proc/self/exe").with_context(|| format!("cannot read {}", own.display()))?;
-    let (id, installed) = (binary_id(&bytes), std::fs::read_to_string(layout.binary_id()).unwrap_or_default());
-    if is_whole(layout) && !should_replace(installed.trim(), &id) {
-        return Ok(());
-    }
+    let Some((id, bytes)) = replacement(layout)? else { return Ok(()) };
+    let path = layout.binary();
     let new = path.with_extension("new");
     files::write_durably(&new, &bytes, 0o755)?;
     ensure!(
@@ -29,6 +22,21 @@ pub fn install(layout: &Layout) -> Result<()> {
     );
     std::fs::rename(&new, &path).with_context(|| format!("cannot write {}", path.display()))?;
     files::write_durably(&layout.binary_id(), id.as_bytes(), files::PUBLIC)
+}
+
+pub fn is_outdated(layout: &Layout) -> bool {
+    replacement(layout).is_ok_and(|found| found.is_some())
+}
+
+/// This program's id and bytes, if it should take the installed one's place.
+fn replacement(layout: &Layout) -> Result<Option<(String, Vec<u8>)>> {
+    let own = std::env::current_exe().context("cannot find the running fleet binary")?;
+    if layout.binary().canonicalize().is_ok_and(|installed| installed == own) {
+        return Ok(None);
+    }
+    let bytes = std::fs::read("/proc/self/exe").with_context(|| format!("cannot read {}", own.display()))?;
+    let (id, installed) = (binary_id(&bytes), std::fs::read_to_string(layout.binary_id()).unwrap_or_default());
+    Ok((!is_whole(layout) || should_replace(installed.trim(), &id)).then_some((id, bytes)))
 }
 
 pub fn is_whole(layout: &Layout) -> bool {

@@ -2,9 +2,10 @@
 
 use anyhow::{Result, anyhow};
 
+use super::gates::Gates;
 use super::start::start_unless;
 use super::this_host::ThisHost;
-use super::{damage, locks, obstacles, restore};
+use super::{damage, gateway, locks, obstacles, restore};
 use crate::base::machine::unix_time;
 use crate::config::Site;
 use crate::deploy::Run;
@@ -31,6 +32,12 @@ pub fn bring_up(
     if let Some(pending) = host.pending() {
         say(&format!("undoing {}, which was cut short", pending.run));
         troubles = restore::put_files_back(&host, &pending, &|_| {});
+        troubles.extend(
+            Gates { host: &host, events: &|_| {} }
+                .settle(host.generation.as_ref(), &host.state.held)
+                .err()
+                .map(|error| format!("{error:#}")),
+        );
         troubles.extend(restore::forget(&host));
         troubles.iter().for_each(|trouble| say(trouble));
     }
@@ -43,6 +50,20 @@ pub fn bring_up(
     host.damage.iter().for_each(|damage| say(&format!("{damage}; `fleet apply` mends that")));
 
     let Some(generation) = &host.generation else { return Ok(troubles.is_empty()) };
+    for name in generation.servers.keys().filter(|name| host.renames.process_of(name) != **name) {
+        if host.live_status(name).is_none() {
+            host.stop(name)?;
+        }
+    }
+    // First, so that requests wait for their servers and are not refused.
+    let gates = Gates { host: &host, events: &|_| {} };
+    let held = &host.state.held;
+    if let Some(spec) = &generation.gateway
+        && let Err(error) = gates.settle(Some(generation), held).and_then(|()| gateway::bring_up(&host, spec))
+    {
+        say(&format!("{error:#}"));
+        troubles.push(error.to_string());
+    }
     let driver = Driver::load();
     for (name, server) in &generation.servers {
         if !host.should_run(name, server) || host.live_status(name).is_some() || is_cancelled() {

@@ -4,13 +4,15 @@
 //! its supervisor's arguments. It is then treated as deployed, so that it can be kept, changed or removed.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::gates::Gates;
 use super::this_host::{ThisHost, is_damaged};
 use super::{binary, supervisors};
 use crate::base::files;
-use crate::deploy::{Expect, Generation, Launch, Pins, Run, ServerSpec, ServiceKind};
+use crate::deploy::{Expect, GatewayTable, Generation, Launch, Pins, Run, ServerSpec, ServiceKind};
 use crate::host::probe::port::Port;
 use crate::llama::{Key, http};
 use crate::render::launch_in;
@@ -25,6 +27,8 @@ pub fn look_for(host: &mut ThisHost) {
             std::fs::read(path).is_ok_and(|held| held == *bytes || serde_json::from_slice::<Pins>(&held).is_ok())
         };
         damaged.extend(files.filter(|(path, bytes)| !is_whole(path, bytes)).map(|(path, _)| path));
+        let has_no_table = |path: &PathBuf| !matches!(files::read_json::<GatewayTable>(path), Ok(Some(_)));
+        damaged.extend(generation.gateway.as_ref().map(|_| host.layout.gateway_table()).filter(has_no_table));
         damaged.extend(Some(host.layout.binary()).filter(|_| !binary::is_whole(&host.layout)));
     }
     host.damage.extend(damaged.iter().map(|path| is_damaged(path)));
@@ -36,7 +40,7 @@ pub fn look_for(host: &mut ThisHost) {
 fn adopt_unrecorded(host: &mut ThisHost) {
     let mut found: BTreeMap<String, ServerSpec> = BTreeMap::new();
     for unit in host.systemd.iter().flat_map(|systemd| systemd.marked_units(&host.site)) {
-        if let Some(launch) = launch_in(&unit).filter(|launch| supervisors::is_of(&host.site, launch)) {
+        if let Some(launch) = launch_in(&unit).filter(|launch| supervisors::is_of(&host.site, &launch.state_dir)) {
             found.insert(launch.name.clone(), told_by_marks(launch, Some(unit), false));
         }
     }
@@ -69,6 +73,7 @@ fn stand_in_generation<'a>(host: &ThisHost, mut names: impl Iterator<Item = &'a 
         },
         servers: BTreeMap::new(),
         boot_unit: boot_unit.and_then(|path| std::fs::read_to_string(path).ok()),
+        gateway: None,
         stamps: BTreeMap::new(),
         pins: pins.unwrap_or_else(|| host.pins(&[])),
     }
@@ -99,6 +104,7 @@ fn told_by_marks(launch: Launch, unit: Option<String>, is_running: bool) -> Serv
         bind,
         port,
         url: http::local_url(&settings),
+        route: None,
         shares: BTreeMap::new(),
         ram_mib: 0,
         mapped_mib: 0,
@@ -116,6 +122,9 @@ pub fn mend(host: &ThisHost) -> Result<()> {
         for (path, bytes) in host.files_of(name, server, &generation.pins) {
             files::ensure(&path, &bytes, files::PUBLIC)?;
         }
+    }
+    if generation.gateway.is_some() {
+        Gates { host, events: &|_| {} }.settle(Some(generation), &host.state.held)?;
     }
     host.store.save_generation(generation)?;
     host.store.commit(&host.state, Some(generation))

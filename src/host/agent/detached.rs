@@ -38,10 +38,10 @@ pub fn spawn(layout: &Layout, launch: &Launch, is_tied: bool) -> Result<u32> {
     Ok(command.spawn().with_context(|| format!("cannot run {}", layout.binary().display()))?.id())
 }
 
-pub fn stop(supervisor: &Process, launch: &Launch) -> Result<()> {
+pub fn stop(supervisor: &Process, drain_timeout: Duration) -> Result<()> {
     let pid = supervisor.pid;
     // Killing the supervisor kills its server too.
-    for (signal, timeout) in [(Signal::SIGTERM, launch.drain_timeout + EXIT_TIMEOUT), (Signal::SIGKILL, EXIT_TIMEOUT)] {
+    for (signal, timeout) in [(Signal::SIGTERM, drain_timeout + EXIT_TIMEOUT), (Signal::SIGKILL, EXIT_TIMEOUT)] {
         tracing::debug!("sending {signal} to the supervisor, process {pid}");
         match kill(Pid::from_raw(pid as i32), signal) {
             Ok(()) | Err(nix::errno::Errno::ESRCH) => {}

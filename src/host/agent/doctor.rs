@@ -56,6 +56,11 @@ pub fn examine(site: Site, runtimes: &[RuntimeQuery], locked_mib: u64) -> Vec<Ch
         checkups.push(checkup("driver", driver(runtimes)));
     }
     checkups.extend(runtimes.iter().map(|runtime| checkup("runtime", binary(runtime, &host.home))));
+    if let Some(live) = super::gateway::observe(&host) {
+        let trouble =
+            live.troubles().first().map(|trouble| (trouble.clone(), "mend that, or run `fleet apply`".into()));
+        checkups.push(checkup("gateway", trouble.map_or(Ok("it has all of its ports and peers".into()), Err)));
+    }
     checkups.push(checkup("config.ini", config_ini(&host)));
     checkups.push(checkup("environment", environment(&host)));
     checkups.push(checkup("memlock", memlock(&host, locked_mib)));

@@ -9,15 +9,16 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 
 use super::boot::bring_up;
+use super::gates::Gates;
 use super::logs::LogFiles;
 use super::store::Record;
 use super::this_host::ThisHost;
-use super::{locks, supervisors};
+use super::{gateway, locks, supervisors};
 use crate::base::files;
 use crate::base::machine::{expand_home, own_home};
 use crate::base::text::count;
 use crate::config::{Manager, Site};
-use crate::deploy::{Layout, LogLine, ServerState, State};
+use crate::deploy::{Layout, LogLine, ServerState, State, second_name};
 
 const TICK: Duration = Duration::from_millis(200);
 const TICKS_BETWEEN_CHECKS: u32 = 5;
@@ -63,6 +64,9 @@ pub async fn run_in_foreground(
         .servers
         .into_keys()
         .collect();
+    let names = Vec::from_iter(
+        names.into_iter().flat_map(|name| [second_name(&name), name]).chain([Layout::GATEWAY_LOG.into()]),
+    );
     let mut logs = LogFiles::from_now(&host, &names);
     let (sender, news) = mpsc::channel::<String>();
     let mut report = || {
@@ -131,7 +135,13 @@ fn keep_up(site: &Site, say: &dyn Fn(&str), is_stopping: &AtomicBool) -> Result<
         ensure!(wanted.is_empty() || failed.len() < wanted.len(), "every server has failed");
         for (name, server) in lost {
             say(&format!("the supervisor of {name} has gone; starting another"));
-            host.launch(name, server)?;
+            host.stop(name)?;
+            host.launch(server)?;
+            Gates { host: &host, events: &|_| {} }.open(name, server)?;
+        }
+        if let Some(spec) = generation.gateway.as_ref().filter(|_| supervisors::keeper_of(site).is_none()) {
+            say("the gateway has gone; starting another");
+            gateway::bring_up(&host, spec)?;
         }
     }
 }
@@ -141,6 +151,7 @@ fn stop_all(site: &Site) -> Result<()> {
     let host = &ThisHost::open(site.clone())?;
     std::thread::scope(|scope| {
         let stops: Vec<_> = host.servers().map(|(name, _)| scope.spawn(move || host.stop(name))).collect();
-        stops.into_iter().filter_map(|stop| stop.join().ok()).collect()
+        let stops = stops.into_iter().chain([scope.spawn(|| gateway::stop(host))]);
+        stops.filter_map(|stop| stop.join().ok()).collect()
     })
 }

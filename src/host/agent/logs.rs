@@ -16,7 +16,7 @@ use super::systemd::Systemd;
 use super::this_host::ThisHost;
 use crate::base::machine::unix_time;
 use crate::base::process;
-use crate::deploy::{LogLine, LogQuery, Message, unit_name};
+use crate::deploy::{Layout, LogLine, LogQuery, Message, second_name, unit_name};
 
 const FOLLOW_POLL: Duration = Duration::from_millis(200);
 const JOURNAL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,12 +25,16 @@ const LINES_FOR_A_TRACE: usize = 40;
 
 pub fn send_logs(query: &LogQuery) -> Result<()> {
     let host = ThisHost::open(query.site.clone())?;
-    // A renamed server's lines are still under its old name.
-    let old_names = query.servers.iter().map(|server| host.renames.process_of(server));
+    // A renamed server's lines are still under its old name, and every other start of one behind a gateway has its second.
+    let old_names = query
+        .servers
+        .iter()
+        .filter(|name| *name != Layout::GATEWAY_LOG)
+        .flat_map(|server| [host.renames.process_of(server), second_name(server)]);
     let servers: BTreeSet<String> = old_names.chain(query.servers.iter().cloned()).collect();
     let query = &LogQuery { servers: servers.into_iter().collect(), ..query.clone() };
     let send_line = |line: LogLine| {
-        let server = host.renames.borrower_of(&line.server).unwrap_or(line.server);
+        let server = host.renames.borrower_of(&line.server).unwrap_or(line.server.trim_start_matches('_').into());
         send(&Message::<()>::Log(LogLine { server, ..line }))
     };
     let mut backlog = Backlog::read(&host, query)?;
@@ -41,14 +45,13 @@ pub fn send_logs(query: &LogQuery) -> Result<()> {
     }
     match backlog.rest {
         Rest::Journal(systemd, position) => {
-            let mut journalctl =
-                journalctl(systemd, &query.servers, &["--follow".into(), "--no-tail".into(), position])
-                    .stdout(Stdio::piped())
-                    .spawn()
-                    .context("cannot run journalctl")?;
+            let mut journalctl = journalctl(systemd, query, &["--follow".into(), "--no-tail".into(), position])
+                .stdout(Stdio::piped())
+                .spawn()
+                .context("cannot run journalctl")?;
             exit_when_unheard(Some(journalctl.id()));
             entries(BufReader::new(journalctl.stdout.take().context("journalctl has no pipe")?))
-                .filter_map(|entry| journal_line(&entry, &query.servers))
+                .filter_map(|entry| journal_line(&entry, query))
                 .try_for_each(send_line)
         }
         Rest::Files(mut files) => {
@@ -73,7 +76,7 @@ pub fn trace<'a>(host: &ThisHost, servers: impl Iterator<Item = &'a String>) {
 }
 
 fn tail(host: &ThisHost, server: &str, lines: usize) -> Vec<String> {
-    let (site, servers) = (host.site.clone(), vec![host.renames.process_of(server)]);
+    let (site, servers) = (host.site.clone(), vec![server.into()]);
     let query = LogQuery { site, servers, lines: Some(lines), since: None, follow: false };
     Backlog::read(host, &query)
         .map(|backlog| backlog.lines.into_iter().map(|line| line.text).collect())
@@ -113,23 +116,27 @@ impl<'a> Backlog<'a> {
         let limits =
             [query.lines.map(|lines| format!("--lines={lines}")), query.since.map(|since| format!("--since=@{since}"))];
         let mut position = format!("--since=@{}", unix_time());
-        let mut journalctl = journalctl(systemd, &query.servers, &limits.into_iter().flatten().collect::<Vec<_>>());
+        let mut journalctl = journalctl(systemd, query, &limits.into_iter().flatten().collect::<Vec<_>>());
         let output =
             process::output_within(&mut journalctl, JOURNAL_TIMEOUT, u64::MAX).context("cannot run journalctl")?;
         let output = output.context("journalctl gave no answer in time; ask for less, with `--since`")?;
         let noted = entries(output.stdout.as_slice())
             .inspect(|entry| position = format!("--after-cursor={}", entry["__CURSOR"].as_str().unwrap_or_default()));
-        let lines = noted.filter_map(|entry| journal_line(&entry, &query.servers)).collect();
+        let lines = noted.filter_map(|entry| journal_line(&entry, query)).collect();
         ensure!(output.status.success(), "the journal cannot be read; add the account to the group systemd-journal");
         Ok(Backlog { lines, rest: Rest::Journal(systemd, position) })
     }
 }
 
-fn journalctl(systemd: &Systemd, servers: &[String], more: &[String]) -> Command {
+fn unit_of(query: &LogQuery, server: &str) -> String {
+    if server == Layout::GATEWAY_LOG { query.site.gateway_unit_name() } else { unit_name(server) }
+}
+
+fn journalctl(systemd: &Systemd, query: &LogQuery, more: &[String]) -> Command {
     let option = if systemd.is_user { "--user-unit" } else { "--unit" };
     let mut command = Command::new("journalctl");
     command.args(["--output=json", "--all", "--quiet", "--no-pager"]).args(more);
-    command.args(servers.iter().map(|server| format!("{option}={}", unit_name(server))));
+    command.args(query.servers.iter().map(|server| format!("{option}={}", unit_of(query, server))));
     command.stdin(Stdio::null()).stderr(Stdio::null());
     command
 }
@@ -138,17 +145,17 @@ fn entries(output: impl BufRead) -> impl Iterator<Item = Value> {
     output.lines().map_while(Result::ok).filter_map(|line| serde_json::from_str(&line).ok())
 }
 
-fn journal_line(entry: &Value, servers: &[String]) -> Option<LogLine> {
+fn journal_line(entry: &Value, query: &LogQuery) -> Option<LogLine> {
     let is_about = |server: &&String| {
         ["_SYSTEMD_USER_UNIT", "_SYSTEMD_UNIT", "USER_UNIT", "UNIT"]
             .iter()
-            .any(|field| entry[field] == unit_name(server))
+            .any(|field| entry[field] == unit_of(query, server))
     };
     // A message that is not printable text comes as a list of bytes.
     let bytes = || serde_json::from_value::<Vec<u8>>(entry["MESSAGE"].clone()).ok();
     Some(LogLine {
         time_us: entry["__REALTIME_TIMESTAMP"].as_str()?.parse().ok()?,
-        server: servers.iter().find(is_about)?.clone(),
+        server: query.servers.iter().find(is_about)?.clone(),
         priority: entry["PRIORITY"].as_str().and_then(|priority| priority.parse().ok()).unwrap_or(6),
         text: entry["MESSAGE"]
             .as_str()

@@ -8,6 +8,8 @@ mod discover;
 mod doctor;
 mod downloads;
 mod foreground;
+mod gates;
+mod gateway;
 mod inventory;
 mod locks;
 mod logs;
@@ -18,6 +20,7 @@ mod reinstate;
 mod renames;
 mod restore;
 mod running;
+mod secrets;
 mod start;
 mod store;
 mod supervisors;
@@ -64,6 +67,9 @@ fn answer(request: Request) -> Result<()> {
         Request::Inventory(query) => reply(inventory::take(&query)),
         Request::Observe { site, wanted } => reply(observe::observe(&observe::at_rest(site)?, &wanted)?),
         Request::MissingFiles { site, downloads } => reply(downloads::missing_files(site, &downloads)?),
+        Request::Groundwork { site, gateway, replaced, secrets } => {
+            reply(obstacles::groundwork(&observe::at_rest(site)?, gateway.as_ref(), &replaced, &secrets))
+        }
         Request::Fetch(query) => reply(downloads::fetch(query)?),
         Request::Transact(transaction) => worker::hand_over(&transaction),
         Request::History(site) => {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::supervisors::is_supervised;
 use super::systemd::Units;
 use super::this_host::ThisHost;
-use super::{damage, locks, obstacles};
+use super::{damage, gateway, locks, obstacles};
 use crate::base::machine::unix_time;
 use crate::base::units::MIB;
 use crate::config::Site;
@@ -67,6 +67,7 @@ pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result
         serial: host.state.serial,
         manager: generation.is_some().then_some(host.site.manager),
         held: host.state.held.clone(),
+        gateway: gateway::observe(host),
         has_boot_drift: boot_unit.is_some_and(|text| !is_boot_intact(text)),
         wanted_stamps: wanted
             .iter()

@@ -6,14 +6,16 @@ use std::path::Path;
 
 use nix::unistd::{AccessFlags, Group, User, access};
 
-use super::supervisors;
 use super::systemd::Units;
 use super::this_host::ThisHost;
+use super::{secrets, supervisors};
 use crate::base::machine::expand_home;
 use crate::base::text;
 use crate::config::{Manager, Site};
-use crate::deploy::{Input, InputKind, MAX_SECRET_BYTES, Need, Observed, Obstacle, ServerSpec, unit_name};
-use crate::host::probe::port::{Listener, Port};
+use crate::deploy::{
+    GatewaySpec, Groundwork, Input, InputKind, MAX_SECRET_BYTES, Need, Observed, Obstacle, ServerSpec, unit_name,
+};
+use crate::host::probe::port::{Listener, Port, Reuse};
 use crate::host::probe::process::Process;
 use crate::llama::http::api_keys;
 
@@ -45,12 +47,42 @@ pub fn find(
 }
 
 pub fn to_starting(host: &ThisHost, observed: &Observed, name: &str, server: &ServerSpec) -> Vec<Obstacle> {
-    let troubles = file_troubles(host, server).chain(port_trouble(host, server, observed)).chain(config_ini(server));
+    let port = Port::new(&server.bind, server.port);
+    // A copy of the controller's secret is written before anything starts.
+    let troubles = file_troubles(host, server, &|path| secrets::is_copy(host, path))
+        .into_iter()
+        .chain(port_trouble(host, &port, server.route.is_some(), observed))
+        .chain(config_ini(server));
     troubles.map(|(message, help)| Obstacle::new(Some(name), message, help)).collect()
 }
 
-pub fn file_troubles<'a>(host: &'a ThisHost, server: &'a ServerSpec) -> impl Iterator<Item = Trouble> + 'a {
-    server.inputs.iter().filter_map(|input| file_trouble(host, server, input))
+pub fn file_troubles(host: &ThisHost, server: &ServerSpec, will_come: &dyn Fn(&str) -> bool) -> Vec<Trouble> {
+    let trouble = |input: &Input| {
+        let is_its_own = server.inputs.contains(input);
+        (!will_come(&input.path)).then(|| file_trouble(host, input, is_its_own.then_some(server)))?
+    };
+    server.all_inputs().iter().filter_map(trouble).collect()
+}
+
+pub fn groundwork(
+    host: &ThisHost,
+    gateway: Option<&GatewaySpec>,
+    replaced: &[String],
+    copies: &[String],
+) -> Groundwork {
+    let mut troubles = Vec::new();
+    if let Some(gateway) = gateway {
+        troubles.extend(foreign_unit(host, &host.site.gateway_unit_name(), &Units::new()));
+        let inputs = gateway.inputs().into_iter().filter(|input| !copies.contains(&input.path));
+        troubles.extend(inputs.filter_map(|input| file_trouble(host, &input, None)));
+    }
+    if let Some(address) = gateway.and_then(|gateway| gateway.address.as_ref()) {
+        let observed = Observed { replaceable: replaced.iter().cloned().collect(), ..Observed::default() };
+        troubles.extend(port_trouble(host, &Port::new(&address.bind, address.port), true, &observed));
+    }
+    let obstacle = |(message, help)| Obstacle::new(None, format!("its gateway: {message}"), help);
+    let digests = copies.iter().filter_map(|path| Some((path.clone(), secrets::digest(host, path)?))).collect();
+    Groundwork { obstacles: troubles.into_iter().map(obstacle).collect(), digests }
 }
 
 /// systemd holds a unit back for its mounts, and fails it for a secret that is not there yet.
@@ -93,10 +125,11 @@ fn unit_trouble(name: &str, server: &ServerSpec, units: &Units, host: &ThisHost)
     ))
 }
 
-fn file_trouble(host: &ThisHost, server: &ServerSpec, input: &Input) -> Option<Trouble> {
+/// Without a server, it is the gateway that reads the file, and that can read any.
+fn file_trouble(host: &ThisHost, input: &Input, server: Option<&ServerSpec>) -> Option<Trouble> {
     let (shown, path) = (&input.path, expand_home(&input.path, &host.home));
     let path = Path::new(&path);
-    let is_secret = server.is_secret(shown);
+    let is_secret = matches!(input.kind, InputKind::ApiKeys | InputKind::Secret);
     if let Err(error) = std::fs::File::open(path)
         .and_then(|file| if file.metadata()?.is_dir() { Err(std::io::ErrorKind::IsADirectory.into()) } else { Ok(()) })
     {
@@ -118,7 +151,7 @@ fn file_trouble(host: &ThisHost, server: &ServerSpec, input: &Input) -> Option<T
     }
     // systemd itself reads a secret that has an absolute path, and hands it over.
     let is_handed_over = is_secret && shown.starts_with('/');
-    (host.site.manager == Manager::System && !is_handed_over).then(|| closed_to_unit(server, path))?
+    (host.site.manager == Manager::System && !is_handed_over).then(|| closed_to_unit(server?, path))?
 }
 
 /// The agent is root here, so it must work out what the unit's own account may open.
@@ -159,13 +192,21 @@ fn closed_to_unit(server: &ServerSpec, path: &Path) -> Option<Trouble> {
     Some((message, "let it, or name an account that can in `service.user`".into()))
 }
 
-fn port_trouble(host: &ThisHost, server: &ServerSpec, observed: &Observed) -> Option<Trouble> {
-    let (bind, port) = (&server.bind, server.port);
+fn port_trouble(host: &ThisHost, wanted: &Port, is_for_gateway: bool, observed: &Observed) -> Option<Trouble> {
+    let (bind, port) = (&wanted.bind, Some(wanted.number).filter(|port| *port != 0)?);
     if let Err(error) = std::net::TcpListener::bind((bind.as_str(), 0)) {
         return Some((format!("cannot listen on {bind}: {error}"), "set `bind` to one of the host's addresses".into()));
+    } else if is_for_gateway
+        && wanted.try_binding(Reuse::Address).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+    {
+        return Some((
+            format!("this account may not listen on port {port}"),
+            "choose a higher `port`, or `systemd: system`".into(),
+        ));
     }
     let up = || observed.servers.iter().filter(|(_, live)| live.state.is_up());
-    let ours: Vec<u32> = up().filter_map(|(_, live)| live.status.as_ref()?.pid).collect();
+    let keeper = supervisors::keeper_of(&host.site).map(|keeper| keeper.pid);
+    let ours: Vec<u32> = up().filter_map(|(_, live)| live.status.as_ref()?.pid).chain(keeper).collect();
     let supervisors = supervisors::of(&host.site);
     let will_end = |process: &Process| {
         let units = observed.replaceable.iter().cloned().chain(up().map(|(name, _)| unit_name(name)));
@@ -177,7 +218,7 @@ fn port_trouble(host: &ThisHost, server: &ServerSpec, observed: &Observed) -> Op
     let is_ours = |listener: &Listener| {
         ours.iter().filter_map(|&pid| Process::find(pid)).any(|process| listener.is_held_by(&process))
     };
-    let mut others = Port::new(bind, port).listeners().into_iter().filter(|listener| !is_ours(listener));
+    let mut others = wanted.listeners().into_iter().filter(|listener| !is_ours(listener));
     let holder = others.find(|listener| !listener.owner().as_ref().is_some_and(will_end))?.owner_in_words();
     Some((
         Need::Port { port, holder }.cause(),

@@ -1,4 +1,5 @@
 //! Neither a unit nor a process can be renamed, so a renamed server runs under its old name until its next start.
+//! So does one that was started beside its old process, under its second name.
 
 use std::path::PathBuf;
 
@@ -18,7 +19,7 @@ impl Renames {
     /// The name of a server's unit, supervisor and log.
     pub fn process_of(&self, server: &str) -> String {
         let noted = std::fs::read_to_string(self.0.join(server)).ok();
-        noted.filter(|process| check_name(process).is_ok()).unwrap_or_else(|| server.into())
+        noted.filter(|process| check_name(process.trim_start_matches('_')).is_ok()).unwrap_or_else(|| server.into())
     }
 
     /// The renamed server that runs under this name.

@@ -9,7 +9,7 @@ use super::logs;
 use super::supervisors::is_supervised;
 use super::this_host::ThisHost;
 use crate::deploy::{Need, Progress, ServerSpec, ServerState, Status};
-use crate::host::probe::gpus::Driver;
+use crate::host::probe::gpus::{Driver, LiveGpu};
 
 /// Short, so that verification gets in before the clients that are waiting for the same moment.
 const POLL: Duration = Duration::from_millis(10);
@@ -55,12 +55,12 @@ pub fn start_unless(
     events: OnProgress,
 ) -> Result<Status, StartFailure> {
     wait_for_memory(server, driver, events);
-    let mut launching = host.launch(name, server)?;
+    let mut launching = host.launch(server)?;
     let (launched, mut last_event, start_timeout) = (Instant::now(), None, server.launch.start_timeout);
     while !is_cancelled() {
         // Asked first, so that a supervisor's last words are read before it is given up.
         let is_over = launching.is_over();
-        let event = match host.last_status(name) {
+        let event = match host.status_of(&server.launch.name) {
             Some(status) if status.state.is_serving() && is_supervised(&status) => return Ok(status),
             Some(Status { last_cause: Some(cause), last_lines, .. }) => {
                 return Err(StartFailure { cause: format!("{name}: {cause}"), log: last_lines });
@@ -79,7 +79,10 @@ pub fn start_unless(
             status if is_over || status.as_ref().is_some_and(|status| status.state == ServerState::Stopped) => {
                 let cause =
                     if status.is_some() { "it was stopped while it loaded" } else { "its supervisor did not start" };
-                return Err(StartFailure { cause: format!("{name}: {cause}"), log: logs::last_lines(host, name) });
+                return Err(StartFailure {
+                    cause: format!("{name}: {cause}"),
+                    log: logs::last_lines(host, &server.launch.name),
+                });
             }
             Some(Status { need: Some(Need::Cards(_)), .. }) => Progress::Waiting(format!("{name} to find its cards")),
             Some(Status { need: Some(need), .. }) => Progress::Waiting(need.awaited()),
@@ -98,31 +101,29 @@ pub fn start_unless(
 }
 
 /// A request fails before the supervisor has seen why, so its verdict is given a moment.
-pub fn last_words(host: &ThisHost, name: &str, since: &Status) -> Option<StartFailure> {
+pub fn last_words(host: &ThisHost, since: &Status) -> Option<StartFailure> {
     (0..20).find_map(|_| {
         sleep(POLL * 10);
-        let status = host.last_status(name).filter(|status| status.pid != since.pid)?;
+        let status = host.status_of(&since.launch.name).filter(|status| status.pid != since.pid)?;
         Some(StartFailure { cause: status.last_cause?, log: status.last_lines })
     })
 }
 
+/// The first of a server's cards that does not have its peak free now.
+pub fn short_card(server: &ServerSpec, driver: &Driver) -> Option<usize> {
+    let gpus = if server.shares.is_empty() { Vec::new() } else { driver.read() };
+    let free = |live: &LiveGpu| Some(live.gpu.usable_mib.unwrap_or(live.gpu.total_mib).saturating_sub(live.used_mib?));
+    let mut shares = server.shares.iter();
+    shares
+        .find(|(index, share)| gpus.get(**index).and_then(free).is_some_and(|free| free < share.peak_mib))
+        .map(|(index, _)| *index)
+}
+
 fn wait_for_memory(server: &ServerSpec, driver: &Driver, events: OnProgress) {
-    let short_card = || {
-        let gpus = driver.read();
-        let free = |index: usize| {
-            gpus.get(index)
-                .and_then(|live| Some(live.gpu.usable_mib.unwrap_or(live.gpu.total_mib).saturating_sub(live.used_mib?)))
-        };
-        server
-            .shares
-            .iter()
-            .find(|(index, share)| free(**index).is_some_and(|free| free < share.peak_mib))
-            .map(|(index, _)| *index)
-    };
-    let Some(card) = (!server.shares.is_empty()).then(short_card).flatten() else { return };
+    let Some(card) = short_card(server, driver) else { return };
     events(Progress::Waiting(format!("memory to come back on card {card}")));
     let deadline = Instant::now() + MEMORY_TIMEOUT;
-    while Instant::now() < deadline && short_card().is_some() {
+    while Instant::now() < deadline && short_card(server, driver).is_some() {
         sleep(POLL * 20);
     }
 }

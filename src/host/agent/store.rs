@@ -11,7 +11,9 @@ use crate::base::files;
 use crate::base::files::PRIVATE;
 use crate::base::machine::unix_time;
 use crate::config::Site;
-use crate::deploy::{Generation, History, Layout, Outcome, Retired, Run, STATE_FORMAT, State, Trial, VERSION};
+use crate::deploy::{
+    FIRST_STATE_FORMAT, Generation, History, Layout, Outcome, Retired, Run, STATE_FORMAT, State, Trial, VERSION,
+};
 
 const GENERATIONS_KEPT: u64 = 30;
 /// After a day, the driver or the neighbours may not be what a trial was measured with.
@@ -33,6 +35,11 @@ pub struct Pending {
     /// Servers whose process changed hands, each with the name that its process had before.
     #[serde(default)]
     pub renamed: BTreeMap<String, String>,
+    /// Servers that were started beside themselves, with the names of both processes.
+    #[serde(default)]
+    pub doubled: BTreeMap<String, [String; 2]>,
+    #[serde(default)]
+    pub secrets: BTreeSet<String>,
 }
 
 /// What is committed. Without a generation, nothing is deployed, or else it was lost.
@@ -176,6 +183,8 @@ impl Store {
     }
 
     pub fn commit(&self, state: &State, generation: Option<&Generation>) -> Result<()> {
+        let has_gateway = generation.is_some_and(|generation| generation.gateway.is_some());
+        let state = &State { format: if has_gateway { STATE_FORMAT } else { FIRST_STATE_FORMAT }, ..state.clone() };
         save(&self.layout.state(), state)?;
         // The change stands now. No spare is better than an old one.
         let (path, spare) =

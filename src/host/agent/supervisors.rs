@@ -15,20 +15,34 @@ pub fn is_supervised(status: &Status) -> bool {
 pub fn of(site: &Site) -> Vec<(Process, Launch)> {
     let supervisor = |process: Process| {
         let launch = Launch::from_args(process.strings("cmdline")?.get(1..)?)?;
-        // Any account can start a process with such arguments.
-        let is_our_account = process.account() == Some(nix::unistd::geteuid().as_raw());
-        let is_ours = match site.manager {
-            Manager::None => is_our_account,
-            Manager::User => is_our_account && process.is_in_unit(&unit_name(&launch.name)),
-            Manager::System => process.is_in_unit(&unit_name(&launch.name)) && !process.is_in_unit("user.slice"),
-        };
-        (is_ours && is_of(site, &launch)).then_some((process, launch))
+        (is_ours(site, &process, &unit_name(&launch.name)) && is_of(site, &launch.state_dir))
+            .then_some((process, launch))
     };
     Process::all().filter_map(supervisor).collect()
 }
 
+/// The same for the process that holds its gateway's ports.
+pub fn keeper_of(site: &Site) -> Option<Process> {
+    Process::all().find(|process| {
+        let arguments = process.strings("cmdline").filter(|words| words.get(1).is_some_and(|verb| verb == "gateway"));
+        let names_the_site =
+            |words: Vec<String>| words.windows(2).any(|pair| pair[0] == "--state-dir" && is_of(site, &pair[1]));
+        arguments.is_some_and(names_the_site) && is_ours(site, process, &site.gateway_unit_name())
+    })
+}
+
+/// Any account can start a process with such arguments.
+fn is_ours(site: &Site, process: &Process, unit: &str) -> bool {
+    let is_our_account = process.account() == Some(nix::unistd::geteuid().as_raw());
+    match site.manager {
+        Manager::None => is_our_account,
+        Manager::User => is_our_account && process.is_in_unit(unit),
+        Manager::System => process.is_in_unit(unit) && !process.is_in_unit("user.slice"),
+    }
+}
+
 /// A site may spell out the `~` of its state folder, or not.
-pub fn is_of(site: &Site, launch: &Launch) -> bool {
-    let [ours, its] = [&site.state_dir, &launch.state_dir].map(|path| PathBuf::from(expand_home(path, &own_home())));
+pub fn is_of(site: &Site, state_dir: &str) -> bool {
+    let [ours, its] = [&site.state_dir, state_dir].map(|path| PathBuf::from(expand_home(path, &own_home())));
     ours == its
 }

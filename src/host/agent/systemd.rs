@@ -81,6 +81,10 @@ impl Systemd {
         texts.filter(|text| Site::owner_of(text) == Some(&site.fleet)).collect()
     }
 
+    pub fn runtime_path(&self, folder: &str) -> PathBuf {
+        self.runtime.join(folder)
+    }
+
     pub fn run_dir(&self, server: &str) -> PathBuf {
         self.runtime.join(Layout::runtime_directory(server))
     }
@@ -147,7 +151,7 @@ impl Systemd {
         files::remove(&self.run_dir(server))
     }
 
-    fn remove_unit(&self, unit: &str) -> Result<()> {
+    pub fn remove_unit(&self, unit: &str) -> Result<()> {
         self.forget_failures(unit);
         files::remove(&self.unit_path(unit))?;
         self.run(&["daemon-reload"]).map(drop)

@@ -81,14 +81,18 @@ impl ThisHost {
         server.is_running && !self.state.held.contains(name)
     }
 
-    fn run_dir(&self, name: &str) -> PathBuf {
+    pub fn run_dir(&self, name: &str) -> PathBuf {
         self.systemd.as_ref().map_or_else(|| self.layout.run_dir(name), |systemd| systemd.run_dir(name))
     }
 
     /// The last that its supervisor wrote since this machine started, even if that supervisor has gone.
     pub fn last_status(&self, name: &str) -> Option<Status> {
-        let run_dir = self.run_dir(&self.renames.process_of(name));
-        let status: Status = files::read_json(&run_dir.join(Status::FILE_NAME)).ok()??;
+        self.status_of(&self.renames.process_of(name))
+    }
+
+    /// The same, by the name of the process.
+    pub fn status_of(&self, process: &str) -> Option<Status> {
+        let status: Status = files::read_json(&self.run_dir(process).join(Status::FILE_NAME)).ok()??;
         // systemd's runtime folders do not outlast a boot, and in a container a hardened unit may see another boot id.
         (self.systemd.is_some() || status.supervisor.boot == boot_id()).then_some(status)
     }
@@ -128,11 +132,9 @@ impl ThisHost {
         files::remove(&self.layout.pins(name))
     }
 
-    /// Starts a supervisor, and returns at once.
-    pub fn launch(&self, name: &str, server: &ServerSpec) -> Result<Launching> {
-        if self.renames.process_of(name) != name {
-            self.stop(name)?;
-        }
+    /// Starts a supervisor under the name that the launch has, and returns at once.
+    pub fn launch(&self, server: &ServerSpec) -> Result<Launching> {
+        let name = &server.launch.name;
         files::remove(&self.run_dir(name).join(Status::FILE_NAME))?;
         Ok(match &self.systemd {
             Some(systemd) => Launching::Unit(systemd.begin_start(&unit_name(name))?),
@@ -143,20 +145,26 @@ impl ThisHost {
     /// Returns once the server has drained and its memory is free. A renamed one leaves its old name behind.
     pub fn stop(&self, name: &str) -> Result<()> {
         let process = self.renames.process_of(name);
-        let mut running = supervisors::of(&self.site);
-        running.retain(|(_, launch)| launch.name == process);
-        match &self.systemd {
-            Some(systemd) => {
-                let drain = running.first().map_or(Duration::ZERO, |(_, launch)| launch.drain_timeout);
-                systemd.stop(&unit_name(&process), drain + STOP_TIMEOUT)?;
-            }
-            None => running.iter().try_for_each(|(supervisor, launch)| detached::stop(supervisor, launch))?,
-        }
+        self.stop_process(&process)?;
         if process != name {
             self.renames.set(name, name)?;
             self.uninstall(&process)?;
         }
         Ok(())
+    }
+
+    pub fn stop_process(&self, process: &str) -> Result<()> {
+        let mut running = supervisors::of(&self.site);
+        running.retain(|(_, launch)| launch.name == process);
+        match &self.systemd {
+            Some(systemd) => {
+                let drain = running.first().map_or(Duration::ZERO, |(_, launch)| launch.drain_timeout);
+                systemd.stop(&unit_name(process), drain + STOP_TIMEOUT)
+            }
+            None => {
+                running.iter().try_for_each(|(supervisor, launch)| detached::stop(supervisor, launch.drain_timeout))
+            }
+        }
     }
 
     /// Installs the unit that starts the servers at boot, or removes it.

@@ -23,6 +23,17 @@ pub fn total_ram() -> u64 {
     limit.unwrap_or(u64::MAX).min(system.total_memory())
 }
 
+/// The same for what a new process could have now.
+pub fn available_ram() -> u64 {
+    let Ok(mut system) = sysinfo::System::new() else { return 0 };
+    system.refresh_memory();
+    let left = system
+        .cgroup_limits()
+        .filter(|limits| limits.total_memory > 0)
+        .map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    left.unwrap_or(u64::MAX).min(system.available_memory())
+}
+
 /// Reads a model from disk. For a split model, `path` is the first shard, and the others lie beside it.
 pub fn read_gguf(path: &Path) -> Result<Digest, gguf::GgufError> {
     gguf::read_with(path, |path| {

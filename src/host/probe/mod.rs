@@ -11,5 +11,5 @@ pub mod stamps;
 mod sysfs;
 pub mod traffic;
 
-pub use inventory::{hardware, read_gguf, read_model, read_runtime, total_ram};
+pub use inventory::{available_ram, hardware, read_gguf, read_model, read_runtime, total_ram};
 pub use local::gather_facts;

@@ -23,7 +23,7 @@ use anyhow::Result;
 use self::cause::{Cause, Outlook};
 use self::child::Child;
 pub use self::child::exec_tied_to_parent;
-use self::log::Log;
+pub use self::log::Log;
 use self::report::Reporter;
 use self::restarts::Restarts;
 pub use self::signals::{Stop, tie_to_parent};
@@ -134,6 +134,8 @@ impl Supervisor {
             cause = watch::until_faulty(&self.launch, &probe, &mut self.reporter) => Ending::Faulty(cause),
             () = self.stop.requested() => Ending::Stopped,
         };
+        // At once, so that a gateway sends nothing to a port that is about to be free.
+        self.reporter.update(|status| status.is_leaving = true);
         if matches!(ending, Ending::Stopped) {
             self.log.say(Level::Info, "told to stop");
         }

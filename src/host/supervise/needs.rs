@@ -22,7 +22,7 @@ pub fn first_unmet(launch: &Launch, layout: &Layout, awaited: Option<Need>) -> O
     if let Some(path) = files(launch, &settings, layout).into_iter().find(is_missing) {
         return Some(Need::File(path.display().to_string()));
     }
-    let port = Port::of(&settings);
+    let port = (!launch.is_private).then(|| Port::of(&settings))?;
     if port.try_binding(Reuse::AddressAndPort).is_err_and(|error| error.kind() == ErrorKind::AddrNotAvailable) {
         return Some(Need::Address(port.bind));
     }

@@ -7,11 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::base::machine::{expand_home, expand_variable, own_home};
 use crate::base::{files, text};
-use crate::deploy::{Launch, Layout, MAX_SECRET_BYTES, Pins};
+use crate::deploy::{Launch, Layout, MAX_SECRET_BYTES, Pins, Status};
 use crate::host::probe::port::Port;
 use crate::llama::{Backend, FileRole, Key, Settings, argv, http};
-
-const KEY_COPY: &str = "api-keys";
 
 pub struct Prepared {
     pub argv: Vec<String>,
@@ -36,6 +34,7 @@ pub fn pins(launch: &Launch, layout: &Layout) -> Pins {
 pub fn prepare(launch: &Launch, layout: &Layout, run_dir: &Path) -> Result<Prepared> {
     let pins = pins(launch, layout);
     let (program, args) = launch.argv.split_first().context("there is no command to run")?;
+    let args = &[args, &if launch.is_private { private_listener(run_dir)? } else { Vec::new() }].concat();
     let arguments = argv::parse(args, None);
     let settings = argv::settings(&arguments);
     ensure!(settings.has(Key::Port), "the command has no `--port`");
@@ -53,6 +52,20 @@ pub fn prepare(launch: &Launch, layout: &Layout, run_dir: &Path) -> Result<Prepa
         _ => expand_home(path, &pins.home),
     });
     Ok(Prepared { argv: [vec![expand_home(program, &pins.home)], args].concat(), env, settings, port, key })
+}
+
+/// Any account can reach loopback, so it gets a key that only the gateway is told. Both are new at each start.
+fn private_listener(run_dir: &Path) -> Result<Vec<String>> {
+    let port = std::net::TcpListener::bind("127.0.0.1:0")
+        .and_then(|socket| socket.local_addr())
+        .context("there is no free port")?
+        .port();
+    let mut key = [0; 24];
+    crate::base::tls::provider().secure_random.fill(&mut key).ok().context("the kernel gives no random bytes")?;
+    let (_, file) = copy_keys(&[&hex::encode(key)], run_dir)?;
+    Ok(["--host", "127.0.0.1", "--port", &port.to_string(), "--api-key-file", &file.to_string_lossy()]
+        .map(String::from)
+        .into())
 }
 
 fn environment(launch: &Launch, pins: &Pins, run_dir: &Path) -> Result<BTreeMap<String, String>> {
@@ -101,13 +114,13 @@ fn key_file(declared: &str, pins: &Pins, run_dir: &Path) -> Result<(String, Path
 }
 
 fn copy_keys(keys: &[&str], run_dir: &Path) -> Result<(String, PathBuf)> {
-    let path = run_dir.join(KEY_COPY);
+    let path = run_dir.join(Status::KEY_FILE_NAME);
     files::write(&path, (keys.join("\n") + "\n").as_bytes(), files::PRIVATE)?;
     Ok((keys.first().copied().unwrap_or_default().into(), path))
 }
 
 pub fn forget_keys(run_dir: &Path) {
-    if let Err(error) = files::remove(&run_dir.join(KEY_COPY)) {
+    if let Err(error) = files::remove(&run_dir.join(Status::KEY_FILE_NAME)) {
         tracing::warn!("{error:#}");
     }
 }

@@ -40,6 +40,7 @@ impl Reporter {
             last_lines: Vec::new(),
             waiting_for: None,
             need: None,
+            is_leaving: false,
             trouble: None,
             requests_finished: 0,
             load_progress: None,
@@ -155,7 +156,7 @@ impl Reporter {
 
 /// Forgets all that was true of a process that has gone.
 fn leave(status: &mut Status, state: ServerState) {
-    (status.state, status.requests_finished) = (state, 0);
+    (status.state, status.requests_finished, status.is_leaving) = (state, 0, false);
     (status.pid, status.ready_since, status.load_progress, status.busy_slots) = (None, None, None, None);
     (status.waiting_for, status.need, status.trouble) = (None, None, None);
 }

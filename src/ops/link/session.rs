@@ -13,10 +13,10 @@ use super::login::{Login, Presence, log_in};
 use super::pool;
 use super::target::Target;
 use crate::base::printable;
-use crate::deploy::plan::Planner;
+use crate::deploy::plan::{Planner, Wanted};
 use crate::deploy::{
-    Download, FetchQuery, History, Message, MissingFiles, Observed, Outcome, Progress, Request, Run, ServerSpec,
-    Transaction, Transfer,
+    Download, FetchQuery, Groundwork, History, Message, MissingFiles, Observed, Outcome, Progress, Request, Run,
+    ServerSpec, Transaction, Transfer,
 };
 
 /// How long a host may be at one step of a change. It has shorter deadlines of its own, for all but a step that advances.
@@ -129,6 +129,16 @@ impl Session {
     pub async fn observe(&mut self, wanted: &BTreeMap<String, ServerSpec>) -> Result<Observed> {
         let request = Request::Observe { site: self.target.site.clone(), wanted: wanted.clone() };
         if self.has_agent { self.ask(&request).await } else { Ok(Observed::default()) }
+    }
+
+    pub async fn groundwork(&mut self, wanted: &Wanted) -> Result<Groundwork> {
+        if wanted.gateway.is_none() && wanted.secrets.is_empty() {
+            return Ok(Groundwork::default());
+        }
+        let (site, gateway) = (self.target.site.clone(), wanted.gateway.clone());
+        let replaced = wanted.servers.values().filter_map(|server| server.replaces.clone()).collect();
+        self.ask(&Request::Groundwork { site, gateway, replaced, secrets: wanted.secrets.keys().cloned().collect() })
+            .await
     }
 
     pub async fn history(&mut self) -> Result<History> {

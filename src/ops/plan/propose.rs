@@ -16,7 +16,7 @@ use crate::ops::hosts::{self, Hosts};
 use crate::ops::link::{self, Presence, Session, Target};
 use crate::ops::proposal::Proposal;
 use crate::ops::selection::Selection;
-use crate::ops::{change, load, moves, twins};
+use crate::ops::{change, load, moves, secrets, twins};
 use crate::render;
 
 /// With a `run`, the hosts are made ready for it. There is a session for each of the proposal's hosts, in order.
@@ -74,9 +74,10 @@ pub async fn propose_for(
 }
 
 /// The files are judged as they are now. The hardware stays as locked, so that a lost card is missed, not planned around.
-/// A host with no profiles has no inventory: it is only asked whether something is left to remove.
+/// A host with nothing to run has no inventory: it is only asked whether something is left to remove.
 pub async fn open(hosts: &Hosts, target: &Target, events: &dyn EventSink) -> Result<(Session, Option<Inventory>)> {
-    if hosts.profiles_on(target).next().is_none() {
+    let has_gateway = hosts.fleet.host(&target.name).is_some_and(|host| host.gateway.is_some());
+    if hosts.profiles_on(target).next().is_none() && !has_gateway {
         return Ok((Session::open(target, Presence::IfDeployed).await?, None));
     }
     let mut session = Session::open(target, Presence::Install(events)).await?;
@@ -130,6 +131,12 @@ fn wanted(survey: &Survey, target: &Target, selection: &Selection) -> Result<Wan
         rendered.unit.take_if(|_| target.site.manager == Manager::None);
         wanted.servers.insert(server.name().into(), rendered);
         wanted.overrules_fit |= lint::allows_overfilling(server.profile);
+        let files = server.profile.local_secrets.iter().filter(|_| server.profile.is_running);
+        wanted.secrets.extend(secrets::read(survey.fleet, &server.profile.host, files)?);
+    }
+    if let Some(host) = survey.fleet.host(&target.name) {
+        wanted.gateway = render::gateway(survey.fleet, host, &target.site);
+        wanted.secrets.extend(secrets::read(survey.fleet, host, render::secrets_of_gateway(survey.fleet, host))?);
     }
     Ok(wanted)
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::check::lint::Finding;
-use crate::deploy::plan::{Action, HostPlan, PendingDownload};
+use crate::deploy::plan::{Action, GatewayChange, HostPlan, PendingDownload};
 use crate::deploy::{Obstacle, ServerSpec};
 use crate::ops::proposal::Proposal;
 
@@ -20,6 +20,9 @@ pub struct ProposalSummary {
     warnings: Vec<OnHost<Remark>>,
     no_way_back: Vec<OnHost<Remark>>,
     mends: Vec<OnHost<Remark>>,
+    gateways: Vec<OnHost<GatewayChange>>,
+    /// The controller's files that are copied.
+    secrets: Vec<OnHost<Remark>>,
     reinstates: Vec<OnHost<Remark>>,
 }
 
@@ -112,6 +115,8 @@ impl ProposalSummary {
             self.obstacles.push(on(planned, PlanObstacle { name: server, message, help }));
         }
         self.warnings.extend(plan.warnings.iter().map(|text| on(planned, Remark::Message(text.clone()))));
+        self.gateways.extend(plan.gateway_change.clone().map(|change| on(planned, change)));
+        self.secrets.extend(plan.secrets.values().map(|secret| on(planned, Remark::File(secret.source.clone()))));
         self.mends.extend(plan.mends.iter().map(|text| on(planned, Remark::Message(text.clone()))));
         self.reinstates.extend(plan.reinstates.iter().map(|unit| on(planned, Remark::Unit(unit.clone()))));
         self.no_way_back.extend(plan.no_way_back.iter().map(|path| on(planned, Remark::File(path.clone()))));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use futures_util::future::join_all;
 
-pub use self::report::{CardStatus, MemoryUse, ServerStatus, StatusReport};
+pub use self::report::{CardStatus, GatewayStatus, MemoryUse, ServerStatus, StatusReport};
 use super::answer::Answer;
 use super::event::EventSink;
 use super::hosts::Hosts;

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::base::units::MIB;
 use crate::config::Profile;
 use crate::config::facts::gpus_of;
-use crate::deploy::{LiveServer, Observed, ServerSpec, ServerState};
+use crate::deploy::{LiveGateway, LiveServer, Observed, ServerSpec, ServerState, second_name};
 use crate::ops::answer::Answer;
 use crate::ops::hosts::Hosts;
 use crate::ops::link::Target;
@@ -18,6 +18,24 @@ pub struct StatusReport {
     pub instances: Vec<ServerStatus>,
     pub gpus: Vec<CardStatus>,
     pub hosts: Vec<HostStatus>,
+    pub gateways: Vec<GatewayStatus>,
+}
+
+#[derive(Serialize)]
+pub struct GatewayStatus {
+    pub host: String,
+    /// Its one address for every model.
+    pub url: Option<String>,
+    /// `unhealthy` if it lacks a port, a key file or a certificate.
+    pub state: ServerState,
+    /// Of the relay.
+    pub pid: Option<u32>,
+    /// All that it has accepted and not finished, and the part of those that waits for a server.
+    pub requests: usize,
+    pub waiting: usize,
+    /// The other hosts whose models it serves now.
+    pub peers: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -78,7 +96,7 @@ impl StatusReport {
     pub fn answer(&self) -> Answer {
         let is_as_meant = |row: &ServerStatus| row.state.is_serving() || row.state == ServerState::Stopped;
         if self.hosts.iter().all(|host| host.reachable) {
-            self.instances.iter().all(is_as_meant).into()
+            (self.instances.iter().all(is_as_meant) && self.gateways.iter().all(|it| it.state.is_serving())).into()
         } else {
             Answer::CouldNotRun
         }
@@ -114,6 +132,7 @@ impl StatusReport {
         }
         servers.sort_by(|a, b| a.name.cmp(&b.name));
         self.instances.extend(servers);
+        self.gateways.extend(observed.gateway.as_ref().map(|live| GatewayStatus::new(target, live, observed)));
         self.gpus.extend(cards(hosts, target, observed));
         let generation = observed.generation.as_ref().map(|generation| generation.number);
         self.hosts.push(HostStatus {
@@ -170,6 +189,27 @@ fn host_notes(observed: &Observed) -> Vec<String> {
     notes
 }
 
+impl GatewayStatus {
+    fn new(target: &Target, live: &LiveGateway, observed: &Observed) -> GatewayStatus {
+        let state = match &live.report {
+            Some(report) if report.problems.is_empty() => ServerState::Ready,
+            Some(_) => ServerState::Unhealthy,
+            None => ServerState::Missing,
+        };
+        let report = live.report.clone().unwrap_or_default();
+        GatewayStatus {
+            host: target.name.clone(),
+            url: observed.deployed_gateway().and_then(|gateway| gateway.url.clone()),
+            state,
+            pid: live.report.as_ref().map(|report| report.pid),
+            requests: report.requests,
+            waiting: report.waiting,
+            peers: report.peers.into_iter().filter(|(_, trouble)| trouble.is_none()).map(|(host, _)| host).collect(),
+            notes: live.troubles(),
+        }
+    }
+}
+
 impl ServerStatus {
     fn bare(name: &str, target: &Target, state: ServerState) -> ServerStatus {
         ServerStatus { name: name.into(), host: target.name.clone(), state, ..ServerStatus::default() }
@@ -186,7 +226,7 @@ impl ServerStatus {
             now.and_then(|status| status.trouble.clone()),
             live.runs_as
                 .as_ref()
-                .filter(|old| *old != name)
+                .filter(|old| *old != name && **old != second_name(name))
                 .map(|old| format!("it runs as {old} until its next start")),
         ];
         let device = |(&gpu, share): (&usize, &crate::deploy::Share)| CardMemory {

@@ -43,7 +43,7 @@ impl HostSweep<'_> {
             let wanted = Wanted::only(servers, &self.session.target.site, &self.planned.room);
             let mut observed = self.session.observe(&wanted.servers).await?;
             observed.held.remove(self.name);
-            let plan = plan::plan(&observed, &wanted, &MissingFiles::default());
+            let plan = plan::plan(&observed, &wanted, &MissingFiles::default(), &Default::default());
             if let Some(path) = plan.no_way_back.first() {
                 bail!("{path} has changed since {} started, so it could not be put back; run `fleet apply`", self.name);
             } else if let Some(obstacle) = plan.obstacles.first() {

@@ -1,11 +1,13 @@
 //! Where clients find each server, and what it offers. Fields may be added; none may change its name or meaning.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::{Export, ExportSource, Remarks};
 use crate::base::address;
 use crate::base::secret::looks_secret;
-use crate::config::{EnvValue, Server};
+use crate::config::{EnvValue, Gateway, Host, Server};
 use crate::deploy::ServiceKind;
 use crate::llama::Key;
 use crate::render::server::direct_url;
@@ -15,6 +17,17 @@ pub(super) const KEY_VARIABLE: &str = "LLAMA_API_KEY";
 #[derive(Serialize)]
 struct Endpoints<'a> {
     endpoints: Vec<Endpoint<'a>>,
+    gateways: Vec<GatewayEndpoint<'a>>,
+}
+
+/// One address for several models, chosen by a request's `model`.
+#[derive(Serialize)]
+struct GatewayEndpoint<'a> {
+    host: &'a str,
+    url: String,
+    openai_url: String,
+    needs_key: bool,
+    models: BTreeSet<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -26,6 +39,8 @@ struct Endpoint<'a> {
     url: String,
     openai_url: String,
     needs_key: bool,
+    /// Its host's gateway, where that serves it under its alias.
+    gateway_url: Option<String>,
     service: ServiceKind,
     slots: u64,
     ctx_per_slot: Option<u64>,
@@ -33,7 +48,8 @@ struct Endpoint<'a> {
 
 pub fn endpoints(source: &ExportSource) -> Export {
     let (mut endpoints, mut remarks) = (Vec::new(), Remarks::default());
-    for server in deployed(source, &mut remarks) {
+    let servers = deployed(source, &mut remarks);
+    for &server in &servers {
         let (url, aliases) = (url(server, &mut remarks), server.aliases());
         endpoints.push(Endpoint {
             name: server.name(),
@@ -42,13 +58,44 @@ pub fn endpoints(source: &ExportSource) -> Export {
             aliases,
             openai_url: format!("{url}/v1"),
             url,
-            needs_key: needs_key(server),
+            needs_key: gateway_of(server).map_or(needs_key(server), |gateway| gateway.api_key_file.is_some()),
+            gateway_url: server.profile.host.gateway_url().filter(|_| server.profile.is_behind_gateway),
             service: ServiceKind::of(server.settings()),
             slots: slots(server),
             ctx_per_slot: server.estimate.as_ref().ok().map(|estimate| estimate.ctx_per_slot),
         });
     }
-    Export::of_json(Endpoints { endpoints }, remarks)
+    let mut gateways = Vec::new();
+    for (host, url) in hosts_with_gateways(source, &servers) {
+        let hosts: Vec<&str> =
+            source.survey.fleet.hosts_named_by(host).chain([host]).map(|it| it.name.as_str()).collect();
+        let is_served = |it: &&Endpoint| it.gateway_url.is_some() && hosts.contains(&it.host);
+        let models = endpoints.iter().filter(is_served).flat_map(|it| it.aliases.iter().copied()).collect();
+        let needs_key = host.gateway.as_ref().is_some_and(|gateway| gateway.api_key_file.is_some());
+        gateways.push(GatewayEndpoint { host: &host.name, openai_url: format!("{url}/v1"), url, needs_key, models });
+    }
+    Export::of_json(Endpoints { endpoints, gateways }, remarks)
+}
+
+/// The hosts whose gateways have an address and serve any of these, each with that address.
+pub(super) fn hosts_with_gateways<'a>(
+    source: &ExportSource<'a>,
+    servers: &[&'a Server<'a>],
+) -> Vec<(&'a Host, String)> {
+    let fleet = source.survey.fleet;
+    let serves_any = |host: &&Host| {
+        let mut hosts = fleet.hosts_named_by(host).chain([*host]);
+        hosts.any(|it| {
+            servers.iter().any(|server| server.profile.is_behind_gateway && server.profile.host.name == it.name)
+        })
+    };
+    let hosts = fleet.hosts.iter().map(AsRef::as_ref).filter(|host: &&Host| host.enabled).filter(serves_any);
+    hosts.filter_map(|host| Some((host, host.gateway_url()?))).collect()
+}
+
+/// The gateway whose address is a server's only one.
+fn gateway_of<'a>(server: &'a Server) -> Option<&'a Gateway> {
+    server.profile.host.gateway.as_ref().filter(|_| server.own_port().is_none())
 }
 
 /// The servers that `fleet apply` would leave running.
@@ -89,7 +136,7 @@ pub(super) fn own_url(server: &Server, remarks: &mut Remarks) -> String {
 }
 
 fn bind<'a>(server: &'a Server) -> Option<&'a str> {
-    server.settings().text(Key::Bind)
+    gateway_of(server).map(|gateway| gateway.bind.as_str()).or(server.settings().text(Key::Bind))
 }
 
 pub(super) fn is_on_loopback(server: &Server) -> bool {

@@ -71,11 +71,11 @@ impl Sweeper<'_> {
 
         let measured = measure::measure(self, candidate, &status, must_end).and_then(|measured| {
             // Fast is worthless if it is not what was declared, as when a draft was dropped in silence.
-            verify(self.host, name, candidate, &status, self.driver)?;
+            verify(self.host, candidate, &status, self.driver)?;
             Ok(Measured { load_seconds, ..measured })
         });
         let explain = |error: anyhow::Error| {
-            (!must_end()).then(|| last_words(self.host, name, &status)).flatten().unwrap_or_else(|| error.into())
+            (!must_end()).then(|| last_words(self.host, &status)).flatten().unwrap_or_else(|| error.into())
         };
         measured.map_err(explain)
     }

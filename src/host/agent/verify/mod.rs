@@ -29,19 +29,14 @@ const POLL: Duration = Duration::from_secs(1);
 pub struct Unanswered(Duration);
 
 /// Returns warnings about what could not be checked, or looks wrong without being proof.
-pub fn verify(
-    host: &ThisHost,
-    name: &str,
-    server: &ServerSpec,
-    status: &Status,
-    driver: &Driver,
-) -> Result<Vec<String>> {
+pub fn verify(host: &ThisHost, server: &ServerSpec, status: &Status, driver: &Driver) -> Result<Vec<String>> {
     let is_as_declared = status.launch.is_same_but_for_name(&server.launch);
     ensure!(is_as_declared, "it was started with other arguments; a drop-in may override its unit");
     let (client, has_key) = client_for(status)?;
     let subject = Subject::new(client, has_key, server, status);
     let mut warnings = ask_all(&subject, || {
-        host.last_status(name).map_or(0, |now| now.requests_finished.saturating_sub(status.requests_finished))
+        host.status_of(&status.launch.name)
+            .map_or(0, |now| now.requests_finished.saturating_sub(status.requests_finished))
     })?;
     if let Some(pid) = status.pid.filter(|_| !server.shares.is_empty()) {
         let used: Vec<Option<u64>> = driver.read().iter().map(|gpu| used_by(gpu, pid)).collect();

@@ -81,7 +81,7 @@ impl Subject {
         Subject {
             client,
             stranger: has_key.then(|| Client::new(&status.local_url, None)),
-            port: server.port,
+            port: status.local_url.parse::<hyper::Uri>().ok().and_then(|url| url.port_u16()).unwrap_or(server.port),
             has_projector: settings.has(Key::Mmproj) && expect.service == ServiceKind::Completion,
             ubatch: (!server.launch.gpus.is_empty()).then(|| settings.int(Key::UbatchSize).unwrap_or(512) as u64),
             expect,

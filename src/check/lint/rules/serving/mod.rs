@@ -1,8 +1,17 @@
 mod alias_clash;
+mod gateway_without_key;
 mod port_clash;
 mod public_without_key;
 mod slots_hidden;
+mod unreachable_peer;
 
 use super::Rule;
 
-pub static RULES: &[&Rule] = &[&port_clash::RULE, &public_without_key::RULE, &alias_clash::RULE, &slots_hidden::RULE];
+pub static RULES: &[&Rule] = &[
+    &port_clash::RULE,
+    &public_without_key::RULE,
+    &gateway_without_key::RULE,
+    &unreachable_peer::RULE,
+    &alias_clash::RULE,
+    &slots_hidden::RULE,
+];

@@ -16,11 +16,26 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(survey: &Survey, sink: &mut Sink) {
-    let mut claims: HashMap<(&str, i64), Vec<&Server>> = HashMap::new();
+    let mut claims: HashMap<(&str, u16), Vec<&Server>> = HashMap::new();
     // A profile whose `port` could not be read is left with the default, which it did not ask for.
     let has_port = |server: &&Server| server.profile.is_whole || server.profile.settings.has(Key::Port);
     for server in survey.servers.iter().filter(|server| server.profile.is_running).filter(has_port) {
-        let (host, port) = (server.profile.host.name.as_str(), server.settings().int(Key::Port).unwrap_or_default());
+        let (host, Some(port)) = (server.profile.host.name.as_str(), server.own_port()) else { continue };
+        if let Some((gateway, _)) = server
+            .profile
+            .host
+            .gateway_address()
+            .filter(|(gateway, its)| *its == port && addresses_overlap(&gateway.bind, bind(server)))
+        {
+            let message = format!("`{}` and the gateway both use port {port} on {host}", server.name());
+            sink.add(
+                server.place(Key::Port),
+                message,
+                "give one of them another `port`; behind the gateway, a profile needs none",
+            )
+            .with_related(gateway.place("port"), "the gateway takes it here")
+            .about([server.name()]);
+        }
         let earlier = claims.entry((host, port)).or_default();
         if let Some(first) = earlier.iter().find(|other| addresses_overlap(bind(other), bind(server))) {
             let message = format!("`{}` and `{}` both use port {port} on {host}", first.name(), server.name());

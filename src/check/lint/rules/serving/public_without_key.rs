@@ -19,10 +19,20 @@ const TOOL_FLAGS: [&str; 6] =
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let (profile, settings) = (server.profile, server.settings());
     let bind = settings.text(Key::Bind).unwrap_or_default();
-    let has_key = settings.has(Key::ApiKeyFile)
-        || settings.text(Key::ApiKey).is_some_and(|key| !key.is_empty())
-        || profile.env.get("LLAMA_API_KEY").is_some_and(|key| *key != EnvValue::Text(String::new()));
-    if has_key || address::is_loopback(bind) || !address::is_valid(bind) || !profile.is_whole {
+    if let Some((gateway, _)) =
+        profile.host.gateway_address().filter(|_| profile.is_behind_gateway && !server.has_keys())
+        && gateway.api_key_file.is_none()
+        && !address::is_loopback(&gateway.bind)
+    {
+        let message = format!("anyone who can reach {} can use `{}` through the gateway", gateway.bind, server.name());
+        sink.add(gateway.place("bind"), message, "give the gateway an `api_key_file`, or write `bind: 127.0.0.1`");
+    }
+    if server.has_keys()
+        || server.own_port().is_none()
+        || address::is_loopback(bind)
+        || !address::is_valid(bind)
+        || !profile.is_whole
+    {
         return Ok(());
     }
     let passes = |flag: &str| server.resolved.arguments.iter().any(|argument| argument.flag == flag);

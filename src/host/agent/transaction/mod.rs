@@ -1,22 +1,21 @@
 //! Carries out one change: it commits once its servers have verified, and otherwise puts the host back.
 
+mod steps;
+
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::reinstate::reinstate;
-use super::start::{OnProgress, StartFailure, last_words, start};
-use super::store::Pending;
-use super::this_host::ThisHost;
-use super::trial::Sweeper;
-use super::verify::verify;
-use super::{binary, damage, locks, obstacles, restore};
 use crate::base::files;
 use crate::deploy::{
-    Change, Generation, Outcome, Progress, Retired, ServerSpec, State, Status, Step, Sweep, Transaction, unit_name,
+    Change, Generation, Outcome, Pins, Progress, ServerSpec, State, Step, Sweep, Transaction, unit_name,
 };
-use crate::host::client::HttpError;
+use crate::host::agent::start::{OnProgress, StartFailure};
+use crate::host::agent::store::Pending;
+use crate::host::agent::this_host::ThisHost;
+use crate::host::agent::trial::Sweeper;
+use crate::host::agent::{binary, damage, locks, obstacles, restore, secrets};
 use crate::host::probe::gpus::Driver;
 use crate::host::probe::stamps;
 
@@ -84,9 +83,10 @@ impl<'a> Work<'a> {
     ) -> Result<Work<'a>> {
         let current = host.generation.clone();
         let target = match &transaction.change {
-            Change::Deploy { servers, boot_unit } => {
+            Change::Deploy { servers, boot_unit, gateway } => {
                 refuse_foreign_units(host, servers, current.as_ref())?;
                 prepare(host)?;
+                secrets::forget_old(host)?;
                 let stamps = servers.iter().map(|(name, server)| {
                     let carried = current.as_ref().and_then(|current| current.stamps.get(name)).cloned();
                     (name.clone(), carried.unwrap_or_else(|| stamps::of_server(server, &host.home)))
@@ -96,6 +96,7 @@ impl<'a> Work<'a> {
                     run: transaction.run.clone(),
                     servers: servers.clone(),
                     boot_unit: boot_unit.clone(),
+                    gateway: gateway.clone(),
                     stamps: stamps.collect(),
                     pins: pins_for(host, driver, current.as_ref()),
                 };
@@ -112,7 +113,7 @@ impl<'a> Work<'a> {
                 current
             }
         };
-        refuse_missing_files(host, target.as_ref(), &transaction.steps)?;
+        refuse_missing_files(host, target.as_ref(), transaction)?;
         let generation = target.as_ref().map_or(0, |target| target.number);
         let next =
             State { serial: host.state.serial + 1, generation, held: transaction.held.clone(), ..host.state.clone() };
@@ -128,6 +129,9 @@ impl<'a> Work<'a> {
         };
         (self.events)(Progress::Failed { cause: cause.clone(), log });
         if !self.is_undoable() {
+            // Nothing is put back, and no request should go on waiting for that.
+            let _ = restore::stop_doubles(self.host, &self.pending, self.events);
+            let _ = self.gates().settle(self.target.as_ref(), &self.next.held);
             return Outcome::Failed(cause);
         }
         self.undo(Some(cause))
@@ -172,131 +176,12 @@ impl<'a> Work<'a> {
         self.transaction.steps.iter().try_for_each(|step| self.take(step))
     }
 
-    fn take(&mut self, step: &Step) -> Result<(), StartFailure> {
-        tracing::debug!("step: {step:?}");
-        match step {
-            Step::Stop(name) => self.stop(name)?,
-            Step::Install(name) => self.install(name)?,
-            Step::Start(name) => self.start(name)?,
-            Step::Verify(name) => {
-                let status = self.host.live_status(name).with_context(|| format!("{name} is no longer running"))?;
-                self.verify(name, &status, Instant::now())?;
-            }
-            Step::Remove(name) => {
-                self.stop(name)?;
-                self.pending.installed.insert(name.clone());
-                self.record()?;
-                self.host.uninstall(name)?;
-                (self.events)(Progress::Removed(name.clone()));
-            }
-            Step::Retire(unit) => self.retire(unit)?,
-            Step::Reinstate(unit) => self.reinstate(unit)?,
-            Step::Rename { from, to } => self.rename(from, to)?,
-        }
-        Ok(())
-    }
-
-    fn record(&self) -> Result<()> {
-        if self.is_undoable() { self.host.store.save_pending(&self.pending) } else { Ok(()) }
-    }
-
-    fn note_cycled(&mut self, name: &str) -> Result<bool> {
-        let is_up = self.host.live_status(name).is_some();
-        self.pending.cycled.entry(name.into()).or_insert(is_up);
-        self.record()?;
-        Ok(is_up)
-    }
-
-    fn server(&self, name: &str) -> Result<&ServerSpec> {
-        self.target
-            .as_ref()
-            .and_then(|target| target.servers.get(name))
-            .with_context(|| format!("there is no server `{name}`"))
-    }
-
-    fn stop(&mut self, name: &str) -> Result<()> {
-        if self.note_cycled(name)? {
-            (self.events)(Progress::Stopping(name.into()));
-        }
-        self.host.stop(name)
-    }
-
-    fn install(&mut self, name: &str) -> Result<()> {
-        self.pending.installed.insert(name.into());
-        self.record()?;
-        let pins = self.target.as_ref().map(|target| target.pins.clone()).unwrap_or_default();
-        self.host.install(name, self.server(name)?, &pins)
-    }
-
-    fn start(&mut self, name: &str) -> Result<(), StartFailure> {
-        let started = Instant::now();
-        // It may have come up since the plan: at boot, or when a supervisor was restarted.
-        self.stop(name)?;
-        self.install(name)?;
-        let stamps = stamps::of_server(self.server(name)?, &self.host.home);
-        if let Some(target) = &mut self.target {
-            target.stamps.insert(name.into(), stamps);
-        }
-        let status = start(self.host, name, self.server(name)?, self.driver, self.events)?;
-        self.verify(name, &status, started)
-    }
-
-    fn verify(&self, name: &str, status: &Status, started: Instant) -> Result<(), StartFailure> {
-        (self.events)(Progress::Verifying(name.into()));
-        let warnings = verify(self.host, name, self.server(name)?, status, self.driver).map_err(|error| {
-            let has_died = matches!(error.downcast_ref(), Some(HttpError::NoAnswer { .. }));
-            let StartFailure { cause, log } = (has_died.then(|| last_words(self.host, name, status)).flatten())
-                .unwrap_or_else(|| StartFailure { log: super::logs::last_lines(self.host, name), ..error.into() });
-            StartFailure { cause: format!("{name}: {cause}"), log }
-        })?;
-        warnings.into_iter().for_each(|text| (self.events)(Progress::Warning { server: name.into(), text }));
-        (self.events)(Progress::Verified { server: name.into(), seconds: started.elapsed().as_secs_f64() });
-        Ok(())
-    }
-
-    fn retire(&mut self, unit: &str) -> Result<()> {
-        let systemd = self.host.systemd.as_ref().context("`replaces` needs systemd")?;
-        let info = systemd.info(unit)?;
-        let (generation, heirs) =
-            self.target.as_ref().map(|target| (target.number, target.heirs_of(unit))).unwrap_or_default();
-        let now = Retired { was_enabled: info.is_enabled, was_active: info.is_active, generation, heirs };
-        // Several servers may replace one unit, and only the first sees how it was.
-        let before = self.pending.retired.entry(unit.into()).or_insert(now).clone();
-        self.record()?;
-        self.next.retired.insert(unit.into(), before);
-        (self.events)(Progress::Stopping(unit.into()));
-        // For a sweep it stays enabled, since no unit of ours may be there to bring it back after a power cut.
-        systemd.retire(unit, info.is_enabled && !matches!(self.transaction.change, Change::Try(_)))
-    }
-
-    fn reinstate(&mut self, unit: &str) -> Result<()> {
-        let (Some(systemd), Some(before)) = (&self.host.systemd, self.next.retired.remove(unit)) else { return Ok(()) };
-        self.pending.reinstated.insert(unit.into());
-        self.record()?;
-        match reinstate(systemd, unit, &before, self.events) {
-            // What was asked for is that the fleet goes, and the unit is as much its owner's as before.
-            Err(error) if !self.is_undoable() => {
-                (self.events)(Progress::Warning { server: unit.into(), text: format!("{error:#}") });
-                Ok(())
-            }
-            result => result,
-        }
-    }
-
-    fn rename(&mut self, from: &str, to: &str) -> Result<()> {
-        let renames = &self.host.renames;
-        let process = renames.process_of(from);
-        self.pending.renamed.extend([(from.into(), process.clone()), (to.into(), to.into())]);
-        self.pending.installed.insert(from.into());
-        self.record()?;
-        renames.set(from, from)?;
-        renames.set(to, &process)?;
-        self.install(to)?;
-        self.host.uninstall(from)
-    }
-
     fn commit(&mut self) -> Result<()> {
         tracing::debug!("committing generation {}", self.next.generation);
+        self.gates().settle(self.target.as_ref(), &self.next.held)?;
+        if self.transaction.steps.contains(&Step::Gateway) {
+            self.gates().verify()?;
+        }
         let store = &self.host.store;
         if self.target.is_none() {
             self.host.set_boot_unit(None)?;
@@ -320,7 +205,7 @@ fn prepare(host: &ThisHost) -> Result<()> {
 }
 
 /// A driver that cannot be asked now does not take away what it once said.
-fn pins_for(host: &ThisHost, driver: &Driver, current: Option<&Generation>) -> crate::deploy::Pins {
+fn pins_for(host: &ThisHost, driver: &Driver, current: Option<&Generation>) -> Pins {
     let mut pins = host.pins(&driver.read());
     if let Some(current) = current.filter(|_| pins.cards.is_empty()) {
         pins.cards.clone_from(&current.pins.cards);
@@ -343,13 +228,18 @@ fn refuse_foreign_units(
 }
 
 /// The same, since a working server must not be stopped for one that cannot start.
-fn refuse_missing_files(host: &ThisHost, target: Option<&Generation>, steps: &[Step]) -> Result<()> {
+fn refuse_missing_files(host: &ThisHost, target: Option<&Generation>, transaction: &Transaction) -> Result<()> {
     for (name, server) in target.iter().flat_map(|target| &target.servers) {
-        if steps.contains(&Step::Start(name.clone()))
-            && let Some((message, help)) = obstacles::file_troubles(host, server).next()
+        if starts(&transaction.steps, name)
+            && let Some((message, help)) =
+                obstacles::file_troubles(host, server, &|path| transaction.secrets.contains_key(path)).pop()
         {
             anyhow::bail!("{name}: {message}; {help}");
         }
     }
     Ok(())
+}
+
+fn starts(steps: &[Step], server: &str) -> bool {
+    steps.iter().any(|step| matches!(step, Step::Start(name) | Step::StartBeside(name) if name == server))
 }
