@@ -6,6 +6,7 @@
 #[allow(unused)]
 #[path = "../tests/e2e/clients.rs"]
 mod clients;
+mod parts;
 #[allow(unused)]
 #[path = "../tests/e2e/scene.rs"]
 mod scene;
@@ -15,17 +16,13 @@ mod support;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use scene::{PORT, Scene};
+use parts::{judge, quiet_scene, run_chosen};
+use scene::PORT;
 
 const ROUNDS: usize = 7;
 
 fn main() -> ExitCode {
-    let chosen = std::env::args().skip(1).find(|arg| !arg.starts_with('-'));
-    let parts =
-        [("plan", plan_on_twenty_hosts as fn() -> bool), ("apply", apply_overhead), ("supervisor", idle_supervisor)];
-    let parts = parts.into_iter().filter(|(name, _)| chosen.as_ref().is_none_or(|chosen| chosen == name));
-    let met: Vec<bool> = parts.map(|(_, part)| part()).collect();
-    if met.iter().all(|met| *met) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    run_chosen(&[("plan", plan_on_twenty_hosts), ("apply", apply_overhead), ("supervisor", idle_supervisor)])
 }
 
 /// The median seconds of each job. They take turns, so that both meet the same noise.
@@ -41,15 +38,9 @@ fn race(mut jobs: [&mut dyn FnMut(usize); 2]) -> [f64; 2] {
     times.map(|mut times| times.select_nth_unstable(ROUNDS / 2).1.as_secs_f64())
 }
 
-fn judge(what: &str, figure: f64, most: f64) -> bool {
-    println!("  {what}: {figure:.3} (target: at most {most}){}", if figure <= most { "" } else { "  MISSED" });
-    figure <= most
-}
-
 fn plan_on_twenty_hosts() -> bool {
     let hosts: Vec<String> = (0..20).map(|number| format!("h{number}")).collect();
-    let scene =
-        Scene::without_clients(&hosts.iter().map(String::as_str).collect::<Vec<_>>(), "user").expect("this needs root");
+    let scene = quiet_scene(&Vec::from_iter(hosts.iter().map(String::as_str)));
     for host in &hosts {
         scene.files.profile(&format!("on-{host}"), &format!("host: {host}"));
     }
@@ -69,7 +60,7 @@ fn plan_on_twenty_hosts() -> bool {
 
 fn apply_overhead() -> bool {
     const SERVERS: u16 = 3;
-    let scene = Scene::without_clients(&["den"], "user").expect("this needs root");
+    let scene = quiet_scene(&["den"]);
     let apply = |context: usize| {
         for number in 0..SERVERS {
             scene.files.profile(&format!("s{number}"), &format!("port: {}\nctx_size: {context}", PORT + number));
@@ -94,20 +85,17 @@ fn apply_overhead() -> bool {
 
 fn idle_supervisor() -> bool {
     const WATCHED: Duration = Duration::from_secs(60);
-    let scene = Scene::without_clients(&["den"], "user").expect("this needs root");
+    let scene = quiet_scene(&["den"]);
     scene.files.profile("chat", "");
     scene.apply();
-    let number = |script: String| scene.bed.sh("den", &script).exits(0).stdout.trim().parse::<f64>().unwrap();
     let server = scene.server_pids("den")[0] as f64;
-    let pids = [number(format!("ps -o ppid= {server}")), server];
-    let cpu_seconds = || pids.map(|pid| number(format!("awk '{{print $14 + $15}}' /proc/{pid}/stat")) / 100.0);
+    let pids = [scene.number(&format!("ps -o ppid= {server}")), server];
+    let cpu_seconds = || pids.map(|pid| scene.cpu_seconds(pid));
     let before = cpu_seconds();
     std::thread::sleep(WATCHED);
     let after = cpu_seconds();
     let [own_cpu, server_cpu] = [0, 1].map(|index| (after[index] - before[index]) / WATCHED.as_secs_f64() * 100.0);
-    // Pages of the binary are shared between supervisors, and the kernel can drop them.
-    let [own_mib, server_mib] =
-        pids.map(|pid| number(format!("awk '/^RssAnon/ {{print $2}}' /proc/{pid}/status")) / 1024.0);
+    let [own_mib, server_mib] = pids.map(|pid| scene.private_mib(pid));
     println!("an idle supervisor, beside its server's {server_mib:.0} MiB and {server_cpu:.3}% of a core");
     judge("private MiB", own_mib, 2.0) & judge("% of a core", own_cpu, 0.1)
 }

@@ -4,7 +4,8 @@ They ask for the model `chat`, with the key `clients-key`.
 
 Usage: clients.py RECORD COUNT TOKENS PAUSE PORT...
 
-Each adds a line to RECORD.PORT for a request: `answered`, `cut`, `refused` or the status.
+Each adds a line to RECORD.PORT for a request: `answered`, `refused`, the status, `cut` after a reply had begun, or
+`dropped` before that.
 """
 
 import http.client
@@ -21,7 +22,11 @@ def ask(connection, streams):
     headers = {"Authorization": "Bearer clients-key"} | ({} if streams else {"Connection": "close"})
     connection.request("POST", "/completion", json.dumps(body | {"temperature": 0}), headers)
     response = connection.getresponse()
-    text = response.read()
+    try:
+        text = response.read()
+    except (OSError, http.client.HTTPException):
+        connection.close()
+        return "cut"
     if not streams:
         # The side that closes first keeps the port in TIME_WAIT, and that should be the server.
         time.sleep(0.02)
@@ -37,7 +42,7 @@ def keep_asking(port, streams):
         try:
             outcome = ask(connection, streams)
         except (OSError, http.client.HTTPException) as error:
-            outcome = "refused" if isinstance(error, ConnectionRefusedError) else "cut"
+            outcome = "refused" if isinstance(error, ConnectionRefusedError) else "dropped"
             connection.close()
         with open(f"{RECORD}.{port}", "a") as record:
             record.write(f"{outcome}\n")

@@ -37,7 +37,7 @@ impl Scene {
         self.bed.sh(host, "systemctl disable --now clients").exits(0);
     }
 
-    /// How each request to a port has ended since this was last asked: `answered`, `cut`, `refused` or its status.
+    /// How each request to a port has ended since this was last asked: see `clients.py`.
     pub fn clients_saw(&self, host: &str, port: u16) -> Vec<String> {
         let record = self.bed.path(host, &format!("{RECORD}.{port}"));
         let taken = record.with_extension("taken");

@@ -11,6 +11,7 @@ mod drift;
 mod faults;
 mod fetch;
 mod foreground;
+mod front;
 mod gateway;
 mod init;
 mod lifecycle;

@@ -7,6 +7,7 @@ It takes its faults from the words in the file /tmp/fault-ALIAS, which it reads 
 import hashlib
 import json
 import os
+import resource
 import signal
 import socket
 import sys
@@ -84,7 +85,16 @@ def realtime(handler, _):
         handler.wfile.write(line.upper())
 
 
-RAW_ROUTES = {"echo": echo, "flood": flood, "realtime": realtime, "crash": lambda *_: os.abort()}
+def ticks(handler, request):
+    """A stream with an event each second, for as many as the request says."""
+    handler.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+    for _ in range(json.loads(request)["seconds"]):
+        handler.wfile.write(b'data: {"content": "%s"}\n\n' % (b"x" * 200))
+        time.sleep(1)
+    handler.wfile.write(b"data: [DONE]\n\n")
+
+
+RAW_ROUTES = {"echo": echo, "ticks": ticks, "flood": flood, "realtime": realtime, "crash": lambda *_: os.abort()}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -136,4 +146,6 @@ if has("deaf"):
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 Path(f"/tmp/environment-{option('--alias')}").write_text(json.dumps(dict(os.environ)))
 threading.Thread(target=work, daemon=True).start()
+resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+ThreadingHTTPServer.request_queue_size = 1024
 ThreadingHTTPServer((option("--host"), int(option("--port"))), Handler).serve_forever()

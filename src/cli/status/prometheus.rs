@@ -31,9 +31,11 @@ pub fn render(report: &StatusReport) -> String {
             .collect()
     };
     let hosts = report.hosts.iter().map(|host| (vec![("host", host.host.clone())], f64::from(host.reachable)));
+    let gateways = report.gateways.iter().map(|it| (vec![("host", it.host.clone())], f64::from(it.state.is_serving())));
 
-    let metrics: [(&str, &str, Vec<Sample>); 13] = [
+    let metrics: [(&str, &str, Vec<Sample>); 14] = [
         ("host_up", "Whether the host answered.", hosts.collect()),
+        ("gateway_up", "Whether the gateway runs, with all of its ports, keys and certificates.", gateways.collect()),
         ("server_up", "Whether the server is ready or asleep.", each(|row| Some(row.state.is_serving().into()))),
         ("server_state", "The server's state, as a label.", states.collect()),
         (

@@ -8,12 +8,6 @@ use crate::scene::{PORT, Running, Scene, eventually, scene};
 const FAILS: &str = "verify: {prompt: Say hello., expect: zzzzzz}";
 const BESIDE: &str = "the old process serves until";
 
-/// Room for one server, so that each change has to stop it first.
-fn leave_room_for_one(scene: &Scene) {
-    scene.edit_fleet("ssh_args:", "ram: 3GiB, ssh_args:");
-    scene.edit_fleet("defaults:\n", "defaults:\n  extra_memory: {ram: 1500MiB}\n");
-}
-
 #[track_caller]
 fn assert_unnoticed(scene: &Scene) {
     [PORT, FRONT].into_iter().for_each(|port| scene.assert_clients_undisturbed("den", port));
@@ -41,7 +35,7 @@ fn every_kind_of_change(systemd: &str) {
     scene.fleet("restart chat").exits(0);
     assert_unnoticed(&scene);
 
-    leave_room_for_one(&scene);
+    scene.leave_room_for_one();
     scene.files.profile("chat", "ctx_size: 1k");
     assert!(!scene.apply().stdout.contains(BESIDE));
     scene.files.profile("chat", FAILS);
@@ -83,7 +77,7 @@ fn no_request_fails_without_systemd() {
 fn the_official_clients_notice_no_change_undo_or_sweep_and_queued_requests_finish() {
     let scene = scene!(&["den"], "user");
     scene.send_clients_away("den");
-    leave_room_for_one(&scene);
+    scene.leave_room_for_one();
     scene.set_usual_gateway("den", "keep_alive: 1s");
     scene.files.profile("chat", "");
     scene.apply();

@@ -5,24 +5,15 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::FRONT;
-use crate::scene::{Scene, eventually, scene};
+use crate::scene::{eventually, scene};
 use crate::support::run::run;
-
-/// Each serves the other's models, so a request could go round in a circle.
-fn two_replicas(scene: &Scene, runtime: &str, more: &str) {
-    for (host, address) in [("den", "10.213.0.2"), ("box", "10.213.0.3")] {
-        scene.edit_fleet(&format!("{host}: {{"), &format!("{host}: {{address: {address}, "));
-        scene.set_usual_gateway(host, &format!("hosts: all, {more}"));
-        scene.files.profile(&format!("on-{host}"), &format!("host: {host}\nalias: chat\nruntime: {runtime}"));
-    }
-}
 
 #[test]
 fn conversations_are_spread_and_stay_and_a_model_of_another_host_is_served_over_tls() {
     let scene = scene!(&["den", "box"], "user");
     let certify = "openssl req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=fleet";
     run(std::process::Command::new("sh").args(["-c", certify]).current_dir(scene.files.path("fleet"))).exits(0);
-    two_replicas(&scene, "stand-in", "ssl_cert_file: {local: cert.pem}, ssl_key_file: {local: key.pem}");
+    scene.set_two_replicas("stand-in", "ssl_cert_file: {local: cert.pem}, ssl_key_file: {local: key.pem}");
     ["den", "box"].into_iter().for_each(|host| scene.send_clients_away(host));
     scene.files.profile("far", "host: box\nport: null\nruntime: stand-in");
     scene.apply();
@@ -55,7 +46,7 @@ fn conversations_are_spread_and_stay_and_a_model_of_another_host_is_served_over_
 #[test]
 fn a_replica_that_is_changing_or_cut_off_is_passed_over() {
     let scene = scene!(&["den", "box"], "user");
-    two_replicas(&scene, "real", "");
+    scene.set_two_replicas("real", "");
     scene.send_clients_away("box");
     scene.apply();
     scene.bring_crowd_to("den", &[FRONT], 4, 4);
@@ -68,8 +59,7 @@ fn a_replica_that_is_changing_or_cut_off_is_passed_over() {
     scene.fleet("restart on-den on-box").exits(0);
     scene.assert_clients_undisturbed("den", FRONT);
 
-    let link = |state| run(scene.bed.on_network("ip").args(["link", "set", &scene.bed.link("box"), state])).exits(0);
-    link("down");
+    scene.set_link("box", "down");
     eventually(|| scene.fleet("status --host den").stdout.contains("it passes over box").then_some(()));
     // Every client is served again, and only a stream that box had begun can have been cut.
     let mut seen = Vec::new();
@@ -80,7 +70,7 @@ fn a_replica_that_is_changing_or_cut_off_is_passed_over() {
     });
     seen.retain(|outcome| outcome != "answered");
     assert!(seen.is_empty() || seen == ["cut"], "{seen:?}");
-    link("up");
+    scene.set_link("box", "up");
     let before = eventually(|| Some(served_by_box()).filter(|count| *count > 0));
     eventually(|| (served_by_box() > before + 2).then_some(()));
 }

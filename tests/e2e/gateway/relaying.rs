@@ -140,7 +140,9 @@ fn bad_input_gets_a_clear_answer_or_a_timeout_and_delays_nobody() {
     }
 
     let relay = scene.gateway_status()["pid"].clone();
-    let seen = scene.bed.sh("den", &format!("{} {FRONT} {KEY} | sort", scene.put_script("den", "bad_clients.py")));
+    let seen = scene
+        .bed
+        .sh("den", &format!("{} {FRONT} {KEY} | sort", scene.put_script("den", "tests/e2e/gateway/bad_clients.py")));
     let expected = "idle: closed\nnever_reading: closed\nnot_http: 400\ntoo_large: 413\ntoo_large_in_chunks: stopped\n\
                     trickling_body: 408\ntrickling_head: closed\n";
     assert_eq!((seen.stdout.as_str(), seen.stderr.as_str()), (expected, ""));
