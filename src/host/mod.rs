@@ -5,4 +5,5 @@ pub mod client;
 pub mod gateway;
 pub mod hub;
 pub mod probe;
+mod socket;
 pub mod supervise;

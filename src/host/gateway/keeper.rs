@@ -37,8 +37,8 @@ pub async fn keep(site: &Site, inherits: bool) -> Result<()> {
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&run_dir)?;
     let only_one = File::open(&run_dir)?;
     only_one.try_lock().context("this fleet's gateway is already running")?;
-    let [mut terminate, mut interrupt, mut hang_up] =
-        [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
+    let [mut terminate, mut interrupt] = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+    let [mut hang_up, mut child_ended] = [signal(SignalKind::hangup())?, signal(SignalKind::child())?];
 
     let mut sockets =
         if inherits { Handover::from_stdin()?.receive().await.unwrap_or_default() } else { from_systemd() };
@@ -52,6 +52,7 @@ pub async fn keep(site: &Site, inherits: bool) -> Result<()> {
                 Ok(relay) => successor.replace(relay).iter().for_each(|unready| unready.signal(Signal::SIGKILL)),
                 Err(error) => log.say(Level::Error, &format!("{error:#}")),
             },
+            _ = child_ended.recv() => retired.retain_mut(|old: &mut RelayProcess| matches!(old.child.try_wait(), Ok(None))),
             sent = current.handover.receive() => match sent {
                 Some(sent) => sockets = keep_with_systemd(sent),
                 None => {
@@ -65,7 +66,6 @@ pub async fn keep(site: &Site, inherits: bool) -> Result<()> {
                 Some((sent, ready)) => {
                     sockets = keep_with_systemd(sent);
                     current.signal(Signal::SIGUSR1);
-                    retired.retain_mut(|old: &mut RelayProcess| matches!(old.child.try_wait(), Ok(None)));
                     retired.push(std::mem::replace(&mut current, ready));
                 }
                 None => log.say(Level::Error, "the new relay did not start, so the old one stays"),

@@ -58,7 +58,7 @@ pub fn endpoints(source: &ExportSource) -> Export {
             aliases,
             openai_url: format!("{url}/v1"),
             url,
-            needs_key: gateway_of(server).map_or(needs_key(server), |gateway| gateway.api_key_file.is_some()),
+            needs_key: url_needs_key(server),
             gateway_url: server.profile.host.gateway_url().filter(|_| server.profile.is_behind_gateway),
             service: ServiceKind::of(server.settings()),
             slots: slots(server),
@@ -151,6 +151,11 @@ pub(super) fn slots(server: &Server) -> u64 {
 pub(super) fn needs_key(server: &Server) -> bool {
     server.settings().has(Key::ApiKeyFile)
         || server.profile.env.get(KEY_VARIABLE).is_some_and(|key| *key != EnvValue::Text(String::new()))
+}
+
+/// The same at its URL, which may be its gateway's.
+pub(super) fn url_needs_key(server: &Server) -> bool {
+    gateway_of(server).map_or(needs_key(server), |gateway| gateway.api_key_file.is_some())
 }
 
 /// The file on its host that holds its keys.

@@ -50,7 +50,7 @@ pub fn llama_swap(source: &ExportSource) -> Export {
         models.iter().for_each(|model| serving.entry(model).or_default().push(server));
         // A reply that is not streamed sends no header until it is whole, and llama-swap would wait only a minute.
         let timeouts = json!({"responseHeader": 0});
-        let api_key = endpoints::needs_key(server).then(|| key_of(server, &mut remarks));
+        let api_key = endpoints::url_needs_key(server).then(|| key_of(server, &mut remarks));
         config.peers.insert(server.name(), Peer { proxy: url, models, timeouts, api_key });
     }
     for (alias, replicas) in serving.iter().filter(|(_, replicas)| replicas.len() > 1) {
@@ -77,6 +77,7 @@ fn models<'a>(server: &'a Server, remarks: &mut Remarks) -> Vec<&'a str> {
 fn key_of(server: &Server, remarks: &mut Remarks) -> DoubleQuoted<String> {
     let variable = format!("FLEET_{}_API_KEY", names::variable(server.name()));
     let key = endpoints::key_file(server)
+        .filter(|_| server.own_port().is_some())
         .map_or("its key".into(), |path| format!("a key from {path} on {}", server.profile.host.name));
     remarks.note(server, format!("set {variable} for llama-swap, to {key}"));
     from_environment(&variable)

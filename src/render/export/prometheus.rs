@@ -55,7 +55,7 @@ fn group(source: &ExportSource, server: &Server, remarks: &mut Remarks) -> Optio
         "name": server.name(),
         "alias": server.aliases()[0],
     });
-    if endpoints::needs_key(server) {
+    if endpoints::url_needs_key(server) {
         labels["__meta_fleet_needs_key"] = json!("true");
         remarks.note(server, "a target cannot carry a key, so give the scrape job one under `authorization`");
     }

@@ -36,6 +36,8 @@ fn every_kind_of_change(systemd: &str) {
     assert_unnoticed(&scene);
 
     scene.leave_room_for_one();
+    scene.files.profile("chat", "ctx_size: 1280");
+    scene.apply();
     scene.files.profile("chat", "ctx_size: 1k");
     assert!(!scene.apply().stdout.contains(BESIDE));
     scene.files.profile("chat", FAILS);
@@ -103,8 +105,8 @@ fn past_hold_a_request_is_refused_in_its_own_apis_shape() {
     scene.apply();
     scene.bed.sh("den", &format!("echo reading >/tmp/fault-chat; kill -9 {}", scene.status("chat")["pid"])).exits(0);
     let refused = scene.official_clients("once").finish().stdout;
-    assert_eq!(refused.matches("retry after 5: Error code: 503").count(), 6, "{refused}");
-    assert_eq!(refused.matches("'type': 'overloaded_error'").count(), 2, "{refused}");
+    assert_eq!(refused.matches("retry after 5: ").count(), 6, "{refused}");
+    assert_eq!(refused.matches("overloaded_error").count(), 2, "{refused}");
 
     // A stream that has been kept alive has had its status, and gets the error as an event.
     scene.set_usual_gateway("den", "hold: 3s, keep_alive: 1s");

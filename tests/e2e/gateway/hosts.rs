@@ -11,7 +11,7 @@ use crate::support::run::run;
 #[test]
 fn conversations_are_spread_and_stay_and_a_model_of_another_host_is_served_over_tls() {
     let scene = scene!(&["den", "box"], "user");
-    let certify = "openssl req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=fleet";
+    let certify = "openssl req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=fleet -addext subjectAltName=DNS:fleet";
     run(std::process::Command::new("sh").args(["-c", certify]).current_dir(scene.files.path("fleet"))).exits(0);
     scene.set_two_replicas("stand-in", "ssl_cert_file: {local: cert.pem}, ssl_key_file: {local: key.pem}");
     ["den", "box"].into_iter().for_each(|host| scene.send_clients_away(host));
