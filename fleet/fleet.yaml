@@ -17,6 +17,19 @@ hosts:
         other_use: 2.2GiB
         headroom: 768MiB
 
+  # One card, which its two models take turns on.
+  nook:
+    ssh: op@nook
+    tags: [home]
+    model_dir: /srv/models
+    ram: 62GiB
+    gpus:
+      - card: RTX 3090
+    gateway:
+      port: 8080
+      bind: 0.0.0.0
+      api_key_file: /etc/llama/keys
+
   # A rented container.
   rig:
     ssh: root@rig

@@ -8,7 +8,7 @@ use tokio::task::LocalSet;
 use super::{block_on, output};
 use crate::config::{Manager, Site};
 use crate::deploy::Launch;
-use crate::host::{agent, gateway, supervise};
+use crate::host::{agent, gateway, probe, supervise};
 use crate::ops::Answer;
 
 #[derive(Parser)]
@@ -39,6 +39,8 @@ pub enum Verb {
         parent: Option<u32>,
     },
     Relay(Site),
+    /// Print what is free of each card, and who holds the rest. A supervisor runs this for the gateway
+    CardUse,
     Agent,
     Worker,
     ExecServer {
@@ -75,6 +77,7 @@ pub fn run(verb: Verb) -> Result<Answer> {
         Verb::Relay(site) => {
             block_on(async { LocalSet::new().run_until(gateway::run_relay(&site)).await.map(|()| Answer::Yes) })
         }
+        Verb::CardUse => Ok(serde_json::to_writer(std::io::stdout(), &probe::gpus::read_use()).map(|()| Answer::Yes)?),
         Verb::Agent => agent::serve().map(|()| Answer::Yes),
         Verb::Worker => agent::work().map(|()| Answer::Yes),
         Verb::ExecServer { parent, argv } => supervise::exec_tied_to_parent(parent, &argv).map(|()| Answer::Yes),

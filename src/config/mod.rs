@@ -40,7 +40,7 @@ pub use host::{DeclaredGpu, Host, is_host_path};
 use inherit::LayerStack;
 pub use inherit::LockedKey;
 pub use problem::{Fault, Problem, TODO};
-pub use profile::{Allowance, EnvValue, ExtraMemory, Profile};
+pub use profile::{Allowance, EnvValue, ExtraMemory, Profile, ProfileState};
 use profile_shape::{advice_for, canonical_key};
 pub use profile_shape::{group_and_name, profile_shape};
 pub use resolve::{Origin, Resolved};

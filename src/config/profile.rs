@@ -13,7 +13,7 @@ pub struct Profile {
     pub name: String,
     pub host: Arc<Host>,
     pub runtime: Arc<Runtime>,
-    pub is_running: bool,
+    pub state: ProfileState,
     pub is_behind_gateway: bool,
     /// The secret files that are the controller's. `settings` and `env` name their copies on the host.
     pub local_secrets: Vec<SecretFile>,
@@ -37,6 +37,24 @@ pub struct Profile {
     /// False when a problem in its files means that these values are not all that was meant.
     pub is_whole: bool,
     pub(super) tree: Item,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ProfileState {
+    #[default]
+    Running,
+    /// Loaded when a request comes, and unloaded when its room is needed.
+    OnDemand,
+    Stopped,
+}
+
+impl ProfileState {
+    const ALL: [ProfileState; 3] = [ProfileState::Running, ProfileState::OnDemand, ProfileState::Stopped];
+    pub(super) const NAMES: [&str; 3] = ["running", "on-demand", "stopped"];
+
+    pub fn name(self) -> &'static str {
+        ProfileState::NAMES[self as usize]
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -99,7 +117,10 @@ impl Profile {
         }
         Profile {
             name: name.into(),
-            is_running: tree.text("state") != Some("stopped"),
+            state: ProfileState::ALL
+                .into_iter()
+                .find(|state| tree.text("state") == Some(state.name()))
+                .unwrap_or_default(),
             is_behind_gateway: host.gateway.is_some()
                 && tree.get("direct").and_then(Item::value) != Some(&Value::Bool(true)),
             local_secrets,
@@ -122,6 +143,18 @@ impl Profile {
             runtime,
             tree,
         }
+    }
+
+    pub fn always_runs(&self) -> bool {
+        self.state == ProfileState::Running
+    }
+
+    pub fn is_on_demand(&self) -> bool {
+        self.state == ProfileState::OnDemand
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.state == ProfileState::Stopped
     }
 
     /// The start of its own file.

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::service::service_shape;
 use super::shape::find_field;
-use super::{Field, SecretFile, Shape};
+use super::{Field, ProfileState, SecretFile, Shape};
 use crate::llama::{FileRole, Key, Kind, Role, argv};
 
 const GROUPS: [(&str, &str); 2] = [
@@ -35,7 +35,7 @@ fn own_fields() -> Vec<Field> {
         ),
     ];
     let gpus = Shape::Either(vec![Shape::list(Shape::int(0, 255)), Shape::Checked(check_all)]);
-    let (state, tokens) = (Shape::choice(&["running", "stopped"]), Shape::Value(Kind::Tokens(1)));
+    let (state, tokens) = (Shape::choice(&ProfileState::NAMES), Shape::Value(Kind::Tokens(1)));
     let (url, unit) = (Shape::Checked(check_url), Shape::Checked(check_unit));
     let (sizes, keys) = (Shape::Record(sizes), Shape::one_or_more(Shape::TEXT));
     vec![
@@ -43,7 +43,7 @@ fn own_fields() -> Vec<Field> {
         Field::new("runtime", Shape::TEXT, "The llama-server build to run. Optional when there is only one."),
         Field::new("gpus", gpus, "Indices in the host's list of cards, in `tensor_split` order; `[]` for none.")
             .or("all"),
-        Field::new("state", state, "A stopped server is checked, but takes no memory or port.").or("running"),
+        Field::new("state", state, "One on demand is loaded by a request, and takes turns. A stopped one is checked, but takes no memory or port.").or("running"),
         Field::new("extends", Shape::TEXT, "A profile, or a `_NAME.yaml` base, to start from."),
         Field::new("ctx_per_slot", tokens, "Tokens of context for each slot, in place of `ctx_size`."),
         Field::new(

@@ -51,6 +51,11 @@ impl Site {
     }
 
     /// Its unit has this name with `.service`, and so has its runtime folder without.
+    /// The folder, under systemd's own for caches, in which system units save their slots.
+    pub fn cache_name(&self) -> String {
+        format!("llama-fleet-{}", self.fleet)
+    }
+
     pub fn gateway_name(&self) -> String {
         format!("llama-gateway-{}", self.fleet)
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Input, InputKind, ProcessId, ServiceKind, Stamp};
+use super::{ChangeUnderWay, Input, InputKind, OnDemand, ProcessId, ServiceKind, Stamp, Tenant};
 use crate::base::address::addresses_overlap;
+use crate::estimate::Limits;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GatewaySpec {
@@ -21,6 +22,9 @@ pub struct GatewaySpec {
     pub keep_alive: Duration,
     pub peers: Vec<PeerSpec>,
     pub unit: Option<String>,
+    /// Only where a server is loaded on demand.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Limits>,
 }
 
 /// A port that the gateway listens on, and what guards it.
@@ -108,6 +112,9 @@ pub struct GatewayTable {
     pub home: String,
     /// By server.
     pub gates: BTreeMap<String, Gate>,
+    /// The servers that always run, behind it or not.
+    pub tenants: Vec<Tenant>,
+    pub change: Option<ChangeUnderWay>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,6 +129,7 @@ pub struct Gate {
     pub run_dir: PathBuf,
     /// False for a server that has left the gateway, and is still sent the requests that waited for it.
     pub is_private: bool,
+    pub on_demand: Option<OnDemand>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,6 +140,14 @@ pub enum GateState {
     ClosedBy(ProcessId),
     /// By `fleet stop`. Requests are refused.
     Held,
+}
+
+impl Gate {
+    /// If it is loaded on demand.
+    pub fn as_tenant(&self) -> Option<Tenant> {
+        let footprint = self.on_demand.as_ref()?.footprint.clone();
+        Some(Tenant { process: self.process.clone(), run_dir: self.run_dir.clone(), footprint })
+    }
 }
 
 impl GatewayTable {
@@ -146,6 +162,7 @@ impl GatewayTable {
 
 /// From one of a gateway's relays. There are several while an older one finishes its requests.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RelayReport {
     pub pid: u32,
     pub binary: Option<Stamp>,
@@ -155,6 +172,10 @@ pub struct RelayReport {
     /// All that it has accepted and not finished, and the part of those that waits.
     pub requests: usize,
     pub waiting: usize,
+    /// By the process of each on-demand server, the requests that keep it loaded and those that wait for it.
+    pub wishes: BTreeMap<String, [usize; 2]>,
+    /// The claim of the change under way, once there is room for it.
+    pub granted: Option<Tenant>,
     /// Ports that it cannot bind, and files that it cannot use.
     pub problems: Vec<String>,
     /// Each with why it is passed over, if it is.

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Download, GatewaySpec, Launch, Layout, Pins, PublicPort, Route};
+use super::{Download, GatewaySpec, Launch, Layout, Pins, PublicPort, Route, TurnRules};
 use crate::base::address::addresses_overlap;
 use crate::base::units::MIB;
-use crate::config::{Manager, Site};
+use crate::config::{Manager, ProfileState, Site};
 use crate::estimate::Demand;
 use crate::llama::http::ServiceKind;
 
@@ -112,8 +112,11 @@ impl fmt::Display for Run {
 /// A profile, resolved into all that a host needs to run and verify it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ServerSpec {
+    /// False only for `state: stopped`.
     pub is_running: bool,
     pub launch: Launch,
+    #[serde(default, skip_serializing_if = "TurnRules::are_usual")]
+    pub turns: TurnRules,
     pub unit: Option<String>,
     /// Shipped files, by their path under the state folder's `files`.
     pub files: BTreeMap<String, String>,
@@ -194,6 +197,19 @@ pub fn changed_paths<'a>(before: &'a Stamps, now: &'a Stamps) -> impl Iterator<I
 }
 
 impl ServerSpec {
+    pub fn is_on_demand(&self) -> bool {
+        self.launch.is_on_demand
+    }
+
+    /// As its profile says it.
+    pub fn state(&self) -> ProfileState {
+        match (self.is_running, self.is_on_demand()) {
+            (false, _) => ProfileState::Stopped,
+            (true, true) => ProfileState::OnDemand,
+            (true, false) => ProfileState::Running,
+        }
+    }
+
     /// Whether a running process of one is a running process of the other.
     pub fn runs_like(&self, other: &ServerSpec) -> bool {
         self.launch == other.launch && self.process_directives().eq(other.process_directives())
@@ -202,8 +218,11 @@ impl ServerSpec {
     /// The same, were it not for their names.
     pub fn runs_like_but_for_name(&self, other: &ServerSpec) -> bool {
         // A line that starts with a space is the rest of `ExecStart`, which is the launch.
-        let is_nameless =
-            |line: &&str| ![" ", "RuntimeDirectory=", "SyslogIdentifier="].iter().any(|start| line.starts_with(start));
+        let is_nameless = |line: &&str| {
+            ![" ", "RuntimeDirectory=", "CacheDirectory=", "SyslogIdentifier="]
+                .iter()
+                .any(|start| line.starts_with(start))
+        };
         self.launch.is_same_but_for_name(&other.launch)
             && self.process_directives().filter(is_nameless).eq(other.process_directives().filter(is_nameless))
     }

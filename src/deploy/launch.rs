@@ -45,6 +45,14 @@ pub struct Launch {
     #[arg(long = "private", action = clap::ArgAction::Set, default_value_t = false, value_name = "BOOL")]
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_private: bool,
+    /// Load the server only when the gateway says so
+    #[arg(long = "on-demand", action = clap::ArgAction::Set, default_value_t = false, value_name = "BOOL")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_on_demand: bool,
+    /// Save its slots when it ends, in at most this much, and restore them
+    #[arg(long, value_name = "BYTES")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_cache: Option<u64>,
     /// The llama-server command line
     #[arg(last = true, required = true)]
     pub argv: Vec<String>,
@@ -55,6 +63,14 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Launch {
+    /// For saving all of a server's slots, and again for restoring them.
+    pub const CACHE_TIMEOUT: Duration = Duration::from_secs(300);
+
+    /// The longest that a supervisor works after it is told to stop.
+    pub fn time_to_stop(&self) -> Duration {
+        self.drain_timeout + self.keep_cache.map_or(Duration::ZERO, |_| Launch::CACHE_TIMEOUT)
+    }
+
     /// Each option before `--`, with its value.
     pub fn options(&self) -> Vec<[String; 2]> {
         let time = |duration| humantime::format_duration(duration).to_string().replace(' ', "");
@@ -70,6 +86,8 @@ impl Launch {
             ("restart-window", time(self.restart_window)),
         ]);
         options.extend(self.is_private.then(|| ("private", "true".into())));
+        options.extend(self.is_on_demand.then(|| ("on-demand", "true".into())));
+        options.extend(self.keep_cache.map(|bytes| ("keep-cache", bytes.to_string())));
         options.extend(self.env.iter().map(|(name, value)| ("env", format!("{name}={value}"))));
         options.extend(self.env_file.iter().map(|(name, path)| ("env-file", format!("{name}={path}"))));
         options.into_iter().map(|(name, value)| [format!("--{name}"), value]).collect()

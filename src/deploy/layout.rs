@@ -96,6 +96,11 @@ impl Layout {
         self.0.join(crate::config::SECRETS_FOLDER)
     }
 
+    /// A folder of saved slots for each server. A system unit's account cannot write here, and has systemd's instead.
+    pub fn caches(&self) -> PathBuf {
+        self.data().join("caches")
+    }
+
     pub fn gateway_table(&self) -> PathBuf {
         self.data().join("gateway.json")
     }

@@ -20,6 +20,7 @@ mod secret;
 mod status;
 mod transaction;
 mod trial;
+mod turns;
 
 pub use discovery::{Discovery, FoundRuntime};
 pub use download::{Download, FetchQuery, MissingFiles, Token, Transfer};
@@ -37,9 +38,10 @@ pub use need::Need;
 pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle, RunningServer};
 pub use query::{query_for, runtime_query};
 pub use secret::{Groundwork, LocalSecret};
-pub use status::{ProcessId, ServerState, Status};
+pub use status::{KeptCache, ProcessId, ServerState, Status};
 pub use transaction::{Change, Outcome, Progress, Step, Transaction};
 pub use trial::{Load, Measured, Prompt, Sample, Sweep, Trial, trial_id};
+pub use turns::{CardReading, ChangeUnderWay, Footprint, LoadStage, OnDemand, Order, Standing, Tenant, TurnRules};
 
 pub use crate::llama::http::ServiceKind;
 

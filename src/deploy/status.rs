@@ -12,6 +12,8 @@ pub enum ServerState {
     Loading,
     Ready,
     Sleeping,
+    /// A request will load it.
+    Unloaded,
     Unhealthy,
     Failed,
     Stopped,
@@ -28,6 +30,7 @@ impl ServerState {
             ServerState::Loading => "loading",
             ServerState::Ready => "ready",
             ServerState::Sleeping => "sleeping",
+            ServerState::Unloaded => "unloaded",
             ServerState::Unhealthy => "unhealthy",
             ServerState::Failed => "failed",
             ServerState::Stopped => "stopped",
@@ -40,8 +43,12 @@ impl ServerState {
         matches!(self, ServerState::Ready | ServerState::Sleeping)
     }
 
-    /// Whether a supervisor is at work, so that the server may hold memory.
+    /// Whether a supervisor is at work.
     pub fn is_up(self) -> bool {
+        self.may_hold_memory() || self == ServerState::Unloaded
+    }
+
+    pub fn may_hold_memory(self) -> bool {
         self.is_serving() || matches!(self, ServerState::Loading | ServerState::Unhealthy)
     }
 }
@@ -76,6 +83,11 @@ pub struct Status {
     /// It is being stopped, or has just ended, and should be sent nothing more.
     #[serde(default)]
     pub is_leaving: bool,
+    /// It is unloaded because its load failed, or because it crashes too often.
+    #[serde(default)]
+    pub has_load_failed: bool,
+    #[serde(default)]
+    pub kept_cache: Option<KeptCache>,
     /// Why it is unhealthy.
     #[serde(default)]
     pub trouble: Option<String>,
@@ -91,6 +103,36 @@ pub struct Status {
     pub local_url: String,
     /// A file whose first line is an API key that the server takes.
     pub key_file: Option<PathBuf>,
+}
+
+/// What a server was given back when it loaded, and what came of that.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeptCache {
+    pub restored_tokens: u64,
+    /// By the first request since, where the server's log shows it.
+    pub reused_tokens: Option<u64>,
+    /// The restores in a row, up to this one, after which the first request reused nothing.
+    pub misses: u32,
+}
+
+impl KeptCache {
+    /// One or two may only have been followed by a new conversation.
+    const MISSES_UNTIL_DOUBT: u32 = 3;
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.misses >= KeptCache::MISSES_UNTIL_DOUBT
+    }
+
+    pub fn in_words(&self) -> String {
+        let KeptCache { restored_tokens, misses, .. } = self;
+        match self.reused_tokens {
+            _ if self.is_in_doubt() => format!(
+                "nothing was reused after its last {misses} restores, so `keep_cache` may not work with this build and model"
+            ),
+            Some(reused) => format!("{restored_tokens} tokens were restored, and the next request reused {reused}"),
+            None => format!("{restored_tokens} tokens were restored"),
+        }
+    }
 }
 
 impl Status {

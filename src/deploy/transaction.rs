@@ -52,8 +52,10 @@ pub enum Step {
     Stop(String),
     /// Write a server's unit and files, and leave its process alone.
     Install(String),
-    /// Install a server, start it, and verify it.
+    /// Install a server, start it, and verify it. One that is on demand then stays loaded only if it was.
     Start(String),
+    /// The same, and it stays loaded.
+    Load(String),
     /// The same beside its old process, which serves until then, and is stopped once it has finished its requests.
     StartBeside(String),
     /// Start, change or upgrade the gateway, and give it the ports that it will have.

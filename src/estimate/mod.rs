@@ -22,6 +22,7 @@ mod report;
 mod retype;
 mod speculation;
 mod total;
+mod turns;
 mod weights;
 mod workload;
 
@@ -39,6 +40,7 @@ use placement::{Placement, allocated_bytes, named_device};
 pub use report::{Buffers, DeviceUse, Estimate, LayerCache, RamUse};
 pub use retype::{Portion, Retype, retype};
 pub use total::estimate;
+pub use turns::{CardLimit, Limits, LoadableSets};
 use weights::{Weight, Weights, sort_weights};
 use workload::Result;
 pub use workload::{EstimateError, Workload};

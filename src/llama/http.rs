@@ -41,6 +41,23 @@ pub fn chat_request(content: impl Into<Json>, max_tokens: u32) -> (&'static str,
     ("/v1/chat/completions", json!({"messages": messages, "temperature": 0, "max_tokens": max_tokens}))
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum SlotAction {
+    Save,
+    Restore,
+}
+
+impl SlotAction {
+    /// The route and the body, for a file under `slot_save_path`; and the field of the reply that counts its tokens.
+    pub fn request(self, slot: u64, file: &str) -> (String, Json, &'static str) {
+        let (action, tokens) = match self {
+            SlotAction::Save => ("save", "n_saved"),
+            SlotAction::Restore => ("restore", "n_restored"),
+        };
+        (format!("/slots/{slot}?action={action}"), json!({"filename": file}), tokens)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Slot {
     /// The request that it is working on.

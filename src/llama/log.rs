@@ -135,6 +135,12 @@ pub fn timed_tokens(line: &str) -> Option<u64> {
     line.split_once("eval time =")?.1.split_once('/')?.1.split_whitespace().next()?.parse().ok()
 }
 
+/// The tokens that a slot holds when its request has ended: all of the prompt, and all but the last that it wrote.
+pub fn tokens_left_in_slot(line: &str) -> Option<u64> {
+    let figures = line.split_once("stop processing:")?.1;
+    number_after(figures, "n_tokens = ").or_else(|| number_after(figures, "n_past = ")).map(|tokens| tokens as u64)
+}
+
 /// Whether a line tells of a request that failed, and does not put that down to its client.
 pub fn is_server_error(line: &str) -> bool {
     const OF_CLIENTS: [&str; 4] = ["\"code\":4", "json.exception", "exceeds the available context", "too large"];

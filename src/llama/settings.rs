@@ -114,6 +114,16 @@ impl Key {
         use Key::*;
         matches!(self, OverrideTensor | DraftOverrideTensor | OverrideKv | Lora | LoraScaled | SpecType)
     }
+
+    /// Whether a slot that was saved under another value could be wrong, or unreadable.
+    pub fn shapes_saved_slots(self) -> bool {
+        use Key::*;
+        let of_weights = [Model, DraftModel, Mmproj, Lora, LoraScaled, OverrideKv, SpecType];
+        let of_cache =
+            [CacheTypeK, CacheTypeV, DraftCacheTypeK, DraftCacheTypeV, FlashAttn, SwaFull, KvUnified, Parallel];
+        let is_of_positions = ["rope_", "yarn_"].iter().any(|start| self.name().starts_with(start));
+        of_weights.contains(&self) || of_cache.contains(&self) || is_of_positions
+    }
 }
 
 impl FromIterator<(Key, Value)> for Settings {

@@ -85,7 +85,7 @@ fn in_format(format: &ExportFormat, source: &ExportSource) -> Result<Export> {
             export::kubernetes(source, cluster).map_err(load::located)
         }
         ExportFormat::Preset => {
-            let running = source.servers.iter().filter(|server| server.profile.is_running);
+            let running = source.servers.iter().filter(|server| !server.profile.is_stopped());
             let hosts = BTreeSet::from_iter(running.map(|server| server.profile.host.name.as_str()));
             if hosts.len() > 1 {
                 bail!("a router serves one host, so add `--host`; {}", suggest("", hosts));

@@ -39,6 +39,7 @@ pub fn gateway(fleet: &Fleet, host: &Host, site: &Site) -> Option<GatewaySpec> {
         keep_alive: gateway.keep_alive,
         peers: fleet.hosts_named_by(host).filter_map(peer).collect(),
         unit: (site.manager != Manager::None).then(|| unit::gateway(site)),
+        limits: None,
     })
 }
 

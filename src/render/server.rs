@@ -10,7 +10,7 @@ use crate::config::facts::{Access, Blocker};
 use crate::config::survey::Server;
 use crate::config::{Fleet, Manager, Site};
 use crate::deploy;
-use crate::deploy::{Expect, Input, InputKind, Launch, ServiceKind, Share};
+use crate::deploy::{Expect, Input, InputKind, Launch, ServiceKind, Share, TurnRules};
 use crate::llama::{FileRole, Key, Settings, argv, http};
 
 /// The id of the plan's check that a profile may `allow`.
@@ -32,9 +32,11 @@ pub fn server(fleet: &Fleet, server: &Server) -> Result<deploy::ServerSpec, Bloc
     let located = argv::settings(&argv::parse(&command.flags.concat(), Some(build)));
     let inputs = inputs(&command, &located, &site);
     let unit = (site.manager != Manager::None).then(|| unit_text(server, &site, &launch, &command, &located));
+    let rules = TurnRules { idle_timeout: profile.service.idle_timeout, is_warm: profile.service.is_warm };
     Ok(deploy::ServerSpec {
-        is_running: profile.is_running,
+        is_running: !profile.is_stopped(),
         launch,
+        turns: if profile.is_on_demand() { rules } else { TurnRules::default() },
         unit,
         files: command.files,
         inputs,
@@ -67,6 +69,8 @@ fn launch(server: &Server, site: &Site, command: &Command) -> Launch {
         env: command.env.clone(),
         env_file: command.env_files.clone(),
         is_private: server.profile.is_behind_gateway,
+        is_on_demand: server.profile.is_on_demand(),
+        keep_cache: service.keep_cache,
         argv: command.argv(),
     }
 }

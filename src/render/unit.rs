@@ -86,6 +86,10 @@ impl ServerUnit<'_> {
         service.push(line("ExecStart", self.exec_start()));
         service.extend(self.lifecycle());
         service.extend(self.credentials());
+        if self.launch.keep_cache.is_some() && self.site.manager == Manager::System {
+            let folder = format!("{}/{name}", self.site.cache_name());
+            service.extend([line("CacheDirectory", folder), line("CacheDirectoryMode", "0700")]);
+        }
         service.extend(hardening::lines(&self.needs));
         for directive in self.extra {
             let is_usually_of_unit = OF_UNIT_SECTION.iter().any(|start| directive.name.starts_with(start));
@@ -115,7 +119,7 @@ impl ServerUnit<'_> {
             line("RestartPreventExitStatus", EXIT_GAVE_UP),
             // The supervisor waits for as long as loading advances.
             line("TimeoutStartSec", "infinity"),
-            line("TimeoutStopSec", self.launch.drain_timeout.as_secs() + STOP_SLACK_SECONDS),
+            line("TimeoutStopSec", self.launch.time_to_stop().as_secs() + STOP_SLACK_SECONDS),
             // When the kernel kills the server, the supervisor should live to say so.
             line("OOMPolicy", "continue"),
             line("RuntimeDirectory", Layout::runtime_directory(&self.launch.name)),

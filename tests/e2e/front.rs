@@ -75,6 +75,16 @@ impl Scene {
         self.edit_fleet("defaults:\n", "defaults:\n  extra_memory: {ram: 1500MiB}\n");
     }
 
+    /// `chat` on the usual port and `other` on the next, both on demand and each with these lines.
+    pub fn set_two_taking_turns(&self, chat: &str, other: &str) {
+        if !self.files.read("fleet/fleet.yaml").contains("gateway") {
+            self.set_usual_gateway("den", "");
+            self.leave_room_for_one();
+        }
+        self.files.profile("chat", &format!("state: on-demand\n{chat}"));
+        self.files.profile("other", &format!("state: on-demand\nport: 7002\n{other}"));
+    }
+
     /// `den` and `box` each serve the other's models, so a request could go round in a circle.
     pub fn set_two_replicas(&self, runtime: &str, more: &str) {
         for (host, address) in [("den", "10.213.0.2"), ("box", "10.213.0.3")] {

@@ -62,9 +62,23 @@ fn a_real_router_serves_every_model_as_its_profile_says() {
 
 #[test]
 fn a_preset_is_for_one_host_and_one_binary() {
-    export_sample("preset").exits(2).says("add `--host`; choose from den, rig");
+    export_sample("preset").exits(2).says("add `--host`; choose from den, nook, rig");
     let export = export_sample("preset --host den").exits(0);
     assert_snapshot!(export.stdout + "\n" + &export.stderr);
+}
+
+#[test]
+fn models_that_take_turns_are_loaded_by_request_and_only_so_many_as_fit() {
+    let export = export_sample("preset --host nook").exits(0).says("--models-max 1 ").says("sleep-idle-seconds = 1800");
+    assert!(
+        !export
+            .says("`day`: `warm` is left out")
+            .says("`night`: `keep_cache` is left out")
+            .stdout
+            .contains("load-on-startup")
+    );
+    export_sample("kubernetes night").exits(0).says("`state: on-demand` is left out");
+    assert_eq!(export_sample("endpoints night").json()["endpoints"][0]["on_demand"], true);
 }
 
 #[test]

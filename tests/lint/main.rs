@@ -20,3 +20,4 @@ mod saved_files;
 mod schemas;
 mod secrets;
 mod special_files;
+mod turns;

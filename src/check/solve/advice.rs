@@ -29,19 +29,22 @@ pub struct Advice {
     pub set: EditMap,
     /// What is given up.
     pub cost: &'static str,
+    /// The other profiles that need the same edits.
+    pub also_in: Vec<String>,
 }
 
 /// As a profile would say it.
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Vec::from_iter(self.set.0.iter().map(Edit::to_string)).join(", "))
+        f.write_str(&Vec::from_iter(self.set.0.iter().map(Edit::to_string)).join(", "))?;
+        if self.also_in.is_empty() { Ok(()) } else { write!(f, ", here and in {}", self.also_in.join(", ")) }
     }
 }
 
 /// Gives each "does not fit" finding the advice for the first of its chosen servers that has any.
 pub fn add_advice(report: &mut Report, survey: &Survey, is_chosen: impl Fn(&str) -> bool) {
     let advise = |name: &str| {
-        let advice = WhatIf::of(survey, survey.server(name)?).ok()?.advise();
+        let advice = WhatIf::of(survey, survey.server(name)?).ok()?.smaller_settings();
         let shown = Vec::from_iter(advice.iter().take(SHOWN_IN_A_FINDING).map(|change| format!("`{change}`")));
         (!shown.is_empty()).then(|| format!("`{name}` fits with {}; `fleet fit` shows more", shown.join(", or ")))
     };
@@ -57,6 +60,12 @@ pub fn add_advice(report: &mut Report, survey: &Survey, is_chosen: impl Fn(&str)
 impl WhatIf<'_> {
     /// The changes that each make it fit, the least costly first. None changes a locked key, or adds a lint error.
     pub fn advise(&self) -> Vec<Advice> {
+        let mut advice = self.smaller_settings();
+        advice.extend(self.taking_turns());
+        advice
+    }
+
+    fn smaller_settings(&self) -> Vec<Advice> {
         // Every change leaves something in RAM and on one of its cards.
         let has_no_card = !self.gpus.is_empty() && self.gpus.iter().all(|&card| self.neighbours.spare_on(card) <= 0);
         if has_no_card || self.neighbours.ram.verdict() == RamVerdict::DoesNotFit {
@@ -186,5 +195,8 @@ impl Adviser<'_> {
 }
 
 fn found<const N: usize>(candidates: [(Option<Vec<Edit>>, &'static str); N]) -> Vec<Advice> {
-    candidates.into_iter().filter_map(|(edits, cost)| Some(Advice { set: EditMap(edits?), cost })).collect()
+    candidates
+        .into_iter()
+        .filter_map(|(edits, cost)| Some(Advice { set: EditMap(edits?), cost, also_in: Vec::new() }))
+        .collect()
 }

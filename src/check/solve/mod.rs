@@ -10,6 +10,7 @@ mod ladder;
 mod search;
 mod solution;
 mod split;
+mod turns;
 mod what_if;
 
 pub use advice::{Advice, add_advice};

@@ -13,7 +13,7 @@ pub struct WhatIf<'a> {
     pub server: &'a Server<'a>,
     /// Its model as it would be if requantized.
     retyped: Option<Digest>,
-    /// Its host, with only the other servers running.
+    /// Its host, with what it must fit beside.
     pub neighbours: Ledger,
     /// The host's index for each of its cards.
     pub gpus: Vec<usize>,
@@ -43,7 +43,7 @@ pub fn other_errors(survey: &Survey) -> Vec<Finding> {
 impl<'a> WhatIf<'a> {
     /// A server of the survey, or an edited one in its place. It fails if that server's cards are not known.
     pub fn of(survey: &'a Survey<'a>, server: &'a Server<'a>) -> Result<WhatIf<'a>, Blocker> {
-        let neighbours = survey.ledger(&server.profile.host).without(server.name());
+        let neighbours = survey.neighbours_of(server.profile);
         Ok(WhatIf { survey, server, retyped: None, neighbours, gpus: server.gpus.clone()?, estimates: Cell::new(0) })
     }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::edge::{Proposed, along_the_edge, with_room_in_batch};
 use crate::check::solve::{Goal, WhatIf};
-use crate::config::{Blocker, CTX_PER_SLOT, Edit, Server};
+use crate::config::{Blocker, CTX_PER_SLOT, Edit, ProfileState, Server};
 use crate::deploy::ServiceKind;
 use crate::estimate::Demand;
 use crate::llama::{Key, Settings, Value};
@@ -154,9 +154,11 @@ impl Judge<'_> {
     fn render(&self, edits: &[Edit]) -> Result<deploy::ServerSpec, String> {
         let private =
             [Edit::set(Key::Bind, Value::text("127.0.0.1")), Edit::set(Key::Port, Value::Int(self.port.into()))];
-        let profile = self.what_if.profile(&[edits, &private].concat());
+        let mut profile = self.what_if.profile(&[edits, &private].concat());
+        // A candidate is measured like any running server, and must not overwrite the real one's conversations.
+        (profile.state, profile.service.keep_cache) = (ProfileState::Running, None);
         let rendered = render::server(self.what_if.survey.fleet, &Server::new(&profile, self.what_if.survey.facts));
-        rendered.map(|server| deploy::ServerSpec { is_running: true, ..server }).map_err(|blocker| blocker.to_string())
+        rendered.map_err(|blocker| blocker.to_string())
     }
 }
 

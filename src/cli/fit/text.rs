@@ -7,6 +7,7 @@ use super::{bar, tables};
 use crate::base::{count, show_size};
 use crate::check::solve::{Goal, NoSolution, Solution};
 use crate::cli::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, table, text_width};
+use crate::config::ProfileState;
 use crate::estimate::{GpuAccount, Note, RamAccount, RamVerdict};
 use crate::ops::fit::{HostMemory, MemoryReport, ServerMemory};
 
@@ -29,7 +30,7 @@ pub fn figures(report: &MemoryReport, width: usize, is_verbose: bool) -> String 
     for host in &report.hosts {
         let title = host.name.as_ref().map(|name| paint(BOLD, name) + "\n").unwrap_or_default();
         let label = |server: &ServerMemory| paint(colour(host, &server.name), &server.name);
-        blocks.push(title + &bars(host, width) + &neighbours(host));
+        blocks.push(title + &bars(host, width) + &neighbours(host) + &turns(host));
         blocks.extend([tables::gpus(host, label), tables::ram(host, label)]);
         if is_verbose {
             for server in &host.servers {
@@ -52,7 +53,8 @@ pub fn figures(report: &MemoryReport, width: usize, is_verbose: bool) -> String 
 }
 
 fn colour(host: &HostMemory, name: &str) -> Style {
-    host.ledger.ram.charges.iter().position(|(running, _)| running == name).map_or(DIM, bar::colour)
+    let running = host.ledger.ram.charges.iter().map(|(name, _)| name).filter(|name| !host.on_demand.contains(name));
+    running.chain(&host.on_demand).position(|other| other == name).map_or(DIM, bar::colour)
 }
 
 fn bars(host: &HostMemory, width: usize) -> String {
@@ -80,9 +82,31 @@ fn bars(host: &HostMemory, width: usize) -> String {
 /// Names the servers that the bars show and the tables do not.
 fn neighbours(host: &HostMemory) -> String {
     let running = host.ledger.ram.charges.iter().map(|(name, _)| name);
-    let others = running.filter(|name| host.servers.iter().all(|server| server.name != **name));
+    let others = running
+        .filter(|name| !host.on_demand.contains(name) && host.servers.iter().all(|server| server.name != **name));
     let names = others.map(|name| paint(colour(host, name), name)).join(", ");
     if names.is_empty() { names } else { format!("{} {names}\n", paint(DIM, "also running here:")) }
+}
+
+fn turns(host: &HostMemory) -> String {
+    let set = |names: &Vec<String>| names.iter().map(|name| paint(colour(host, name), name)).join(" + ");
+    match (host.loadable.sets.as_slice(), host.loadable.is_cut_short) {
+        ([], _) => String::new(),
+        ([all], false) if all.len() == 1 => format!("{} {}\n", paint(DIM, "on demand:"), set(all)),
+        ([all], false) => format!(
+            "{} {}\n",
+            paint(DIM, "on demand, with room for all at once (the bars have the largest):"),
+            set(all)
+        ),
+        (sets, is_cut_short) => {
+            let lines = sets.iter().map(set).chain(is_cut_short.then(|| paint(DIM, "and more")));
+            let title = paint(
+                DIM,
+                "on demand, taking turns (the bars have the largest); there is room for one of these at a time:",
+            );
+            format!("{title}\n{}", lines.map(|line| format!("  {line}\n")).join(""))
+        }
+    }
 }
 
 fn gpu_verdict(account: &GpuAccount, shortfall: Option<u64>) -> String {
@@ -108,10 +132,11 @@ fn about(host: &HostMemory, server: &ServerMemory, is_verbose: bool) -> String {
     let estimate = &server.estimate;
     let slots = count(estimate.slots as usize, "slot");
     let relation = if estimate.is_unified { "sharing" } else { "of" };
-    let state = match (server.is_running, server.fits) {
-        (true, _) => "",
-        (false, true) => "; stopped, and would fit",
-        (false, false) => "; stopped, and would not fit",
+    let state = match (server.state, server.fits) {
+        (ProfileState::Running, _) => "",
+        (ProfileState::OnDemand, _) => "; on demand",
+        (ProfileState::Stopped, true) => "; stopped, and would fit",
+        (ProfileState::Stopped, false) => "; stopped, and would not fit",
     };
     let (name, confidence) = (paint(colour(host, &server.name).bold(), &server.name), estimate.confidence);
     let tokens = estimate.ctx_per_slot;

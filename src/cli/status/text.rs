@@ -74,7 +74,7 @@ fn cells(row: &ServerStatus) -> Vec<String> {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
     let style = match row.state {
         ServerState::Ready => GOOD,
-        ServerState::Sleeping | ServerState::Stopped => DIM,
+        ServerState::Sleeping | ServerState::Unloaded | ServerState::Stopped => DIM,
         ServerState::Loading => NOTE,
         _ => BAD,
     };
@@ -123,7 +123,7 @@ fn bar(card: &CardStatus, rows: &[ServerStatus], width: usize) -> String {
         Some((row.name.clone(), memory.measured_mib.or(memory.estimated_mib)?))
     };
     let shares: Vec<(String, u64)> =
-        rows.iter().filter(|row| row.host == card.host && row.state.is_up()).filter_map(on_card).collect();
+        rows.iter().filter(|row| row.host == card.host && row.state.may_hold_memory()).filter_map(on_card).collect();
     let ours: u64 = shares.iter().map(|(_, mib)| mib).sum();
     let mut parts: Vec<(String, u64, Style, &str)> = shares
         .into_iter()

@@ -152,11 +152,15 @@ fn listing(server: &ServerSpec) -> String {
     let expect = &server.expect;
     let own = [("verify.prompt", &expect.prompt), ("verify.expect", &expect.answer), ("replaces", &server.replaces)];
     let own = own.into_iter().filter_map(|(key, value)| Some(format!("{key}: {:?}", value.as_ref()?)));
-    let state = format!("state: {}", if server.is_running { "running" } else { "stopped" });
+    let state = format!("state: {}", server.state().name());
+    let idle_timeout =
+        server.turns.idle_timeout.map(|time| format!("idle_timeout: {}", humantime::format_duration(time)));
     let own_port = server.route.iter().flat_map(|route| &route.own_port);
     let guards = own_port.flat_map(|port| port.inputs()).map(|input| format!("guarded by: {}", input.path));
     [text.replace(" --\n", "\n"), state, format!("url: {}", server.url)]
         .into_iter()
+        .chain(idle_timeout)
+        .chain(server.turns.is_warm.then(|| "warm: true".into()))
         .chain(guards)
         .chain(own)
         .chain(unit)

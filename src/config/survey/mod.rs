@@ -4,8 +4,10 @@ mod measured;
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::{Blocker, Facts, Fleet, Host, Instance, Profile};
-use crate::estimate::{self, Estimate, Ledger, Workload};
+use crate::estimate::{self, Demand, Estimate, Ledger, Workload};
 use crate::llama::{Key, Meaning, Value};
 
 pub struct Survey<'a> {
@@ -14,6 +16,8 @@ pub struct Survey<'a> {
     /// In the order of their names.
     pub servers: Vec<Server<'a>>,
     ledgers: BTreeMap<&'a str, Ledger>,
+    /// The same, for hosts that have on-demand servers, with the largest of those.
+    fullest: BTreeMap<&'a str, Ledger>,
 }
 
 #[derive(Clone, derive_more::Deref)]
@@ -31,14 +35,20 @@ impl<'a> Survey<'a> {
     fn of(fleet: &'a Fleet, facts: &'a Facts, servers: Vec<Server<'a>>) -> Survey<'a> {
         let mut ledgers: BTreeMap<&str, Ledger> =
             fleet.hosts.iter().map(|host| (host.name.as_str(), facts.empty_ledger(&host.name))).collect();
-        for server in servers.iter().filter(|server| server.profile.is_running) {
+        for server in servers.iter().filter(|server| server.profile.always_runs()) {
             if let (Ok(estimate), Ok(gpus), Some(ledger)) =
                 (&server.estimate, &server.gpus, ledgers.get_mut(server.profile.host.name.as_str()))
             {
                 ledger.charge(server.name(), estimate, gpus);
             }
         }
-        Survey { fleet, facts, servers, ledgers }
+        let on_demand = servers.iter().filter(|server| server.profile.is_on_demand());
+        let demands =
+            on_demand.filter_map(|server| Some((server.profile.host.name.as_str(), (server.name(), server.demand()?))));
+        let with_largest =
+            |(host, demands): (&'a str, Vec<_>)| Some((host, ledgers.get(host)?.with_largest_of(demands)));
+        let fullest = demands.into_group_map().into_iter().filter_map(with_largest).collect();
+        Survey { fleet, facts, servers, ledgers, fullest }
     }
 
     pub fn server(&self, name: &str) -> Option<&Server<'a>> {
@@ -57,6 +67,17 @@ impl<'a> Survey<'a> {
         &self.ledgers[host.name.as_str()]
     }
 
+    /// The same, with its largest on-demand server on each card and in RAM.
+    pub fn fullest(&self, host: &Host) -> &Ledger {
+        self.fullest.get(host.name.as_str()).unwrap_or_else(|| self.ledger(host))
+    }
+
+    /// What a server must fit beside. A running one must leave room for each that is on demand.
+    pub fn neighbours_of(&self, profile: &Profile) -> Ledger {
+        if profile.always_runs() { self.fullest(&profile.host) } else { self.ledger(&profile.host) }
+            .without(&profile.name)
+    }
+
     /// One host as it would be with this server in the place of its namesake. Other hosts' servers are left out.
     pub fn with<'b>(&'b self, server: Server<'b>) -> Survey<'b> {
         let (name, host) = (server.name(), &server.profile.host);
@@ -68,6 +89,10 @@ impl<'a> Survey<'a> {
 }
 
 impl<'a> Server<'a> {
+    pub fn demand(&self) -> Option<Demand> {
+        Some(Demand::of(self.estimate.as_ref().ok()?, self.gpus.as_ref().ok()?))
+    }
+
     pub fn new(profile: &'a Profile, facts: &'a Facts) -> Server<'a> {
         let instance = Instance::new(profile, facts);
         let estimate = instance.with_workload(estimate::estimate).and_then(|estimate| {

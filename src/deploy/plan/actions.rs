@@ -71,6 +71,10 @@ fn change(name: &str, new: &ServerSpec, observed: &Observed) -> Option<ServerCha
             reasons.extend(live.drift.iter().cloned());
             if should_run {
                 reasons.extend(changes_underneath(name, new, live, observed));
+                let failed = live.status.as_ref().filter(|status| status.has_load_failed && live.state.is_up());
+                reasons.extend(
+                    failed.and_then(|status| status.last_cause.as_ref()).map(|cause| format!("it has failed: {cause}")),
+                );
             }
             match (should_run, live.state.is_up()) {
                 (true, false) => {

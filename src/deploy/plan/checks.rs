@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::order::occupied;
+use super::order::{at_its_fullest, occupied};
 use super::replaced;
 use super::types::{Action, Plan, Wanted};
 use crate::base::units::{MIB, show_mib};
 use crate::config::Manager;
-use crate::deploy::{Observed, Obstacle, ServerSpec, Step};
+use crate::deploy::{Observed, Obstacle, ServerSpec, ServerState, Step};
+use crate::estimate::Ledger;
 
 /// Cards of one model differ by a little in what they report.
 const SIZE_TOLERANCE_PERCENT: u64 = 3;
@@ -58,13 +59,22 @@ fn check_neighbours(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
         } else if !wanted.prunes
             && !wanted.overrules_fit
             && let Some(shortfall) =
-                occupied(&wanted.room, others().map(|(_, other)| *other)).shortfalls_with(&server.demand()).first()
+                neighbours(server, others().map(|(_, other)| *other), wanted).shortfalls_with(&server.demand()).first()
         {
             let message = format!("it does not fit beside the other servers as they are deployed: {shortfall}");
             obstacles.push(Obstacle::new(Some(name), message, format!("see `fleet fit {name}`; {HELP}")));
         }
     }
     plan.obstacles.extend(obstacles);
+}
+
+/// A running server must leave room for each that is on demand.
+fn neighbours<'a>(
+    server: &ServerSpec,
+    others: impl Iterator<Item = &'a ServerSpec> + Clone,
+    wanted: &Wanted,
+) -> Ledger {
+    if server.is_on_demand() { occupied(&wanted.room, others) } else { at_its_fullest(&wanted.room, others) }
 }
 
 fn check_cards(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
@@ -97,7 +107,7 @@ fn check_cards(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
         if other_use <= declared.other_use {
             continue;
         }
-        let mut account = occupied(&wanted.room, will_run(plan, observed).into_iter().map(|(_, server)| server))
+        let mut account = at_its_fullest(&wanted.room, will_run(plan, observed).into_iter().map(|(_, server)| server))
             .gpus
             .swap_remove(index);
         account.capacity.other_use = other_use;
@@ -115,7 +125,10 @@ fn check_cards(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
 /// With nothing to start, nothing can fail. A changed secret is no loss: the old server runs with the new one.
 fn lost_files(plan: &Plan, observed: &Observed) -> Vec<String> {
     let stopped = plan.steps.iter().filter_map(|step| {
-        if let Step::Stop(name) | Step::Remove(name) | Step::StartBeside(name) = step { Some(name) } else { None }
+        let (Step::Stop(name) | Step::Remove(name) | Step::Start(name) | Step::StartBeside(name)) = step else {
+            return None;
+        };
+        Some(name)
     });
     let running = stopped.filter(|name| observed.is_up(name) && started(plan).next().is_some());
     let lost = running.filter_map(|name| observed.deployed(name).zip(observed.servers.get(name)));
@@ -165,7 +178,7 @@ fn host_warnings(plan: &Plan, observed: &Observed, wanted: &Wanted) -> Vec<Strin
         warnings.extend(live.drop_ins.iter().map(|path| {
             format!("the drop-in {path} changes the unit of {name}; move it into `service.unit`, and delete it")
         }));
-        if live.state.is_up() && !live.state.is_serving() && !plan.changes_server(name) {
+        if matches!(live.state, ServerState::Loading | ServerState::Unhealthy) && !plan.changes_server(name) {
             warnings.push(format!("{name} is {}; `fleet status` says more", live.state.name()));
         }
     }

@@ -25,7 +25,11 @@ pub fn once_copied(observed: &mut Observed, secrets: &BTreeMap<String, LocalSecr
 
 pub fn after(servers: &BTreeMap<String, ServerSpec>, observed: &Observed, wanted: &Wanted) -> Option<GatewaySpec> {
     let is_needed = servers.values().any(|server| server.route.is_some());
-    wanted.gateway.as_ref().or(observed.deployed_gateway().filter(|_| is_needed)).cloned()
+    let mut gateway = wanted.gateway.as_ref().or(observed.deployed_gateway().filter(|_| is_needed))?.clone();
+    // A rollback's gateway has the limits that its servers were admitted by.
+    let limits = gateway.limits.take().unwrap_or_else(|| wanted.room.limits());
+    gateway.limits = servers.values().any(ServerSpec::is_on_demand).then_some(limits);
+    Some(gateway)
 }
 
 pub fn change(new: Option<&GatewaySpec>, observed: &Observed) -> Option<GatewayChange> {
@@ -65,6 +69,7 @@ fn differences(old: &GatewaySpec, new: &GatewaySpec) -> Vec<String> {
     let mut reasons = Vec::from_iter(
         pairs.map(|((key, before), (_, after))| format!("{key}: {} -> {}", or_none(&before), or_none(&after))),
     );
+    reasons.extend((old.limits != new.limits).then(|| "the room that servers take turns in".into()));
     reasons.extend((reasons.is_empty() && old != new).then(|| "its unit or its peers' settings differ".into()));
     reasons
 }

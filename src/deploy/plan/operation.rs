@@ -1,7 +1,7 @@
 //! `restart`, `stop` and `start`, which are held to what an apply of the same servers would be.
 
 use super::checks;
-use super::order::{can_start_beside_itself, occupied};
+use super::order::{at_its_fullest, can_start_beside_itself};
 use super::types::{Action, Plan, ServerChange, Wanted};
 use crate::config::Site;
 use crate::deploy::{Observed, Step};
@@ -43,7 +43,12 @@ impl Operation {
             deployed.filter(|(name, _)| observed.is_up(name)).map(|(name, server)| (name.clone(), server)).collect();
         for name in names {
             let (action, steps) = match self {
-                Operation::Start if observed.is_up(name) => continue,
+                Operation::Start if observed.servers.get(name).is_some_and(|live| live.state.may_hold_memory()) => {
+                    continue;
+                }
+                Operation::Start if plan.servers[name].is_on_demand() => {
+                    (Action::Start, vec![Step::Load(name.clone())])
+                }
                 Operation::Start => (Action::Start, vec![Step::Start(name.clone())]),
                 Operation::Restart if can_start_beside_itself(name, &plan.servers[name], observed, &up, room) => {
                     (Action::Restart, vec![Step::StartBeside(name.clone())])
@@ -60,7 +65,7 @@ impl Operation {
             released.obstacles.append(&mut released.obstacles_once_released);
             // The manager is the deployed one, and an overfull host was allowed when it was applied.
             let site = Site { manager: observed.manager.unwrap_or(site.manager), ..site.clone() };
-            let overrules_fit = !occupied(room, plan.servers.values().filter(|server| server.is_running)).fits();
+            let overrules_fit = !at_its_fullest(room, plan.servers.values().filter(|server| server.is_running)).fits();
             checks::review(
                 &mut plan,
                 &released,

@@ -3,16 +3,22 @@
 use std::collections::BTreeMap;
 
 use super::types::{Action, ServerChange};
-use crate::deploy::{Expect, Observed, ServerSpec, Step};
+use crate::deploy::{Expect, LiveServer, Observed, ServerSpec, ServerState, Step};
 use crate::estimate::Ledger;
 
-/// The `room` of an empty host, with these servers running in it.
+/// The `room` of an empty host, with these servers running in it. Those on demand give way, and so take none.
 pub fn occupied<'a>(room: &Ledger, servers: impl IntoIterator<Item = &'a ServerSpec>) -> Ledger {
     let mut ledger = room.clone();
-    for server in servers {
+    for server in servers.into_iter().filter(|server| !server.is_on_demand()) {
         ledger.add(&server.launch.name, server.demand());
     }
     ledger
+}
+
+/// The same, with the largest of those on demand.
+pub fn at_its_fullest<'a>(room: &Ledger, servers: impl Iterator<Item = &'a ServerSpec> + Clone) -> Ledger {
+    let on_demand = servers.clone().filter(|server| server.is_on_demand());
+    occupied(room, servers).with_largest_of(on_demand.map(|server| (server.launch.name.as_str(), server.demand())))
 }
 
 /// Whether a server can start beside these others: it fits, and its port is free or is the gateway's to give.
@@ -21,7 +27,8 @@ pub fn can_start(server: &ServerSpec, others: &[&ServerSpec], room: &Ledger) -> 
         && !others.iter().any(|other| server.shares_a_port_with(other) && other.route.is_none())
 }
 
-/// Whether a server's new process can load while its old one serves. One that was not estimated may not fit.
+/// Whether a server's new process can load while its old one serves, with no other unloaded for it. One that was not
+/// estimated may not fit, and one that keeps its cache must save that first.
 pub fn can_start_beside_itself(
     name: &str,
     new: &ServerSpec,
@@ -29,12 +36,21 @@ pub fn can_start_beside_itself(
     up: &BTreeMap<String, &ServerSpec>,
     room: &Ledger,
 ) -> bool {
-    let is_serving = observed.servers.get(name).is_some_and(|live| live.state.is_serving());
-    let is_known = |server: &ServerSpec| server.route.is_some() && server.ram_mib > 0;
-    is_serving
-        && up.get(name).is_some_and(|old| is_known(old))
-        && is_known(new)
-        && can_start(new, &Vec::from_iter(up.values().copied()), room)
+    let has_state =
+        |name: &str, test: fn(ServerState) -> bool| observed.servers.get(name).is_some_and(|live| test(live.state));
+    let can_be_doubled = |server: &ServerSpec| {
+        server.route.is_some() && server.ram_mib > 0 && !server.is_on_demand() && server.launch.keep_cache.is_none()
+    };
+    let mut room = room.clone();
+    for (other, server) in
+        up.iter().filter(|(other, server)| server.is_on_demand() && has_state(other, ServerState::may_hold_memory))
+    {
+        room.add(other, server.demand());
+    }
+    has_state(name, ServerState::is_serving)
+        && up.get(name).is_some_and(|old| can_be_doubled(old))
+        && can_be_doubled(new)
+        && can_start(new, &Vec::from_iter(up.values().copied()), &room)
 }
 
 /// The changes in the order that they take effect, and their steps.
@@ -53,12 +69,25 @@ pub fn arrange(
     for change in waiting.iter().filter(|change| runs_under_anothers_name(&change.name, observed, target)) {
         steps.extend(make_way(change, &mut up));
     }
+    let mut checks_in_turn = Vec::new();
     for change in &done {
-        steps.extend(steps_without_start(change, observed, target));
+        for step in steps_without_start(change, observed, target) {
+            let is_in_turn = matches!(&step, Step::Verify(name) if target[name].is_on_demand());
+            if is_in_turn { &mut checks_in_turn } else { &mut steps }.push(step);
+        }
         if let Some(process) = change.renamed_from.as_ref().and_then(|old| up.remove(old)) {
             up.insert(change.name.clone(), process);
         } else if change.action != Action::Update {
             up.remove(&change.name);
+        }
+    }
+    // These are verified in turn, beside the running servers as they will be. One that is loaded goes last, and stays.
+    let mut in_turn = Vec::from_iter(waiting.extract_if(.., |change| target[&change.name].is_on_demand()));
+    in_turn.sort_by_key(|change| observed.servers.get(&change.name).is_some_and(|live| live.state.may_hold_memory()));
+    for change in &in_turn {
+        up.extend(change.retires.clone().map(|unit| (unit, &target[&change.name])));
+        if change.retires.is_some() || up.get(&change.name).is_some_and(|old| !old.is_on_demand()) {
+            steps.extend(make_way(change, &mut up));
         }
     }
     // A unit that is replaced is taken to hold what its successor will.
@@ -93,6 +122,9 @@ pub fn arrange(
             }
         }
     }
+    steps.extend(checks_in_turn);
+    steps.extend(in_turn.iter().map(|change| Step::Start(change.name.clone())));
+    done.extend(in_turn);
     (done, steps)
 }
 
@@ -119,7 +151,8 @@ fn make_way(change: &ServerChange, up: &mut BTreeMap<String, &ServerSpec>) -> Ve
 fn steps_without_start(change: &ServerChange, observed: &Observed, target: &BTreeMap<String, ServerSpec>) -> Vec<Step> {
     let name = || change.name.clone();
     let before = change.renamed_from.as_ref().unwrap_or(&change.name);
-    let is_serving = observed.servers.get(before).is_some_and(|live| live.state.is_serving());
+    let can_answer = |live: &LiveServer| live.state.is_serving() || live.state == ServerState::Unloaded;
+    let is_serving = observed.servers.get(before).is_some_and(can_answer);
     let expects_otherwise = observed
         .deployed(before)
         .zip(target.get(&change.name))

@@ -41,6 +41,8 @@ fn server(budgets: [u64; 2], port: u16) -> ServerSpec {
         restart_window: Duration::ZERO,
         env: Vec::new(),
         env_file: Vec::new(),
+        is_on_demand: false,
+        keep_cache: None,
         is_private: false,
         argv: vec![format!("{budgets:?} {port}")],
     };
@@ -55,6 +57,7 @@ fn server(budgets: [u64; 2], port: u16) -> ServerSpec {
         timeout: None,
     };
     ServerSpec {
+        turns: Default::default(),
         is_running: true,
         launch,
         unit: None,
@@ -278,4 +281,25 @@ fn cards_must_be_as_declared_and_have_room_beside_other_programs() {
     );
     assert!(review(|cards| cards.get_mut(&1).unwrap().total_mib = 12_000).contains("card 1 is declared with"));
     assert!(review(|cards| drop(cards.remove(&1))).contains("card 1 is missing"));
+}
+
+#[test]
+fn servers_on_demand_are_verified_last_and_every_running_one_must_leave_them_room() {
+    let on_demand = |mib, port| {
+        let mut server = server([mib, 0], port);
+        server.launch.is_on_demand = true;
+        server
+    };
+    let before = servers([("a", on_demand(19_000, 1)), ("b", on_demand(19_000, 2)), ("c", server([4000, 0], 3))]);
+    let mut observed = host(&before, &before);
+    observed.servers.get_mut("b").unwrap().state = ServerState::Unloaded;
+    let after = servers([("a", on_demand(18_000, 1)), ("b", on_demand(18_000, 2)), ("c", server([6000, 0], 3))]);
+    let start = |name: &str| Step::Start(name.into());
+    assert_eq!(
+        plan(&observed, &wanted(after.clone())).steps,
+        [Step::Stop("c".into()), start("c"), start("b"), start("a")]
+    );
+
+    let only_c = Wanted { prunes: false, ..wanted(servers([("c", after["c"].clone())])) };
+    assert!(plan(&observed, &only_c).obstacles[0].message.contains("card 0 is 1000 MiB short"));
 }

@@ -150,17 +150,21 @@ impl HostPlan {
         [before, after]
     }
 
-    /// The MiB that servers are given of each card that the plan touches, now and afterwards.
+    /// The MiB that servers are given of each card that the plan touches, now and afterwards. Of those that are
+    /// on demand, the largest counts.
     pub fn card_budgets(&self) -> BTreeMap<usize, [u64; 2]> {
         let changed = self.plan.changes.iter().flat_map(|change| self.before_and_after(&change.name)).flatten();
         let mut budgets: BTreeMap<_, _> =
             changed.flat_map(|server| server.shares.keys()).map(|&card| (card, [0, 0])).collect();
         let names: BTreeSet<&String> = self.observed.servers.keys().chain(self.plan.servers.keys()).collect();
-        for name in names {
-            for (when, server) in self.before_and_after(name).into_iter().enumerate() {
-                for (card, share) in server.iter().flat_map(|server| &server.shares) {
-                    budgets.entry(*card).and_modify(|sums| sums[when] += share.budget_mib);
-                }
+        for (card, totals) in &mut budgets {
+            for (when, total) in totals.iter_mut().enumerate() {
+                let servers = names.iter().filter_map(|name| self.before_and_after(name)[when]);
+                let of = |is_on_demand| {
+                    let chosen = servers.clone().filter(move |server| server.is_on_demand() == is_on_demand);
+                    chosen.filter_map(|server| Some(server.shares.get(card)?.budget_mib))
+                };
+                *total = of(false).sum::<u64>() + of(true).max().unwrap_or(0);
             }
         }
         budgets

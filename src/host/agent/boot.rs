@@ -1,9 +1,10 @@
 //! Brings a host up: the last committed generation, one server at a time.
 
 use anyhow::{Result, anyhow};
+use itertools::Itertools;
 
 use super::gates::Gates;
-use super::start::start_unless;
+use super::start::{start_unless, start_unloaded};
 use super::this_host::ThisHost;
 use super::{damage, gateway, locks, obstacles, restore};
 use crate::base::machine::unix_time;
@@ -65,7 +66,8 @@ pub fn bring_up(
         troubles.push(error.to_string());
     }
     let driver = Driver::load();
-    for (name, server) in &generation.servers {
+    // Those on demand load nothing yet, so they need not wait for the rest.
+    for (name, server) in generation.servers.iter().sorted_by_key(|(_, server)| !server.is_on_demand()) {
         if !host.should_run(name, server) || host.live_status(name).is_some() || is_cancelled() {
             continue;
         }
@@ -76,10 +78,12 @@ pub fn bring_up(
             None => obstacles::awaited_by_unit(&host, server),
         };
         let installed = host.install(name, server, &generation.pins).map_err(Into::into);
-        let started =
-            installed.and_then(|()| start_unless(&|| awaited().is_some(), &host, name, server, &driver, &|_| {}));
+        let started = installed.and_then(|()| match server.is_on_demand() {
+            true => start_unloaded(&host, name, server),
+            false => start_unless(&|| awaited().is_some(), &host, name, server, &driver, &|_| {}).map(drop),
+        });
         match (started, awaited()) {
-            (Ok(_), _) => {}
+            (Ok(()), _) => {}
             (Err(_), Some(what)) => say(&format!("{name} is waiting for {what}")),
             (Err(failure), None) => {
                 say(&failure.cause);

@@ -96,6 +96,7 @@ fn told_by_marks(launch: Launch, unit: Option<String>, is_running: bool) -> Serv
     ServerSpec {
         is_running,
         launch,
+        turns: Default::default(),
         unit,
         files: BTreeMap::new(),
         inputs: Vec::new(),

@@ -32,16 +32,17 @@ pub fn spawn(layout: &Layout, launch: &Launch, is_tied: bool) -> Result<u32> {
         .args(args)
         .env("RUNTIME_DIRECTORY", run_dir)
         .env_remove("CREDENTIALS_DIRECTORY")
+        .env_remove("CACHE_DIRECTORY")
         .env_remove("NOTIFY_SOCKET");
     // The working folder is the one that a unit would have, and keeps no other from being unmounted.
     command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     Ok(command.spawn().with_context(|| format!("cannot run {}", layout.binary().display()))?.id())
 }
 
-pub fn stop(supervisor: &Process, drain_timeout: Duration) -> Result<()> {
+pub fn stop(supervisor: &Process, time_to_stop: Duration) -> Result<()> {
     let pid = supervisor.pid;
     // Killing the supervisor kills its server too.
-    for (signal, timeout) in [(Signal::SIGTERM, drain_timeout + EXIT_TIMEOUT), (Signal::SIGKILL, EXIT_TIMEOUT)] {
+    for (signal, timeout) in [(Signal::SIGTERM, time_to_stop + EXIT_TIMEOUT), (Signal::SIGKILL, EXIT_TIMEOUT)] {
         tracing::debug!("sending {signal} to the supervisor, process {pid}");
         match kill(Pid::from_raw(pid as i32), signal) {
             Ok(()) | Err(nix::errno::Errno::ESRCH) => {}

@@ -11,8 +11,12 @@ use anyhow::{Result, ensure};
 use super::gateway;
 use super::start::OnProgress;
 use super::this_host::ThisHost;
+use super::turns::under_way;
 use crate::base::{count, files};
-use crate::deploy::{Gate, GateState, GatewayTable, Generation, ProcessId, Progress, RelayReport, Retired, ServerSpec};
+use crate::deploy::{
+    Footprint, Gate, GateState, GatewaySpec, GatewayTable, Generation, OnDemand, Progress, RelayReport, Retired,
+    ServerSpec,
+};
 use crate::host::probe::process::Process;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -40,7 +44,7 @@ impl Gates<'_> {
         Ok(())
     }
 
-    fn edit(&self, change: impl FnOnce(&mut GatewayTable)) -> Result<()> {
+    pub(super) fn edit(&self, change: impl FnOnce(&mut GatewayTable)) -> Result<()> {
         let Some(mut table) = self.table() else { return Ok(()) };
         change(&mut table);
         self.write(&table)
@@ -57,6 +61,9 @@ impl Gates<'_> {
             run_dir: self.host.run_dir(&process),
             process,
             is_private: true,
+            on_demand: server
+                .is_on_demand()
+                .then(|| OnDemand { footprint: Footprint::of(server), rules: server.turns }),
         })
     }
 
@@ -71,6 +78,8 @@ impl Gates<'_> {
             spec: generation.gateway.clone()?,
             home: generation.pins.home.clone(),
             gates: gates.collect(),
+            tenants: self.host.tenants_of(generation),
+            change: None,
         })
     }
 
@@ -83,7 +92,10 @@ impl Gates<'_> {
         starting: &dyn Fn(&str) -> bool,
     ) -> Result<()> {
         let Some(goal) = self.table_of(generation, held) else { return Ok(()) };
-        let mut table = self.table().unwrap_or_else(|| GatewayTable { gates: Default::default(), ..goal.clone() });
+        let mut table = self.table().unwrap_or_else(|| {
+            let tenants = self.host.generation.iter().flat_map(|now| self.host.tenants_of(now)).collect();
+            GatewayTable { gates: Default::default(), tenants, ..goal.clone() }
+        });
         let ports = goal.gates.values().filter_map(|gate| gate.route.own_port.as_ref()).chain(&goal.spec.address);
         ports.for_each(|port| table.release(&port.bind, port.port));
         for (name, mut gate) in goal.gates {
@@ -95,7 +107,9 @@ impl Gates<'_> {
                 }
             }
         }
-        table.spec = goal.spec;
+        // The last on-demand server may be loaded until the change has stopped it.
+        table.spec = GatewaySpec { limits: goal.spec.limits.clone().or(table.spec.limits), ..goal.spec };
+        table.change = under_way(None);
         self.write(&table)?;
         gateway::bring_up(self.host, &table.spec)
     }
@@ -107,6 +121,7 @@ impl Gates<'_> {
             if let Some(gate) = table.gates.get_mut(name) {
                 (gate.state, process) = (closed(), Some(gate.process.clone()));
             }
+            table.change = under_way(None);
         })?;
         process.iter().for_each(|process| self.drain(name, process));
         Ok(())
@@ -156,7 +171,7 @@ impl Gates<'_> {
             (Some(gate), _) => drop(table.gates.insert(name.into(), gate)),
             (None, Some(gate)) => {
                 (gate.state, gate.is_private, gate.process) = (GateState::Open, false, name.into());
-                gate.run_dir = self.host.run_dir(name);
+                (gate.run_dir, gate.on_demand) = (self.host.run_dir(name), None);
             }
             (None, None) => {}
         })
@@ -192,10 +207,5 @@ impl Gates<'_> {
 }
 
 fn closed() -> GateState {
-    let pid = std::process::id();
-    GateState::ClosedBy(ProcessId {
-        pid,
-        started: Process::find(pid).map_or(0, |own| own.started),
-        boot: String::new(),
-    })
+    GateState::ClosedBy(Process::own_id())
 }

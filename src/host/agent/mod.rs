@@ -2,6 +2,7 @@
 
 mod binary;
 mod boot;
+mod caches;
 mod damage;
 mod detached;
 mod discover;
@@ -28,6 +29,7 @@ mod systemd;
 mod this_host;
 mod transaction;
 mod trial;
+mod turns;
 mod verify;
 mod worker;
 

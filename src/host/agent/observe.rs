@@ -13,7 +13,7 @@ use crate::base::machine::unix_time;
 use crate::base::units::MIB;
 use crate::config::Site;
 use crate::deploy::{
-    CardUse, Generation, LiveServer, Observed, Run, ServerSpec, ServerState, changed_paths, unit_name,
+    CardUse, Generation, LiveServer, Observed, Order, Run, ServerSpec, ServerState, changed_paths, unit_name,
 };
 use crate::host::probe::gpus::{Driver, LiveGpu};
 use crate::host::probe::port::Port;
@@ -153,6 +153,11 @@ impl Look<'_> {
         if runs_another_program || supervised.is_some_and(|status| !status.launch.is_same_but_for_name(&server.launch))
         {
             drift.push("it runs with other arguments".to_owned());
+        }
+        if supervised.is_some_and(|status| status.launch.is_on_demand)
+            && self.host.order(&runs_as, Order::Tell).is_err()
+        {
+            drift.push("its supervisor takes no orders".to_owned());
         }
         let key_file = supervised.and_then(|status| status.key_file.as_ref());
         if key_file.is_some_and(|path| {

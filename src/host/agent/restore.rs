@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use super::gates::Gates;
 use super::reinstate::reinstate;
-use super::secrets;
-use super::start::{OnProgress, start};
+use super::start::{OnProgress, start, start_unloaded};
 use super::store::Pending;
 use super::this_host::ThisHost;
 use super::verify::{Unanswered, verify};
+use super::{caches, secrets};
 use crate::deploy::Progress;
 use crate::host::probe::gpus::Driver;
 
@@ -18,6 +18,11 @@ pub fn undo(host: &ThisHost, pending: &Pending, driver: &Driver, events: OnProgr
     let (gates, mut troubles) = (Gates { host, events }, put_files_back(host, pending, events));
     let in_words = |error: anyhow::Error| format!("{error:#}");
     for (name, server) in host.servers().filter(|(name, _)| pending.cycled.get(*name) == Some(&true)) {
+        if server.is_on_demand() {
+            troubles.extend(start_unloaded(host, name, server).err().map(|failure| failure.cause));
+            troubles.extend(gates.open(name, server).err().map(in_words));
+            continue;
+        }
         let started = Instant::now();
         troubles.extend(gates.make_way_for(server).err().map(in_words));
         let verified = start(host, name, server, driver, events).map_err(|failure| failure.cause).and_then(|status| {
@@ -27,12 +32,14 @@ pub fn undo(host: &ThisHost, pending: &Pending, driver: &Driver, events: OnProgr
                 _ => Ok(()),
             }
         });
+        host.restore_slots(server);
         troubles.extend(gates.open(name, server).err().map(in_words));
         match verified {
             Ok(()) => events(Progress::Verified { server: name.clone(), seconds: started.elapsed().as_secs_f64() }),
             Err(cause) => troubles.push(cause),
         }
     }
+    host.generation.iter().for_each(|generation| gates.put_back(&pending.loaded, generation));
     troubles.extend(gates.settle(host.generation.as_ref(), &host.state.held).err().map(in_words));
     // Even after a failure: a host that could not be restored must not block the next change.
     troubles.extend(forget(host));
@@ -82,5 +89,10 @@ pub fn stop_doubles(host: &ThisHost, pending: &Pending, events: OnProgress) -> V
 /// Removes the traces of the change.
 pub fn forget(host: &ThisHost) -> Option<String> {
     let removed = host.store.clear_pending().and_then(|()| crate::base::files::remove(&host.layout.reserve()));
-    removed.and_then(|()| host.store.tidy(host.generation.as_ref())).err().map(|error| format!("{error:#}"))
+    let current = host.generation.as_ref();
+    removed
+        .and_then(|()| host.store.tidy(current))
+        .and_then(|()| caches::tidy(host, current))
+        .err()
+        .map(|error| format!("{error:#}"))
 }

@@ -5,17 +5,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 
+use super::gates::Gates;
 use super::logs;
 use super::supervisors::is_supervised;
 use super::this_host::ThisHost;
-use crate::deploy::{Need, Progress, ServerSpec, ServerState, Status};
+use crate::deploy::{Need, Order, Progress, ServerSpec, ServerState, Status};
+use crate::host::gateway::MEMORY_TIMEOUT;
 use crate::host::probe::gpus::{Driver, LiveGpu};
 
 /// Short, so that verification gets in before the clients that are waiting for the same moment.
 const POLL: Duration = Duration::from_millis(10);
-/// A driver frees a dead process's memory within moments. After this, the memory is someone else's.
-const MEMORY_TIMEOUT: Duration = Duration::from_secs(15);
-
 const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Where a change's events go.
@@ -35,6 +34,7 @@ impl From<anyhow::Error> for StartFailure {
 }
 
 /// Fails at the server's first fault, or for a need that is not met in time. Its supervisor may still be trying.
+/// One that is on demand stays claimed.
 pub fn start(
     host: &ThisHost,
     name: &str,
@@ -42,10 +42,31 @@ pub fn start(
     driver: &Driver,
     events: OnProgress,
 ) -> Result<Status, StartFailure> {
-    start_unless(&|| false, host, name, server, driver, events)
+    let gates = Gates { host, events };
+    gates.claim(&server.launch.name, server)?;
+    if !server.is_on_demand() {
+        return start_unless(&|| false, host, name, server, driver, events);
+    }
+    start_unloaded(host, name, server)?;
+    wait_for_memory(server, driver, events);
+    gates.load(name, &server.launch.name)
 }
 
-/// The same, but it stops waiting once `is_cancelled`. The server is then still loading.
+/// Starts the supervisor of an on-demand server, and returns once that takes orders.
+pub fn start_unloaded(host: &ThisHost, name: &str, server: &ServerSpec) -> Result<(), StartFailure> {
+    host.launch(server)?;
+    let launched = Instant::now();
+    while host.order(&server.launch.name, Order::Tell).is_err() {
+        if launched.elapsed() > STATUS_TIMEOUT {
+            let log = logs::last_lines(host, &server.launch.name);
+            return Err(StartFailure { cause: format!("{name}: its supervisor did not start"), log });
+        }
+        sleep(POLL);
+    }
+    Ok(())
+}
+
+/// Starts one that always runs, with no claim, and stops waiting once `is_cancelled`. It is then still loading.
 pub fn start_unless(
     is_cancelled: &dyn Fn() -> bool,
     host: &ThisHost,
@@ -84,13 +105,7 @@ pub fn start_unless(
                     log: logs::last_lines(host, &server.launch.name),
                 });
             }
-            Some(Status { need: Some(Need::Cards(_)), .. }) => Progress::Waiting(format!("{name} to find its cards")),
-            Some(Status { need: Some(need), .. }) => Progress::Waiting(need.awaited()),
-            status => {
-                let percent =
-                    status.and_then(|status| status.load_progress).map(|share| (share * 100.0).floor() / 100.0);
-                Progress::Loading { server: name.into(), progress: percent }
-            }
+            status => progress_of(name, status),
         };
         if last_event.replace(event.clone()).as_ref() != Some(&event) {
             events(event);
@@ -98,6 +113,17 @@ pub fn start_unless(
         sleep(POLL);
     }
     Err(anyhow!("{name}: it was cut short").into())
+}
+
+pub fn progress_of(name: &str, status: Option<Status>) -> Progress {
+    match status {
+        Some(Status { need: Some(Need::Cards(_)), .. }) => Progress::Waiting(format!("{name} to find its cards")),
+        Some(Status { need: Some(need), .. }) => Progress::Waiting(need.awaited()),
+        status => {
+            let percent = status.and_then(|status| status.load_progress).map(|share| (share * 100.0).floor() / 100.0);
+            Progress::Loading { server: name.into(), progress: percent }
+        }
+    }
 }
 
 /// A request fails before the supervisor has seen why, so its verdict is given a moment.
@@ -112,10 +138,9 @@ pub fn last_words(host: &ThisHost, since: &Status) -> Option<StartFailure> {
 /// The first of a server's cards that does not have its peak free now.
 pub fn short_card(server: &ServerSpec, driver: &Driver) -> Option<usize> {
     let gpus = if server.shares.is_empty() { Vec::new() } else { driver.read() };
-    let free = |live: &LiveGpu| Some(live.gpu.usable_mib.unwrap_or(live.gpu.total_mib).saturating_sub(live.used_mib?));
     let mut shares = server.shares.iter();
     shares
-        .find(|(index, share)| gpus.get(**index).and_then(free).is_some_and(|free| free < share.peak_mib))
+        .find(|(index, share)| gpus.get(**index).and_then(LiveGpu::free_mib).is_some_and(|free| free < share.peak_mib))
         .map(|(index, _)| *index)
 }
 

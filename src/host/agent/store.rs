@@ -40,6 +40,9 @@ pub struct Pending {
     pub doubled: BTreeMap<String, [String; 2]>,
     #[serde(default)]
     pub secrets: BTreeSet<String>,
+    /// The on-demand servers that were loaded before it.
+    #[serde(default)]
+    pub loaded: BTreeSet<String>,
 }
 
 /// What is committed. Without a generation, nothing is deployed, or else it was lost.

@@ -8,7 +8,7 @@ use crate::deploy::{Launch, Status, unit_name};
 use crate::host::probe::process::Process;
 
 pub fn is_supervised(status: &Status) -> bool {
-    Process::find(status.supervisor.pid).is_some_and(|process| process.started == status.supervisor.started)
+    Process::is_alive(&status.supervisor)
 }
 
 /// A fleet's own, told by their arguments, so that no file is needed.

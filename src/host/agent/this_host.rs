@@ -158,11 +158,11 @@ impl ThisHost {
         running.retain(|(_, launch)| launch.name == process);
         match &self.systemd {
             Some(systemd) => {
-                let drain = running.first().map_or(Duration::ZERO, |(_, launch)| launch.drain_timeout);
+                let drain = running.first().map_or(Duration::ZERO, |(_, launch)| launch.time_to_stop());
                 systemd.stop(&unit_name(process), drain + STOP_TIMEOUT)
             }
             None => {
-                running.iter().try_for_each(|(supervisor, launch)| detached::stop(supervisor, launch.drain_timeout))
+                running.iter().try_for_each(|(supervisor, launch)| detached::stop(supervisor, launch.time_to_stop()))
             }
         }
     }

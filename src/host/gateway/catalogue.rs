@@ -20,6 +20,7 @@ pub enum Location {
     Here {
         upstream: Option<Rc<Upstream>>,
         prefix: String,
+        is_on_demand: bool,
     },
     Peer {
         upstream: Rc<Upstream>,
@@ -27,11 +28,17 @@ pub enum Location {
     },
 }
 
+impl Location {
+    /// Whether our own scheduler decides when it is loaded.
+    pub fn takes_turns(&self) -> bool {
+        matches!(self, Location::Here { is_on_demand: true, .. })
+    }
+}
+
 pub fn offers(relay: &Relay, with_peers: bool) -> Offers {
     let (table, mut offers) = (relay.table(), Offers::new());
     for (name, gate) in &table.gates {
-        let (readiness, requests) =
-            (relay.servers.get(name, gate).readiness, relay.in_flight(&gate.process).get() as u64);
+        let (readiness, requests) = (relay.server(name, gate).readiness, relay.in_flight(&gate.process).get() as u64);
         let offer =
             Offer { readiness, service: gate.service, ctx_per_slot: gate.ctx_per_slot, slots: gate.slots, requests };
         gate.route.aliases.iter().for_each(|alias| models::merge(&mut offers, alias, offer.clone()));
@@ -46,10 +53,17 @@ pub fn offers(relay: &Relay, with_peers: bool) -> Offers {
 }
 
 pub fn replica_behind(relay: &Relay, name: &str, gate: &Gate) -> (Replica, Location) {
-    let server = relay.servers.get(name, gate);
+    let server = relay.server(name, gate);
     let free_slots = gate.slots as i64 - relay.in_flight(&gate.process).get() as i64;
     let replica = Replica { id: gate.process.clone(), readiness: server.readiness, free_slots };
-    (replica, Location::Here { upstream: server.upstream, prefix: gate.route.prefix.clone() })
+    (
+        replica,
+        Location::Here {
+            upstream: server.upstream,
+            prefix: gate.route.prefix.clone(),
+            is_on_demand: gate.on_demand.is_some(),
+        },
+    )
 }
 
 /// This host's come first.

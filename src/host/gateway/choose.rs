@@ -14,6 +14,9 @@ pub enum Readiness {
     Ready,
     Sleeping,
     Unhealthy,
+    /// These two serve a request that waits for them.
+    LoadingOnDemand,
+    Unloaded,
     /// Its gate is closed.
     Changing,
     Loading,
@@ -24,13 +27,18 @@ pub enum Readiness {
 }
 
 impl Readiness {
+    pub fn is_to_be_asked(&self) -> bool {
+        matches!(self, Readiness::LoadingOnDemand | Readiness::Unloaded)
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Readiness::Ready => "ready",
             Readiness::Sleeping => "sleeping",
             Readiness::Unhealthy => "unhealthy",
             Readiness::Changing => "changing",
-            Readiness::Loading => "loading",
+            Readiness::Loading | Readiness::LoadingOnDemand => "loading",
+            Readiness::Unloaded => "unloaded",
             Readiness::Unreachable => "unreachable",
             Readiness::Stopped(_) => "stopped",
             Readiness::Failed(_) => "failed",
@@ -49,6 +57,8 @@ pub struct Replica {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Choice {
     Take(usize),
+    /// It is not loaded, and none that is can serve.
+    Ask(usize),
     Wait,
     Refuse(String),
 }
@@ -70,8 +80,9 @@ impl Balancer {
         let usable = || replicas.iter().enumerate().filter(|(_, replica)| replica.readiness <= worst);
         let given = |replica: &Replica| self.last_given.get(&replica.id).copied().unwrap_or(0);
         let Some((freest, other)) = usable().min_by_key(|(_, replica)| (-replica.free_slots, given(replica))) else {
-            return match replicas.iter().map(|replica| &replica.readiness).min() {
-                Some(Readiness::Stopped(reason) | Readiness::Failed(reason)) => Choice::Refuse(reason.clone()),
+            return match replicas.iter().map(|replica| &replica.readiness).enumerate().min_by_key(|(_, it)| *it) {
+                Some((index, readiness)) if readiness.is_to_be_asked() => Choice::Ask(index),
+                Some((_, Readiness::Stopped(reason) | Readiness::Failed(reason))) => Choice::Refuse(reason.clone()),
                 _ => Choice::Wait,
             };
         };
@@ -144,6 +155,14 @@ mod tests {
         assert_eq!(choose([(Failed("x".into()), 1), (Unreachable, 1)]), Choice::Wait);
         assert_eq!(choose([(Failed("x".into()), 1), (Stopped("y".into()), 1)]), Choice::Refuse("y".into()));
         assert_eq!(choose([(Loading, 1), (Unhealthy, 1)]), Choice::Take(1));
+    }
+
+    #[test]
+    fn a_replica_is_loaded_only_if_none_serves_or_is_on_its_way() {
+        let choose = |list: [_; 2]| Balancer::default().choose(&replicas(list), None);
+        assert_eq!(choose([(Unloaded, 1), (Ready, -3)]), Choice::Take(1));
+        assert_eq!(choose([(Unloaded, 1), (LoadingOnDemand, 1)]), Choice::Ask(1));
+        assert_eq!(choose([(Changing, 1), (Unloaded, 1)]), Choice::Ask(1));
     }
 
     #[test]

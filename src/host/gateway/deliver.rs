@@ -25,6 +25,7 @@ use super::peers::{HOP_HEADER, PASSED_HEADER};
 use super::refusal::Refusal;
 use super::relay::{Count, Phase, Relay};
 use super::reply::{Relayed, ReplyBody};
+use super::turns::Place;
 use super::upstream::{Sender, Upstream};
 
 const MOST_WAITING: usize = 1024;
@@ -55,6 +56,8 @@ pub struct Errand {
     /// Without one, it is sent on without the server's key too.
     pub has_key: bool,
     pub is_on_loopback: bool,
+    /// It only looks, so it loads no server and keeps none loaded.
+    pub is_probe: bool,
 }
 
 /// Marks a reply that a server made.
@@ -85,6 +88,7 @@ pub async fn deliver(
     loop {
         let (replica, location) = wait_for_replica(&relay, &errand, &ticket, &shunned).await?;
         let in_flight = Count::of(&relay.in_flight(&replica.id));
+        let mut place = (location.takes_turns() && !errand.is_probe).then(|| relay.seats.keep_loaded(&replica.id));
         let (upstream, mut lost) = match &location {
             Location::Here { upstream, .. } => (upstream.clone(), None),
             Location::Peer { upstream, host } => {
@@ -110,7 +114,7 @@ pub async fn deliver(
                         Count::of(&relay.requests),
                         Count::of(&relay.connections),
                     ];
-                    tokio::task::spawn_local(join(client, hyper::upgrade::on(&mut response), counts));
+                    tokio::task::spawn_local(join(client, hyper::upgrade::on(&mut response), counts, place.take()));
                 } else {
                     strip_connection_headers(response.headers_mut());
                 }
@@ -118,7 +122,8 @@ pub async fn deliver(
                 let connection = (!is_upgrade).then(|| (relay.upstreams.clone(), upstream, sender));
                 let counts = [in_flight, counted];
                 return Ok(response.map(|rest| {
-                    Box::pin(Relayed { first, rest, has_ended, lost, connection, ticket, counts }) as ReplyBody
+                    Box::pin(Relayed { first, rest, has_ended, lost, connection, ticket, counts, _place: place })
+                        as ReplyBody
                 }));
             }
             Err(miss) => miss,
@@ -148,7 +153,7 @@ async fn wait_for_replica(
     shunned: &[(String, Instant)],
 ) -> Result<(Replica, Location), Refusal> {
     let (began, before) = (Instant::now(), ticket.waited.get().unwrap_or_default());
-    let mut waiting = None;
+    let (mut waiting, mut place) = (None, None::<Place>);
     loop {
         let waited = before + began.elapsed();
         ticket.waited.set(Some(waited));
@@ -162,17 +167,34 @@ async fn wait_for_replica(
         let (model, hold) = (ticket.model.borrow().clone(), relay.table().spec.hold);
         let refusal = match choice {
             Choice::Take(index) => return Ok((replicas.swap_remove(index), locations.swap_remove(index))),
-            _ if errand.is_from_peer() => return Err(Refusal::PassedOver { was_sent: false }),
+            Choice::Ask(_) if errand.is_probe => format!("{model} is not loaded, and only a request for work loads it"),
+            // Only that host's scheduler can give it a turn, so the request waits there.
+            Choice::Ask(index) if matches!(locations[index], Location::Peer { .. }) => {
+                return Ok((replicas.swap_remove(index), locations.swap_remove(index)));
+            }
+            Choice::Wait | Choice::Refuse(_) if errand.is_from_peer() => {
+                return Err(Refusal::PassedOver { was_sent: false });
+            }
             Choice::Refuse(reason) => reason,
-            Choice::Wait if relay.phase() == Phase::Stopping => "the gateway is stopping".into(),
-            Choice::Wait if waited >= hold => {
+            _ if relay.phase() == Phase::Stopping => "the gateway is stopping".into(),
+            _ if waited >= hold => {
                 let state = replicas.iter().map(|replica| &replica.readiness).min().map_or("away", Readiness::name);
                 format!("{model} is still {state} after {}", humantime::format_duration(hold))
             }
-            Choice::Wait if waiting.is_none() && relay.waiting.get() >= MOST_WAITING => {
+            _ if waiting.is_none() && relay.waiting.get() >= MOST_WAITING => {
                 format!("{MOST_WAITING} requests are already waiting for their servers")
             }
-            Choice::Wait => {
+            Choice::Wait | Choice::Ask(_) => {
+                // Behind a closed gate it keeps its place in the queue too.
+                let asked = if let Choice::Ask(index) = choice {
+                    Some(index)
+                } else {
+                    locations.iter().position(Location::takes_turns)
+                };
+                let process = asked.filter(|_| !errand.is_probe).map(|index| &replicas[index].id);
+                if process != place.as_ref().map(|place| &place.process) {
+                    place = process.map(|process| relay.seats.wait_for(process));
+                }
                 waiting.get_or_insert_with(|| (Count::of(&relay.waiting), ticket.begin_waiting()));
                 let _ = tokio::time::timeout(POLL, relay.changed.notified()).await;
                 continue;
@@ -274,7 +296,7 @@ fn strip_connection_headers(headers: &mut HeaderMap) {
 }
 
 /// A WebSocket, or whatever else the two have agreed on.
-async fn join(client: OnUpgrade, server: OnUpgrade, _counts: [Count; 3]) {
+async fn join(client: OnUpgrade, server: OnUpgrade, _counts: [Count; 3], _place: Option<Place>) {
     if let (Ok(client), Ok(server)) = (client.await, server.await) {
         let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server)).await;
     }

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use hyper::body::Incoming;
-use hyper::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue, LOCATION, ORIGIN};
+use hyper::header::{
+    ACCEPT, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_ENCODING,
+    CONTENT_TYPE, HeaderValue, LOCATION, ORIGIN, UPGRADE,
+};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 use serde_json::json;
@@ -32,6 +35,7 @@ pub async fn answer(relay: &Rc<Relay>, entrance: &Rc<Entrance>, request: Request
     let (api, origin) = (Api::of(request.uri().path()), request.headers().get(ORIGIN).cloned());
     let (head, body) = request.into_parts();
     let ticket = Rc::new(Ticket::new(&relay.metrics));
+    let is_preflight = head.method == Method::OPTIONS;
     let exchange = Exchange { relay, entrance, ticket: ticket.clone(), api, head };
     let owner = entrance.terms.borrow().0.clone();
     let answered = match owner {
@@ -39,7 +43,8 @@ pub async fn answer(relay: &Rc<Relay>, entrance: &Rc<Entrance>, request: Request
         Owner::Gateway => exchange.at_the_gateways_address(body).await,
         Owner::Server(name) => exchange.at_a_servers_port(name, body).await,
     };
-    let mut response = answered.unwrap_or_else(|refusal| reply::refuse(api, &refusal));
+    let mut response =
+        answered.unwrap_or_else(|refusal| if is_preflight { allow_browser() } else { reply::refuse(api, &refusal) });
     if response.extensions().get::<Pending>().is_none() {
         ticket.status.set(Some(response.status()));
     }
@@ -82,10 +87,17 @@ impl Exchange<'_> {
         let path = self.head.uri.path().to_owned();
         let purpose = path::purpose(&self.head.method, &path, gate.map_or("", |gate| &gate.route.prefix));
         let has_key = self.admit(matches!(purpose, Purpose::Health | Purpose::Models | Purpose::Page))?;
-        match (&purpose, gate.map(|gate| self.relay.servers.get(&name, gate).readiness)) {
+        match (&purpose, gate.map(|gate| self.relay.server(&name, gate).readiness)) {
             (Purpose::Administration, _) => Err(Refusal::Administrative),
             // Its clients are served all through a change, so a load balancer should keep sending them.
-            (Purpose::Health, Some(Readiness::Changing)) => Ok(healthy()),
+            (Purpose::Health, Some(Readiness::Changing | Readiness::Unloaded | Readiness::LoadingOnDemand)) => {
+                Ok(healthy())
+            }
+            (Purpose::Models, Some(readiness)) if readiness.is_to_be_asked() => {
+                let mut offers = catalogue::offers(self.relay, false);
+                offers.retain(|alias, _| gate.is_some_and(|gate| gate.route.aliases.contains(alias)));
+                Ok(reply::json(StatusCode::OK, &models::list(&offers)))
+            }
             (Purpose::Health, Some(Readiness::Loading)) => Err(Refusal::Busy("Loading model".into())),
             _ => {
                 self.ticket
@@ -190,7 +202,9 @@ impl Exchange<'_> {
         let Exchange { relay, entrance, ticket, api, head } = self;
         let is_on_loopback = address::is_loopback(&entrance.terms.borrow().1.bind);
         let (conversation, counted) = (asked.conversation, Count::of(&relay.requests));
-        let errand = Errand { destination, head, path, body, _share: share, conversation, has_key, is_on_loopback };
+        let is_probe = !has_key || only_looks(&head);
+        let errand =
+            Errand { destination, head, path, body, _share: share, conversation, has_key, is_on_loopback, is_probe };
         let mut delivery = deliver(relay.clone(), errand, ticket.clone(), counted).boxed_local();
         let spec = &relay.table().spec;
         if !asked.wants_stream || spec.keep_alive == Duration::ZERO {
@@ -211,6 +225,21 @@ impl Exchange<'_> {
             }
         }
     }
+}
+
+/// A person who opens llama-server's page wants the model, and so does a WebSocket.
+fn only_looks(head: &Parts) -> bool {
+    let accepted = head.headers.get(ACCEPT).and_then(|accepted| accepted.to_str().ok()).unwrap_or_default();
+    let opens_the_page = head.uri.path().ends_with('/') && accepted.starts_with("text/html");
+    head.method.is_safe() && !head.headers.contains_key(UPGRADE) && !opens_the_page
+}
+
+/// With no server to ask, a browser must still be let to send the request that will load one.
+fn allow_browser() -> Response<ReplyBody> {
+    let mut response = reply::whole(StatusCode::OK, "text/plain", "");
+    let allowed = [(ACCESS_CONTROL_ALLOW_METHODS, "GET, POST"), (ACCESS_CONTROL_ALLOW_HEADERS, "*, Authorization")];
+    response.headers_mut().extend(allowed.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
 }
 
 fn healthy() -> Response<ReplyBody> {

@@ -25,12 +25,14 @@ pub mod request;
 mod run;
 mod servers;
 mod tls;
+mod turns;
 mod upstream;
 mod usage;
 
 pub use self::control::ask_relays;
 pub use self::keeper::keep;
 pub use self::run::run_relay;
+pub use self::turns::MEMORY_TIMEOUT;
 
 /// The keeper carries this to the log. Writing fails only when it has gone, which is dealt with elsewhere.
 fn say(text: &str) {

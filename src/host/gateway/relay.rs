@@ -7,14 +7,15 @@ use std::rc::Rc;
 use tokio::sync::{Notify, watch};
 
 use super::body::BodyBudget;
-use super::choose::Balancer;
+use super::choose::{Balancer, Readiness};
 use super::keys::KeyFiles;
 use super::metrics::Metrics;
 use super::peers::Peers;
-use super::servers::LocalServers;
+use super::servers::{LocalServer, LocalServers};
 use super::tls::Tls;
+use super::turns::Seats;
 use super::upstream::Upstreams;
-use crate::deploy::{GatewayTable, RelayReport};
+use crate::deploy::{Gate, GatewayTable, RelayReport};
 
 const MOST_CONNECTIONS: usize = 8192;
 
@@ -39,6 +40,7 @@ pub struct Relay {
     /// By replica: a process's name, or a peer's with the model's.
     in_flight: RefCell<BTreeMap<String, Rc<Cell<usize>>>>,
     pub servers: LocalServers,
+    pub seats: Seats,
     pub peers: Peers,
     pub balancer: RefCell<Balancer>,
     pub keys: KeyFiles,
@@ -61,6 +63,7 @@ impl Relay {
             waiting: Rc::default(),
             in_flight: RefCell::default(),
             servers: LocalServers::default(),
+            seats: Seats::default(),
             peers: Peers::default(),
             balancer: RefCell::default(),
             keys: KeyFiles::default(),
@@ -82,6 +85,8 @@ impl Relay {
             self.table.replace(table.into());
             self.servers.forget();
             self.peers.ask_now();
+            self.seats.ruling.borrow_mut().granted = None;
+            self.seats.wake.notify_one();
             self.changed.notify_waiters();
         }
         is_new
@@ -93,11 +98,24 @@ impl Relay {
 
     pub fn enter(&self, phase: Phase) {
         self.phase.send_replace(phase.max(self.phase()));
+        self.seats.wake.notify_one();
         self.changed.notify_waiters();
     }
 
     pub async fn until_stopping(&self) {
         let _ = self.phase.subscribe().wait_for(|phase| *phase == Phase::Stopping).await;
+    }
+
+    /// A server of this host, as its supervisor and the scheduler have it.
+    pub fn server(&self, name: &str, gate: &Gate) -> LocalServer {
+        let (server, ruling) = (self.servers.get(name, gate), self.seats.ruling.borrow());
+        let away = |readiness| LocalServer { readiness, upstream: None };
+        match (&server.readiness, ruling.refused.get(&gate.process)) {
+            (Readiness::Changing | Readiness::Stopped(_), _) => server,
+            (_, Some(cause)) => away(Readiness::Failed(format!("{name} cannot be loaded: {cause}"))),
+            _ if ruling.closed.contains(&gate.process) => away(Readiness::Unloaded),
+            _ => server,
+        }
     }
 
     pub fn is_crowded(&self) -> bool {
@@ -125,6 +143,8 @@ impl Relay {
             in_flight: self.in_flight.borrow().iter().map(|(replica, count)| (replica.clone(), count.get())).collect(),
             requests: self.requests.get(),
             waiting: self.waiting.get(),
+            wishes: self.seats.wishes(),
+            granted: self.seats.ruling.borrow().granted.clone(),
             problems,
             peers: table.spec.peers.iter().map(|peer| (peer.host.clone(), self.peers.trouble(&peer.host))).collect(),
         }

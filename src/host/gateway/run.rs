@@ -14,7 +14,7 @@ use tokio::time::sleep;
 use super::handover::Handover;
 use super::ports::Ports;
 use super::relay::{Phase, Relay};
-use super::{control, peers, say};
+use super::{control, peers, say, turns};
 use crate::base::{expand_home, files, own_home};
 use crate::config::{Manager, Site};
 use crate::deploy::{GatewayTable, Layout, RelayReport};
@@ -28,7 +28,9 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 pub async fn run_relay(site: &Site) -> Result<()> {
     let layout = Layout::new(expand_home(&site.state_dir, &own_home()));
     let binary = stamps::of_file("/proc/self/exe".as_ref());
-    let commands = control::listen(&control::own_run_dir(&layout)).context("cannot make the relay's socket")?;
+    let run_dir = control::own_run_dir(&layout);
+    let commands = control::listen(&run_dir).context("cannot make the relay's socket")?;
+    let turns_lock = std::fs::File::create(run_dir.join("turns.lock")).context("cannot make the scheduler's lock")?;
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
     #[cfg(target_os = "linux")]
@@ -44,6 +46,7 @@ pub async fn run_relay(site: &Site) -> Result<()> {
     ports.follow(&relay);
     keeper.send(&ports.sockets())?;
     tokio::task::spawn_local(peers::keep_polling(relay.clone()));
+    tokio::task::spawn_local(turns::keep_scheduling(relay.clone(), turns_lock, run_dir));
     say(&format!("relaying as process {}", std::process::id()));
 
     let (mut changed_at, mut stop_by, mut has_keeper) = (Instant::now(), None, true);

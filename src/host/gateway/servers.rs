@@ -45,16 +45,11 @@ fn look_at(name: &str, gate: &Gate) -> LocalServer {
     let away = |readiness| LocalServer { readiness, upstream: None };
     match &gate.state {
         GateState::Held => return away(Readiness::Stopped(format!("{name} is held down until `fleet start {name}`"))),
-        GateState::ClosedBy(worker)
-            if Process::find(worker.pid).is_some_and(|process| process.started == worker.started) =>
-        {
-            return away(Readiness::Changing);
-        }
+        GateState::ClosedBy(worker) if Process::is_alive(worker) => return away(Readiness::Changing),
         _ => {}
     }
-    let status = read_plain_file(&gate.run_dir.join(Status::FILE_NAME))
-        .and_then(|text| serde_json::from_str::<Status>(&text).ok());
-    let Some(status) = status.filter(|status| !status.is_leaving) else { return away(Readiness::Loading) };
+    let loading = if gate.on_demand.is_some() { Readiness::LoadingOnDemand } else { Readiness::Loading };
+    let Some(status) = read_status(&gate.run_dir).filter(|status| !status.is_leaving) else { return away(loading) };
     let readiness = match status.state {
         ServerState::Ready => Readiness::Ready,
         ServerState::Sleeping => Readiness::Sleeping,
@@ -62,10 +57,15 @@ fn look_at(name: &str, gate: &Gate) -> LocalServer {
         ServerState::Failed => {
             return away(Readiness::Failed(format!("{name} has failed: {}", status.last_cause.unwrap_or_default())));
         }
-        _ => return away(Readiness::Loading),
+        ServerState::Unloaded => return away(Readiness::Unloaded),
+        _ => return away(loading),
     };
     upstream_of(gate, &status)
-        .map_or(away(Readiness::Loading), |upstream| LocalServer { readiness, upstream: Some(upstream.into()) })
+        .map_or(away(loading), |upstream| LocalServer { readiness, upstream: Some(upstream.into()) })
+}
+
+pub fn read_status(run_dir: &Path) -> Option<Status> {
+    serde_json::from_str(&read_plain_file(&run_dir.join(Status::FILE_NAME))?).ok()
 }
 
 /// A private server's own account wrote its status, so that is not trusted to name a file or another machine.

@@ -75,6 +75,10 @@ impl Upstreams {
         self.0.borrow_mut().get_mut(upstream)?.sender.take()
     }
 
+    pub fn close_idle(&self) {
+        self.0.borrow_mut().values_mut().for_each(|idle| idle.sender = None);
+    }
+
     pub fn keep(&self, upstream: Rc<Upstream>, sender: Sender) {
         let idle = Idle { sender: Some(sender), until: Instant::now() + IDLE_TIMEOUT };
         if self.0.borrow_mut().insert(upstream.clone(), idle).is_none() {

@@ -9,6 +9,7 @@ use nvml_wrapper::{Device, Nvml};
 pub use super::live_gpu::LiveGpu;
 use crate::base::units::MIB;
 use crate::config::facts::DetectedGpu;
+use crate::deploy::CardReading;
 
 /// Loading NVML is slow, so one of these serves many readings.
 pub struct Driver(Option<Nvml>);
@@ -27,6 +28,12 @@ impl Driver {
         let nvidia = self.0.as_ref().map(read_nvidia).unwrap_or_default();
         if nvidia.is_empty() { super::sysfs::read_cards(Path::new("/sys/class/drm")) } else { nvidia }
     }
+}
+
+pub fn read_use() -> Vec<CardReading> {
+    let reading =
+        |live: LiveGpu| CardReading { free_mib: live.free_mib(), processes: live.processes.unwrap_or_default() };
+    Driver::load().read().into_iter().map(reading).collect()
 }
 
 pub fn detect() -> Vec<DetectedGpu> {

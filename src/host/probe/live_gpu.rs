@@ -9,3 +9,9 @@ pub struct LiveGpu {
     /// Each process's pid and MiB; `None` where the driver does not say.
     pub processes: Option<Vec<(u32, u64)>>,
 }
+
+impl LiveGpu {
+    pub fn free_mib(&self) -> Option<u64> {
+        Some(self.gpu.usable_mib.unwrap_or(self.gpu.total_mib).saturating_sub(self.used_mib?))
+    }
+}

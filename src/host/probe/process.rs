@@ -11,6 +11,8 @@ use nix::unistd::{SysconfVar, sysconf};
 use procfs_core::process::{Io, Stat, Status};
 use procfs_core::{ExplicitSystemInfo, FromRead};
 
+use crate::deploy::ProcessId;
+
 pub(super) static SYSTEM: LazyLock<ExplicitSystemInfo> = LazyLock::new(|| {
     let ask = |name| sysconf(name).ok().flatten().expect("POSIX requires this figure") as u64;
     ExplicitSystemInfo {
@@ -48,6 +50,16 @@ impl Process {
             started: stat.starttime,
             resident_bytes: stat.rss * SYSTEM.page_size,
         })
+    }
+
+    /// Whether that very process still lives.
+    pub fn is_alive(id: &ProcessId) -> bool {
+        Process::find(id.pid).is_some_and(|process| process.started == id.started)
+    }
+
+    pub fn own_id() -> ProcessId {
+        let pid = std::process::id();
+        ProcessId { pid, started: Process::find(pid).map_or(0, |own| own.started), boot: boot_id() }
     }
 
     pub fn all() -> impl Iterator<Item = Process> {

@@ -7,27 +7,31 @@ mod liveness;
 mod loading;
 mod log;
 mod needs;
+mod orders;
 mod output;
 mod prepare;
 mod probe;
 mod report;
 mod restarts;
+mod saved_slots;
 mod signals;
 mod watch;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use self::cause::{Cause, Outlook};
 use self::child::Child;
 pub use self::child::exec_tied_to_parent;
 pub use self::log::Log;
+use self::orders::{OrderDesk, RestoreOrders};
 use self::report::Reporter;
 use self::restarts::Restarts;
+use self::saved_slots::SavedSlots;
 pub use self::signals::{Stop, tie_to_parent};
-use crate::deploy::{Launch, Layout, Need, ServerState};
+use crate::deploy::{Launch, Layout, LoadStage, Need, ServerState};
 use crate::llama::log::Level;
 
 const NEED_POLL: Duration = Duration::from_millis(500);
@@ -42,8 +46,18 @@ pub async fn run(launch: Launch, is_detached: bool) -> Result<bool> {
     let log = Log::open(is_detached.then(|| layout.logs(&launch.name)))?;
     let stop = Stop::listen()?;
     let reporter = Reporter::start(&launch, &run_dir, &log);
-    let mut supervisor = Supervisor { restarts: Restarts::new(&launch), launch, layout, run_dir, log, stop, reporter };
-    let has_given_up = supervisor.keep_serving().await;
+    let (desk, restores) = OrderDesk::new(&reporter.standing);
+    if launch.is_on_demand || launch.keep_cache.is_some() {
+        desk.open(&run_dir).context("cannot make the socket for orders")?;
+    }
+    let restarts = Restarts::new(&launch);
+    let mut supervisor = Supervisor { launch, layout, run_dir, log, stop, reporter, restarts, restores };
+    let has_given_up = if supervisor.launch.is_on_demand {
+        supervisor.serve_on_demand().await;
+        false
+    } else {
+        supervisor.keep_serving().await
+    };
     prepare::forget_keys(&supervisor.run_dir);
     supervisor.reporter.finish(if has_given_up { ServerState::Failed } else { ServerState::Stopped });
     Ok(!has_given_up)
@@ -57,6 +71,7 @@ struct Supervisor {
     stop: Stop,
     reporter: Reporter,
     restarts: Restarts,
+    restores: RestoreOrders,
 }
 
 impl Supervisor {
@@ -64,7 +79,7 @@ impl Supervisor {
     async fn keep_serving(&mut self) -> bool {
         let mut waiting_since = None;
         while self.wait_for_needs().await {
-            let Some(cause) = self.serve_once().await else { break };
+            let End::Fault(cause) = self.serve_once().await else { break };
             // A file or an address that went away during the load explains whatever the server said.
             if self.reporter.state() == ServerState::Loading && self.unmet_need().await.is_some() {
                 continue;
@@ -88,6 +103,34 @@ impl Supervisor {
             }
         }
         false
+    }
+
+    /// It never starts the server by itself, since only the gateway knows whether there is room.
+    async fn serve_on_demand(&mut self) {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.stop.requested() => return,
+                () = self.reporter.until(LoadStage::Loading) => self.reporter.loading(),
+            }
+            let need = tokio::select! {
+                need = self.unmet_need() => need,
+                () = self.stop.requested() => return,
+            };
+            let end = match need {
+                Some(need) => End::Fault(Cause::needing(need)),
+                None => self.serve_once().await,
+            };
+            match end {
+                End::Stopped => return,
+                End::Unloaded => self.reporter.unloaded(None, false),
+                End::Fault(cause) => {
+                    let has_failed =
+                        self.reporter.state() == ServerState::Loading || self.restarts.allow(Instant::now()).is_none();
+                    self.reporter.unloaded(Some(cause), has_failed);
+                }
+            }
+        }
     }
 
     /// Returns false if we were told to stop.
@@ -117,54 +160,80 @@ impl Supervisor {
         async { look.await.ok().flatten() }
     }
 
-    /// Runs the server until it ends, and says why; `None` if we were told to stop.
-    async fn serve_once(&mut self) -> Option<Cause> {
+    /// Runs the server until it ends.
+    async fn serve_once(&mut self) -> End {
         let spawned = prepare::prepare(&self.launch, &self.layout, &self.run_dir).and_then(|mut prepared| {
             needs::reuse_port_if_useful(&mut prepared);
-            Ok((Child::spawn(&prepared, &self.log)?, prepared))
+            let saved = SavedSlots::arrange(&self.launch, &self.layout, &mut prepared, &self.log);
+            Ok((Child::spawn(&prepared, &self.log)?, prepared, saved))
         });
-        let (mut child, prepared) = match spawned {
+        let (mut child, prepared, saved) = match spawned {
             Ok(spawned) => spawned,
-            Err(error) => return Some(Cause::new(Outlook::Hopeless, format!("{error:#}"))),
+            Err(error) => return End::Fault(Cause::new(Outlook::Hopeless, format!("{error:#}"))),
         };
         self.reporter.spawned(child.pid, &prepared);
         let probe = probe::Probe::new(child.pid, &prepared, child.output.clone());
+        let (is_on_demand, until_told_to_unload) =
+            (self.launch.is_on_demand, self.reporter.until(LoadStage::Unloading));
         let ending = tokio::select! {
             status = child.wait() => Ending::Exited(status),
-            cause = watch::until_faulty(&self.launch, &probe, &mut self.reporter) => Ending::Faulty(cause),
+            cause = watch::until_faulty(&self.launch, &probe, saved.as_ref(), &mut self.reporter) => Ending::Faulty(cause),
+            never = watch::restore_when_told(&probe, saved.as_ref(), &mut self.restores) => match never {},
+            () = async { until_told_to_unload.await; watch::until_idle(&probe).await }, if is_on_demand => Ending::Unloaded,
             () = self.stop.requested() => Ending::Stopped,
         };
-        // At once, so that a gateway sends nothing to a port that is about to be free.
-        self.reporter.update(|status| status.is_leaving = true);
+        self.reporter.leaving();
+        self.reporter.kept_cache(probe.output.kept_cache());
         if matches!(ending, Ending::Stopped) {
             self.log.say(Level::Info, "told to stop");
         }
-        if matches!(ending, Ending::Stopped) && self.reporter.state().is_serving() {
-            self.reporter.stopping();
+        if matches!(ending, Ending::Stopped | Ending::Unloaded) && self.reporter.state().is_serving() {
             tokio::select! {
                 _ = child.wait() => {}
-                () = watch::drain(&probe, self.launch.drain_timeout, &self.log) => {}
+                () = self.wind_down(&probe, saved.as_ref(), matches!(ending, Ending::Stopped)) => {}
             }
         }
         child.end().await;
         let lines = child.output.tail();
         match ending {
-            Ending::Stopped => None,
-            Ending::Faulty(cause) => Some(cause.shown_by(&lines)),
+            Ending::Stopped => End::Stopped,
+            Ending::Unloaded => End::Unloaded,
+            Ending::Faulty(cause) => End::Fault(cause.shown_by(&lines)),
             Ending::Exited(status) => {
                 let ending = status.map_or("an unknown status".into(), |status| status.to_string());
                 self.log.say(
                     Level::Info,
                     &format!("llama-server ended while {}, with {ending}", self.reporter.state().name()),
                 );
-                Some(Cause::of_exit(status, &lines, &self.launch, &prepared.port, self.reporter.state()))
+                End::Fault(Cause::of_exit(status, &lines, &self.launch, &prepared.port, self.reporter.state()))
             }
+        }
+    }
+
+    async fn wind_down(&self, probe: &probe::Probe, saved: Option<&SavedSlots>, is_stopping: bool) {
+        if is_stopping {
+            self.reporter.stopping();
+            watch::drain(probe, self.launch.drain_timeout, &self.log).await;
+        }
+        // One that sleeps has given up its slots already.
+        if let Some(saved) = saved
+            && !watch::is_asleep(probe, NEED_POLL).await
+        {
+            saved.save(probe).await;
         }
     }
 }
 
+/// What first told that the server would end.
 enum Ending {
     Exited(Option<std::process::ExitStatus>),
     Faulty(Cause),
+    Unloaded,
+    Stopped,
+}
+
+enum End {
+    Fault(Cause),
+    Unloaded,
     Stopped,
 }

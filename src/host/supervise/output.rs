@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
+use crate::deploy::KeptCache;
 use crate::llama::log;
 use crate::llama::log::{LOADED, LoggedSpeed};
 
@@ -23,6 +24,9 @@ struct Seen {
     requests: LoggedRequests,
     /// How many of the lines that end a load.
     load_lines: usize,
+    kept_cache: Option<KeptCache>,
+    /// What the request that is ending has read and written.
+    timed_tokens: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,10 +49,22 @@ impl Output {
         }
         seen.tail.push_back(line.chars().take(TAIL_LINE_CHARS).collect());
         seen.requests.note(line);
+        seen.judge_restore(line);
         if LOADED.get(seen.load_lines).is_some_and(|next| line.contains(next)) {
             seen.load_lines += 1;
             self.loaded.notify_one();
         }
+    }
+
+    pub fn note_restore(&self, restored_tokens: u64, misses: u32) {
+        let seen = &mut *self.seen();
+        seen.kept_cache = Some(KeptCache { restored_tokens, reused_tokens: None, misses });
+        // So that no routine question takes the slot away.
+        seen.requests.longest = seen.requests.longest.max(restored_tokens);
+    }
+
+    pub fn kept_cache(&self) -> Option<KeptCache> {
+        self.seen().kept_cache
     }
 
     pub fn tail(&self) -> Vec<String> {
@@ -71,6 +87,22 @@ impl Output {
     }
 }
 
+impl Seen {
+    /// Some builds report a restore and reuse none of it. What a slot holds and its request did not work on was reused.
+    fn judge_restore(&mut self, line: &str) {
+        if let Some(tokens) = log::timed_tokens(line) {
+            let earlier = self.timed_tokens.filter(|_| !line.contains("prompt eval"));
+            self.timed_tokens = Some(earlier.unwrap_or(0) + tokens);
+        } else if let Some(held) = log::tokens_left_in_slot(line)
+            && let Some(worked_on) = self.timed_tokens.take()
+            && let Some(kept) = self.kept_cache.as_mut().filter(|kept| kept.reused_tokens.is_none())
+        {
+            let reused = (held + 1).saturating_sub(worked_on);
+            (kept.reused_tokens, kept.misses) = (Some(reused), if reused == 0 { kept.misses + 1 } else { 0 });
+        }
+    }
+}
+
 impl LoggedRequests {
     fn note(&mut self, line: &str) {
         self.errors += u32::from(log::is_server_error(line));
@@ -83,5 +115,25 @@ impl LoggedRequests {
             LoggedSpeed::Prefill(_) => (self.finished, self.errors) = (self.finished + 1, 0),
             LoggedSpeed::Generation(_) => self.latest_generation = Some(rate),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restore_is_judged_by_the_next_request_alone() {
+        let after = |read: u64| {
+            let output = Output::default();
+            output.note_restore(500, 2);
+            for read in [read, 7] {
+                output.note(&format!("prompt eval time = 9.00 ms / {read} tokens ("));
+                output.note("       eval time = 9.00 ms / 4 tokens (");
+                output.note("slot release: id 0 | task 5 | stop processing: n_tokens = 513, truncated = 0");
+            }
+            output.kept_cache().map(|kept| (kept.reused_tokens, kept.is_in_doubt()))
+        };
+        assert_eq!([10, 510].map(after), [Some((Some(500), false)), Some((Some(0), true))]);
     }
 }

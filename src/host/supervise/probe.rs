@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::answers::{Reason, Refusal};
 use super::output::Output;
 use super::prepare::Prepared;
+use crate::deploy::Launch;
 use crate::host::client::{Client, HttpError};
 use crate::host::probe::port::{Listener, Port};
 use crate::host::probe::process::Process;
-use crate::llama::http::{ServiceKind, Slot};
+use crate::llama::http::{ServiceKind, Slot, SlotAction};
 use crate::llama::{Key, http};
 
 /// No build has fewer HTTP threads, unless it is told to.
@@ -127,6 +128,13 @@ impl Probe {
             Ok(asks_for_chat.then(|| words(http::chat_request("Hello", 1))).flatten().map(Refusal::OfChats))
         };
         self.ask(ask).await.ok().flatten()
+    }
+
+    /// Returns the slot's tokens.
+    pub async fn act_on_slot(&self, action: SlotAction, slot: u64, file: &str) -> anyhow::Result<u64> {
+        let (client, (route, body, tokens)) = (self.client.clone(), action.request(slot, file));
+        let reply = tokio::task::spawn_blocking(move || client.post(&route, &body, Launch::CACHE_TIMEOUT)).await??;
+        Ok(reply[tokens].as_u64().unwrap_or(0))
     }
 
     pub fn activity(&self) -> Activity {

@@ -1,17 +1,18 @@
 //! Tells the status file, and systemd, how the server is.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sd_notify::NotifyState;
+use tokio::sync::watch;
 
 use super::cause::Cause;
 use super::log::Log;
 use super::prepare::Prepared;
 use crate::base::files;
 use crate::base::machine::unix_time;
-use crate::deploy::{Launch, Need, ProcessId, ServerState, Status};
-use crate::host::probe::process::{Process, boot_id};
+use crate::deploy::{KeptCache, Launch, LoadStage, Need, ServerState, Standing, Status};
+use crate::host::probe::process::Process;
 use crate::llama::http;
 use crate::llama::log::Level;
 
@@ -19,18 +20,22 @@ pub struct Reporter {
     status: Status,
     path: PathBuf,
     log: Log,
+    /// For whoever steers it. It moves after the file has, since the gateway finds the server by that.
+    pub standing: watch::Sender<Standing>,
+    /// When the load or the unload that is under way began, and what the last unload took.
+    moved_at: Instant,
+    unload_time: Duration,
 }
 
 impl Reporter {
     pub fn start(launch: &Launch, run_dir: &Path, log: &Log) -> Reporter {
         let path = run_dir.join(Status::FILE_NAME);
-        let pid = std::process::id();
-        let supervisor = ProcessId { pid, started: Process::find(pid).map_or(0, |own| own.started), boot: boot_id() };
+        let supervisor = Process::own_id();
         // A file that still says that the server is up was left by a supervisor that had no chance to say otherwise.
         let earlier = files::read_json::<Status>(&path).ok().flatten();
         let killed = earlier.filter(|earlier| earlier.state.is_up() && earlier.supervisor.boot == supervisor.boot);
         let status = Status {
-            state: ServerState::Loading,
+            state: if launch.is_on_demand { ServerState::Unloaded } else { ServerState::Loading },
             supervisor,
             launch: launch.clone(),
             pid: None,
@@ -41,6 +46,8 @@ impl Reporter {
             waiting_for: None,
             need: None,
             is_leaving: false,
+            has_load_failed: false,
+            kept_cache: None,
             trouble: None,
             requests_finished: 0,
             load_progress: None,
@@ -49,13 +56,22 @@ impl Reporter {
             local_url: String::new(),
             key_file: None,
         };
-        let mut reporter = Reporter { status, path, log: log.clone() };
+        let (standing, moved_at) = (watch::Sender::default(), Instant::now());
+        let mut reporter = Reporter { status, path, log: log.clone(), standing, moved_at, unload_time: Duration::ZERO };
         reporter.update(|_| {});
+        if launch.is_on_demand {
+            notify(NotifyState::Ready);
+        }
         reporter
     }
 
     pub fn state(&self) -> ServerState {
         self.status.state
+    }
+
+    pub fn until(&self, stage: LoadStage) -> impl Future<Output = ()> + use<> {
+        let mut changes = self.standing.subscribe();
+        async move { drop(changes.wait_for(|now| now.stage == stage).await) }
     }
 
     pub fn need(&self) -> Option<&Need> {
@@ -101,6 +117,49 @@ impl Reporter {
         });
         self.log.say(Level::Info, &format!("ready at {}", self.status.local_url));
         notify(NotifyState::Ready);
+        let swap_time = self.moved_at.elapsed() + self.unload_time;
+        self.standing.send_modify(|now| (now.stage, now.swap_time) = (LoadStage::Loaded, swap_time));
+    }
+
+    pub fn loading(&mut self) {
+        self.moved_at = Instant::now();
+        self.update(|status| (status.state, status.has_load_failed) = (ServerState::Loading, false));
+    }
+
+    /// At once, so that a gateway sends nothing to a port that is about to be free.
+    pub fn leaving(&mut self) {
+        self.moved_at = Instant::now();
+        self.update(|status| status.is_leaving = true);
+        self.standing.send_modify(|now| now.stage = LoadStage::Unloading);
+    }
+
+    /// With a `cause`, it was not told to. One that `has_failed` would fail again if it were loaded at once.
+    pub fn unloaded(&mut self, cause: Option<Cause>, has_failed: bool) {
+        let failure = cause.as_ref().filter(|_| has_failed).map(|cause| cause.text.clone());
+        match &cause {
+            Some(cause) => self.log.say(Level::Error, &format!("{}; it is unloaded until a request comes", cause.text)),
+            None => {
+                self.unload_time = self.moved_at.elapsed();
+                self.log.say(Level::Info, "unloaded");
+            }
+        }
+        self.update(|status| {
+            leave(status, ServerState::Unloaded);
+            (status.has_load_failed, status.restarts) = (has_failed, status.restarts + u32::from(cause.is_some()));
+            if let Some(cause) = cause {
+                (status.last_cause, status.last_lines) = (Some(cause.text), cause.lines);
+            }
+        });
+        self.standing.send_modify(|now| (now.stage, now.failure) = (LoadStage::Unloaded, failure));
+    }
+
+    /// The log gets the verdict on a restore.
+    pub fn kept_cache(&mut self, kept: Option<KeptCache>) {
+        if let Some(judged) = kept.filter(|kept| kept.reused_tokens.is_some() && Some(*kept) != self.status.kept_cache)
+        {
+            self.log.say(if judged.is_in_doubt() { Level::Warning } else { Level::Info }, &judged.in_words());
+        }
+        self.update(|status| status.kept_cache = kept);
     }
 
     /// The log gets each change of verdict on a loaded server, with its reason.

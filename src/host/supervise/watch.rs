@@ -1,5 +1,6 @@
 //! Follows one server from its start: samples it, asks the judges, and reports.
 
+use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
@@ -9,8 +10,10 @@ use super::cause::{Cause, Outlook};
 use super::liveness::{Health, Liveness, Reading};
 use super::loading::Loading;
 use super::log::Log;
+use super::orders::RestoreOrders;
 use super::probe::{Probe, Reply};
 use super::report::Reporter;
+use super::saved_slots::SavedSlots;
 use crate::base::text::count;
 use crate::deploy::{Launch, Need, ServerState};
 use crate::host::probe::traffic::Traffic;
@@ -26,7 +29,12 @@ const LAST_WRITE: Duration = Duration::from_millis(100);
 const PAST_NEEDS: Duration = Duration::from_secs(5);
 
 /// Returns only when the server must be replaced.
-pub async fn until_faulty(launch: &Launch, probe: &Probe, reporter: &mut Reporter) -> Cause {
+pub async fn until_faulty(
+    launch: &Launch,
+    probe: &Probe,
+    saved: Option<&SavedSlots>,
+    reporter: &mut Reporter,
+) -> Cause {
     // Its log tells at once, and tells even when its clients then leave no thread to answer us.
     let loaded = tokio::select! {
         () = probe.output.until_loaded() => Ok(()),
@@ -34,6 +42,10 @@ pub async fn until_faulty(launch: &Launch, probe: &Probe, reporter: &mut Reporte
     };
     if let Err(cause) = loaded.and_then(|()| check_port(probe)) {
         return cause;
+    }
+    if let Some(saved) = saved {
+        saved.restore(probe).await;
+        reporter.kept_cache(probe.output.kept_cache());
     }
     reporter.ready();
     until_broken(launch, probe, reporter).await
@@ -110,6 +122,7 @@ async fn until_broken(launch: &Launch, probe: &Probe, reporter: &mut Reporter) -
             Some(_) => reporter.judged(ServerState::Unhealthy, trouble),
             None => reporter.judged(if is_asleep { ServerState::Sleeping } else { ServerState::Ready }, None),
         }
+        reporter.kept_cache(probe.output.kept_cache());
         reporter.update(|status| {
             (status.busy_slots, status.tokens_per_second) = (busy_slots, requests.latest_generation);
             status.requests_finished = requests.finished;
@@ -126,10 +139,34 @@ async fn try_a_request(probe: &Probe, answers: &mut Answers, started: Instant, i
     }
 }
 
+/// Never returns. The agent gives these orders after it has verified the server.
+pub async fn restore_when_told(probe: &Probe, saved: Option<&SavedSlots>, orders: &mut RestoreOrders) -> Infallible {
+    while let (Some(saved), Some(done)) = (saved, orders.recv().await) {
+        // The lines about the agent's request may still be in the pipe, and must not be taken for a client's.
+        sleep(LAST_WRITE).await;
+        saved.restore(probe).await;
+        let _ = done.send(());
+    }
+    std::future::pending().await
+}
+
+pub async fn is_asleep(probe: &Probe, limit: Duration) -> bool {
+    probe.sleeps_after.is_some() && probe.softly(limit).await == Reply::Asleep
+}
+
+/// A request can go on after its client has left, so only the server knows. One that is stuck is liveness's to end.
+pub async fn until_idle(probe: &Probe) {
+    let is_idle =
+        |answer: Reply| answer == Reply::Awake || running_tasks(&answer).is_some_and(|tasks| tasks.is_empty());
+    while !is_asleep(probe, ANSWER_TIMEOUT).await && !is_idle(probe.slots(ANSWER_TIMEOUT).await) {
+        sleep(LOADING_POLL).await;
+    }
+}
+
 /// Waits for the requests that are running now. New ones are still accepted meanwhile, so they are not waited for.
 pub async fn drain(probe: &Probe, limit: Duration, log: &Log) {
     let wait = async {
-        if probe.sleeps_after.is_some() && probe.softly(limit).await == Reply::Asleep {
+        if is_asleep(probe, limit).await {
             return;
         }
         let mut waited_for = running_tasks(&probe.slots(limit).await).unwrap_or_default();

@@ -90,7 +90,7 @@ pub fn place(
 
     let others = destination
         .profiles()
-        .filter(|other| other.is_running && other.host.name == destination.host && !names.contains(&other.name));
+        .filter(|other| !other.is_stopped() && other.host.name == destination.host && !names.contains(&other.name));
     let port_of = |other: &Profile| (other.settings.int(Key::Port).unwrap_or(USUAL_PORT), (other.name.clone(), false));
     let mut placer = Placer { destination, runtimes, ports: others.map(port_of).collect() };
     let mut inputs = Vec::new();

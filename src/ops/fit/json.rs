@@ -15,6 +15,7 @@ struct ReportJson<'a> {
     instances: Vec<InstanceJson<'a>>,
     gpus: Vec<CardJson<'a>>,
     ram: Vec<HostRamJson<'a>>,
+    turns: Vec<TurnsJson<'a>>,
     unknown: &'a [Unestimated],
     /// Only when one was sought.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,7 +47,8 @@ impl Serialize for MemoryReport {
             gpus.extend((0..host.ledger.gpus.len()).map(|index| card(host, index)));
         }
         let (fits, ram) = (self.fits(), self.hosts.iter().map(host_ram).collect());
-        ReportJson { fits, instances, gpus, ram, unknown: &self.unknown, solution, search }.serialize(serializer)
+        let turns = self.hosts.iter().filter(|host| !host.on_demand.is_empty()).map(turns).collect();
+        ReportJson { fits, instances, gpus, ram, turns, unknown: &self.unknown, solution, search }.serialize(serializer)
     }
 }
 
@@ -72,7 +74,7 @@ fn instance<'a>(host: &'a HostMemory, server: &'a ServerMemory) -> InstanceJson<
     InstanceJson {
         name: &server.name,
         host: host.name.as_deref(),
-        state: if server.is_running { "running" } else { "stopped" },
+        state: server.state.name(),
         fits: server.fits,
         slots: estimate.slots,
         ctx_per_slot: estimate.ctx_per_slot,
@@ -166,4 +168,15 @@ fn host_ram(host: &HostMemory) -> HostRamJson<'_> {
         short_mib: account.total.map(|_| Mib::from(short.unwrap_or(0))),
         fits: account.total.map(|_| short.is_none()),
     }
+}
+
+#[derive(Serialize)]
+struct TurnsJson<'a> {
+    host: Option<&'a str>,
+    together: &'a [Vec<String>],
+    exhaustive: bool,
+}
+
+fn turns(host: &HostMemory) -> TurnsJson<'_> {
+    TurnsJson { host: host.name.as_deref(), together: &host.loadable.sets, exhaustive: !host.loadable.is_cut_short }
 }

@@ -4,8 +4,8 @@ use super::rewrite::Rewrite;
 use crate::base::as_mib;
 use crate::check::lint::Finding;
 use crate::check::solve::{Advice, NoSolution, Solution, WhatIf, other_errors};
-use crate::config::{Host, Server, Survey};
-use crate::estimate::{Estimate, LayerCache, Ledger, Retype};
+use crate::config::{Host, ProfileState, Server, Survey};
+use crate::estimate::{Demand, Estimate, LayerCache, Ledger, LoadableSets, Retype};
 use crate::llama::Layers;
 use crate::ops::{Answer, EventSink, Selection};
 
@@ -35,15 +35,18 @@ pub enum Searched {
 pub struct HostMemory {
     /// None for a bare command line.
     pub name: Option<String>,
-    /// Every running server on the host, whether or not it was asked about.
+    /// Every running server on the host, whether or not it was asked about, with the largest of those on demand.
     pub ledger: Ledger,
+    /// All of its on-demand servers, and those of them that can be loaded together.
+    pub on_demand: Vec<String>,
+    pub loadable: LoadableSets,
     /// The servers that were asked about.
     pub servers: Vec<ServerMemory>,
 }
 
 pub struct ServerMemory {
     pub name: String,
-    pub is_running: bool,
+    pub state: ProfileState,
     /// The host's index for each card of the estimate.
     pub gpus: Vec<usize>,
     pub estimate: Estimate,
@@ -68,7 +71,9 @@ impl MemoryReport {
 
     /// The verdict, unless facts are missing.
     pub fn fits(&self) -> Option<bool> {
-        self.unknown.is_empty().then(|| self.servers().all(|server| server.fits || !server.is_running))
+        self.unknown
+            .is_empty()
+            .then(|| self.servers().all(|server| server.fits || server.state == ProfileState::Stopped))
     }
 
     pub fn answer(&self) -> Answer {
@@ -96,7 +101,7 @@ pub(super) fn report(survey: &Survey, selection: &Selection, retypes: &[Retype])
             continue;
         }
         // A neighbour that cannot be estimated leaves the verdict as open as a chosen server does.
-        for server in survey.on_host(host).filter(|server| server.profile.is_running) {
+        for server in survey.on_host(host).filter(|server| !server.profile.is_stopped()) {
             if let Err(blocker) = &server.estimate {
                 report.unknown.push(Unestimated { name: server.name().into(), reason: blocker.to_string() });
             }
@@ -108,13 +113,17 @@ pub(super) fn report(survey: &Survey, selection: &Selection, retypes: &[Retype])
 
 fn host_memory(survey: &Survey, host: &Host, chosen: &[&Server], retypes: &[Retype], errors: &[Finding]) -> HostMemory {
     let mut ledger = survey.ledger(host).clone();
+    let on_demand = survey.on_host(host).filter(|server| server.profile.is_on_demand());
+    let mut on_demand = Vec::from_iter(on_demand.filter_map(|server| Some((server.name(), server.demand()?))));
     let mut estimated = Vec::new();
     for &server in chosen {
         let what_if = WhatIf::of(survey, server).and_then(|what_if| what_if.retyped(retypes));
         let (Ok(mut estimate), Ok(what_if)) = (server.estimate.clone(), what_if) else { continue };
         if !retypes.is_empty() {
             estimate = what_if.estimate(&[]).unwrap_or(estimate);
-            if server.profile.is_running {
+            if let Some((_, demand)) = on_demand.iter_mut().find(|(name, _)| *name == server.name()) {
+                *demand = Demand::of(&estimate, &what_if.gpus);
+            } else if server.profile.always_runs() {
                 ledger = ledger.without(server.name());
                 ledger.charge(server.name(), &estimate, &what_if.gpus);
             }
@@ -122,13 +131,13 @@ fn host_memory(survey: &Survey, host: &Host, chosen: &[&Server], retypes: &[Rety
         estimated.push((server.profile, what_if, estimate));
     }
 
-    let mut servers = Vec::new();
+    let (fullest, mut servers) = (ledger.with_largest_of(on_demand.iter().cloned()), Vec::new());
     for (profile, mut what_if, estimate) in estimated {
-        what_if.neighbours = ledger.without(&profile.name);
+        what_if.neighbours = if profile.always_runs() { &fullest } else { &ledger }.without(&profile.name);
         let fits = what_if.has_room_for(&estimate);
         servers.push(ServerMemory {
             name: profile.name.clone(),
-            is_running: profile.is_running,
+            state: profile.state,
             advice: if fits { Vec::new() } else { what_if.advise() },
             errors: errors.iter().filter(|error| error.profiles.contains(&profile.name)).cloned().collect(),
             gpus: what_if.gpus,
@@ -136,7 +145,13 @@ fn host_memory(survey: &Survey, host: &Host, chosen: &[&Server], retypes: &[Rety
             fits,
         });
     }
-    HostMemory { name: (!host.is_bare).then(|| host.name.clone()), servers, ledger }
+    HostMemory {
+        name: (!host.is_bare).then(|| host.name.clone()),
+        servers,
+        loadable: ledger.loadable_sets(&on_demand),
+        on_demand: on_demand.iter().map(|(name, _)| name.to_string()).collect(),
+        ledger: fullest,
+    }
 }
 
 /// Says which of the chosen servers the report leaves out, or estimates for another build than their own.
@@ -144,7 +159,7 @@ pub(super) fn remark_on(survey: &Survey, selection: &Selection, events: &dyn Eve
     for server in survey.servers.iter().filter(|server| selection.has(server.profile)) {
         let name = server.name();
         match (&server.estimate, &server.build) {
-            (Err(blocker), _) if !server.profile.is_running => {
+            (Err(blocker), _) if server.profile.is_stopped() => {
                 events.warning(format!("`{name}` is stopped, and has no estimate: {blocker}"))
             }
             (Ok(_), Err(blocker)) => {

@@ -144,7 +144,7 @@ fn server_to_search<'a>(
     }
     let profile = only_profile(survey.fleet, &request.scope.selection)?;
     let mut neighbours = survey.on_host(&profile.host).filter(|other| other.name() != profile.name);
-    if neighbours.any(|other| other.profile.is_running && other.estimate.is_err()) {
+    if neighbours.any(|other| other.profile.always_runs() && other.estimate.is_err()) {
         return Ok(None);
     }
     let has_estimate = |profile: &Profile| Server::new(profile, survey.facts).estimate.is_ok();

@@ -43,7 +43,7 @@ pub async fn measure(
             .servers
             .iter()
             .filter(is_here)
-            .filter(|server| selection.has(server.profile) && server.profile.is_running)
+            .filter(|server| selection.has(server.profile) && !server.profile.is_stopped())
         {
             match read(&survey, server, observed) {
                 Ok(mut measurement) => {

@@ -124,7 +124,7 @@ fn query(hosts: &Hosts, target: &Target, is_check: bool) -> InventoryQuery {
 
 /// Returns whether none of them is an error.
 fn report_failures(hosts: &Hosts, target: &Target, inventory: &Inventory, events: &dyn EventSink) -> bool {
-    let running = hosts.profiles_on(target).filter(|profile| profile.is_running);
+    let running = hosts.profiles_on(target).filter(|profile| !profile.is_stopped());
     let needed = deploy::query_for(&hosts.fleet, &target.site, running, Some(&inventory.facts));
     let has_help_file = |bin: &String| {
         hosts.profiles_on(target).any(|profile| profile.runtime.bin == *bin && profile.runtime.help_file.is_some())

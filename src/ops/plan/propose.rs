@@ -31,7 +31,7 @@ pub async fn propose(
     let targets = if hosts.fleet.has_readable_hosts { hosts.targets_of_profiles(selection)? } else { Vec::new() };
     let (mut proposal, sessions) = propose_for(hosts, &targets, selection, run, events).await;
     super::stale::review(&hosts.fleet, &mut proposal.hosts, allows_stale);
-    let running = hosts.fleet.profiles.iter().filter(|profile| profile.is_running && profile.host.enabled);
+    let running = hosts.fleet.profiles.iter().filter(|profile| !profile.is_stopped() && profile.host.enabled);
     let homes = running.map(|profile| (profile.name.as_str(), profile.host.name.as_str())).collect();
     proposal.moves = moves::find(&mut proposal.hosts, &homes);
     Ok((proposal, sessions))
@@ -131,7 +131,7 @@ fn wanted(survey: &Survey, target: &Target, selection: &Selection) -> Result<Wan
         rendered.unit.take_if(|_| target.site.manager == Manager::None);
         wanted.servers.insert(server.name().into(), rendered);
         wanted.overrules_fit |= lint::allows_overfilling(server.profile);
-        let files = server.profile.local_secrets.iter().filter(|_| server.profile.is_running);
+        let files = server.profile.local_secrets.iter().filter(|_| !server.profile.is_stopped());
         wanted.secrets.extend(secrets::read(survey.fleet, &server.profile.host, files)?);
     }
     if let Some(host) = survey.fleet.host(&target.name) {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::base::units::MIB;
 use crate::config::Profile;
 use crate::config::facts::gpus_of;
-use crate::deploy::{LiveGateway, LiveServer, Observed, ServerSpec, ServerState, second_name};
+use crate::deploy::{KeptCache, LiveGateway, LiveServer, Observed, ServerSpec, ServerState, second_name};
 use crate::ops::answer::Answer;
 use crate::ops::hosts::Hosts;
 use crate::ops::link::Target;
@@ -53,6 +53,8 @@ pub struct ServerStatus {
     pub note: Option<String>,
     pub waiting_for: Option<String>,
     pub held: bool,
+    pub on_demand: bool,
+    pub kept_cache: Option<KeptCache>,
     pub slots: Option<u64>,
     pub busy_slots: Option<usize>,
     pub tokens_per_second: Option<f64>,
@@ -94,7 +96,9 @@ pub struct HostStatus {
 
 impl StatusReport {
     pub fn answer(&self) -> Answer {
-        let is_as_meant = |row: &ServerStatus| row.state.is_serving() || row.state == ServerState::Stopped;
+        let is_as_meant = |row: &ServerStatus| {
+            row.state.is_serving() || matches!(row.state, ServerState::Stopped | ServerState::Unloaded)
+        };
         if self.hosts.iter().all(|host| host.reachable) {
             (self.instances.iter().all(is_as_meant) && self.gateways.iter().all(|it| it.state.is_serving())).into()
         } else {
@@ -126,7 +130,7 @@ impl StatusReport {
                 .extend(observed.deployed(name).map(|server| ServerStatus::new(name, target, server, live, observed)));
         }
         for profile in declared(hosts, selection, target).filter(|profile| observed.deployed(&profile.name).is_none()) {
-            let state = if profile.is_running { ServerState::Missing } else { ServerState::Stopped };
+            let state = if profile.is_stopped() { ServerState::Stopped } else { ServerState::Missing };
             let note = Some("it is not deployed; run `fleet apply`".into());
             servers.push(ServerStatus { note, ..ServerStatus::bare(&profile.name, target, state) });
         }
@@ -219,11 +223,15 @@ impl ServerStatus {
         let (last, held) = (live.status.as_ref(), observed.held.contains(name));
         let now = last.filter(|_| live.state.is_up());
         let waiting_for = live.unit_waits_for.clone().or(now.and_then(|status| status.waiting_for.clone()));
+        let has_load_failed = now.is_some_and(|status| status.has_load_failed);
+        let kept_cache = now.and_then(|status| status.kept_cache);
         let notes = [
             held.then(|| format!("it is held down until `fleet start {name}`")),
             waiting_for.as_ref().map(|what| format!("it is waiting for {what}")),
             now.and_then(|status| status.load_progress).map(|share| format!("{:.0}% loaded", share * 100.0)),
             now.and_then(|status| status.trouble.clone()),
+            has_load_failed.then(|| "a later request will load it again".into()),
+            kept_cache.filter(KeptCache::is_in_doubt).map(|kept| kept.in_words()),
             live.runs_as
                 .as_ref()
                 .filter(|old| *old != name && **old != second_name(name))
@@ -244,13 +252,15 @@ impl ServerStatus {
             note: notes.into_iter().flatten().next(),
             waiting_for,
             held,
+            on_demand: server.is_on_demand(),
+            kept_cache,
             slots: Some(server.expect.slots),
             busy_slots: now.and_then(|status| status.busy_slots),
             tokens_per_second: now.and_then(|status| status.tokens_per_second),
             drift: live.drift.iter().cloned().chain(changed).chain(drop_ins).collect(),
             devices: server.shares.iter().map(device).collect(),
             ram: MemoryUse { measured_mib: live.resident_mib, estimated_mib: Some(server.ram_mib + server.mapped_mib) },
-            ..ServerStatus::bare(name, target, live.state)
+            ..ServerStatus::bare(name, target, if has_load_failed { ServerState::Failed } else { live.state })
         }
     }
 }

@@ -43,6 +43,10 @@ impl HostSweep<'_> {
             let wanted = Wanted::only(servers, &self.session.target.site, &self.planned.room);
             let mut observed = self.session.observe(&wanted.servers).await?;
             observed.held.remove(self.name);
+            // They give way for the sweep. Whether a candidate leaves them room was judged on paper.
+            let on_demand =
+                observed.deployed_servers().into_iter().filter(|(name, it)| it.is_on_demand() && name != self.name);
+            observed.held.extend(on_demand.map(|(name, _)| name));
             let plan = plan::plan(&observed, &wanted, &MissingFiles::default(), &Default::default());
             if let Some(path) = plan.no_way_back.first() {
                 bail!("{path} has changed since {} started, so it could not be put back; run `fleet apply`", self.name);

@@ -41,6 +41,8 @@ struct Endpoint<'a> {
     needs_key: bool,
     /// Its host's gateway, where that serves it under its alias.
     gateway_url: Option<String>,
+    /// Whether a request may first have to wait for it to load.
+    on_demand: bool,
     service: ServiceKind,
     slots: u64,
     ctx_per_slot: Option<u64>,
@@ -60,6 +62,7 @@ pub fn endpoints(source: &ExportSource) -> Export {
             url,
             needs_key: url_needs_key(server),
             gateway_url: server.profile.host.gateway_url().filter(|_| server.profile.is_behind_gateway),
+            on_demand: server.profile.is_on_demand(),
             service: ServiceKind::of(server.settings()),
             slots: slots(server),
             ctx_per_slot: server.estimate.as_ref().ok().map(|estimate| estimate.ctx_per_slot),

@@ -46,6 +46,9 @@ pub fn llama_swap(source: &ExportSource) -> Export {
             remarks.loss(server, "left out, since llama-swap would take part of its `public_url` for a macro");
             continue;
         }
+        if server.profile.is_on_demand() {
+            remarks.note(server, "it stays on demand, since its address is its host's gateway");
+        }
         let models = models(server, &mut remarks);
         models.iter().for_each(|model| serving.entry(model).or_default().push(server));
         // A reply that is not streamed sends no header until it is whole, and llama-swap would wait only a minute.

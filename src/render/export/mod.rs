@@ -64,7 +64,7 @@ impl<'a> ExportSource<'a> {
 
     /// For a format that has no way to say that a server is stopped.
     fn running(&self, remarks: &mut Remarks) -> Vec<&'a Server<'a>> {
-        let (running, stopped): (Vec<_>, _) = self.servers.iter().partition(|server| server.profile.is_running);
+        let (running, stopped): (Vec<_>, _) = self.servers.iter().partition(|server| !server.profile.is_stopped());
         stopped.into_iter().for_each(|server| remarks.note(server, "left out, as stopped"));
         running
     }

@@ -59,6 +59,9 @@ fn group(source: &ExportSource, server: &Server, remarks: &mut Remarks) -> Optio
         labels["__meta_fleet_needs_key"] = json!("true");
         remarks.note(server, "a target cannot carry a key, so give the scrape job one under `authorization`");
     }
+    if server.profile.is_on_demand() {
+        remarks.note(server, "a scrape does not load it, so its target is down while it is unloaded");
+    }
     let may_sleep = settings.int(Key::SleepIdleSeconds).is_some_and(|seconds| seconds > 0);
     if may_sleep && server.build.as_ref().is_ok_and(|build| !build.has_trait(ReleaseTrait::ServesMetricsAsleep)) {
         remarks.loss(server, "on this build a scrape may wake the server, and so defeat `sleep_idle_seconds`");

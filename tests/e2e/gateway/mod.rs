@@ -4,6 +4,7 @@ mod changes;
 mod hosts;
 mod keys;
 mod relaying;
+mod turns;
 
 use crate::front::{FRONT, KEY};
 use crate::scene::{Running, Scene};

@@ -38,7 +38,7 @@ pub fn render(survey: &Survey, base: Option<&Survey>, is_chosen: impl Fn(&Profil
 fn taken(server: &Server) -> Option<[u64; 2]> {
     let of =
         |estimate: &Estimate| [estimate.devices.iter().map(|device| device.budget()).sum(), estimate.ram.required()];
-    if server.profile.is_running { server.estimate.as_ref().ok().map(of) } else { Some([0, 0]) }
+    if server.profile.is_stopped() { Some([0, 0]) } else { server.estimate.as_ref().ok().map(of) }
 }
 
 /// `old` is `None` when there is no base, and `Some(None)` when the base has no such server.
@@ -50,7 +50,8 @@ fn server_row(server: &Server, old: Option<Option<&Server>>) -> Vec<String> {
         Ok(estimate) => (format!("{} × {}", estimate.slots, estimate.ctx_per_slot), estimate.confidence.to_string()),
         Err(blocker) => ("?".into(), prose(&blocker.message)),
     };
-    let name = code(server.name()) + if server.profile.is_running { "" } else { " (stopped)" };
+    let mut name = code(server.name());
+    name.extend((!server.profile.always_runs()).then(|| format!(" ({})", server.profile.state.name())));
     vec![name, escaped(&server.profile.host.name), context, size(0), size(1), confidence]
 }
 
@@ -62,7 +63,7 @@ fn removed_row(old: &Server) -> Vec<String> {
 
 fn action((survey, server): (&Survey, &Server), old: Option<(&Survey, &Server)>) -> &'static str {
     let Some((base, old)) = old else { return "**create**" };
-    match (old.profile.is_running, server.profile.is_running) {
+    match (!old.profile.is_stopped(), !server.profile.is_stopped()) {
         (false, false) => return "",
         (false, true) => return "**start**",
         (true, false) => return "**stop**",
@@ -88,8 +89,8 @@ fn has_same_weights(old: &Server, new: &Server) -> bool {
 }
 
 fn host_rows(survey: &Survey, host: &Host, base: Option<&Survey>) -> Vec<Vec<String>> {
-    let ledger = survey.ledger(host);
-    let before = base.and_then(|base| Some(base.ledger(base.fleet.host(&host.name)?)));
+    let ledger = survey.fullest(host);
+    let before = base.and_then(|base| Some(base.fullest(base.fleet.host(&host.name)?)));
     let is_known = survey.on_host(host).all(|server| taken(server).is_some());
     let row = |memory: String, usable: u64, budget: String, free: i128, fits: bool| {
         let verdict = match (fits, is_known) {

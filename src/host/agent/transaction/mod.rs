@@ -15,7 +15,7 @@ use crate::host::agent::start::{OnProgress, StartFailure};
 use crate::host::agent::store::Pending;
 use crate::host::agent::this_host::ThisHost;
 use crate::host::agent::trial::Sweeper;
-use crate::host::agent::{binary, damage, locks, obstacles, restore, secrets};
+use crate::host::agent::{binary, caches, damage, locks, obstacles, restore, secrets};
 use crate::host::probe::gpus::Driver;
 use crate::host::probe::stamps;
 
@@ -117,7 +117,12 @@ impl<'a> Work<'a> {
         let generation = target.as_ref().map_or(0, |target| target.number);
         let next =
             State { serial: host.state.serial + 1, generation, held: transaction.held.clone(), ..host.state.clone() };
-        let pending = Pending { run: transaction.run.clone(), base: host.state.serial, ..Pending::default() };
+        let pending = Pending {
+            run: transaction.run.clone(),
+            base: host.state.serial,
+            loaded: host.loaded_on_demand(),
+            ..Pending::default()
+        };
         Ok(Work { host, transaction, driver, events, target, next, pending })
     }
 
@@ -131,6 +136,7 @@ impl<'a> Work<'a> {
         if !self.is_undoable() {
             // Nothing is put back, and no request should go on waiting for that.
             let _ = restore::stop_doubles(self.host, &self.pending, self.events);
+            self.target.iter().for_each(|target| self.gates().put_back(&self.pending.loaded, target));
             let _ = self.gates().settle(self.target.as_ref(), &self.next.held);
             return Outcome::Failed(cause);
         }
@@ -178,6 +184,7 @@ impl<'a> Work<'a> {
 
     fn commit(&mut self) -> Result<()> {
         tracing::debug!("committing generation {}", self.next.generation);
+        self.target.iter().for_each(|target| self.gates().put_back(&self.pending.loaded, target));
         self.gates().settle(self.target.as_ref(), &self.next.held)?;
         if self.transaction.steps.contains(&Step::Gateway) {
             self.gates().verify()?;
@@ -187,13 +194,14 @@ impl<'a> Work<'a> {
             self.host.set_boot_unit(None)?;
         }
         if matches!(self.transaction.change, Change::Teardown) {
-            return store.erase();
+            return caches::tidy(self.host, None).and_then(|()| store.erase());
         }
         self.target.iter().try_for_each(|target| store.save_generation(target))?;
         self.next.held.retain(|name| self.target.as_ref().is_some_and(|target| target.servers.contains_key(name)));
         store.commit(&self.next, self.target.as_ref())?;
         // The change stands now. What these would remove is ignored if it stays.
         let _ = store.clear_pending().and_then(|()| store.tidy(self.target.as_ref()));
+        let _ = caches::tidy(self.host, self.target.as_ref());
         Ok(())
     }
 }
@@ -241,5 +249,7 @@ fn refuse_missing_files(host: &ThisHost, target: Option<&Generation>, transactio
 }
 
 fn starts(steps: &[Step], server: &str) -> bool {
-    steps.iter().any(|step| matches!(step, Step::Start(name) | Step::StartBeside(name) if name == server))
+    steps
+        .iter()
+        .any(|step| matches!(step, Step::Start(name) | Step::Load(name) | Step::StartBeside(name) if name == server))
 }

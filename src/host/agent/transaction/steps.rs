@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{Work, starts};
 use crate::base::MIB;
-use crate::deploy::{Change, Pins, Progress, Retired, ServerSpec, Status, Step, second_name};
+use crate::deploy::{Change, LoadStage, Order, Pins, Progress, Retired, ServerSpec, Status, Step, second_name};
 use crate::host::agent::gates::Gates;
 use crate::host::agent::reinstate::reinstate;
 use crate::host::agent::secrets;
@@ -22,11 +22,9 @@ impl<'a> Work<'a> {
         match step {
             Step::Stop(name) => self.stop(name)?,
             Step::Install(name) => self.install(name)?,
-            Step::Start(name) => self.start(name)?,
-            Step::Verify(name) => {
-                let status = self.host.live_status(name).with_context(|| format!("{name} is no longer running"))?;
-                self.verify(name, self.server(name)?, &status, Instant::now())?;
-            }
+            Step::Start(name) => self.start(name, false)?,
+            Step::Load(name) => self.start(name, true)?,
+            Step::Verify(name) => self.verify_again(name)?,
             Step::Remove(name) => {
                 self.stop(name)?;
                 self.pending.installed.insert(name.clone());
@@ -73,7 +71,7 @@ impl<'a> Work<'a> {
     }
 
     fn stop(&mut self, name: &str) -> Result<()> {
-        if self.note_cycled(name)? {
+        if self.note_cycled(name)? && self.host.holds_memory(name) {
             (self.events)(Progress::Stopping(name.into()));
         }
         self.gates().close(name)?;
@@ -94,7 +92,7 @@ impl<'a> Work<'a> {
         self.target.as_ref().map(|target| target.pins.clone()).unwrap_or_default()
     }
 
-    fn start(&mut self, name: &str) -> Result<(), StartFailure> {
+    fn start(&mut self, name: &str, must_stay_loaded: bool) -> Result<(), StartFailure> {
         let started = Instant::now();
         // It may have come up since the plan: at boot, or when a supervisor was restarted.
         self.stop(name)?;
@@ -102,8 +100,33 @@ impl<'a> Work<'a> {
         let server = self.stamped(name)?;
         self.gates().make_way_for(&server)?;
         let status = start(self.host, name, &server, self.driver, self.events)?;
-        self.verify(name, &server, &status, started)?;
-        Ok(self.gates().open(name, &server)?)
+        let verified = self.verify(name, &server, &status, started);
+        // After a failure too, or the question would be saved in the place of its conversations.
+        self.host.restore_slots(&server);
+        verified?;
+        if server.is_on_demand() && !must_stay_loaded && !self.is_wanted_loaded(name, &server) {
+            self.gates().unload(name)?;
+        }
+        self.gates().open(name, &server)?;
+        Ok(self.gates().release()?)
+    }
+
+    fn is_wanted_loaded(&self, name: &str, server: &ServerSpec) -> bool {
+        let loaded = &self.pending.loaded;
+        loaded.contains(name) || (server.turns.is_warm && loaded.is_empty()) || self.gates().has_waiters(name)
+    }
+
+    fn verify_again(&mut self, name: &str) -> Result<(), StartFailure> {
+        let (server, process) = (self.server(name)?, self.host.renames.process_of(name));
+        if server.is_on_demand() {
+            self.gates().claim(&process, server)?;
+            if self.host.order(&process, Order::Tell)?.stage != LoadStage::Loaded {
+                return self.start(name, false);
+            }
+        }
+        let status = self.host.live_status(name).with_context(|| format!("{name} is no longer running"))?;
+        self.verify(name, server, &status, Instant::now())?;
+        Ok(self.gates().release()?)
     }
 
     /// Records the files that a server is about to be started with.
@@ -124,7 +147,7 @@ impl<'a> Work<'a> {
         // The plan went by budgets, and other programs may hold what those leave free.
         let has_room = short_card(&copy, self.driver).is_none() && probe::available_ram() / MIB >= copy.ram_mib;
         if !has_room || host.live_status(name).is_none() || host.renames.borrower_of(&new).is_some() {
-            return self.start(name);
+            return self.start(name, false);
         }
         self.pending.doubled.insert(name.into(), [old.clone(), new.clone()]);
         self.pending.installed.insert(name.into());

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use super::gates::Gates;
 use super::start::{OnProgress, StartFailure, last_words, start_unless};
 use super::this_host::ThisHost;
 use super::verify::verify;
@@ -64,8 +65,10 @@ impl Sweeper<'_> {
     }
 
     fn try_out(&self, candidate: &ServerSpec, must_end: &dyn Fn() -> bool) -> Result<Measured, StartFailure> {
-        let (name, started) = (&self.sweep.server, Instant::now());
+        let name = &self.sweep.server;
         self.host.install(name, candidate, &self.pins)?;
+        Gates { host: self.host, events: self.events }.claim(name, candidate)?;
+        let started = Instant::now();
         let status = start_unless(must_end, self.host, name, candidate, self.driver, self.events)?;
         let load_seconds = started.elapsed().as_secs_f64();
 

@@ -83,7 +83,7 @@ impl Workload<'_> {
 
     fn deployment(&self, pod: Json) -> Json {
         let spec = json!({
-            "replicas": u8::from(self.server.profile.is_running),
+            "replicas": u8::from(!self.server.profile.is_stopped()),
             // The old server must let go of its cards before the new one can load.
             "strategy": {"type": "Recreate"},
             "progressDeadlineSeconds": health::deadline_seconds(self),
@@ -131,7 +131,11 @@ impl Workload<'_> {
         if endpoints::is_on_loopback(server) && !endpoints::needs_key(server) {
             remarks.loss(server, "no longer bound to loopback, so any pod can use it; add `api_key_file`");
         }
+        if profile.is_on_demand() {
+            remarks.loss(server, "`state: on-demand` is left out; its pod always runs, and takes no turns");
+        }
         let unexpressed = [
+            ("service.keep_cache", "a new pod starts with empty slots"),
             ("public_url", "add an Ingress for it"),
             ("replaces", "stop that unit yourself"),
             ("verify", "no question is asked of a new pod"),

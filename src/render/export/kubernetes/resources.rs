@@ -90,7 +90,7 @@ fn explain_cards(workload: &Workload, resource: &str, remarks: &mut Remarks) {
     let (server, host) = (workload.server, &workload.server.profile.host);
     let gpus = server.gpus.as_deref().unwrap_or_default();
     let accounts = gpus.iter().filter_map(|&index| workload.source.survey.ledger(host).gpus.get(index));
-    if server.profile.is_running && accounts.into_iter().any(|account| account.charges.len() > 1) {
+    if server.profile.always_runs() && accounts.into_iter().any(|account| account.charges.len() > 1) {
         let cure = "the cluster needs more cards, or time slicing";
         remarks.loss(server, format!("a card is shared on {}, but a pod takes whole cards; {cure}", host.name));
     }

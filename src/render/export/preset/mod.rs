@@ -3,6 +3,7 @@
 mod cards;
 mod router;
 mod section;
+mod turns;
 
 use std::collections::HashSet;
 
@@ -33,7 +34,7 @@ pub fn preset(source: &ExportSource) -> Result<Export, Blocker> {
         if !aliases.is_empty() {
             section.push("alias", aliases.join(","));
         }
-        section.push("load-on-startup", "true");
+        turns::express(server, &mut section, &mut remarks);
         models.push(Model { server, invocation, name, section });
     }
 

@@ -26,7 +26,7 @@ pub fn command(source: &ExportSource, models: &[Model], remarks: &mut Remarks) -
         words.push(flag.spelling.clone());
         words.extend(flag.values.iter().map(|value| quoted(value)));
     }
-    words.push(format!("--models-max {} --models-preset", models.len()));
+    words.push(format!("--models-max {} --models-preset", super::turns::most_loaded(source, models, remarks)));
 
     for Model { server, .. } in models {
         let differs = |key: &Key| match key {

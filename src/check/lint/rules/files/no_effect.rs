@@ -45,7 +45,15 @@ fn idle_keys(server: &Server) -> Vec<Idle> {
     if !server.profile.is_whole {
         return Vec::new();
     }
-    [for_host(server), for_cards(server), for_experts(server), for_drafts(server), for_partners(server)].concat()
+    [
+        for_host(server),
+        for_cards(server),
+        for_experts(server),
+        for_drafts(server),
+        for_partners(server),
+        for_service(server),
+    ]
+    .concat()
 }
 
 fn for_host(server: &Server) -> Vec<Idle> {
@@ -56,6 +64,18 @@ fn for_host(server: &Server) -> Vec<Idle> {
     };
     let set = keys.iter().filter(|key| server.profile.place(key).is_some());
     set.map(|key| (*key, format!("with `systemd: {mode}`"), "remove it, or change the host's `systemd`")).collect()
+}
+
+fn for_service(server: &Server) -> Vec<Idle> {
+    let (profile, service) = (server.profile, &server.profile.service);
+    let of_turns = [("service.idle_timeout", service.idle_timeout.is_some()), ("service.warm", service.is_warm)];
+    let of_turns = of_turns.into_iter().filter(|(_, is_set)| *is_set && profile.always_runs());
+    let cure = "remove it, or write `state: on-demand`";
+    let mut idle = Vec::from_iter(of_turns.map(|(key, _)| (key, "for a server that always runs".into(), cure)));
+    if service.keep_cache.is_none() && profile.place("service.keep_cache_limit").is_some() {
+        idle.push(("service.keep_cache_limit", "without `service.keep_cache`".into(), "remove it, or turn that on"));
+    }
+    idle
 }
 
 fn for_cards(server: &Server) -> Vec<Idle> {

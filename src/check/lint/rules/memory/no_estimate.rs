@@ -25,7 +25,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for blocker in broken_help.into_iter().chain(own).chain(missing) {
         match blocker.kind {
             BlockerKind::Reported => {}
-            BlockerKind::Unknown if !server.profile.is_running => return Err(blocker),
+            BlockerKind::Unknown if server.profile.is_stopped() => return Err(blocker),
             BlockerKind::Unknown | BlockerKind::Fault => {
                 sink.add(&blocker.span, &blocker.message, &blocker.cure);
             }

@@ -16,7 +16,7 @@ pub static RULE: Rule = Rule {
 
 fn check(survey: &Survey, sink: &mut Sink) {
     for host in &survey.fleet.hosts {
-        let account = &survey.ledger(host).ram;
+        let account = &survey.fullest(host).ram;
         let growing = account.charges.iter().filter(|(_, share)| share.growth > 0);
         let users: Vec<_> = growing.filter_map(|(name, share)| Some((survey.server(name)?, share.growth))).collect();
         let has_no_limit = |server: &Server| server.settings().int(Key::CacheRam) == Some(-1);

@@ -22,7 +22,9 @@ fn check(survey: &Survey, sink: &mut Sink) {
             let cure = format!("run `fleet lock --host {}`, or declare its `ram`", host.name);
             let blocker =
                 Blocker::unknown(host.place("ram"), format!("the RAM of {} is not in the lock", host.name), cure);
-            users().for_each(|(server, _)| sink.skip(server.profile, &blocker));
+            let counted =
+                survey.on_host(host).filter(|server| !server.profile.is_stopped() && server.demand().is_some());
+            counted.for_each(|server| sink.skip(server.profile, &blocker));
             continue;
         };
         if let Some((largest, _)) = users().max_by_key(|(_, required)| *required)

@@ -18,10 +18,11 @@ pub static RULE: Rule = Rule {
 
 const NEIGHBOURS_SHOWN: usize = 3;
 /// `solve` puts settings that fit in its place, if it finds any.
-const HELP: &str = "stop a server, or move one to another card; `fleet fit` shows what takes the memory";
+const HELP: &str =
+    "let servers take turns, stop one, or move one to another card; `fleet fit` shows what takes the memory";
 
 fn check(survey: &Survey, sink: &mut Sink) {
-    for server in survey.servers.iter().filter(|server| server.profile.is_running) {
+    for server in survey.servers.iter().filter(|server| !server.profile.is_stopped()) {
         if let Err(blocker) = &server.estimate {
             sink.skip(server.profile, blocker);
         }

@@ -16,7 +16,7 @@ pub static RULE: Rule = Rule {
 
 fn check(survey: &Survey, sink: &mut Sink) {
     for host in &survey.fleet.hosts {
-        let account = &survey.ledger(host).ram;
+        let account = &survey.fullest(host).ram;
         let Some(left) = account.total.and_then(|total| total.checked_sub(account.sum().required())) else { continue };
         let mapping = account.charges.iter().filter(|(_, share)| share.mapped > 0);
         let users: Vec<_> = mapping.filter_map(|(name, share)| Some((survey.server(name)?, share.mapped))).collect();

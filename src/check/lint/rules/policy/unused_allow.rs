@@ -19,7 +19,7 @@ fn check(survey: &Survey, used: &Used, sink: &mut Sink) {
         return;
     }
     let is_in_doubt =
-        |server: &&Server| !server.profile.is_running || server.estimate.is_err() || server.build.is_err();
+        |server: &&Server| server.profile.is_stopped() || server.estimate.is_err() || server.build.is_err();
     let in_doubt = survey.servers.iter().filter(is_in_doubt).flat_map(|server| &server.profile.allow);
     let in_doubt: Used = in_doubt.map(|allowed| &allowed.span).collect();
     for server in &survey.servers {

@@ -19,7 +19,7 @@ pub static RULE: Rule = Rule {
 
 fn check(survey: &Survey, sink: &mut Sink) {
     let mut replicas: BTreeMap<&str, Vec<&Server>> = BTreeMap::new();
-    for server in survey.servers.iter().filter(|server| server.profile.is_running && server.profile.is_whole) {
+    for server in survey.servers.iter().filter(|server| !server.profile.is_stopped() && server.profile.is_whole) {
         for alias in server.aliases() {
             replicas.entry(alias).or_default().push(server);
         }

@@ -19,7 +19,7 @@ fn check(survey: &Survey, sink: &mut Sink) {
     let mut claims: HashMap<(&str, u16), Vec<&Server>> = HashMap::new();
     // A profile whose `port` could not be read is left with the default, which it did not ask for.
     let has_port = |server: &&Server| server.profile.is_whole || server.profile.settings.has(Key::Port);
-    for server in survey.servers.iter().filter(|server| server.profile.is_running).filter(has_port) {
+    for server in survey.servers.iter().filter(|server| !server.profile.is_stopped()).filter(has_port) {
         let (host, Some(port)) = (server.profile.host.name.as_str(), server.own_port()) else { continue };
         if let Some((gateway, _)) = server
             .profile
