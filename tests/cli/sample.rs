@@ -28,7 +28,15 @@ fn its_comments_about_what_does_not_fit_are_true() {
 fn generated_units() {
     let out = tempfile::tempdir().unwrap();
     sample(&["render", "--out", out.path().to_str().unwrap()]).exits(0);
-    for name in ["small", "moe", "fork"].map(|name| format!("den/fleet-{name}.service")) {
+    let units = [
+        "den/fleet-small",
+        "den/fleet-moe",
+        "den/fleet-fork",
+        "nook/fleet-day",
+        "nook/fleet-night",
+        "nook/llama-gateway-sample",
+    ];
+    for name in units.map(|name| format!("{name}.service")) {
         generated::check(&format!("units/{name}"), &std::fs::read_to_string(out.path().join(name)).unwrap());
     }
     sample(&["render", "--check"]).exits(0);

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use llama_fleet::check::lint::format::page::EXAMPLE_FLEET;
 use llama_fleet::config::facts::{Access, HostFacts, Lock};
-use llama_fleet::config::{Fleet, folder};
+use llama_fleet::config::{Fleet, Source, folder, yaml};
 use llama_fleet::host::probe;
 use llama_fleet::llama::gguf::{Digest, Metadata};
 
@@ -32,7 +32,7 @@ impl Example {
     }
 
     pub fn in_fleet(fleet_yaml: &str, files: &str) -> Example {
-        let mut texts = BTreeMap::from([("fleet", fleet_yaml.to_owned())]);
+        let mut texts = BTreeMap::from([("fleet", String::new())]);
         let mut name = "chat";
         for line in files.lines() {
             match line.strip_prefix("# ").and_then(|rest| rest.strip_suffix(".yaml")) {
@@ -40,7 +40,7 @@ impl Example {
                 None => *texts.entry(name).or_default() += &format!("{line}\n"),
             }
         }
-        let example = Example(Workspace::new(&texts.remove("fleet").unwrap()));
+        let example = Example(Workspace::new(&joined(fleet_yaml, &texts.remove("fleet").unwrap())));
         example.write("fleet/builds/turbo.txt", builds::help_text("2026-12").replace("q5_1", "q5_1, tq3_k256"));
         for (name, text) in texts {
             example.profile(name, &text);
@@ -90,6 +90,19 @@ impl Deref for Example {
     fn deref(&self) -> &Workspace {
         &self.0
     }
+}
+
+/// Lines about `hosts` add to the hosts that the fleet has.
+fn joined(fleet_yaml: &str, more: &str) -> String {
+    if !more.starts_with("hosts:") {
+        return format!("{fleet_yaml}{more}");
+    }
+    let [mut fleet, more] =
+        [fleet_yaml, more].map(|text| yaml::parse(&Source::new("fleet.yaml", text)).unwrap().to_json());
+    for (host, keys) in more["hosts"].as_object().unwrap() {
+        keys.as_object().unwrap().iter().for_each(|(key, value)| fleet["hosts"][host][key] = value.clone());
+    }
+    format!("{fleet:#}")
 }
 
 /// A skeleton's digest, or that of one with a flaw that no spec has.

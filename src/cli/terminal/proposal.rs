@@ -10,7 +10,7 @@ use crate::deploy::plan::{Action, GatewayChange, HostPlan, PendingDownload, Serv
 use crate::deploy::{Obstacle, ServerSpec, Step};
 use crate::llama::argv::looks_like_flag;
 use crate::ops::Proposal;
-use crate::ops::plan::Footprint;
+use crate::ops::plan::PlannedMemory;
 
 pub fn text(proposal: &Proposal) -> String {
     let hosts: String = proposal.hosts.iter().map(host_text).collect();
@@ -120,7 +120,7 @@ fn label_of(action: Action) -> String {
 
 fn change_text(host: &HostPlan, change: &ServerChange) -> String {
     let (old, new) = (host.observed.deployed(&change.name), host.plan.servers.get(&change.name));
-    let [before, after] = host.before_and_after(&change.name).map(Footprint::of);
+    let [before, after] = host.before_and_after(&change.name).map(PlannedMemory::of);
     let detail = match change.action {
         Action::Update | Action::Rename => "no restart".into(),
         Action::Create if !change.starts => "not started".into(),

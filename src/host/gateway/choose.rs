@@ -55,7 +55,7 @@ pub struct Replica {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Choice {
+pub enum ReplicaChoice {
     Take(usize),
     /// It is not loaded, and none that is can serve.
     Ask(usize),
@@ -74,16 +74,18 @@ pub struct Balancer {
 
 impl Balancer {
     /// A conversation stays where its cache is, unless that replica is full and another is not.
-    pub fn choose(&mut self, replicas: &[Replica], conversation: Option<u64>) -> Choice {
+    pub fn choose(&mut self, replicas: &[Replica], conversation: Option<u64>) -> ReplicaChoice {
         let is_sound = |replica: &Replica| replica.readiness <= Readiness::Sleeping;
         let worst = if replicas.iter().any(is_sound) { Readiness::Sleeping } else { Readiness::Unhealthy };
         let usable = || replicas.iter().enumerate().filter(|(_, replica)| replica.readiness <= worst);
         let given = |replica: &Replica| self.last_given.get(&replica.id).copied().unwrap_or(0);
         let Some((freest, other)) = usable().min_by_key(|(_, replica)| (-replica.free_slots, given(replica))) else {
             return match replicas.iter().map(|replica| &replica.readiness).enumerate().min_by_key(|(_, it)| *it) {
-                Some((index, readiness)) if readiness.is_to_be_asked() => Choice::Ask(index),
-                Some((_, Readiness::Stopped(reason) | Readiness::Failed(reason))) => Choice::Refuse(reason.clone()),
-                _ => Choice::Wait,
+                Some((index, readiness)) if readiness.is_to_be_asked() => ReplicaChoice::Ask(index),
+                Some((_, Readiness::Stopped(reason) | Readiness::Failed(reason))) => {
+                    ReplicaChoice::Refuse(reason.clone())
+                }
+                _ => ReplicaChoice::Wait,
             };
         };
         let home = conversation.and_then(|conversation| self.home_of(conversation));
@@ -97,7 +99,7 @@ impl Balancer {
             self.last_given.insert(other.id.clone(), self.turn);
         }
         conversation.into_iter().for_each(|conversation| self.remember(conversation, &replicas[chosen].id));
-        Choice::Take(chosen)
+        ReplicaChoice::Take(chosen)
     }
 
     pub fn home_of(&self, conversation: u64) -> Option<&str> {
@@ -127,9 +129,9 @@ mod tests {
     #[test]
     fn new_conversations_go_by_free_slots_and_then_in_turn() {
         let mut balancer = Balancer::default();
-        assert_eq!(balancer.choose(&replicas([(Ready, 1), (Ready, 3)]), None), Choice::Take(1));
+        assert_eq!(balancer.choose(&replicas([(Ready, 1), (Ready, 3)]), None), ReplicaChoice::Take(1));
         let equal = replicas([(Ready, 2), (Ready, 2)]);
-        assert_eq!([1, 2, 3].map(|new| balancer.choose(&equal, Some(new))), [0, 1, 0].map(Choice::Take));
+        assert_eq!([1, 2, 3].map(|new| balancer.choose(&equal, Some(new))), [0, 1, 0].map(ReplicaChoice::Take));
     }
 
     #[test]
@@ -145,31 +147,31 @@ mod tests {
             ([(Unhealthy, 4), (Ready, -5)], 1),
         ];
         for (list, chosen) in turns {
-            assert_eq!(balancer.choose(&replicas(list.clone()), Some(7)), Choice::Take(chosen), "{list:?}");
+            assert_eq!(balancer.choose(&replicas(list.clone()), Some(7)), ReplicaChoice::Take(chosen), "{list:?}");
         }
     }
 
     #[test]
     fn a_request_waits_unless_no_replica_will_come_by_itself() {
         let choose = |list: [_; 2]| Balancer::default().choose(&replicas(list), None);
-        assert_eq!(choose([(Failed("x".into()), 1), (Unreachable, 1)]), Choice::Wait);
-        assert_eq!(choose([(Failed("x".into()), 1), (Stopped("y".into()), 1)]), Choice::Refuse("y".into()));
-        assert_eq!(choose([(Loading, 1), (Unhealthy, 1)]), Choice::Take(1));
+        assert_eq!(choose([(Failed("x".into()), 1), (Unreachable, 1)]), ReplicaChoice::Wait);
+        assert_eq!(choose([(Failed("x".into()), 1), (Stopped("y".into()), 1)]), ReplicaChoice::Refuse("y".into()));
+        assert_eq!(choose([(Loading, 1), (Unhealthy, 1)]), ReplicaChoice::Take(1));
     }
 
     #[test]
     fn a_replica_is_loaded_only_if_none_serves_or_is_on_its_way() {
         let choose = |list: [_; 2]| Balancer::default().choose(&replicas(list), None);
-        assert_eq!(choose([(Unloaded, 1), (Ready, -3)]), Choice::Take(1));
-        assert_eq!(choose([(Unloaded, 1), (LoadingOnDemand, 1)]), Choice::Ask(1));
-        assert_eq!(choose([(Changing, 1), (Unloaded, 1)]), Choice::Ask(1));
+        assert_eq!(choose([(Unloaded, 1), (Ready, -3)]), ReplicaChoice::Take(1));
+        assert_eq!(choose([(Unloaded, 1), (LoadingOnDemand, 1)]), ReplicaChoice::Ask(1));
+        assert_eq!(choose([(Changing, 1), (Unloaded, 1)]), ReplicaChoice::Ask(1));
     }
 
     #[test]
     fn memory_for_conversations_is_bounded_and_keeps_the_active_ones() {
         let (mut balancer, both) = (Balancer::default(), replicas([(Ready, 1), (Ready, 1)]));
         for conversation in 1..50_000 {
-            assert_eq!(balancer.choose(&both, Some(0)), Choice::Take(0));
+            assert_eq!(balancer.choose(&both, Some(0)), ReplicaChoice::Take(0));
             balancer.choose(&both, Some(conversation));
         }
         assert!(balancer.conversations.len() <= MOST_CONVERSATIONS);

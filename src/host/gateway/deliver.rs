@@ -16,7 +16,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::body::BodyShare;
 use super::catalogue::{self, Location};
-use super::choose::{Choice, Readiness, Replica};
+use super::choose::{Readiness, Replica, ReplicaChoice};
 use super::connection::{Entrance, Owner};
 use super::keys::API_KEY_HEADER;
 use super::metrics::Ticket;
@@ -25,7 +25,7 @@ use super::peers::{HOP_HEADER, PASSED_HEADER};
 use super::refusal::Refusal;
 use super::relay::{Count, Phase, Relay};
 use super::reply::{Relayed, ReplyBody};
-use super::turns::Place;
+use super::turns::SeatHold;
 use super::upstream::{Sender, Upstream};
 
 const MOST_WAITING: usize = 1024;
@@ -36,7 +36,7 @@ const SHUNNED_FOR: Duration = Duration::from_millis(300);
 const OF_ONE_CONNECTION: [&str; 7] =
     ["connection", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"];
 
-pub enum Destination {
+pub enum Addressee {
     /// Whichever server has the port that it came in by, which a change may hand to another.
     Port(Rc<Entrance>),
     Model {
@@ -46,7 +46,7 @@ pub enum Destination {
 }
 
 pub struct Errand {
-    pub destination: Destination,
+    pub destination: Addressee,
     pub head: Parts,
     /// Less any `/upstream/MODEL`.
     pub path: String,
@@ -128,7 +128,7 @@ pub async fn deliver(
             }
             Err(miss) => miss,
         };
-        if let (Location::Peer { host, .. }, Destination::Model { alias, .. }) = (&location, &errand.destination) {
+        if let (Location::Peer { host, .. }, Addressee::Model { alias, .. }) = (&location, &errand.destination) {
             relay.peers.pass_over(host, alias);
         }
         match miss {
@@ -153,7 +153,7 @@ async fn wait_for_replica(
     shunned: &[(String, Instant)],
 ) -> Result<(Replica, Location), Refusal> {
     let (began, before) = (Instant::now(), ticket.waited.get().unwrap_or_default());
-    let (mut waiting, mut place) = (None, None::<Place>);
+    let (mut waiting, mut place) = (None, None::<SeatHold>);
     loop {
         let waited = before + began.elapsed();
         ticket.waited.set(Some(waited));
@@ -166,16 +166,18 @@ async fn wait_for_replica(
         let choice = relay.balancer.borrow_mut().choose(&replicas, errand.conversation);
         let (model, hold) = (ticket.model.borrow().clone(), relay.table().spec.hold);
         let refusal = match choice {
-            Choice::Take(index) => return Ok((replicas.swap_remove(index), locations.swap_remove(index))),
-            Choice::Ask(_) if errand.is_probe => format!("{model} is not loaded, and only a request for work loads it"),
+            ReplicaChoice::Take(index) => return Ok((replicas.swap_remove(index), locations.swap_remove(index))),
+            ReplicaChoice::Ask(_) if errand.is_probe => {
+                format!("{model} is not loaded, and only a request for work loads it")
+            }
             // Only that host's scheduler can give it a turn, so the request waits there.
-            Choice::Ask(index) if matches!(locations[index], Location::Peer { .. }) => {
+            ReplicaChoice::Ask(index) if matches!(locations[index], Location::Peer { .. }) => {
                 return Ok((replicas.swap_remove(index), locations.swap_remove(index)));
             }
-            Choice::Wait | Choice::Refuse(_) if errand.is_from_peer() => {
+            ReplicaChoice::Wait | ReplicaChoice::Refuse(_) if errand.is_from_peer() => {
                 return Err(Refusal::PassedOver { was_sent: false });
             }
-            Choice::Refuse(reason) => reason,
+            ReplicaChoice::Refuse(reason) => reason,
             _ if relay.phase() == Phase::Stopping => "the gateway is stopping".into(),
             _ if waited >= hold => {
                 let state = replicas.iter().map(|replica| &replica.readiness).min().map_or("away", Readiness::name);
@@ -184,9 +186,9 @@ async fn wait_for_replica(
             _ if waiting.is_none() && relay.waiting.get() >= MOST_WAITING => {
                 format!("{MOST_WAITING} requests are already waiting for their servers")
             }
-            Choice::Wait | Choice::Ask(_) => {
+            ReplicaChoice::Wait | ReplicaChoice::Ask(_) => {
                 // Behind a closed gate it keeps its place in the queue too.
-                let asked = if let Choice::Ask(index) = choice {
+                let asked = if let ReplicaChoice::Ask(index) = choice {
                     Some(index)
                 } else {
                     locations.iter().position(Location::takes_turns)
@@ -236,16 +238,16 @@ async fn send(relay: &Relay, errand: &Errand, location: &Location, upstream: &Rc
 
 impl Errand {
     fn is_from_peer(&self) -> bool {
-        matches!(self.destination, Destination::Model { is_from_peer: true, .. })
+        matches!(self.destination, Addressee::Model { is_from_peer: true, .. })
     }
 
     fn replicas(&self, relay: &Relay) -> Result<Vec<(Replica, Location)>, Refusal> {
         match &self.destination {
-            Destination::Model { alias, is_from_peer } => match catalogue::replicas_of(relay, alias, !is_from_peer) {
+            Addressee::Model { alias, is_from_peer } => match catalogue::replicas_of(relay, alias, !is_from_peer) {
                 none if none.is_empty() && !is_from_peer => Err(catalogue::unknown(relay, alias.clone())),
                 replicas => Ok(replicas),
             },
-            Destination::Port(entrance) => {
+            Addressee::Port(entrance) => {
                 let (table, owner) = (relay.table(), entrance.terms.borrow().0.clone());
                 let gate = if let Owner::Server(name) = &owner { table.gates.get_key_value(name) } else { None };
                 let (name, gate) =
@@ -257,9 +259,9 @@ impl Errand {
 
     fn request(&self, location: &Location, upstream: &Upstream) -> hyper::http::Result<Request<Full<Bytes>>> {
         let start = match (&self.destination, location) {
-            (Destination::Port(_), _) => String::new(),
+            (Addressee::Port(_), _) => String::new(),
             (_, Location::Here { prefix, .. }) => prefix.clone(),
-            (Destination::Model { alias, .. }, _) => {
+            (Addressee::Model { alias, .. }, _) => {
                 format!("{UPSTREAM}{}", utf8_percent_encode(alias, NON_ALPHANUMERIC))
             }
         };
@@ -296,7 +298,7 @@ fn strip_connection_headers(headers: &mut HeaderMap) {
 }
 
 /// A WebSocket, or whatever else the two have agreed on.
-async fn join(client: OnUpgrade, server: OnUpgrade, _counts: [Count; 3], _place: Option<Place>) {
+async fn join(client: OnUpgrade, server: OnUpgrade, _counts: [Count; 3], _place: Option<SeatHold>) {
     if let (Ok(client), Ok(server)) = (client.await, server.await) {
         let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server)).await;
     }

@@ -15,9 +15,9 @@ use serde_json::json;
 
 use super::choose::Readiness;
 use super::connection::{Entrance, Owner};
-use super::deliver::{Destination, Errand, deliver};
+use super::deliver::{Addressee, Errand, deliver};
 use super::metrics::{self, Ticket};
-use super::path::{self, Purpose};
+use super::path::{self, RoutePurpose};
 use super::peers::HOP_HEADER;
 use super::refusal::{Api, Refusal};
 use super::relay::{Count, Relay};
@@ -86,31 +86,32 @@ impl Exchange<'_> {
         let gate = table.gates.get(&name);
         let path = self.head.uri.path().to_owned();
         let purpose = path::purpose(&self.head.method, &path, gate.map_or("", |gate| &gate.route.prefix));
-        let has_key = self.admit(matches!(purpose, Purpose::Health | Purpose::Models | Purpose::Page))?;
+        let has_key =
+            self.admit(matches!(purpose, RoutePurpose::Health | RoutePurpose::Models | RoutePurpose::Page))?;
         match (&purpose, gate.map(|gate| self.relay.server(&name, gate).readiness)) {
-            (Purpose::Administration, _) => Err(Refusal::Administrative),
+            (RoutePurpose::Administration, _) => Err(Refusal::Administrative),
             // Its clients are served all through a change, so a load balancer should keep sending them.
-            (Purpose::Health, Some(Readiness::Changing | Readiness::Unloaded | Readiness::LoadingOnDemand)) => {
+            (RoutePurpose::Health, Some(Readiness::Changing | Readiness::Unloaded | Readiness::LoadingOnDemand)) => {
                 Ok(healthy())
             }
-            (Purpose::Models, Some(readiness)) if readiness.is_to_be_asked() => {
+            (RoutePurpose::Models, Some(readiness)) if readiness.is_to_be_asked() => {
                 let mut offers = catalogue::offers(self.relay, false);
                 offers.retain(|alias, _| gate.is_some_and(|gate| gate.route.aliases.contains(alias)));
                 Ok(reply::json(StatusCode::OK, &models::list(&offers)))
             }
-            (Purpose::Health, Some(Readiness::Loading)) => Err(Refusal::Busy("Loading model".into())),
+            (RoutePurpose::Health, Some(Readiness::Loading)) => Err(Refusal::Busy("Loading model".into())),
             _ => {
                 self.ticket
                     .model
                     .replace(gate.and_then(|gate| gate.route.aliases.first().cloned()).unwrap_or_default());
                 let (body, share) = self.relay.bodies.read(body).await?;
                 // What is wrong with a body is the server's to say, as it was before there was a gateway.
-                let asked = if purpose == Purpose::Generation {
+                let asked = if purpose == RoutePurpose::Generation {
                     self.read(&body).await.unwrap_or_default()
                 } else {
                     Asked::default()
                 };
-                let destination = Destination::Port(self.entrance.clone());
+                let destination = Addressee::Port(self.entrance.clone());
                 self.send(destination, path, (body, share), asked, has_key).await
             }
         }
@@ -119,31 +120,33 @@ impl Exchange<'_> {
     async fn at_the_gateways_address(self, body: Incoming) -> Answered {
         let (relay, is_from_peer) = (self.relay, self.head.headers.contains_key(HOP_HEADER));
         let whole_path = self.head.uri.path().to_owned();
-        if !is_from_peer && path::purpose(&self.head.method, &whole_path, "") != Purpose::Offers {
+        if !is_from_peer && path::purpose(&self.head.method, &whole_path, "") != RoutePurpose::Offers {
             catalogue::hear_from_peers(relay).await;
         }
         let offers = catalogue::offers(relay, !is_from_peer);
         let named = path::named_model(&whole_path, |model| offers.contains_key(model));
         let path = named.as_ref().map_or(whole_path.as_str(), |(_, rest)| rest).to_owned();
         let purpose = path::purpose(&self.head.method, &path, "");
-        let has_key = self.admit(matches!(purpose, Purpose::Health | Purpose::Page))?;
+        let has_key = self.admit(matches!(purpose, RoutePurpose::Health | RoutePurpose::Page))?;
         let unknown = |model: String| match has_key {
             true => catalogue::unknown(relay, model),
             false => Refusal::Unauthorized,
         };
         match (&purpose, &named) {
-            (Purpose::Administration, _) => return Err(Refusal::Administrative),
+            (RoutePurpose::Administration, _) => return Err(Refusal::Administrative),
             (_, Some((_, ""))) => return Ok(redirect(&format!("{whole_path}/"))),
             (_, Some(_)) => {}
             _ if self.head.method == Method::OPTIONS => {}
-            (Purpose::Health, _) => return Ok(healthy()),
-            (Purpose::Models, _) => return Ok(reply::json(StatusCode::OK, &models::list(&offers))),
-            (Purpose::Model(model), _) => {
+            (RoutePurpose::Health, _) => return Ok(healthy()),
+            (RoutePurpose::Models, _) => return Ok(reply::json(StatusCode::OK, &models::list(&offers))),
+            (RoutePurpose::Model(model), _) => {
                 let offer = offers.get(model).ok_or_else(|| unknown(model.clone()))?;
                 return Ok(reply::json(StatusCode::OK, &models::entry(model, offer)));
             }
-            (Purpose::Offers, _) => return Ok(reply::json(StatusCode::OK, &json!(catalogue::offers(relay, false)))),
-            (Purpose::Metrics, _) if !self.head.uri.query().is_some_and(|query| query.contains("model=")) => {
+            (RoutePurpose::Offers, _) => {
+                return Ok(reply::json(StatusCode::OK, &json!(catalogue::offers(relay, false))));
+            }
+            (RoutePurpose::Metrics, _) if !self.head.uri.query().is_some_and(|query| query.contains("model=")) => {
                 return Ok(reply::whole(StatusCode::OK, metrics::CONTENT_TYPE, relay.metrics.text(&offers)));
             }
             _ => {}
@@ -155,7 +158,7 @@ impl Exchange<'_> {
             Err(_) if named.is_some() => Asked::default(),
             asked => asked?,
         };
-        asked.wants_stream &= purpose == Purpose::Generation && !is_from_peer;
+        asked.wants_stream &= purpose == RoutePurpose::Generation && !is_from_peer;
         let model = match named.map(|(model, _)| model).or(asked.model.take()) {
             Some(model) if offers.contains_key(&model) => model,
             Some(_) if is_from_peer => return Err(Refusal::PassedOver { was_sent: false }),
@@ -165,7 +168,7 @@ impl Exchange<'_> {
             })?,
         };
         self.ticket.model.replace(model.clone());
-        self.send(Destination::Model { alias: model, is_from_peer }, path, (body, share), asked, has_key).await
+        self.send(Addressee::Model { alias: model, is_from_peer }, path, (body, share), asked, has_key).await
     }
 
     async fn read(&self, body: &bytes::Bytes) -> Result<Asked, Refusal> {
@@ -193,7 +196,7 @@ impl Exchange<'_> {
 
     async fn send(
         self,
-        destination: Destination,
+        destination: Addressee,
         path: String,
         (body, share): (bytes::Bytes, super::body::BodyShare),
         asked: Asked,

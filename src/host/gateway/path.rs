@@ -9,7 +9,7 @@ pub const UPSTREAM: &str = "/upstream/";
 pub const OFFERS: &str = "/fleet/models";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum RoutePurpose {
     Health,
     Models,
     Model(String),
@@ -25,30 +25,30 @@ pub enum Purpose {
 }
 
 /// `prefix` is the `api_prefix` that the path may start with. It is read as llama-server would, after decoding.
-pub fn purpose(method: &Method, path: &str, prefix: &str) -> Purpose {
+pub fn purpose(method: &Method, path: &str, prefix: &str) -> RoutePurpose {
     let decoded = percent_decode_str(path).decode_utf8_lossy();
     let mut parts = Vec::new();
     for part in decoded.strip_prefix(prefix).unwrap_or(&decoded).split(['/', '\\', '\0', '?', '#']) {
         match part {
             "" | "." => {}
             // llama-server has no such route, and nothing behind it should be asked to make sense of one.
-            ".." => return Purpose::Administration,
+            ".." => return RoutePurpose::Administration,
             part => parts.push(part),
         }
     }
     let reads = matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS);
     match parts.strip_prefix(&["v1"]).unwrap_or(&parts) {
-        ["slots", _, ..] | ["lora-adapters" | "tools" | "cors-proxy", ..] => Purpose::Administration,
-        ["props" | "models" | "slots", ..] if !reads => Purpose::Administration,
-        ["health"] if reads => Purpose::Health,
-        ["models"] => Purpose::Models,
-        ["models", name @ ..] if parts[0] == "v1" => Purpose::Model(name.join("/")),
-        ["metrics"] if reads => Purpose::Metrics,
-        ["fleet", "models"] if reads => Purpose::Offers,
-        [.., "completion" | "completions" | "messages" | "responses" | "infill"] => Purpose::Generation,
-        [] if reads => Purpose::Page,
-        [.., file] if reads && file.contains('.') => Purpose::Page,
-        _ => Purpose::Other,
+        ["slots", _, ..] | ["lora-adapters" | "tools" | "cors-proxy", ..] => RoutePurpose::Administration,
+        ["props" | "models" | "slots", ..] if !reads => RoutePurpose::Administration,
+        ["health"] if reads => RoutePurpose::Health,
+        ["models"] => RoutePurpose::Models,
+        ["models", name @ ..] if parts[0] == "v1" => RoutePurpose::Model(name.join("/")),
+        ["metrics"] if reads => RoutePurpose::Metrics,
+        ["fleet", "models"] if reads => RoutePurpose::Offers,
+        [.., "completion" | "completions" | "messages" | "responses" | "infill"] => RoutePurpose::Generation,
+        [] if reads => RoutePurpose::Page,
+        [.., file] if reads && file.contains('.') => RoutePurpose::Page,
+        _ => RoutePurpose::Other,
     }
 }
 
@@ -80,19 +80,22 @@ mod tests {
             "/models/unload",
         ];
         for path in paths {
-            assert_eq!(purpose(&Method::POST, path, "/llm"), Purpose::Administration, "{path}");
+            assert_eq!(purpose(&Method::POST, path, "/llm"), RoutePurpose::Administration, "{path}");
         }
-        assert_eq!(["/slots", "/props"].map(|path| purpose(&Method::GET, path, "")), [Purpose::Other, Purpose::Other]);
+        assert_eq!(
+            ["/slots", "/props"].map(|path| purpose(&Method::GET, path, "")),
+            [RoutePurpose::Other, RoutePurpose::Other]
+        );
     }
 
     #[test]
     fn only_reading_a_file_is_the_page() {
         assert_eq!(
-            ["/", "/bundle.js", "/_app/a.css"].map(|path| purpose(&Method::GET, path, "") == Purpose::Page),
+            ["/", "/bundle.js", "/_app/a.css"].map(|path| purpose(&Method::GET, path, "") == RoutePurpose::Page),
             [true; 3]
         );
-        assert_eq!(purpose(&Method::POST, "/a.js", ""), Purpose::Other);
-        assert_eq!(purpose(&Method::GET, "/v1/models/org/qwen3.5", ""), Purpose::Model("org/qwen3.5".into()));
+        assert_eq!(purpose(&Method::POST, "/a.js", ""), RoutePurpose::Other);
+        assert_eq!(purpose(&Method::GET, "/v1/models/org/qwen3.5", ""), RoutePurpose::Model("org/qwen3.5".into()));
     }
 
     #[test]

@@ -18,7 +18,7 @@ use super::metrics::Ticket;
 use super::peers::PASSED_HEADER;
 use super::refusal::{Api, Refusal};
 use super::relay::Count;
-use super::turns::Place;
+use super::turns::SeatHold;
 use super::upstream::{Sender, Upstream, Upstreams};
 
 const RETRY_AFTER_SECONDS: u16 = 5;
@@ -64,7 +64,7 @@ pub struct Relayed {
     pub ticket: Rc<Ticket>,
     /// Its place among its replica's requests, and among all.
     pub counts: [Count; 2],
-    pub _place: Option<Place>,
+    pub _place: Option<SeatHold>,
 }
 
 impl Body for Relayed {

@@ -20,7 +20,7 @@ pub enum Reason {
 
 /// Each has the server's own words.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum Failing {
     /// A chat template is at fault, as a rule, and a restart would not mend that.
     OfChats(String),
     OfEverything(String),
@@ -33,7 +33,7 @@ pub struct Answers {
     last: (Duration, LoggedRequests),
     interval: Duration,
     /// With when it began.
-    refusal: Option<(Refusal, Duration)>,
+    refusal: Option<(Failing, Duration)>,
 }
 
 impl Answers {
@@ -55,9 +55,9 @@ impl Answers {
     }
 
     /// `log` must already have our own request in it.
-    pub fn note(&mut self, now: Duration, log: LoggedRequests, refusal: Option<Refusal>) {
+    pub fn note(&mut self, now: Duration, log: LoggedRequests, refusal: Option<Failing>) {
         let since = match &self.refusal {
-            Some((Refusal::OfEverything(_), since)) => *since,
+            Some((Failing::OfEverything(_), since)) => *since,
             _ => now,
         };
         (self.last, self.refusal) = ((now, log), refusal.map(|refusal| (refusal, since)));
@@ -66,13 +66,13 @@ impl Answers {
 
     pub fn trouble(&self) -> Option<String> {
         self.refusal.as_ref().map(|(refusal, _)| match refusal {
-            Refusal::OfChats(words) => format!("every chat fails: {words}"),
-            Refusal::OfEverything(words) => format!("every request fails: {words}"),
+            Failing::OfChats(words) => format!("every chat fails: {words}"),
+            Failing::OfEverything(words) => format!("every request fails: {words}"),
         })
     }
 
     pub fn must_be_replaced(&self, now: Duration, stall_timeout: Duration) -> bool {
-        matches!(self.refusal, Some((Refusal::OfEverything(_), since)) if now - since >= stall_timeout)
+        matches!(self.refusal, Some((Failing::OfEverything(_), since)) if now - since >= stall_timeout)
     }
 }
 
@@ -113,7 +113,7 @@ mod tests {
 
     #[test]
     fn only_a_server_that_refuses_everything_is_replaced_and_a_clients_answer_clears_it() {
-        for (refusal, is_replaced) in [(Refusal::OfEverything("x".into()), true), (Refusal::OfChats("x".into()), false)]
+        for (refusal, is_replaced) in [(Failing::OfEverything("x".into()), true), (Failing::OfChats("x".into()), false)]
         {
             let (mut answers, log) = (Answers::new(true), LoggedRequests::default());
             for second in [10, 25, 40] {

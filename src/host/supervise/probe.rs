@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::answers::{Reason, Refusal};
+use super::answers::{Failing, Reason};
 use super::output::Output;
 use super::prepare::Prepared;
 use crate::deploy::Launch;
@@ -113,7 +113,7 @@ impl Probe {
     }
 
     /// Asks for one token. No answer in time is no refusal: liveness judges that.
-    pub async fn refusal(&self, reason: Reason) -> Option<Refusal> {
+    pub async fn refusal(&self, reason: Reason) -> Option<Failing> {
         let service = self.service;
         let ask = move |client: &Client| {
             let words = |(route, body): (&str, _)| {
@@ -122,10 +122,10 @@ impl Probe {
             };
             // Some builds answer 500 when the sampled bytes happen not to be UTF-8, so one refusal proves nothing.
             if let Some(words) = words(service.request("1, 2, 3,")).and_then(|_| words(service.request("A B C"))) {
-                return Ok(Some(Refusal::OfEverything(words)));
+                return Ok(Some(Failing::OfEverything(words)));
             }
             let asks_for_chat = reason == Reason::Errors && service == ServiceKind::Completion;
-            Ok(asks_for_chat.then(|| words(http::chat_request("Hello", 1))).flatten().map(Refusal::OfChats))
+            Ok(asks_for_chat.then(|| words(http::chat_request("Hello", 1))).flatten().map(Failing::OfChats))
         };
         self.ask(ask).await.ok().flatten()
     }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-pub use self::report::{Footprint, ProposalSummary};
+pub use self::report::{PlannedMemory, ProposalSummary};
 pub(super) use self::saved::SavedPlan;
 use super::answer::Answer;
 use super::event::{Event, EventSink};

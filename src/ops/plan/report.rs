@@ -38,20 +38,20 @@ struct PlannedChange {
     name: String,
     action: Action,
     reasons: Vec<String>,
-    before: Footprint,
-    after: Footprint,
+    before: PlannedMemory,
+    after: PlannedMemory,
 }
 
 /// What a server is given of its host. It is nothing for one that does not run.
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Footprint {
+pub struct PlannedMemory {
     pub vram_mib: u64,
     pub ram_mib: u64,
 }
 
-impl Footprint {
-    pub fn of(server: Option<&ServerSpec>) -> Footprint {
-        server.map_or_else(Footprint::default, |server| Footprint {
+impl PlannedMemory {
+    pub fn of(server: Option<&ServerSpec>) -> PlannedMemory {
+        server.map_or_else(PlannedMemory::default, |server| PlannedMemory {
             vram_mib: server.vram_mib(),
             ram_mib: server.ram_mib,
         })
@@ -101,7 +101,7 @@ impl ProposalSummary {
         }
         let plan = &planned.plan;
         for change in plan.changes.iter().cloned() {
-            let [before, after] = planned.before_and_after(&change.name).map(Footprint::of);
+            let [before, after] = planned.before_and_after(&change.name).map(PlannedMemory::of);
             let (name, action, reasons) = (change.name, change.action, change.reasons);
             self.changes.push(on(planned, PlannedChange { name, action, reasons, before, after }));
         }

@@ -34,8 +34,10 @@ A profile silences a rule by giving a reason: `allow: {RULE: the reason}`.
 pub fn rules_page() -> String {
     let mut page = format!("{INTRODUCTION}\n| Rule | Severity | Finds |\n|---|---|---|\n");
     page.extend(Rule::all().map(|rule| format!("| [{0}](#{0}) | {1} | {2} |\n", rule.id, rule.severity, rule.summary)));
-    page +=
-        &format!("\nEach example is a profile in this fleet, and a test lints them all.\n\n{}", fenced(EXAMPLE_FLEET));
+    page += &format!(
+        "\nEach example is a profile in this fleet, and a test lints them all. Lines under `# fleet.yaml` add to it.\n\n{}",
+        fenced(EXAMPLE_FLEET)
+    );
     for (title, rules) in GROUPS {
         page += &format!("\n## {title}\n");
         page.extend(rules.iter().map(|rule| format!("\n### {}\n\n{}", rule.id, markdown(rule))));

@@ -25,7 +25,7 @@ use tokio::time::sleep;
 pub use self::reach::MEMORY_TIMEOUT;
 use self::scheduler::{Contender, Decision, Scheduler, Situation};
 use self::seats::Ruling;
-pub use self::seats::{Place, Seats};
+pub use self::seats::{SeatHold, Seats};
 use self::steering::Steering;
 use super::relay::{Phase, Relay};
 use super::{ask_relays, say};

@@ -214,7 +214,12 @@ impl Scheduler {
             return self.track(server).refusal = Some((cause, host.now + REFUSED_FOR));
         }
         if server.stage() == LoadStage::Unloaded && round.fits_all_along(index) {
-            if Room::new(&latest, host).can_load_now(index, &round.states[0], &declared) {
+            let claim = round.decision.has_room_for_claim.then_some(host.contenders.len());
+            if Room::new(&latest, host).can_load_now(
+                index,
+                &round.states[0].iter().copied().chain(claim).collect(),
+                &declared,
+            ) {
                 self.tracks.values_mut().for_each(|track| track.rests_until = Duration::ZERO);
                 return self.load(round, index);
             }

@@ -36,7 +36,7 @@ pub struct Seat {
 }
 
 /// A request's place with a server, for as long as this lives.
-pub struct Place {
+pub struct SeatHold {
     pub process: String,
     seat: Rc<Seat>,
     waiting_since: Option<Instant>,
@@ -48,17 +48,17 @@ impl Seats {
         self.seats.borrow_mut().entry(process.into()).or_default().clone()
     }
 
-    pub fn wait_for(&self, process: &str) -> Place {
+    pub fn wait_for(&self, process: &str) -> SeatHold {
         let (seat, now) = (self.of(process), Instant::now());
         seat.waiters.borrow_mut().push(now);
         self.wake.notify_one();
-        Place { process: process.into(), seat, waiting_since: Some(now), wake: self.wake.clone() }
+        SeatHold { process: process.into(), seat, waiting_since: Some(now), wake: self.wake.clone() }
     }
 
-    pub fn keep_loaded(&self, process: &str) -> Place {
+    pub fn keep_loaded(&self, process: &str) -> SeatHold {
         let seat = self.of(process);
         seat.requests.update(|count| count + 1);
-        Place { process: process.into(), seat, waiting_since: None, wake: self.wake.clone() }
+        SeatHold { process: process.into(), seat, waiting_since: None, wake: self.wake.clone() }
     }
 
     pub fn wishes(&self) -> BTreeMap<String, [usize; 2]> {
@@ -67,7 +67,7 @@ impl Seats {
     }
 }
 
-impl Drop for Place {
+impl Drop for SeatHold {
     fn drop(&mut self) {
         let mut waiters = self.seat.waiters.borrow_mut();
         if let Some(place) = waiters.iter().position(|since| Some(*since) == self.waiting_since) {

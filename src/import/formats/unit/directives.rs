@@ -18,7 +18,7 @@ const HARDENING: &str = "Protect Private Restrict NoNewPrivileges Lock SystemCal
 const SAME_AS_OURS: [(&str, &str); 3] =
     [("LimitMEMLOCK", "infinity"), ("LimitCORE", "0"), ("ExecStartPre", "-+nvidia-modprobe -u -c0")];
 /// In a unit of ours, these come from the rest of the profile.
-const ONLY_OURS: &str = "Description LoadCredential SupplementaryGroups";
+const ONLY_OURS: &str = "Description LoadCredential SupplementaryGroups CacheDirectory";
 
 fn starts_with_any(name: &str, starts: &str) -> bool {
     starts.split_whitespace().any(|start| name.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start)))
@@ -32,7 +32,12 @@ pub fn is_ours(lines: &[UnitLine]) -> bool {
 /// A unit of ours has nothing that a profile would not give it again, so nothing in it is reported.
 pub fn carry(reader: &mut InputReader, lines: &[UnitLine], specifiers: &Specifiers, server: &mut StartCommand) {
     let is_ours = is_ours(lines);
-    for line in lines.iter().filter(|line| line.section != "container") {
+    let is_after_mounts =
+        |line: &UnitLine| line.is("After") && line.value.split(' ').all(|unit| unit.ends_with(".mount"));
+    let own_mounts = lines.iter().position(is_after_mounts).filter(|_| is_ours);
+    for (_, line) in
+        lines.iter().enumerate().filter(|(index, line)| line.section != "container" && Some(*index) != own_mounts)
+    {
         if !reader.spend(server.keys.len() * size_of::<UnitLine>()) {
             break;
         }

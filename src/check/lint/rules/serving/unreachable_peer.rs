@@ -7,8 +7,8 @@ pub static RULE: Rule = Rule {
     summary: "A gateway is to serve the models of a host that it cannot reach.",
     why: "It reaches another host's models through that host's gateway, which needs a `port` and an address that other \
           machines can use. Under `hosts: all`, a host with no such gateway is left out, with a warning.",
-    bad: "# fleet.yaml\nhosts: {den: {gateway: {port: 9000, hosts: box}}, box: {ssh: box}}",
-    good: "# fleet.yaml\nhosts: {den: {gateway: {port: 9000, hosts: box}}, box: {ssh: box, gateway: {port: 9000, bind: 10.0.0.2}}}",
+    bad: "host: den\n# fleet.yaml\nhosts: {den: {gateway: {port: 9000, hosts: box}}, box: {ssh: box}}",
+    good: "host: den\n# fleet.yaml\nhosts: {den: {gateway: {port: 9000, hosts: box}}, box: {ssh: box, gateway: {port: 9000, bind: 10.0.0.2}}}",
     can_be_allowed: false,
     check: Check::Fleet(check),
 };
