@@ -1,4 +1,4 @@
-"""Prints the median microseconds of a small request to each port. The ports take turns, so that all meet the same noise.
+"""Prints the median microseconds of a small request to each port. They take turns, to meet the same noise.
 
 Usage: latency.py KEY PORT...
 """
@@ -12,7 +12,9 @@ import time
 
 KEY, *PORTS = sys.argv[1:]
 BODY = '{"model": "chat", "content": "Hello"}'
-HEAD = f"Host: 127.0.0.1\r\nAuthorization: Bearer {KEY}\r\nContent-Type: application/json\r\nContent-Length: {len(BODY)}"
+HEAD = (
+    f"Host: 127.0.0.1\r\nAuthorization: Bearer {KEY}\r\nContent-Type: application/json\r\nContent-Length: {len(BODY)}"
+)
 REQUEST = f"POST /tokenize HTTP/1.1\r\n{HEAD}\r\n\r\n{BODY}".encode()
 ROUNDS = 60
 # llama-server closes a connection after 100.

@@ -44,7 +44,7 @@ fn turns() -> bool {
     );
     scene.bed.sh("den", &router).exits(0);
     eventually(|| scene.get("den", ROUTER, "/models"));
-    let script = scene.put_script("den", "benches/turns.py");
+    let script = scene.put_script("den", "benches/swaps.py");
     let measure = |arguments: String| scene.bed.sh("den", &format!("{script} {KEY} {arguments}")).exits(0).json();
     let figure = |figures: &Value, name: &str| figures[name].as_f64().unwrap();
 

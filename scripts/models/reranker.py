@@ -27,7 +27,9 @@ def add_tokenizer(writer: gguf.GGUFWriter) -> None:
     # ggml marks the pieces that start a word, where the original marks those that go on with one.
     marked = [word[2:] if word.startswith("##") else "\u2581" + word for word in words]
     writer.add_tokenizer_model("bert")
-    writer.add_token_list([word if special else mark for word, mark, special in zip(words, marked, is_special, strict=True)])
+    writer.add_token_list(
+        [word if special else mark for word, mark, special in zip(words, marked, is_special, strict=True)]
+    )
     writer.add_token_types([gguf.TokenType.CONTROL if special else gguf.TokenType.NORMAL for special in is_special])
     writer.add_token_type_count(2)
     writer.add_bos_token_id(words.index("[CLS]"))

@@ -1,5 +1,7 @@
 #!/usr/bin/python3
-"""Clients that never stop sending. Half of them stream on a connection that they keep, and half send `Connection: close`.
+"""Clients that never stop sending.
+
+Half of them stream on a connection that they keep, and half send `Connection: close`.
 They ask for the model `chat`, with the key `clients-key`.
 
 Usage: clients.py RECORD COUNT TOKENS PAUSE PORT...

@@ -101,12 +101,16 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         keys = Path(option("--api-key-file")).read_text().split() if option("--api-key-file") else []
-        is_admitted = not keys or has("no-keys") or self.headers.get("Authorization", "").removeprefix("Bearer ") in keys
+        is_admitted = (
+            not keys or has("no-keys") or self.headers.get("Authorization", "").removeprefix("Bearer ") in keys
+        )
         if self.path != "/health" and not is_admitted:
             return self.send_error(401)
         if route := RAW_ROUTES.get(self.path.split("?")[0].split("/")[-1]):
             return route(self, request)
-        if has("crash-with-full-ubatch") and len(json.loads(request or "{}").get("prompt", "").split()) >= int(option("--ubatch-size")):
+        if has("crash-with-full-ubatch") and len(json.loads(request or "{}").get("prompt", "").split()) >= int(
+            option("--ubatch-size")
+        ):
             print("CUDA error: out of memory", flush=True)
             os.abort()
         if has("loading") or has("reading"):

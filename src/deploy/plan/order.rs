@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::types::{Action, ServerChange};
-use crate::deploy::{Expect, LiveServer, Observed, ServerSpec, ServerState, Step};
+use crate::deploy::{Expect, Observed, ServerSpec, ServerState, Step};
 use crate::estimate::Ledger;
 
 /// The `room` of an empty host, with these servers running in it. Those on demand give way, and so take none.
@@ -151,8 +151,11 @@ fn make_way(change: &ServerChange, up: &mut BTreeMap<String, &ServerSpec>) -> Ve
 fn steps_without_start(change: &ServerChange, observed: &Observed, target: &BTreeMap<String, ServerSpec>) -> Vec<Step> {
     let name = || change.name.clone();
     let before = change.renamed_from.as_ref().unwrap_or(&change.name);
-    let can_answer = |live: &LiveServer| live.state.is_serving() || live.state == ServerState::Unloaded;
-    let is_serving = observed.servers.get(before).is_some_and(can_answer);
+    let is_on_demand = target.get(&change.name).is_some_and(ServerSpec::is_on_demand);
+    let can_answer = observed
+        .servers
+        .get(before)
+        .is_some_and(|live| live.state.is_serving() || (is_on_demand && live.state.is_up()));
     let expects_otherwise = observed
         .deployed(before)
         .zip(target.get(&change.name))
@@ -163,5 +166,5 @@ fn steps_without_start(change: &ServerChange, observed: &Observed, target: &BTre
         Action::Rename => Step::Rename { from: before.clone(), to: name() },
         _ => Step::Install(name()),
     };
-    [first].into_iter().chain((is_serving && expects_otherwise).then(|| Step::Verify(name()))).collect()
+    [first].into_iter().chain((can_answer && expects_otherwise).then(|| Step::Verify(name()))).collect()
 }

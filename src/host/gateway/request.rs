@@ -71,7 +71,7 @@ fn of_multipart(body: &Bytes, boundary: String) -> multer::Result<Asked> {
 
 fn of_json(body: &[u8]) -> serde_json::Result<Asked> {
     let fields: Fields = serde_json::from_slice(body)?;
-    let model = fields.get("model").map(|raw| serde_json::from_str::<Option<String>>(raw)).transpose();
+    let model = fields.get("model").map(serde_json::from_str::<Option<String>>).transpose();
     let model = model.map_err(|_| serde::de::Error::custom("`model` must be a string"))?.flatten();
     Ok(Asked { model, wants_stream: fields.get("stream") == Some("true"), conversation: conversation_of(&fields) })
 }

@@ -142,14 +142,14 @@ fn a_load_that_fails_answers_its_waiters_backs_off_and_leaves_the_others_serving
     scene.assert_clients_served("den", PORT);
     scene.bed.sh("den", "echo out-of-memory >/tmp/fault-other").exits(0);
     for _ in 0..3 {
-        let reply = scene.front("den", "/completion?model=other -d {}");
+        let reply = scene.front("den", "/upstream/other/completion -d {}");
         assert!(reply.status == 503 && reply.body.contains("other cannot be loaded: out of memory"), "{}", reply.body);
     }
     assert_eq!(scene.status("other")["restarts"], 1);
     scene.fleet("status").exits(1).says("out of memory").says("a later request will load it again");
     scene.assert_clients_undisturbed("den", PORT);
     scene.bed.sh("den", "rm /tmp/fault-other").exits(0);
-    eventually(|| (scene.front("den", "/completion?model=other -d {}").status == 200).then_some(()));
+    eventually(|| (scene.front("den", "/upstream/other/completion -d {}").status == 200).then_some(()));
     scene.fleet("status").exits(0);
 }
 

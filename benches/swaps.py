@@ -1,7 +1,7 @@
 """The clients of the benchmark of taking turns. Each mode prints its figures as JSON.
 
-Usage: turns.py KEY swap GATEWAY_PORT ROUTER_PORT OWN_PORT COMMAND
-       turns.py KEY load|return PORT
+Usage: swaps.py KEY swap GATEWAY_PORT ROUTER_PORT OWN_PORT COMMAND
+       swaps.py KEY load|return PORT
 """
 
 import http.client
@@ -48,7 +48,9 @@ def swap(gateway: str, router: str, own: str, command: str) -> dict[str, float]:
         if server:
             server.terminate()
             server.wait()
-        server = subprocess.Popen(f"exec env {command}", shell=True, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+        server = subprocess.Popen(
+            f"exec env {command}", shell=True, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT
+        )
         while len(times["by_hand"]) == turn:
             try:
                 times["by_hand"].append(ask(own, "chat", 1).first_token - began)
