@@ -18,18 +18,13 @@ TURNS = 3
 SAMPLE = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop-ms=50"]
 
 
-def ask(port: str, model: str) -> list[float]:
-    """The seconds that each request took. Its prompt fills a ubatch."""
+def ask(port: str, model: str) -> float:
+    """The seconds that a request took. Its prompt fills a ubatch."""
     body = json.dumps({"model": model, "prompt": [1] * 1100, "n_predict": 4, "cache_prompt": False}).encode()
-    seconds = []
-    for _ in range(TURNS):
-        began = time.monotonic()
-        with urllib.request.urlopen(f"http://127.0.0.1:{port}/completion", body, timeout=300) as reply:
-            assert json.load(reply)["model"] == model
-        seconds.append(round(time.monotonic() - began, 1))
-        # The other's request is then the older, so each request is a swap.
-        time.sleep(1)
-    return seconds
+    began = time.monotonic()
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/completion", body, timeout=300) as reply:
+        assert json.load(reply)["model"] == model
+    return round(time.monotonic() - began, 1)
 
 
 def main(fit: str, port: str) -> None:
@@ -39,7 +34,8 @@ def main(fit: str, port: str) -> None:
         assert sampler.stdout
         before = int(sampler.stdout.readline())
         try:
-            print("Seconds:", dict(zip(budgets, pool.map(lambda model: ask(port, model), budgets))))
+            for _ in range(TURNS):
+                print("Seconds, for all at once:", dict(zip(budgets, pool.map(lambda model: ask(port, model), budgets))))
         finally:
             sampler.terminate()
         used = [int(line) - before for line in sampler.stdout]

@@ -157,10 +157,11 @@ fn moved_addresses(plan: &Plan, observed: &Observed) -> Vec<String> {
         warnings.extend(heir.map(|(other, _)| format!("clients of {name} on port {} will reach {other}", old.port)));
         let Some(new) = plan.servers.get(name).filter(|_| change.action != Action::Stop) else { continue };
         if new.url != old.url || new.port != old.port {
-            warnings.push(format!(
-                "clients of {name} must move from {} (port {}) to {} (port {})",
-                old.url, old.port, new.url, new.port
-            ));
+            let place = |server: &ServerSpec| match server.port {
+                0 => server.url.clone(),
+                port => format!("{} (port {port})", server.url),
+            };
+            warnings.push(format!("clients of {name} must move from {} to {}", place(old), place(new)));
         }
         if new.expect.alias != old.expect.alias {
             warnings.push(format!(
