@@ -42,4 +42,4 @@ for _ in range(ROUNDS):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             for _ in range(REQUESTS_A_ROUND):
                 times[port].append(ask(connection))
-print(json.dumps([statistics.median(times[port]) for port in PORTS] + [len(times[port]) for port in PORTS]))
+print(json.dumps([statistics.median(times[port]) for port in PORTS]))

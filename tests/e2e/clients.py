@@ -12,6 +12,7 @@ Each adds a line to RECORD.PORT for a request: `answered`, `refused`, the status
 
 import http.client
 import json
+import select
 import sys
 import threading
 import time
@@ -22,6 +23,9 @@ RECORD, COUNT, TOKENS, PAUSE, *PORTS = sys.argv[1:]
 def ask(connection, streams):
     body = {"model": "chat", "prompt": "Once", "n_predict": int(TOKENS), "ignore_eos": True, "stream": streams}
     headers = {"Authorization": "Bearer clients-key"} | ({} if streams else {"Connection": "close"})
+    # Like any client's pool, this gives up a connection that the server has closed since the last reply.
+    if connection.sock and select.select([connection.sock], [], [], 0)[0]:
+        connection.close()
     connection.request("POST", "/completion", json.dumps(body | {"temperature": 0}), headers)
     response = connection.getresponse()
     try:

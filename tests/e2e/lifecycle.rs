@@ -39,7 +39,9 @@ fn lives_and_is_removed(scene: &Scene, fleet: impl Fn(&str) -> Ran, reboot: impl
     fleet("down --yes").exits(0).says("Removed 1 server");
     assert_eq!(scene.get("den", PORT, "/health"), None);
     assert!(scene.server_pids("den").is_empty());
-    let leftovers = "find /etc/systemd /var/lib /home/op /run -name '*fleet*' -not -path '/run/*/systemd/*' -not -path '/run/systemd/*'";
+    // The account's lock is held while `down` works, and goes with the next boot.
+    let leftovers = "find /etc/systemd /var/lib /home/op /run -name '*fleet*' -not -name llama-fleet.lock \
+                     -not -path '/run/*/systemd/*' -not -path '/run/systemd/*'";
     assert_eq!(scene.bed.sh("den", leftovers).stdout, "");
 }
 

@@ -212,7 +212,9 @@ impl Systemd {
         if disables {
             self.run(&["disable", "--", unit])?;
         }
-        self.stop(unit, FOREIGN_STOP_TIMEOUT)
+        self.stop(unit, FOREIGN_STOP_TIMEOUT)?;
+        self.forget_failures(unit);
+        Ok(())
     }
 
     pub fn enable(&self, unit: &str) -> Result<()> {
