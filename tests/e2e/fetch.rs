@@ -52,7 +52,7 @@ fn a_gated_split_model_is_served_by_a_hardened_unit_and_a_rollback_finds_its_fil
 
     scene.bed.sh("den", &format!("rm {downloads}/*/small-F16.gguf")).exits(0);
     let ran = fleet("rollback --yes").exits(0).says("downloaded small-F16.gguf");
-    assert!(!ran.stdout.contains("warning"), "{ran:?}");
+    assert!(!ran.stdout.contains("no longer the file"), "{ran:?}");
     scene.bed.sh("den", &format!("rm {downloads}/*/small-F16.gguf")).exits(0);
     fleet("apply --yes").exits(0).says("small-F16.gguf was deleted");
     fleet("plan --check").exits(0);

@@ -34,6 +34,8 @@ pub use self::signals::{Stop, tie_to_parent};
 use crate::deploy::{Launch, Layout, LoadStage, Need, ServerState};
 use crate::llama::log::Level;
 
+/// Without systemd, the runtime folder is in the state folder, and goes when someone deletes that.
+const LOST_FILE_POLL: Duration = Duration::from_secs(3);
 const NEED_POLL: Duration = Duration::from_millis(500);
 /// A card or a library is sought by starting the server, which costs more: so often, and less often as time passes.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(15)];
@@ -112,6 +114,10 @@ impl Supervisor {
                 biased;
                 () = self.stop.requested() => return,
                 () = self.reporter.until(LoadStage::Loading) => self.reporter.loading(),
+                () = tokio::time::sleep(LOST_FILE_POLL) => {
+                    self.reporter.update(|_| {});
+                    continue;
+                }
             }
             let need = tokio::select! {
                 need = self.unmet_need() => need,

@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::LOST_FILE_POLL;
 use crate::deploy::{LoadStage, Order, Standing};
 use crate::host::socket;
 
@@ -33,13 +34,16 @@ impl OrderDesk {
     }
 
     pub fn open(self, run_dir: &Path) -> io::Result<()> {
-        let listener = socket::listen(&run_dir.join(Order::FOLDER), Order::SOCKET)?;
+        let folder = run_dir.join(Order::FOLDER);
+        let mut listener = socket::listen(&folder, Order::SOCKET)?;
         tokio::spawn(async move {
             let mut steering = None;
             loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => self.receive(stream, &mut steering).await,
-                    Err(_) => tokio::time::sleep(FIRST_LINE_TIMEOUT).await,
+                match timeout(LOST_FILE_POLL, listener.accept()).await {
+                    Ok(Ok((stream, _))) => self.receive(stream, &mut steering).await,
+                    Ok(Err(_)) => tokio::time::sleep(FIRST_LINE_TIMEOUT).await,
+                    Err(_) if folder.join(Order::SOCKET).exists() => {}
+                    Err(_) => listener = socket::listen(&folder, Order::SOCKET).unwrap_or(listener),
                 }
             }
         });

@@ -19,6 +19,8 @@ use crate::llama::log::Level;
 pub struct Reporter {
     status: Status,
     path: PathBuf,
+    /// The running server's key, if its file lies beside the status and can be lost with it.
+    copied_key: Option<(String, PathBuf)>,
     log: Log,
     /// For whoever steers it. It moves after the file has, since the gateway finds the server by that.
     pub standing: watch::Sender<Standing>,
@@ -57,7 +59,15 @@ impl Reporter {
             key_file: None,
         };
         let (standing, moved_at) = (watch::Sender::default(), Instant::now());
-        let mut reporter = Reporter { status, path, log: log.clone(), standing, moved_at, unload_time: Duration::ZERO };
+        let mut reporter = Reporter {
+            status,
+            path,
+            copied_key: None,
+            log: log.clone(),
+            standing,
+            moved_at,
+            unload_time: Duration::ZERO,
+        };
         reporter.update(|_| {});
         if launch.is_on_demand {
             notify(NotifyState::Ready);
@@ -102,6 +112,7 @@ impl Reporter {
             self.waits_no_more();
         }
         self.log.say(Level::Info, &format!("started llama-server as process {pid}"));
+        self.copied_key = prepared.key.clone().filter(|(_, file)| file.parent() == self.path.parent());
         self.update(|status| {
             status.pid = Some(pid);
             status.local_url = http::local_url(&prepared.settings);
@@ -195,6 +206,7 @@ impl Reporter {
     /// Writes only what has changed, or was lost, so that an idle server costs no writes.
     pub fn update(&mut self, change: impl FnOnce(&mut Status)) {
         change(&mut self.status);
+        self.restore_key();
         let bytes = serde_json::to_vec(&self.status).unwrap_or_default();
         if std::fs::read(&self.path).is_ok_and(|held| held == bytes) {
             return;
@@ -208,6 +220,16 @@ impl Reporter {
         // On a full disk, the file's own blocks can still be written over.
         let written = files::write(&self.path, &bytes, files::PUBLIC);
         if let Err(error) = written.or_else(|error| std::fs::write(&self.path, &bytes).map_err(|_| error)) {
+            self.log.say(Level::Warning, &format!("{error:#}"));
+        }
+    }
+
+    /// The server read it long ago, but the gateway and the agent cannot reach the server without it.
+    fn restore_key(&self) {
+        let Some((key, file)) = self.copied_key.as_ref().filter(|_| self.status.pid.is_some()) else { return };
+        if !file.metadata().is_ok_and(|found| found.len() > 0)
+            && let Err(error) = files::write(file, format!("{key}\n").as_bytes(), files::PRIVATE)
+        {
             self.log.say(Level::Warning, &format!("{error:#}"));
         }
     }

@@ -77,6 +77,19 @@ fn two_busy_servers_are_never_loaded_at_once_and_lose_no_request_without_systemd
 }
 
 #[test]
+fn servers_still_take_turns_after_the_state_folder_is_deleted_and_applied_again() {
+    let scene = scene!(&["den"], "none");
+    scene.set_two_taking_turns("", "");
+    scene.apply();
+    scene.bring_crowd_to("den", &[PORT, 7002], 2, 3);
+    scene.bed.sh("den", "mv /home/op/.local/state/llama-fleet/test /var/tmp/gone").exits(0);
+    scene.apply();
+    // A new relay has no old connection to a supervisor.
+    scene.bed.sh("den", "pkill -9 -f 'bin/fleet rela[y]'").exits(0);
+    [PORT, 7002, PORT].into_iter().for_each(|port| scene.assert_clients_served("den", port));
+}
+
+#[test]
 fn only_work_or_an_operator_loads_a_server_and_an_apply_puts_back_what_was_loaded() {
     let scene = scene!(&["den"], "user");
     scene.send_clients_away("den");
