@@ -46,7 +46,7 @@ fn a_real_api_server_takes_the_manifests() {
 
 fn the_sample_asks_for_what_was_estimated(cluster: &Cluster) {
     let objects = cluster.apply(&export_sample("kubernetes").exits(0).stdout);
-    assert_eq!(objects.len(), 8);
+    assert_eq!(objects.len(), 12);
     let fit = in_sample("fit moe --format json");
     let ram: f64 = fit.json()["instances"][0]["ram"].as_object().unwrap().values().flat_map(Value::as_f64).sum();
     let requests = &pod(&objects, "moe")["containers"][0]["resources"]["requests"];
