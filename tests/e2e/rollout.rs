@@ -234,7 +234,7 @@ fn a_replaced_unit_that_was_stopped_stays_so_when_another_host_fails() {
 fn a_trace_explains_a_failed_apply_from_the_link_to_the_supervisor() {
     let scene = scene!(&["den"], "user");
     scene.files.profile("chat", "verify: {prompt: Hello, expect: no such words}");
-    let steps = ["den: asking for a change", "step: Start(\"chat\")", "systemctl start", "/v1/models answered 200"];
+    let steps = ["den: asking for a change", "step: Start(\"chat\")", "systemctl start", "checked its answer: Err("];
     let undo = ["undoing Pending", "chat | fleet: ready at", "the change ended: Ok(Undone("];
     let traced = scene.fleet("-vv apply --yes").exits(1);
     let found = [steps.as_slice(), &undo].concat().into_iter().map(|line| traced.stderr.find(line));

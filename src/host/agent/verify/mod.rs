@@ -74,6 +74,8 @@ fn ask_all(subject: &Subject, requests_finished: impl Fn() -> u64) -> Result<Vec
     while !(has_served_clients && started.elapsed() >= timeout) {
         match answers.recv_timeout(POLL) {
             Ok((question, answer)) => {
+                // Here, since a change is traced on its own thread alone.
+                tracing::debug!("checked {}: {:?}", question.subject(), answer.as_ref().map_err(ToString::to_string));
                 open.remove(&question);
                 warnings.extend(answer?);
             }
