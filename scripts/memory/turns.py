@@ -35,7 +35,8 @@ def main(fit: str, port: str) -> None:
         before = int(sampler.stdout.readline())
         try:
             for _ in range(TURNS):
-                print("Seconds, for all at once:", dict(zip(budgets, pool.map(lambda model: ask(port, model), budgets))))
+                seconds = pool.map(lambda model: ask(port, model), budgets)
+                print("Seconds, for all at once:", dict(zip(budgets, seconds, strict=True)))
         finally:
             sampler.terminate()
         used = [int(line) - before for line in sampler.stdout]
