@@ -83,6 +83,9 @@ impl Checker {
                 }
                 (Shape::Record(_), Content::Scalar { .. }) => "write `key: value`, with a space after the colon".into(),
                 (Shape::Value(Kind::Text), Content::Map(_) | Content::List(_)) => "put quotes around it".into(),
+                (Shape::Checked(test), Content::Scalar { text, .. }) if let Err(expected) = test(text) => {
+                    format!("write {expected}")
+                }
                 _ => format!("write {}", shape.describe()),
             };
             self.problems.push(Problem::new(Fault::InvalidValue, &node.span, format!("{subject} {cause}"), help));
