@@ -122,7 +122,8 @@ fn apply_under_load(scene: &Scene, name: &str, profile: &str, meanwhile: impl Fn
 }
 
 fn count_other_than(seen: &BTreeMap<String, usize>, outcomes: &[&str]) -> f64 {
-    seen.iter().filter(|(outcome, _)| !outcomes.contains(&outcome.as_str())).map(|(_, count)| *count as f64).sum()
+    let others = seen.iter().filter(|(outcome, _)| !outcomes.contains(&outcome.as_str()));
+    others.map(|(_, count)| count).sum::<usize>() as f64
 }
 
 fn soak() -> bool {
