@@ -22,9 +22,12 @@ impl Scene {
         self.front("den", &format!("/completion -d '{request}'")).json()
     }
 
-    /// Until the result is finished, it notes each moment at which two servers run.
+    /// Until the result is finished, it notes any two servers that run at once. A plan's `--help` loads no model.
     fn watch_for_two_at_once(&self) -> Running {
-        let watch = "while [ ! -e /var/tmp/enough ]; do [ $(pgrep -xc -r R,S,D llama-server) -le 1 ] || echo two; sleep 0.1; done";
+        let watch = "while [ ! -e /var/tmp/enough ]; do
+            servers=$(pgrep -xa -r R,S,D llama-server | grep -e --model)
+            [ $(wc -l <<<\"$servers\") -le 1 ] || echo $servers; sleep 0.1
+        done";
         Running::start(&mut self.bed.shell("den", watch))
     }
 }
