@@ -7,9 +7,10 @@ use super::shape::find_field;
 use super::{Field, ProfileState, SecretFile, Shape};
 use crate::llama::{FileRole, Key, Kind, Role, argv};
 
-const GROUPS: [(&str, &str); 2] = [
+const GROUPS: [(&str, &str); 3] = [
     ("sampling", "Defaults for requests that do not choose their own."),
     ("speculative", "Speculative decoding, with a draft model or without."),
+    ("ik", "The flags that only ik_llama.cpp has."),
 ];
 
 pub fn profile_shape() -> &'static Shape {

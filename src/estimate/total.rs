@@ -112,7 +112,8 @@ fn placement_notes(workload: &Workload, placement: &Placement, target: &Part) ->
     if !workload.backend.is_cuda_like() {
         notes.push(Note::OutlinedBackend(workload.backend));
     }
-    if let mode @ (SplitMode::Row | SplitMode::Tensor) = workload.settings.split_mode()
+    if let mode @ (SplitMode::Row | SplitMode::Tensor | SplitMode::Attn | SplitMode::Graph) =
+        workload.settings.split_mode()
         && placement.devices.len() > 1
     {
         notes.push(Note::OutlinedSplitMode { mode });

@@ -100,8 +100,16 @@ fn read_flag(flag: &str, rest: &[String], build: Option<&Build>) -> (usize, Mean
         (None, None) => rest.iter().take_while(|word| !looks_like_flag(word)).count(),
     };
     let Some(values) = rest.get(..count) else { return invalid(count, format!("`{flag}` needs a value")) };
+    let dialect = build.and_then(Build::dialect);
     match known {
         None => (count, Meaning::Other),
+        Some((Key::SpecType, _)) if let Some(dialect) = dialect => {
+            let stage = dialect.stage_in(&values.concat());
+            (count, stage.map_or(Meaning::Other, |kind| read_value(Key::SpecType, flag, kind.name())))
+        }
+        Some((key, true)) if let Some([off, _]) = dialect.and_then(|dialect| dialect.words_of_switch(key)) => {
+            (count, Meaning::Set(key, Value::Bool(values != [off] && values != ["0"])))
+        }
         Some((key, on)) if key.setting().kind == Kind::Switch => (count, Meaning::Set(key, Value::Bool(on))),
         // Builds from before `-fa` took a value.
         Some((Key::FlashAttn, _)) if count == 0 => (0, Meaning::Set(Key::FlashAttn, Value::text("on"))),

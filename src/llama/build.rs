@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Value};
+use super::dialect::DialectRules;
+use super::{Dialect, Features, Key, Value};
 
 /// Part of the lock, so a stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, derive_more::PartialEq)]
@@ -15,6 +16,12 @@ pub struct Build {
     /// Spellings that `--help` still lists, but that stop the server.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     removed: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    dialect: Option<Dialect>,
+    /// They do not tell one build from another: a lock of release 0.1 has none, and is not out of date for that.
+    #[serde(default, skip_serializing_if = "Features::is_empty")]
+    #[partial_eq(skip)]
+    pub features: Features,
     #[serde(skip)]
     #[partial_eq(skip)]
     by_spelling: OnceLock<HashMap<String, String>>,
@@ -42,8 +49,13 @@ fn is_zero(count: &usize) -> bool {
 }
 
 impl Build {
-    pub(super) fn new(flags: BTreeMap<String, Flag>, removed: Vec<String>) -> Build {
-        Build { flags, removed, by_spelling: OnceLock::new() }
+    pub(super) fn new(flags: BTreeMap<String, Flag>, removed: Vec<String>, dialect: Option<Dialect>) -> Build {
+        Build { flags, removed, dialect, ..Build::default() }
+    }
+
+    /// `None` for one that speaks as llama.cpp does.
+    pub fn dialect(&self) -> Option<&'static DialectRules> {
+        self.dialect.map(Dialect::rules)
     }
 
     pub fn flags(&self) -> impl Iterator<Item = (&str, &Flag)> {

@@ -1,5 +1,7 @@
 //! KV cache types: llama.cpp's own, and those that a fork declares.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Backend, TensorType};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,14 +46,17 @@ impl CacheType {
     }
 }
 
-/// The pairs of K and V types that a build has a flash-attention kernel for on the GPU.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// The pairs of K and V types that a build has a flash-attention kernel for on the GPU. Part of the lock.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum FlashAttnPairs {
     #[default]
     Stock,
     All,
     /// These, each written `K-V`, besides the stock ones.
     Listed(Vec<String>),
+    /// These, and f16 with itself, as which an f32 cache is read too.
+    Only(Vec<String>),
 }
 
 impl FlashAttnPairs {
@@ -61,6 +66,9 @@ impl FlashAttnPairs {
             FlashAttnPairs::Stock => is_stock,
             FlashAttnPairs::All => ![k, v].contains(&CacheType::WITHOUT_KERNEL),
             FlashAttnPairs::Listed(pairs) => is_stock || pairs.contains(&format!("{k}-{v}")),
+            FlashAttnPairs::Only(pairs) => {
+                (k == v && ["f32", "f16"].contains(&k)) || pairs.contains(&format!("{k}-{v}"))
+            }
         }
     }
 }

@@ -22,7 +22,7 @@ macro_rules! choices {
 
 choices! {
     FlashAttn { On "on", Off "off", Auto "auto" }
-    SplitMode { Layer "layer", None "none", Row "row", Tensor "tensor" }
+    SplitMode { Layer "layer", None "none", Row "row", Tensor "tensor", Attn "attn", Graph "graph" }
     /// A way to draft tokens, as `speculative.type` names it.
     SpecType {
         None "none", Simple "draft-simple", Eagle3 "draft-eagle3", Mtp "draft-mtp",

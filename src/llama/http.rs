@@ -64,7 +64,8 @@ pub struct Slot {
     pub task: Option<i64>,
     /// Prompt tokens and generated tokens of its latest request, as far as the build counts them.
     pub tokens_done: u64,
-    pub is_speculative: bool,
+    /// `None` where the build does not say.
+    pub is_speculative: Option<bool>,
 }
 
 /// The URL that routes hang from, for a client that reaches the server's host by this name.
@@ -90,14 +91,19 @@ pub fn named_api_keys(text: &str) -> Vec<(&str, &str)> {
     split.map(|(key, name)| (key.trim(), name.trim())).collect()
 }
 
+/// ik_llama.cpp numbers a slot's state, with 0 for idle. `None` where the build says it in neither way.
+pub fn is_slot_busy(slot: &Json) -> Option<bool> {
+    slot["is_processing"].as_bool().or(slot["state"].as_u64().map(|state| state != 0))
+}
+
 pub fn read_slot(slot: &Json) -> Slot {
     // Older builds give one object here, and newer ones a list of them.
     let next_token = slot["next_token"].get(0).unwrap_or(&slot["next_token"]);
     let counters = [&slot["n_prompt_tokens_processed"], &next_token["n_decoded"]];
     Slot {
-        task: (slot["is_processing"] == true).then(|| slot["id_task"].as_i64().unwrap_or_default()),
+        task: (is_slot_busy(slot) == Some(true)).then(|| slot["id_task"].as_i64().unwrap_or_default()),
         tokens_done: counters.into_iter().filter_map(Json::as_u64).sum(),
-        is_speculative: slot["speculative"] == true,
+        is_speculative: slot["speculative"].as_bool(),
     }
 }
 

@@ -59,13 +59,15 @@ const SYMPTOMS: &[(Symptom, &[&str])] = &[
             "failed to open GGUF",
             "error loading model:",
             "failed to load model",
+            "unable to load model",
             "failed to load draft",
             "failed to load multimodal",
         ],
     ),
 ];
 
-/// The level and the text of a line. Newer builds start it with `M.SS.mmm.uuu L`; older ones give no level.
+/// The level and the text of a line. Newer builds start it with `M.SS.mmm.uuu L`; ik_llama.cpp starts
+/// some with a word, and older builds give no level.
 pub fn split_level(line: &str) -> (Level, &str) {
     let is_clock = |word: &str| word.matches('.').count() == 3 && word.chars().all(|c| c.is_ascii_digit() || c == '.');
     let marked = line.split_once(' ').filter(|(clock, _)| is_clock(clock)).and_then(|(_, rest)| rest.split_once(' '));
@@ -81,11 +83,12 @@ pub fn split_level(line: &str) -> (Level, &str) {
 fn guess_level(line: &str) -> Level {
     let has_any = |marks: &[&str]| marks.iter().any(|mark| line.contains(mark));
     if line.starts_with("error")
+        || line.starts_with(" ERR [")
         || has_any(&[": error", " error:", ": failed to", "GGML_ASSERT"])
         || symptom(line).is_some()
     {
         Level::Error
-    } else if has_any(&["warning:", "WARNING"]) {
+    } else if line.starts_with("WARN [") || has_any(&["warning:", "WARNING"]) {
         Level::Warning
     } else {
         Level::Info
@@ -127,8 +130,9 @@ pub fn speed(line: &str) -> Option<LoggedSpeed> {
     (rate > 0.0 && rate < 1e6).then_some(speed(rate))
 }
 
-/// The two lines that end a load, in their order. Older builds also say that they listen before they load.
-pub const LOADED: [&str; 2] = ["model loaded", "listening on http"];
+/// The two lines that end a load, in their order, each as llama.cpp or ik_llama.cpp words it. Older builds also say that
+/// they listen before they load.
+pub const LOADED: [&[&str]; 2] = [&["model loaded"], &["listening on http", "] HTTP server listening |"]];
 
 /// The tokens that a request read or wrote, from the same timings.
 pub fn timed_tokens(line: &str) -> Option<u64> {
@@ -152,9 +156,13 @@ pub fn is_server_error(line: &str) -> bool {
 
 /// Lines that a supervisor's own probes cause, every few seconds for ever.
 pub fn is_probe_noise(line: &str) -> bool {
-    let is_probe =
-        line.contains("request: GET ") && ["/slots ", "/health ", "/props "].iter().any(|route| line.contains(route));
-    (is_probe && (line.contains(" 127.0.0.1 ") || line.contains(" ::1 "))) || line.ends_with("all slots are idle")
+    let has_any = |marks: &[&str]| marks.iter().any(|mark| line.contains(mark));
+    let is_probe = has_any(&["GET /slots ", "GET /health ", "GET /props "]) && line.contains("request: ");
+    let is_probe_of_ik =
+        has_any(&[r#"path="/slots""#, r#"path="/health""#, r#"path="/props""#]) && line.contains("=200");
+    ((is_probe || is_probe_of_ik) && has_any(&[" 127.0.0.1 ", " ::1 ", r#"="127.0.0.1""#, r#"="::1""#]))
+        || line.ends_with("all slots are idle")
+        || has_any(&["] all slots are idle |", "] slot data |"])
 }
 
 #[cfg(test)]

@@ -2,11 +2,14 @@
 
 mod architecture;
 pub mod argv;
+pub mod assets;
 mod backend;
 mod build;
 mod cache_type;
 mod choices;
+mod dialect;
 mod drafter;
+mod features;
 pub mod gguf;
 mod help;
 pub mod http;
@@ -26,8 +29,11 @@ pub use backend::Backend;
 pub use build::{Build, Flag};
 pub use cache_type::{CacheType, FlashAttnPairs};
 pub use choices::{FlashAttn, SpecType, SplitMode};
+pub use dialect::Dialect;
 pub use drafter::Drafter;
+pub use features::{CardCode, Features};
 pub use gguf::{Digest, Identity, Layers, Metadata, TensorGroup, TensorType, shard_paths};
+pub use help::HelpError;
 pub use release::{Release, ReleaseTrait};
 pub use remote::{Companion, Remote, RemoteFile, is_remote, on_hub};
 pub use settings::Settings;

@@ -121,8 +121,9 @@ impl Key {
         let of_weights = [Model, DraftModel, Mmproj, Lora, LoraScaled, OverrideKv, SpecType];
         let of_cache =
             [CacheTypeK, CacheTypeV, DraftCacheTypeK, DraftCacheTypeV, FlashAttn, SwaFull, KvUnified, Parallel];
+        let of_ik = [MlaUse, Dsa, SwaCompress, KCacheHadamard, VCacheHadamard];
         let is_of_positions = ["rope_", "yarn_"].iter().any(|start| self.name().starts_with(start));
-        of_weights.contains(&self) || of_cache.contains(&self) || is_of_positions
+        of_weights.contains(&self) || of_cache.contains(&self) || of_ik.contains(&self) || is_of_positions
     }
 }
 

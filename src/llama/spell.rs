@@ -1,5 +1,8 @@
 //! Writes settings as the flags that one build wants.
 
+use itertools::Itertools;
+
+use super::dialect::DialectRules;
 use super::settings::as_switches;
 use super::{Build, Key, Kind, Settings, SpecType, Value};
 
@@ -23,20 +26,27 @@ pub struct Spelled {
 
 /// Spells every setting. With no build, the newest spellings are used.
 pub fn spell(settings: &Settings, build: Option<&Build>) -> Spelled {
-    let mut speller = Speller { build, spelled: Spelled::default() };
+    let mut speller = Speller { build, settings, spelled: Spelled::default() };
     settings.iter().for_each(|(key, value)| speller.setting(key, value));
     speller.spelled
 }
 
 struct Speller<'a> {
     build: Option<&'a Build>,
+    settings: &'a Settings,
     spelled: Spelled,
 }
 
 impl Speller<'_> {
     fn setting(&mut self, key: Key, value: &Value) {
         let lacks_flag = self.build.is_some_and(|build| !build.supports(key));
+        let dialect = self.build.and_then(Build::dialect);
         match (key, value) {
+            (Key::SpecType, _) if let Some(dialect) = dialect => self.stages(dialect, value),
+            _ if dialect.is_some_and(|dialect| self.is_in_stage(dialect, key)) => {}
+            (_, Value::Bool(on)) if let Some(words) = dialect.and_then(|dialect| dialect.words_of_switch(key)) => {
+                self.push(key, [words[usize::from(*on)].into()])
+            }
             // Such a build never adjusts its settings, and keeps no prompts in RAM.
             (Key::Fit, _) | (Key::CacheRam, Value::Int(0)) if lacks_flag => {}
             (Key::LoadMode, Value::Text(mode)) if lacks_flag => self.older_load_mode(mode),
@@ -72,6 +82,32 @@ impl Speller<'_> {
         if !named.is_empty() {
             self.valued(Key::SpecType, &Value::List(named));
         }
+    }
+
+    fn stages(&mut self, dialect: &DialectRules, types: &Value) {
+        let options = dialect.stage_options.iter();
+        let options = options.filter_map(|(key, name)| Some(format!("{name}={}", self.settings.get(*key)?))).join(",");
+        for word in types.items().iter().map(Value::to_string) {
+            let kind = SpecType::named(&word);
+            let stage = match kind.and_then(|kind| dialect.stage_name(kind)) {
+                Some(name) if options.is_empty() || kind == Some(SpecType::None) => name.into(),
+                Some(name) => format!("{name}:{options}"),
+                None => {
+                    let accepted = dialect.stages.iter().map(|(kind, _)| kind.name().into()).collect();
+                    self.spelled.unsupported.push(Unsupported::Word {
+                        key: Key::SpecType,
+                        word: word.clone(),
+                        accepted,
+                    });
+                    word
+                }
+            };
+            self.push(Key::SpecType, [stage]);
+        }
+    }
+
+    fn is_in_stage(&self, dialect: &DialectRules, key: Key) -> bool {
+        self.settings.spec_types().next().is_some() && dialect.stage_options.iter().any(|(option, _)| *option == key)
     }
 
     /// A build with only one form of a switch has the other as its default.

@@ -122,7 +122,7 @@ settings! {
 
     NGpuLayers "n_gpu_layers" Layers, "--n-gpu-layers --gpu-layers -ngl" [Pinned("all")] "Layers on the GPUs, counting the output layer.";
     Device "device" Joined(&Text), "--device -dev" [Managed] "choose cards with `gpus`";
-    SplitMode "split_mode" Choice(super::SplitMode::NAMES), "--split-mode -sm" "How a model is spread over several cards; layer unless set.";
+    SplitMode "split_mode" Choice(super::SplitMode::NAMES), "--split-mode -sm" "How a model is spread over several cards; layer unless set. `attn` and `graph` are ik_llama.cpp's.";
     TensorSplit "tensor_split" Joined(&FACTOR), "--tensor-split -ts" "Each card's share of the layers, in the order of `gpus`. Default: by the cards' sizes.";
     MainGpu "main_gpu" Int(0, 15), "--main-gpu -mg" "The position in `gpus` of the one card that `split_mode: none` uses.";
     OverrideTensor "override_tensor" Joined(&Text), "--override-tensor -ot" "Rules of the form `REGEX=BUFFER` that move weights. The first match wins.";
@@ -247,6 +247,26 @@ settings! {
     NgramMapK4vSizeM "speculative.ngram_map_k4v_size_m" Int(1, 1024), "--spec-ngram-map-k4v-size-m" "ngram-map-k4v: the tokens in one draft.";
     NgramMapK4vMinHits "speculative.ngram_map_k4v_min_hits" POSITIVE, "--spec-ngram-map-k4v-min-hits" "ngram-map-k4v: the matches needed before drafting.";
 
+    MlaUse "ik.mla" Int(0, 3), "--mla-use -mla" "How latent attention is computed; 3 unless set.";
+    AttentionMaxBatch "ik.attention_max_batch" Mib(0), "--attention-max-batch -amb" "The most that attention scores take at once; 0 for no limit.";
+    Dsa "ik.dsa" Switch, "--dsa -dsa" "Sparse attention, for models that have an indexer.";
+    DsaTopK "ik.dsa_top_k" COUNT_OR_UNLIMITED, "--dsa-top-k -dsatk" "The tokens that sparse attention keeps; -1 for the model's number.";
+    SwaCompress "ik.swa_compress" Switch, "--swa-compress" "Give sliding-window layers a cache of their window only.";
+    RunTimeRepack "ik.run_time_repack" Switch, "--run-time-repack -rtr" "Rearrange weights in RAM while loading, which turns mapping off.";
+    FusedMoe "ik.fused_moe" Switch, "--fused-moe -fmoe | --no-fused-moe -no-fmoe" "Compute an expert's two projections as one.";
+    GroupedExpertRouting "ik.grouped_expert_routing" Switch, "--grouped-expert-routing -ger" "Choose experts by group, for models that were trained so.";
+    SmartExpertReduction "ik.smart_expert_reduction" Text, "--smart-expert-reduction -ser" "Use fewer experts, as `FEWEST,THRESHOLD`.";
+    MergeQkv "ik.merge_qkv" Switch, "--merge-qkv -mqkv" "Join the Q, K and V weights while loading.";
+    MergeUpGateExperts "ik.merge_up_gate_experts" Switch, "--merge-up-gate-experts -muge" "Join the experts' up and gate weights while loading.";
+    KCacheHadamard "ik.k_cache_hadamard" Switch, "--k-cache-hadamard -khad" "Rotate K before it is quantized.";
+    VCacheHadamard "ik.v_cache_hadamard" Switch, "--v-cache-hadamard -vhad" "The same for V.";
+    GraphReuse "ik.graph_reuse" Switch, "--graph-reuse -gr | --no-graph-reuse -no-gr" "Keep the compute graph from one token to the next.";
+    MaxGpu "ik.max_gpu" COUNT, "--max-gpu" "The most cards that share a layer under `split_mode: graph`.";
+    GraphReduceType "ik.graph_reduce_type" Text, "--graph-reduce-type -grt" "The type that cards exchange results in, such as `f16`.";
+    SchedulerAsync "ik.scheduler_async" Switch, "--scheduler-async -sas" "Let cards work on their parts of a graph at once.";
+    CudaParams "ik.cuda_params" Text, "--cuda-params -cuda" "Options of its CUDA back end, separated by commas.";
+    TransparentHugePages "ik.transparent_huge_pages" Switch, "--transparent-huge-pages -thp" "Put weights in RAM on huge pages.";
+
     Metrics "metrics" Switch, "--metrics" "Serve Prometheus metrics at `/metrics`.";
     Slots "slots" Switch, "--slots | --no-slots" "Serve `/slots`, which draining and stall detection read.";
     Props "props" Switch, "--props" "Let clients change properties through `/props`.";
@@ -264,6 +284,7 @@ settings! {
     DraftHfRepo "speculative.hf_repo" Text, "--spec-draft-hf --hf-repo-draft -hfd -hfrd" [Managed] "write `model: hf:OWNER/REPO:QUANT` under `speculative`";
     MmprojUrl "mmproj_url" Text, "--mmproj-url -mmu" [Managed] "write the URL as `mmproj`";
     MmprojAuto "mmproj_auto" Switch, "--mmproj-auto | --no-mmproj --no-mmproj-auto" [Managed] "remove it: a projector is loaded only when `mmproj` names one";
+    DryRun "dry_run" Switch, "--dry-run -dr" [Managed] "remove it: a server that loads no weights cannot answer";
     ReusePort "reuse_port" Switch, "--reuse-port" [Managed] "give each server a port of its own";
 }
 

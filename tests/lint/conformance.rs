@@ -109,7 +109,7 @@ fn serve(workspace: &Workspace, url: &str, is_embedder: bool) -> Result<Served, 
     Ok(Served {
         slots: props["total_slots"].as_u64().unwrap(),
         ctx_per_slot: props["default_generation_settings"]["n_ctx"].as_u64().unwrap(),
-        is_speculative: client.slots(TIMEOUT).unwrap().iter().all(|slot| slot.is_speculative),
+        is_speculative: client.slots(TIMEOUT).unwrap().iter().all(|slot| slot.is_speculative == Some(true)),
     })
 }
 

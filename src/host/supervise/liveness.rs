@@ -154,7 +154,7 @@ mod tests {
     use crate::llama::http::Slot;
 
     fn slot(task: Option<i64>, tokens_done: u64) -> Reply {
-        Reply::Slots(vec![Slot { task, tokens_done, is_speculative: false }])
+        Reply::Slots(vec![Slot { task, tokens_done, is_speculative: None }])
     }
 
     fn burning(second: u64) -> Activity {

@@ -50,7 +50,7 @@ impl Output {
         seen.tail.push_back(line.chars().take(TAIL_LINE_CHARS).collect());
         seen.requests.note(line);
         seen.judge_restore(line);
-        if LOADED.get(seen.load_lines).is_some_and(|next| line.contains(next)) {
+        if LOADED.get(seen.load_lines).is_some_and(|wordings| wordings.iter().any(|next| line.contains(next))) {
             seen.load_lines += 1;
             self.loaded.notify_one();
         }

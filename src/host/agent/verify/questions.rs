@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::deploy::{Expect, ServerSpec, ServiceKind, Status};
 use crate::host::client::{Client, HttpError};
 use crate::llama::Key;
-use crate::llama::http::chat_request;
+use crate::llama::http::{chat_request, is_slot_busy};
 
 /// Real servers have run at 0.2 tokens a second. One that stalls is ended by its supervisor long before this.
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -34,6 +34,7 @@ pub enum Question {
     Image,
     Alias,
     Shape,
+    Busyness,
     Speculation,
     Key,
 }
@@ -46,6 +47,7 @@ impl Question {
             Question::Image => "its projector",
             Question::Alias => "its alias",
             Question::Shape => "its slots and context",
+            Question::Busyness => "its `/slots`",
             Question::Speculation => "speculation",
             Question::Key => "its API key",
         }
@@ -95,7 +97,7 @@ impl Subject {
             (Question::Speculation, self.expect.is_speculative),
             (Question::Key, self.stranger.is_some()),
         ];
-        let mut questions = vec![Question::Answer, Question::Alias, Question::Shape];
+        let mut questions = vec![Question::Answer, Question::Alias, Question::Shape, Question::Busyness];
         questions.extend(optional.into_iter().filter_map(|(question, applies)| applies.then_some(question)));
         questions
     }
@@ -110,6 +112,7 @@ impl Subject {
             (Question::Image, ..) => self.image(),
             (Question::Alias, ..) => self.alias(),
             (Question::Shape, ..) => self.shape(),
+            (Question::Busyness, ..) => self.busyness(),
             (Question::Speculation, ..) => self.speculation(),
             (Question::Key, ..) => self.key(),
         }
@@ -155,15 +158,30 @@ impl Subject {
         Ok(None)
     }
 
+    /// A build whose slots always look idle would have its requests cut by every stop.
+    fn busyness(&self) -> Verdict {
+        let slots = self.get("/slots").unwrap_or_default();
+        ensure!(
+            slots.get(0).is_none_or(|slot| is_slot_busy(slot).is_some()),
+            "its `/slots` has neither `is_processing` nor `state`, so fleet cannot drain this fork; `slots: false` runs it without"
+        );
+        Ok(None)
+    }
+
     fn speculation(&self) -> Verdict {
         match Subject::once_ready(|| self.client.slots(ANSWER_TIMEOUT)) {
             Err(error) if error.status() == Some(501) => {
                 Ok(Some("speculation was not checked, since `slots` is off".into()))
             }
             slots => {
-                let is_speculative = slots?.iter().any(|slot| slot.is_speculative);
-                ensure!(is_speculative, "it serves without speculation; `fleet logs` shows why it was dropped");
-                Ok(None)
+                let is_speculative = slots?.iter().filter_map(|slot| slot.is_speculative).max();
+                ensure!(
+                    is_speculative != Some(false),
+                    "it serves without speculation; `fleet logs` shows why it was dropped"
+                );
+                Ok(is_speculative
+                    .is_none()
+                    .then(|| "speculation was not checked, since this build does not report it".into()))
             }
         }
     }
