@@ -113,3 +113,24 @@ pub fn remove(path: &Path) -> Result<()> {
         removed => removed.with_context(|| format!("cannot remove {}", path.display())),
     }
 }
+
+/// What is in a folder; nothing if it cannot be listed.
+pub fn entries(folder: &Path) -> impl Iterator<Item = std::path::PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// All that is under a folder, at any depth, but for folders. Links are not followed.
+pub fn all_under(folder: &Path) -> impl Iterator<Item = std::path::PathBuf> + use<> {
+    let found = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
+    found.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path)
+}
+
+pub fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The bytes that are free for a folder, which need not exist yet.
+pub fn free_space(folder: &Path) -> u64 {
+    let space = folder.ancestors().find_map(|folder| nix::sys::statvfs::statvfs(folder).ok());
+    space.map_or(0, |space| (u128::from(space.blocks_available()) * u128::from(space.fragment_size())) as u64)
+}

@@ -1,5 +1,7 @@
 //! The machine that this process runs on: its name, its clock, and what `~` stands for there.
 
+pub const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
 pub fn expand_home(path: &str, home: &str) -> String {
     match path.strip_prefix('~') {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}"),

@@ -42,6 +42,7 @@ fn for_shell(CommandReport { env, command, .. }: &CommandReport) -> Result<Strin
         words.push(format!("{name}=\"$(cat {})\"", path(file)?));
     }
     words.push(path(&command.program)?);
+    words.extend(command.start().split_off(1));
     for flag in &command.flags {
         let setting = flag.first().and_then(|name| argv::lookup(name));
         let takes_path = setting.is_some_and(|(key, _)| key.names_file());

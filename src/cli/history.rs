@@ -43,5 +43,14 @@ fn cells(entry: &HistoryEntry) -> Vec<String> {
     let number = entry.generation;
     let number = if entry.current { paint(GOOD, format_args!("{number}*")) } else { number.to_string() };
     let [run, user, commit, command] = [&entry.run, &entry.user, &commit, &entry.command].map(|text| printable(text));
-    vec![run, entry.host.clone(), number, output::utc(&entry.time), user, commit, command, entry.changes.join(" ")]
+    vec![
+        run,
+        entry.host.clone(),
+        number,
+        output::utc(&entry.time),
+        user,
+        commit,
+        command,
+        printable(&entry.changes.join(" ")),
+    ]
 }

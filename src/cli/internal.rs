@@ -1,4 +1,4 @@
-//! The commands that hosts run. Units name `supervise`, `boot` and `gateway`, so their arguments are a stored format.
+//! The commands that hosts run. Units name `supervise`, `boot`, `gateway` and `remove-containers`, so their arguments are a stored format.
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
@@ -6,9 +6,9 @@ use nix::sys::signal::Signal;
 use tokio::task::LocalSet;
 
 use super::{block_on, output};
-use crate::config::{Manager, Site};
+use crate::config::{Engine, Manager, Site};
 use crate::deploy::Launch;
-use crate::host::{agent, gateway, probe, supervise};
+use crate::host::{agent, engine, gateway, probe, store, supervise};
 use crate::ops::Answer;
 
 #[derive(Parser)]
@@ -41,6 +41,17 @@ pub enum Verb {
     Relay(Site),
     /// Print what is free of each card, and who holds the rest. A supervisor runs this for the gateway
     CardUse,
+    /// Remove the containers that a unit's supervisor has left. The unit runs this once it has stopped
+    RemoveContainers {
+        engine: Engine,
+    },
+    GuardContainer {
+        engine: Engine,
+        name: String,
+    },
+    BuildSource {
+        work: std::path::PathBuf,
+    },
     Agent,
     Worker,
     ExecServer {
@@ -78,6 +89,12 @@ pub fn run(verb: Verb) -> Result<Answer> {
             block_on(async { LocalSet::new().run_until(gateway::run_relay(&site)).await.map(|()| Answer::Yes) })
         }
         Verb::CardUse => Ok(serde_json::to_writer(std::io::stdout(), &probe::gpus::read_use()).map(|()| Answer::Yes)?),
+        Verb::RemoveContainers { engine } => {
+            let owner = std::env::var("RUNTIME_DIRECTORY").context("only a unit can run this")?;
+            engine::remove_all_of(engine, &owner).map(|()| Answer::Yes)
+        }
+        Verb::GuardContainer { engine, name } => supervise::guard_container(engine, &name).map(|()| Answer::Yes),
+        Verb::BuildSource { work } => store::build_source(&work).map(|()| Answer::Yes),
         Verb::Agent => agent::serve().map(|()| Answer::Yes),
         Verb::Worker => agent::work().map(|()| Answer::Yes),
         Verb::ExecServer { parent, argv } => supervise::exec_tied_to_parent(parent, &argv).map(|()| Answer::Yes),

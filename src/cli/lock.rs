@@ -7,7 +7,7 @@ use crate::base::text::printable;
 use crate::ops::Answer;
 use crate::ops::lock::{LockReport, LockRequest, lock};
 
-/// Read each host's models, runtimes, cards and RAM into fleet.lock, and pin models from the Hub
+/// Read each host's models, runtimes, cards and RAM into fleet.lock, and get and pin what is published
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fleet lock
@@ -19,7 +19,7 @@ pub struct Args {
     /// Write nothing, and exit 1 if the lock is out of date
     #[arg(long)]
     check: bool,
-    /// Pin models from the Hub or a URL anew, to what is published now
+    /// Pin models and builds anew, to what is published now
     #[arg(long, conflicts_with = "forget")]
     update: bool,
     /// Also record the memory that running servers really hold, for `fit` to prefer

@@ -22,6 +22,7 @@ mod man;
 mod operate;
 mod output;
 mod plan;
+mod prune;
 mod render;
 mod rollback;
 mod run;
@@ -77,6 +78,7 @@ enum Verb {
     Rollback(rollback::Args),
     History(history::Args),
     Down(down::Args),
+    Prune(prune::Args),
     Status(status::Args),
     Logs(logs::Args),
     /// Drain and restart servers, as they are deployed
@@ -130,6 +132,7 @@ fn run(Cli { globals, verb }: Cli) -> Result<Answer> {
         Verb::Rollback(args) => block_on(rollback::run(&globals, args)),
         Verb::History(args) => block_on(history::run(&globals, args)),
         Verb::Down(args) => block_on(down::run(&globals, args)),
+        Verb::Prune(args) => block_on(prune::run(&globals, args)),
         Verb::Status(args) => block_on(status::run(&globals, args)),
         Verb::Logs(args) => block_on(logs::run(&globals, args)),
         Verb::Restart(args) => block_on(operate::run(&globals, Operation::Restart, args)),

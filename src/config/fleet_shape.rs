@@ -55,7 +55,7 @@ fn host() -> Shape {
         Field::new(
             "download_dir",
             Shape::PATH,
-            "Where models from the Hub or a URL are kept. Default: `downloads` in `state_dir`.",
+            "The store, for the models and builds that fleet fetches. Default: `downloads` in `state_dir`.",
         ),
         Field::new(
             "agent",
@@ -82,19 +82,20 @@ fn gpu() -> Shape {
 
 fn runtime() -> Shape {
     let pairs = Shape::Either(vec![Shape::list(Shape::Checked(check_pair)), Shape::choice(&["stock", "all"])]);
-    Shape::Record(vec![
-        Field::new("bin", Shape::PATH, "The llama-server binary on the host."),
+    let bin = Field::new("bin", Shape::PATH, "`llama-server` or `llama` on the host: its path, or a name on `PATH`.");
+    let rest = vec![
         Field::new("backend", Shape::choice(Backend::NAMES), "What it was built for."),
         Field::new("help_file", Shape::PATH, "Its saved `--help`, used until the lock has the binary's own."),
         Field::new(
             "flash_attn_pairs",
             pairs,
-            "K-V pairs with a GPU kernel: stock, all, or a list such as `[f16-q8_0]`.",
+            "K-V pairs with a GPU kernel, where the lock does not say: stock, all, or a list such as `[f16-q8_0]`.",
         )
         .or("stock"),
         Field::new("env", env_shape(), "Environment variables for every server that uses it."),
         Field::new("cache_types", Shape::map(cache_type()), "The cache types that a fork adds, by name."),
-    ])
+    ];
+    Shape::Record([vec![bin], super::recipe::recipe_fields(), rest].concat())
 }
 
 fn cache_type() -> Shape {

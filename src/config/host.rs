@@ -129,6 +129,11 @@ impl Host {
         Some(address::url(gateway.tls.is_some(), self.client_address(&gateway.bind), port))
     }
 
+    /// Whether it names a runtime under its own `runtimes`, and does not only inherit it.
+    pub fn declares_runtime(&self, name: &str) -> bool {
+        self.tree.entries("runtimes").any(|(declared, _)| declared == name)
+    }
+
     /// Whether its cards and RAM were read without a problem.
     pub fn has_valid_hardware(&self) -> bool {
         ["gpus", "ram"].iter().filter_map(|key| self.tree.get(key)).all(Item::is_valid)
@@ -155,9 +160,14 @@ impl Host {
 
 fn read_runtimes(fleet: &Item, host: &Item, problems: &mut Vec<Problem>) -> BTreeMap<String, Option<Arc<Runtime>>> {
     let mut merged = Item::empty(&host.span);
-    for declared in [fleet, host].into_iter().filter_map(|level| level.get("runtimes")) {
-        merged.cover(declared);
+    let mut of_fleet = fleet.get("runtimes").cloned().unwrap_or(Item::empty(&host.span));
+    for (name, of_host) in host.entries("runtimes") {
+        if let Some(mut runtime) = of_fleet.remove(name) {
+            Runtime::make_way(&mut runtime, of_host);
+            of_fleet.insert(name, runtime);
+        }
     }
+    [&of_fleet].into_iter().chain(host.get("runtimes")).for_each(|declared| merged.cover(declared));
     let set = merged.pairs().filter(|(_, item)| item.data != Data::Unset);
     set.map(|(name, item)| (name.into(), Runtime::read(name, item.clone(), problems).map(Arc::new))).collect()
 }

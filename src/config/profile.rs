@@ -32,6 +32,8 @@ pub struct Profile {
     pub verify_prompt: Option<String>,
     pub verify_expect: Option<String>,
     pub verify_timeout: Option<Duration>,
+    /// From 0 to 1.
+    pub max_slowdown: Option<f64>,
     pub replaces: Option<String>,
     pub service: Service,
     /// False when a problem in its files means that these values are not all that was meant.
@@ -136,6 +138,7 @@ impl Profile {
             verify_prompt: tree.string("verify.prompt"),
             verify_expect: tree.string("verify.expect"),
             verify_timeout: tree.count("verify.timeout").map(Duration::from_millis),
+            max_slowdown: tree.text("verify.max_slowdown").and_then(super::profile_shape::parse_share),
             replaces: tree.string("replaces"),
             service: Service::read(&tree),
             is_whole: tree.is_valid() && runtime.tree.is_valid() && problems.len() == known_problems,

@@ -34,6 +34,11 @@ fn own_fields() -> Vec<Field> {
             Shape::Duration,
             "How long verification may wait behind clients. Default: 1m with `expect`, and otherwise 20s.",
         ),
+        Field::new(
+            "max_slowdown",
+            Shape::Checked(|text| parse_share(text).map(drop).ok_or("a share below 100%, such as 10%")),
+            "Undo an apply that makes its prefill or generation slower by more than this, such as `10%`.",
+        ),
     ];
     let gpus = Shape::Either(vec![Shape::list(Shape::int(0, 255)), Shape::Checked(check_all)]);
     let (state, tokens) = (Shape::choice(&ProfileState::NAMES), Shape::Value(Kind::Tokens(1)));
@@ -141,6 +146,12 @@ fn expect(holds: bool, expected: &'static str) -> Result<(), &'static str> {
 /// A bare number could be a count as well as an index.
 fn check_all(text: &str) -> Result<(), &'static str> {
     expect(text.eq_ignore_ascii_case("all"), "a list of card indices such as `[0, 1]`, or all")
+}
+
+/// `10%` or `0.1`.
+pub(super) fn parse_share(text: &str) -> Option<f64> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
+    Some(number.trim().parse::<f64>().ok()? / whole).filter(|share| (0.0..1.0).contains(share))
 }
 
 fn check_url(text: &str) -> Result<(), &'static str> {

@@ -50,12 +50,12 @@ impl Site {
         ["--name", &self.fleet, "--systemd", self.manager.name(), "--state-dir", &self.state_dir]
     }
 
-    /// Its unit has this name with `.service`, and so has its runtime folder without.
     /// The folder, under systemd's own for caches, in which system units save their slots.
     pub fn cache_name(&self) -> String {
         format!("llama-fleet-{}", self.fleet)
     }
 
+    /// Its unit has this name with `.service`, and so has its runtime folder without.
     pub fn gateway_name(&self) -> String {
         format!("llama-gateway-{}", self.fleet)
     }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::Obstacle;
 use crate::config::Site;
@@ -22,11 +21,14 @@ pub struct Download {
 impl Download {
     /// The files' folder is named by their content, so a new version never replaces one that a rollback needs.
     pub fn of(model: &PinnedModel, download_dir: &str) -> Vec<Download> {
-        let content = Sha256::digest(model.files.iter().map(|file| file.sha256.as_str()).collect::<String>());
-        let folder = format!("{}/{}", download_dir.trim_end_matches('/'), hex::encode(&content[..8]));
+        let folder = format!("{}/{}", download_dir.trim_end_matches('/'), Download::entry_of(model));
         let download =
             |file: &RemoteFile| Download { path: format!("{folder}/{}", plain_name(file)), file: file.clone() };
         model.files.iter().map(download).collect()
+    }
+
+    pub fn entry_of(model: &PinnedModel) -> String {
+        super::short_hash(model.files.iter().map(|file| file.sha256.as_str()).collect::<String>())
     }
 
     pub fn file_name(&self) -> &str {
@@ -52,6 +54,9 @@ pub struct MissingFiles {
     /// By path, the bytes that are still to be fetched.
     #[serde(rename = "missing")]
     pub bytes_left: BTreeMap<String, u64>,
+    /// The folders of the builds that it lacks.
+    #[serde(default)]
+    pub builds: Vec<String>,
     /// Why they could not be stored.
     pub obstacles: Vec<Obstacle>,
 }
@@ -75,7 +80,7 @@ impl fmt::Debug for Token {
     }
 }
 
-/// How the fetching of one file goes.
+/// How the getting of one file or build goes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Transfer {
@@ -90,7 +95,10 @@ pub enum Transfer {
         done: u64,
         total: u64,
     },
-    /// Why nothing moves, as a sentence.
+    Compiling {
+        percent: u64,
+    },
+    /// Why nothing moves, or what is being done meanwhile.
     Delayed(String),
     Verified {
         file: String,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Download, GatewaySpec, Launch, Layout, Pins, PublicPort, Route, TurnRules};
+use super::{BuildSpec, Download, GatewaySpec, KeptCopy, Launch, Layout, Pins, PublicPort, Route, Sample, TurnRules};
 use crate::base::address::addresses_overlap;
 use crate::base::units::MIB;
 use crate::config::{Manager, ProfileState, Site};
@@ -67,9 +67,17 @@ pub struct Generation {
     /// The files that each server was verified with.
     pub stamps: BTreeMap<String, Stamps>,
     pub pins: Pins,
+    /// How fast each server with a `max_slowdown` was when it was verified.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub speeds: BTreeMap<String, Vec<Sample>>,
 }
 
 impl Generation {
+    /// Whether release 0.1 would misread it.
+    pub fn needs_later_format(&self) -> bool {
+        self.gateway.is_some() || self.servers.values().any(|server| server.pin().is_some())
+    }
+
     /// The servers that name this unit under `replaces`.
     pub fn heirs_of(&self, unit: &str) -> Vec<Heir> {
         let heirs = self.servers.iter().filter(|(_, server)| server.replaces.as_deref() == Some(unit));
@@ -95,6 +103,7 @@ pub struct Run {
 impl Run {
     /// What a host calls its own start of the servers.
     pub const BOOT: &str = "boot";
+    pub const APPLY: &str = "apply";
     pub const ROLLBACK: &str = "rollback";
 
     /// The same run, as it is named while it is `doing` something other than its change.
@@ -115,6 +124,9 @@ pub struct ServerSpec {
     /// False only for `state: stopped`.
     pub is_running: bool,
     pub launch: Launch,
+    /// Release 0.1 did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<BuildSpec>,
     #[serde(default, skip_serializing_if = "TurnRules::are_usual")]
     pub turns: TurnRules,
     pub unit: Option<String>,
@@ -178,6 +190,9 @@ pub struct Expect {
     /// How long its questions may wait behind clients, where the profile says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
+    /// How much slower than the last it may be, from 0 to 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_slowdown: Option<f64>,
 }
 
 /// Tells that a file was replaced, without reading it.
@@ -197,6 +212,25 @@ pub fn changed_paths<'a>(before: &'a Stamps, now: &'a Stamps) -> impl Iterator<I
 }
 
 impl ServerSpec {
+    pub fn pin(&self) -> Option<&crate::config::facts::BuildPin> {
+        self.build.as_ref()?.pin.as_ref()
+    }
+
+    pub fn build_label(&self) -> Option<String> {
+        Some(self.build.as_ref()?.label.clone())
+    }
+
+    pub fn kept(&self) -> Option<&KeptCopy> {
+        self.build.as_ref()?.kept.as_ref()
+    }
+
+    /// The entries of the store that it needs, or that a rebuild of it would use.
+    pub fn entries(&self) -> Vec<String> {
+        let files = self.downloads.iter().map(|download| &download.path).chain(self.kept().map(|kept| &kept.program));
+        let folders = files.filter_map(|path| Some(path.rsplit('/').nth(1)?.to_owned()));
+        folders.chain(self.pin().into_iter().flat_map(super::entries_of)).collect()
+    }
+
     pub fn is_on_demand(&self) -> bool {
         self.launch.is_on_demand
     }

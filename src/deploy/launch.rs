@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::KeptCopy;
+use crate::config::Engine;
+use crate::config::facts::Image;
 use crate::llama::{Settings, argv};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -53,6 +56,14 @@ pub struct Launch {
     #[arg(long, value_name = "BYTES")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keep_cache: Option<u64>,
+    /// Run the command in a container of this image
+    #[arg(long, value_name = "REFERENCE", requires = "engine")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// What runs that container
+    #[arg(long, requires = "image")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine: Option<Engine>,
     /// The llama-server command line
     #[arg(last = true, required = true)]
     pub argv: Vec<String>,
@@ -88,6 +99,8 @@ impl Launch {
         options.extend(self.is_private.then(|| ("private", "true".into())));
         options.extend(self.is_on_demand.then(|| ("on-demand", "true".into())));
         options.extend(self.keep_cache.map(|bytes| ("keep-cache", bytes.to_string())));
+        options.extend(self.engine.map(|engine| ("engine", engine.name().into())));
+        options.extend(self.image.clone().map(|reference| ("image", reference)));
         options.extend(self.env.iter().map(|(name, value)| ("env", format!("{name}={value}"))));
         options.extend(self.env_file.iter().map(|(name, path)| ("env-file", format!("{name}={path}"))));
         options.into_iter().map(|(name, value)| [format!("--{name}"), value]).collect()
@@ -107,7 +120,15 @@ impl Launch {
     }
 
     pub fn settings(&self) -> Settings {
-        argv::settings(&argv::parse(self.argv.get(1..).unwrap_or_default(), None))
+        argv::settings(&argv::parse(argv::split_program(&self.argv).1, None))
+    }
+
+    pub fn program(&self) -> &str {
+        self.argv.first().map_or("", String::as_str)
+    }
+
+    pub fn container(&self) -> Option<Image> {
+        Some(Image { engine: self.engine?, reference: self.image.clone()? })
     }
 
     /// Whether the two differ in nothing but their names, and the aliases that follow from those.
@@ -127,11 +148,20 @@ impl Launch {
     }
 }
 
-/// What a server's portable arguments mean on this host. It is written beside the unit.
+/// What a server's portable arguments mean on this host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pins {
     /// What `~` stands for: the home of the account that deployed, whichever one runs the server.
     pub home: String,
     /// The UUID of each card, by index, where the driver gives one.
     pub cards: Vec<Option<String>>,
+}
+
+/// What is written beside a server's unit.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ServerPins {
+    #[serde(flatten)]
+    pub host: Pins,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<KeptCopy>,
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Download, FetchQuery, GatewaySpec, Progress, ServerSpec, Transaction, Transfer};
-use crate::base::machine::{expand_home, expand_variable};
+use super::{
+    BuildQuery, BuildSpec, Download, FetchQuery, GatewaySpec, Progress, PruneQuery, ServerSpec, Transaction, Transfer,
+};
 use crate::config::Site;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -19,11 +20,20 @@ pub enum Request {
     Observe { site: Site, wanted: BTreeMap<String, ServerSpec> },
     /// Answered with `MissingFiles`.
     #[serde(rename = "shortfall")]
-    MissingFiles { site: Site, downloads: Vec<Download> },
+    MissingFiles {
+        site: Site,
+        downloads: Vec<Download>,
+        #[serde(default)]
+        builds: Vec<BuildSpec>,
+    },
     /// Answered with `Groundwork`.
     Groundwork { site: Site, gateway: Option<GatewaySpec>, replaced: Vec<String>, secrets: Vec<String> },
     /// Answered with transfers, and then nothing.
     Fetch(FetchQuery),
+    /// Answered with transfers, and then the build's `RuntimeFacts`.
+    Build(Box<BuildQuery>),
+    /// Answered with a list of `UnusedEntry`.
+    Prune(PruneQuery),
     /// Answered with events, and then an `Outcome`.
     Transact(Box<Transaction>),
     /// Answered with `History`.
@@ -31,7 +41,13 @@ pub enum Request {
     /// Answered with log lines, and then nothing.
     Logs(LogQuery),
     /// Answered with a list of `Checkup`.
-    Doctor { site: Site, runtimes: Vec<RuntimeQuery>, locked_mib: u64 },
+    Doctor {
+        site: Site,
+        runtimes: Vec<RuntimeQuery>,
+        #[serde(default)]
+        builds: Vec<BuildQuery>,
+        locked_mib: u64,
+    },
     /// Answered with a list of `RunningServer`.
     Running,
     /// Not answered. From now on the agent sends its messages in pieces, with a heartbeat while it works.
@@ -47,6 +63,8 @@ impl Request {
             Request::MissingFiles { .. } => "the files that it lacks",
             Request::Groundwork { .. } => "what its gateway needs",
             Request::Fetch(_) => "downloads",
+            Request::Build(_) => "a build",
+            Request::Prune(_) => "what its store can do without",
             Request::Transact(_) => "a change",
             Request::History(_) => "its history",
             Request::Logs(_) => "logs",
@@ -78,21 +96,21 @@ pub struct InventoryQuery {
     /// By the name to answer under, the path to read.
     pub models: BTreeMap<String, String>,
     pub runtimes: BTreeMap<String, RuntimeQuery>,
+    /// With these, each runtime is also asked for its features, and about them and the models' own.
+    #[serde(default)]
+    pub architectures: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RuntimeQuery {
     pub bin: String,
+    /// What to look for on `PATH`, unless `bin` is a file. The place where it was `found` before comes first.
+    #[serde(default)]
+    pub bare_name: Option<String>,
+    #[serde(default)]
+    pub found: Option<String>,
     pub backend: String,
     pub env: BTreeMap<String, String>,
-}
-
-impl RuntimeQuery {
-    /// The binary and its environment, with `~` expanded.
-    pub fn on_host(&self, home: &str) -> (String, BTreeMap<String, String>) {
-        let env = self.env.iter().map(|(name, value)| (name.clone(), expand_variable(name, value, home)));
-        (expand_home(&self.bin, home), env.collect())
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

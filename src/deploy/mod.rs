@@ -3,6 +3,8 @@
 //! `Launch`, `Generation`, `State`, `Pins` and `Status` are stored formats: a later release must read what this
 //! one wrote. Add fields with defaults, and raise `STATE_FORMAT` when an older release could misread the result.
 
+mod build;
+pub mod container;
 mod discovery;
 mod download;
 pub mod frame;
@@ -22,6 +24,9 @@ mod transaction;
 mod trial;
 mod turns;
 
+pub use build::{
+    BuildQuery, BuildSpec, EntryKind, KeptCopy, PruneQuery, UnusedEntry, build_entry, entries_of, work_entry,
+};
 pub use discovery::{Discovery, FoundRuntime};
 pub use download::{Download, FetchQuery, MissingFiles, Token, Transfer};
 pub use gateway::{
@@ -31,12 +36,12 @@ pub use gateway::{
 pub use generation::{
     Expect, Generation, Heir, Input, InputKind, Retired, Run, ServerSpec, Share, Stamp, Stamps, State, changed_paths,
 };
-pub use launch::{Launch, Pins};
+pub use launch::{Launch, Pins, ServerPins};
 pub use layout::{Layout, second_name, unit_name};
 pub use message::{DiscoveryQuery, Greeting, InventoryQuery, LogLine, LogQuery, Message, Request, RuntimeQuery};
 pub use need::Need;
 pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle, RunningServer};
-pub use query::{query_for, runtime_query};
+pub use query::{plain_variables, query_for, runtime_query};
 pub use secret::{Groundwork, LocalSecret};
 pub use status::{KeptCache, ProcessId, ServerState, Status};
 pub use transaction::{Change, Outcome, Progress, Step, Transaction};
@@ -49,7 +54,7 @@ pub use crate::llama::http::ServiceKind;
 pub const PROTOCOL: u32 = 1;
 /// The version of what is stored on a host.
 pub const STATE_FORMAT: u32 = 2;
-/// It is written wherever it is enough: on a host that has no gateway.
+/// It is written wherever it is enough: on a host that has no gateway, and only `bin` runtimes.
 pub const FIRST_STATE_FORMAT: u32 = 1;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -61,8 +66,13 @@ pub const MAX_SECRET_BYTES: u64 = 1 << 20;
 
 /// Names a binary by its version and content, so that it is uploaded once.
 pub fn binary_id(bytes: &[u8]) -> String {
+    format!("{VERSION}+{}", short_hash(bytes))
+}
+
+/// Sixteen hexadecimal digits, which name a thing by its content.
+pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
     use sha2::Digest;
-    format!("{VERSION}+{}", hex::encode(&sha2::Sha256::digest(bytes)[..8]))
+    hex::encode(&sha2::Sha256::digest(bytes)[..8])
 }
 
 /// Whether a host that has the binary `installed` should get `ours`. A newer version is never replaced.

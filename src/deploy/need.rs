@@ -25,6 +25,8 @@ pub enum Need {
     ClosedConnections(u16),
     /// With the back end.
     Cards(String),
+    /// With the container engine's complaint.
+    Engine(String),
 }
 
 impl Need {
@@ -37,6 +39,7 @@ impl Need {
             Need::Port { port, holder } => format!("port {port}, which is taken by {holder}"),
             Need::ClosedConnections(port) => format!("port {port}, which closed connections hold for up to a minute"),
             Need::Cards(_) => "its cards".into(),
+            Need::Engine(complaint) => format!("its container engine ({complaint})"),
         }
     }
 
@@ -48,6 +51,7 @@ impl Need {
             Need::Address(address) => format!("{address} is not an address of this host"),
             Need::Port { port, holder } => format!("port {port} is taken by {holder}"),
             Need::ClosedConnections(port) => format!("port {port} is in use, although nothing listens on it"),
+            Need::Engine(complaint) => format!("its container does not start: {complaint}"),
             Need::Cards(backend) => {
                 format!("a card is missing, its driver is not loaded, or the build has no {backend} back end")
             }

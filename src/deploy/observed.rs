@@ -89,6 +89,9 @@ pub struct LiveServer {
     pub drift: Vec<String>,
     /// Files that have been replaced or removed since it was verified.
     pub changed_files: Vec<String>,
+    /// The same for the files of its build, where a copy of that was kept.
+    #[serde(default)]
+    pub rebuilt_files: Vec<String>,
     /// Drop-ins that someone else added. They are reported, and never removed.
     pub drop_ins: Vec<String>,
     /// What the driver reports for it, by card index.

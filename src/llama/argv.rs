@@ -40,6 +40,16 @@ pub fn lookup(spelling: &str) -> Option<(Key, bool)> {
     INDEX.get(spelling).copied()
 }
 
+/// The usual name of the server, and that of the one program that holds all of llama.cpp's tools.
+pub const PROGRAMS: [&str; 2] = ["llama-server", "llama"];
+/// The first argument of the second.
+pub const SERVE: &str = "serve";
+
+/// The words that start a server, and its arguments.
+pub fn split_program(argv: &[String]) -> (&[String], &[String]) {
+    argv.split_at(if argv.get(1).is_some_and(|word| word == SERVE) { 2 } else { argv.len().min(1) })
+}
+
 /// Splits a command line into flags. Whether the build has each flag is for the caller to ask.
 pub fn parse(args: &[String], build: Option<&Build>) -> Vec<Argument> {
     let mut arguments = Vec::new();

@@ -66,18 +66,24 @@ impl Backend {
         self.row().map_or("CPU".into(), |row| format!("{}{position}", row.device))
     }
 
-    /// What a build is for, by what its `--list-devices` printed.
-    pub fn of_devices(listing: &str) -> Backend {
-        Self::first(|row| listing.contains(&format!("{}0:", row.device)))
+    /// Those that a build's `--list-devices` shows a card of.
+    pub fn in_listing(listing: &str) -> impl Iterator<Item = Backend> {
+        Self::GPUS.into_iter().filter(|backend| listing.contains(&format!("{}:", backend.device_name(0))))
     }
 
     /// What a process runs on, by the files that it maps.
     pub fn of_libraries(maps: &str) -> Backend {
-        Self::first(|row| maps.contains(row.library))
+        let is_mapped = |backend: &Backend| backend.row().is_some_and(|row| maps.contains(row.library));
+        Self::GPUS.into_iter().find(is_mapped).unwrap_or(Backend::Cpu)
     }
 
-    fn first(matches: impl Fn(Row) -> bool) -> Backend {
-        Self::GPUS.into_iter().find(|backend| backend.row().is_some_and(&matches)).unwrap_or(Backend::Cpu)
+    /// The CMake option that lists the cards to compile for, and the compiler that it takes.
+    pub fn card_compiler(self) -> Option<(&'static str, &'static str)> {
+        match self {
+            Backend::Cuda => Some(("CMAKE_CUDA_ARCHITECTURES", "nvcc")),
+            Backend::Rocm => Some(("GPU_TARGETS", "hipconfig")),
+            Backend::Vulkan | Backend::Cpu => None,
+        }
     }
 
     pub fn cmake_option(self) -> &'static str {

@@ -29,8 +29,23 @@ pub enum CardCode {
 }
 
 impl Features {
-    /// It is in the file that holds a build's table of architectures, where each name ends with a NUL.
-    pub const ARCHITECTURE_TABLE_MARK: &str = "unknown model architecture";
+    /// A model with nothing but its architecture. A build says what it is, and then fails on it in one of two ways.
+    pub fn trial_model(architecture: &str) -> Vec<u8> {
+        const TEXT_TYPE: u32 = 8;
+        let text = |text: &str| [&(text.len() as u64).to_le_bytes()[..], text.as_bytes()].concat();
+        let counts = [&3_u32.to_le_bytes()[..], &0_u64.to_le_bytes(), &1_u64.to_le_bytes()].concat();
+        let entry = [text("general.architecture"), TEXT_TYPE.to_le_bytes().into(), text(architecture)].concat();
+        let mut bytes = [b"GGUF", &counts[..], &entry].concat();
+        bytes.resize(bytes.len().next_multiple_of(32), 0);
+        bytes
+    }
+
+    /// Whether the build that logged this knows its trial model's architecture. `None` if it did not get so far.
+    pub fn knows_trial_model(log: &str) -> Option<bool> {
+        let is_foreign =
+            ["unknown model architecture", "unsupported model architecture"].iter().any(|it| log.contains(it));
+        (is_foreign || log.contains("key not found in model")).then_some(!is_foreign)
+    }
 
     pub fn is_empty(&self) -> bool {
         *self == Features::default()

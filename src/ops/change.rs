@@ -53,7 +53,7 @@ pub async fn plan_for(
     run: Option<&Run>,
     events: &dyn EventSink,
 ) -> Result<HostPlan> {
-    let missing = session.missing_files(plan::downloads_of(&wanted.servers)).await?;
+    let missing = session.missing_files(&wanted.servers).await?;
     let servers = plan::before_fetching(&wanted.servers, &missing);
     let observed = match run {
         Some(run) => settled(session, &servers, run, events).await?,
@@ -67,10 +67,13 @@ pub async fn plan_for(
 /// Has a host fetch what its plan needs. Nothing is stopped or changed, whether it works or not.
 pub async fn fetch(session: &mut Session, planned: &HostPlan, events: &dyn EventSink) -> Result<()> {
     let HostPlan { host, plan, .. } = planned;
-    if plan.downloads.is_empty() {
+    if plan.downloads.is_empty() && plan.builds.is_empty() {
         return Ok(());
     }
-    let Account { endpoint, token } = Account::from_environment(&own_home())?;
+    for build in &plan.builds {
+        super::builds::get_again(session, build, &plan.servers, events).await?;
+    }
+    let Account { endpoint, token, .. } = Account::from_environment(&own_home())?;
     let downloads = plan.downloads.iter().map(|pending| pending.download.clone()).collect();
     let query = FetchQuery { site: session.target.site.clone(), downloads, endpoint, token };
     let fetched = session.fetch(query, &|transfer| events.emit(Event::Transfer { host, transfer })).await;

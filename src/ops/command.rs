@@ -16,6 +16,9 @@ pub struct CommandReport {
     /// With the variables that confine it to its cards.
     pub env: BTreeMap<String, String>,
     env_files: BTreeMap<String, String>,
+    /// The image that it runs in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image: Option<String>,
     #[serde(skip)]
     pub command: Command,
 }
@@ -40,5 +43,9 @@ pub fn command(scope: &Scope, events: &dyn EventSink) -> Result<Option<CommandRe
     let indices: Vec<String> = command.gpus.iter().map(usize::to_string).collect();
     let env = command.env.iter().cloned().chain(server.profile.runtime.backend.confinement(&indices)).collect();
     let env_files = command.env_files.iter().cloned().collect();
-    Ok(Some(CommandReport { argv: command.argv(), env, env_files, command }))
+    let image = command.image().map(|image| image.reference.clone());
+    image.iter().for_each(|image| {
+        events.note(format!("this runs in a container of {image}, with its files at the same paths"))
+    });
+    Ok(Some(CommandReport { argv: command.argv(), env, env_files, image, command }))
 }

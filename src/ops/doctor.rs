@@ -6,13 +6,15 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::answer::Answer;
+use super::builds;
 use super::event::EventSink;
 use super::hosts::Hosts;
 use super::link::{self, Presence, Session, Target};
 use super::selection::Scope;
 use crate::base::units::MIB;
+use crate::config::facts::Hold;
 use crate::config::survey::Survey;
-use crate::deploy::{self, Checkup, Request};
+use crate::deploy::{self, BuildQuery, Checkup, Request};
 use crate::llama::Key;
 
 #[derive(Serialize)]
@@ -38,7 +40,7 @@ pub async fn doctor(scope: &Scope, events: &dyn EventSink) -> Result<DoctorRepor
     let survey = Survey::new(&hosts.fleet, &facts);
     let targets = hosts.targets_of_profiles(&scope.selection)?;
     let results =
-        link::for_each(&targets, async |target| examine(target, request(&survey, target), events).await).await;
+        link::for_each(&targets, async |target| examine(target, request(&hosts, &survey, target), events).await).await;
 
     let unreachable = results.iter().filter(|result| result.is_err()).count();
     let mut checks = Vec::new();
@@ -51,27 +53,37 @@ pub async fn doctor(scope: &Scope, events: &dyn EventSink) -> Result<DoctorRepor
 }
 
 /// It asks about the runtimes that the host's profiles use, or all of its runtimes while it has no profiles.
-fn request(survey: &Survey, target: &Target) -> Request {
-    let (mut runtimes, mut locked) = (BTreeMap::new(), 0);
+fn request(hosts: &Hosts, survey: &Survey, target: &Target) -> Result<Request> {
+    let (mut used, mut locked) = (BTreeMap::new(), 0);
     for server in survey.servers.iter().filter(|server| server.profile.host.name == target.name) {
-        let runtime = &server.profile.runtime;
-        runtimes.insert(&runtime.name, deploy::runtime_query(survey.fleet, runtime, &server.profile.env));
+        used.insert(&server.profile.runtime.name, (&server.profile.runtime, server.profile.env.clone()));
         if let Ok(estimate) = &server.estimate
             && server.settings().text(Key::LoadMode).is_some_and(|mode| mode.contains("mlock"))
         {
             locked = locked.max(estimate.ram.resident + estimate.ram.mapped);
         }
     }
-    if let Some(host) = survey.fleet.host(&target.name).filter(|_| runtimes.is_empty()) {
-        for runtime in host.runtimes.values().flatten() {
-            runtimes.insert(&runtime.name, deploy::runtime_query(survey.fleet, runtime, &BTreeMap::new()));
+    let (mut runtimes, mut asked) = (Vec::new(), Vec::new());
+    if let Some(host) = survey.fleet.host(&target.name) {
+        if used.is_empty() {
+            used.extend(host.runtimes.values().flatten().map(|runtime| (&runtime.name, (runtime, runtime.env()))));
+        }
+        for (runtime, env) in used.into_values() {
+            runtimes.extend(deploy::runtime_query(survey.fleet, host, runtime, &env, hosts.locked(target)));
+            if let Some(query) = builds::query_for(hosts, target, runtime).transpose()? {
+                let pin = builds::current_pin(hosts, target, runtime, &query);
+                asked.push(BuildQuery {
+                    hold: pin.map_or(Hold::Nothing, |pin| Hold::Exactly(pin.content.clone())),
+                    ..query
+                });
+            }
         }
     }
-    Request::Doctor { site: target.site.clone(), runtimes: runtimes.into_values().collect(), locked_mib: locked / MIB }
+    Ok(Request::Doctor { site: target.site.clone(), runtimes, builds: asked, locked_mib: locked / MIB })
 }
 
-async fn examine(target: &Target, request: Request, events: &dyn EventSink) -> Result<Vec<Checkup>> {
-    Session::open(target, Presence::Install(events)).await?.ask(&request).await
+async fn examine(target: &Target, request: Result<Request>, events: &dyn EventSink) -> Result<Vec<Checkup>> {
+    Session::open(target, Presence::Install(events)).await?.ask(&request?).await
 }
 
 fn with_access(target: &Target, examined: Result<Vec<Checkup>>) -> Vec<Checkup> {

@@ -8,8 +8,8 @@ use super::event::{Event, EventSink};
 use super::hosts::{self, Hosts, Visit};
 use super::selection::{Scope, Selection};
 use super::{change, git, link};
-use crate::deploy::Run;
 use crate::deploy::plan::{Action, Planner, reinstated_after_removal};
+use crate::deploy::{Download, Run};
 
 #[derive(Serialize)]
 pub struct DownReport {
@@ -113,11 +113,14 @@ async fn take_down(
     let run = &Run { commit, is_dirty, time: visit.observed.time, ..run.clone() };
     let planner = Planner { site: &target.site, run, observed: &visit.observed };
     let deployed = visit.observed.deployed_servers();
-    if let Some(download) =
-        deployed.values().find_map(|server| server.downloads.first()).filter(|_| selection.names.is_empty())
-    {
-        let (host, folder) = (&target.name, download.download_dir());
-        events.note(format!("{host} keeps its downloaded models; delete {folder} there to free the space"));
+    let fetcher = deployed.values().find(|server| server.pin().is_some() || !server.downloads.is_empty());
+    let store =
+        fetcher.and_then(|it| it.downloads.first().map(Download::download_dir).or(Some(&it.build.as_ref()?.store)));
+    if let Some(folder) = store.filter(|_| selection.names.is_empty()) {
+        events.note(format!(
+            "{} keeps the models and builds that it fetched; delete {folder} there to free the space",
+            target.name
+        ));
     }
     let units = reinstated.iter().filter(|unit| unit.host == target.name).map(|unit| unit.unit.clone());
     let transaction = planner.remove(&selection.names, &Vec::from_iter(units));

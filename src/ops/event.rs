@@ -28,6 +28,8 @@ pub enum Event<'a> {
     Proposed(&'a Proposal),
     /// The same for one server that `down` will remove.
     WillRemove { host: &'a str, server: &'a str },
+    /// The same for `prune`.
+    WillDelete(&'a [super::prune::HostEntry]),
     /// The same for a sweep: each candidate's label and settings.
     WillMeasure(&'a [(char, String)]),
     /// These hosts' progress follows.

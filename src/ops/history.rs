@@ -1,5 +1,7 @@
 //! `fleet history`: each host's generations.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use serde::Serialize;
 
@@ -34,7 +36,9 @@ pub struct HistoryEntry {
     pub dirty: bool,
     pub command: String,
     servers: Vec<String>,
-    /// Servers that came, changed and went, marked `+`, `~` and `-`.
+    /// By server.
+    builds: BTreeMap<String, String>,
+    /// Servers that came, changed and went, marked `+`, `~` and `-`, each with its build if that changed.
     #[serde(skip)]
     pub changes: Vec<String>,
 }
@@ -76,6 +80,11 @@ fn entries(host: &str, generations: &[Generation], selection: &Selection) -> Vec
         if changes.is_empty() && !selection.names.is_empty() {
             continue;
         }
+        let build = |generation: &Generation, name: &str| generation.servers.get(name)?.build_label();
+        let new_build = |name: &str| {
+            let (before, now) = (build(generations[..index].last()?, name)?, build(generation, name)?);
+            (before != now).then(|| format!(" ({now})"))
+        };
         let run = generation.run.clone();
         entries.push(HistoryEntry {
             run: run.id,
@@ -88,7 +97,15 @@ fn entries(host: &str, generations: &[Generation], selection: &Selection) -> Vec
             dirty: run.is_dirty,
             command: run.command,
             servers: generation.servers.keys().cloned().collect(),
-            changes: changes.iter().map(|(mark, name)| format!("{mark}{name}")).collect(),
+            builds: generation
+                .servers
+                .keys()
+                .filter_map(|name| Some((name.clone(), build(generation, name)?)))
+                .collect(),
+            changes: changes
+                .iter()
+                .map(|(mark, name)| format!("{mark}{name}{}", new_build(name).unwrap_or_default()))
+                .collect(),
         });
     }
     entries

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::event::{Event, EventSink};
 use super::load;
 use super::selection::{Scope, Selection, check_all};
-use crate::config::facts::{Access, Facts, Lock};
+use crate::config::facts::{Access, Facts, HostFacts, Lock};
 use crate::config::{Fleet, Profile, Runtime, folder};
 use crate::deploy;
 use crate::deploy::{InventoryQuery, Observed};
@@ -57,6 +57,15 @@ impl Hosts {
     /// All that is known of the hosts without asking them.
     pub fn locked_facts(&self) -> Facts {
         probe::gather_facts(&self.fleet, &self.lock, BTreeMap::new())
+    }
+
+    pub fn locked(&self, target: &Target) -> Option<&HostFacts> {
+        self.lock.hosts.get(&target.name).map(|locked| &locked.facts)
+    }
+
+    /// Those of the models that any host may fetch.
+    pub fn pinned_architectures(&self) -> Vec<String> {
+        self.lock.pinned.values().map(|model| model.digest.architecture.clone()).collect()
     }
 
     /// The hosts that are deleted from the YAML, and may still run servers.
@@ -181,13 +190,12 @@ pub fn reached<T>(results: Vec<Result<T>>, events: &dyn EventSink) -> (Vec<T>, u
 
 /// The question about everything that a host's profiles use.
 pub fn inventory_query(hosts: &Hosts, target: &Target) -> InventoryQuery {
-    let known = hosts.lock.hosts.get(&target.name).map(|locked| &locked.facts);
-    deploy::query_for(&hosts.fleet, &target.site, hosts.profiles_on(target), known)
+    deploy::query_for(&hosts.fleet, &target.site, hosts.profiles_on(target), hosts.locked(target))
 }
 
 /// The runtimes that a host is declared with, and that none of its profiles uses.
 pub fn spare_runtimes<'a>(hosts: &'a Hosts, target: &'a Target) -> impl Iterator<Item = &'a Runtime> {
     let declared = hosts.fleet.host(&target.name).into_iter().flat_map(|host| host.runtimes.values().flatten());
-    let is_used = |bin: &String| hosts.profiles_on(target).any(|profile| profile.runtime.bin == *bin);
-    declared.map(Arc::as_ref).filter(move |runtime| !is_used(&runtime.bin))
+    let is_used = |key: &String| hosts.profiles_on(target).any(|profile| profile.runtime.key == *key);
+    declared.map(Arc::as_ref).filter(move |runtime| !is_used(&runtime.key))
 }

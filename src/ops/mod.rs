@@ -2,6 +2,7 @@
 
 mod answer;
 pub mod apply;
+mod builds;
 mod change;
 pub mod command;
 pub mod doctor;
@@ -27,6 +28,7 @@ mod new_fleet;
 pub mod operate;
 pub mod plan;
 mod proposal;
+pub mod prune;
 pub mod render;
 pub mod rollback;
 pub mod schema;

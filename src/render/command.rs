@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
-
+use crate::base::machine::LIBRARY_PATH;
+use crate::config::facts::Image;
 use crate::config::{Blocker, EnvValue, Fleet, Instance, is_host_path};
-use crate::deploy::{Download, Layout};
+use crate::deploy::{BuildSpec, Download, Layout, short_hash};
 use crate::llama::spell::spell;
 use crate::llama::{FileRole, Key, Settings, Value, argv, is_remote};
 
@@ -22,6 +22,9 @@ pub enum Shipping {
 #[derive(Clone, Debug)]
 pub struct Command {
     pub program: String,
+    /// Whether `serve` follows the program.
+    pub is_unified: bool,
+    pub build: BuildSpec,
     /// Each flag with its values.
     pub flags: Vec<Vec<String>>,
     pub env: Vec<(String, String)>,
@@ -36,7 +39,17 @@ pub struct Command {
 
 impl Command {
     pub fn argv(&self) -> Vec<String> {
-        [vec![self.program.clone()], self.flags.concat()].concat()
+        [self.start(), self.flags.concat()].concat()
+    }
+
+    /// The words before its flags.
+    pub fn start(&self) -> Vec<String> {
+        [self.program.clone()].into_iter().chain(self.is_unified.then(|| argv::SERVE.into())).collect()
+    }
+
+    /// The image that it runs in.
+    pub fn image(&self) -> Option<&Image> {
+        self.build.pin.as_ref()?.image()
     }
 }
 
@@ -61,9 +74,38 @@ pub fn command(fleet: &Fleet, instance: &Instance, shipping: Shipping) -> Result
             EnvValue::File(path) => env_files.push((name.clone(), fleet.host_path(path))),
         }
     }
-    let (program, gpus) = (fleet.host_path(&profile.runtime.bin), instance.gpus.clone()?);
+    let (build, gpus) = (build(fleet, instance)?, instance.gpus.clone()?);
+    let program = program(fleet, instance, &build);
+    // It was built elsewhere, and is not on the loader's path.
+    if let Some((folder, _)) = program.rsplit_once('/').filter(|_| build.pin.is_some() && !profile.runtime.is_image()) {
+        let own = env.extract_if(.., |(name, _)| name == LIBRARY_PATH).next().map(|(_, folders)| format!(":{folders}"));
+        env.push((LIBRARY_PATH.into(), format!("{folder}{}", own.unwrap_or_default())));
+    }
+    let has_unified_name = program.rsplit('/').next() == Some(argv::PROGRAMS[1]);
+    let is_unified = instance.runtime_facts().map_or(has_unified_name, |facts| facts.is_unified);
     let downloads = paths.fetched.into_values().flatten().collect();
-    Ok(Command { program, flags, env, env_files, gpus, files: paths.files, downloads })
+    Ok(Command { program, is_unified, build, flags, env, env_files, gpus, files: paths.files, downloads })
+}
+
+fn build(fleet: &Fleet, instance: &Instance) -> Result<BuildSpec, Blocker> {
+    let (host, runtime, facts) = (&instance.profile.host, &instance.profile.runtime, instance.runtime_facts());
+    let pin = facts.and_then(|facts| facts.pin.clone());
+    if pin.is_none() && runtime.recipe().is_some() {
+        return Err(instance.facts.unpinned(host, runtime));
+    }
+    let label = facts.map_or(runtime.name.clone(), |facts| format!("{} {}", runtime.name, facts.in_short()));
+    Ok(BuildSpec { label, store: fleet.host_path(&host.download_dir), pin, kept: None })
+}
+
+fn program(fleet: &Fleet, instance: &Instance, build: &BuildSpec) -> String {
+    let (host, runtime) = (&instance.profile.host, &instance.profile.runtime);
+    match (&build.pin, instance.runtime_facts().map(|facts| &facts.found), runtime.bare_name()) {
+        (Some(pin), ..) if pin.image().is_some() => pin.program.clone(),
+        (Some(pin), ..) => format!("{}/{}", build.folder().unwrap_or_default(), pin.program),
+        (_, Some(Some(found)), _) => found.clone(),
+        (_, None, Some(name)) if host.ssh.is_some() => name.into(),
+        _ => fleet.host_path(runtime.bin().unwrap_or_default()),
+    }
 }
 
 /// The files of each model that is named on the Hub or by URL.
@@ -102,7 +144,7 @@ impl Paths<'_> {
         match self.instance.facts.shipped(path, self.instance.place(key)) {
             Ok(text) if is_shipped && self.shipping == Shipping::Deployed => {
                 let file_name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
-                let name = format!("{}/{file_name}", hex::encode(&Sha256::digest(text)[..8]));
+                let name = format!("{}/{file_name}", short_hash(text));
                 let layout = Layout::new(self.fleet.host_path(&self.instance.profile.host.state_dir));
                 self.files.insert(name.clone(), text.into());
                 layout.shipped().join(name).display().to_string()

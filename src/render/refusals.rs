@@ -2,7 +2,8 @@
 
 use super::unit;
 use crate::base::address;
-use crate::config::{Blocker, EnvValue, Instance, Manager, TODO, is_host_path};
+use crate::config::{Blocker, Directive, Engine, EnvValue, Instance, Manager, Recipe, TODO, is_host_path};
+use crate::llama::http::ServiceKind;
 use crate::llama::{FileRole, Key, is_remote};
 
 /// Linux refuses a longer argument (`MAX_ARG_STRLEN`).
@@ -11,14 +12,23 @@ const MAX_ARGUMENT_BYTES: usize = 128 * 1024 - 1;
 const MAX_COMMAND_BYTES: usize = 240 * 1024;
 
 pub fn refusals(instance: &Instance) -> Vec<Blocker> {
-    [paths(instance), addresses(instance), Vec::from_iter(length(instance)), unit_faults(instance)].concat()
+    [
+        paths(instance),
+        addresses(instance),
+        Vec::from_iter(length(instance)),
+        unit_faults(instance),
+        unhonoured(instance),
+    ]
+    .concat()
 }
 
 fn paths(instance: &Instance) -> Vec<Blocker> {
     let (profile, host) = (instance.profile, &instance.profile.host);
-    let (mut blockers, mut is_fetched) = (Vec::new(), false);
-    let mut on_host =
-        vec![(profile.runtime.bin.as_str(), profile.runtime.place("bin")), (&host.state_dir, host.place("state_dir"))];
+    let (mut blockers, mut is_fetched) = (Vec::new(), profile.runtime.recipe().is_some());
+    let runtime = &profile.runtime;
+    let mut on_host = vec![(host.state_dir.as_str(), host.place("state_dir"))];
+    on_host.extend(runtime.bin().filter(|_| runtime.bare_name().is_none()).map(|bin| (bin, runtime.place("bin"))));
+    blockers.extend(runtime.patches().filter_map(|(path, span)| instance.facts.shipped(path, span).err()));
     for (key, role, path) in instance.settings().files() {
         match role {
             FileRole::Shipped if !is_host_path(path) => {
@@ -104,6 +114,28 @@ fn unit_faults(instance: &Instance) -> Vec<Blocker> {
         let message = "system units need a state folder that belongs to root, which a home folder does not";
         let cure = "write an absolute path, or leave `state_dir` out";
         blockers.push(Blocker::fault(host.place("state_dir"), message, cure));
+    }
+    blockers
+}
+
+/// Keys that would be taken, and then have no effect.
+fn unhonoured(instance: &Instance) -> Vec<Blocker> {
+    let (profile, mut blockers) = (instance.profile, Vec::new());
+    if profile.max_slowdown.is_some() && ServiceKind::of(instance.settings()) != ServiceKind::Completion {
+        let message = "only a server that generates text can be timed";
+        blockers.push(Blocker::fault(profile.place_or_start("verify.max_slowdown"), message, "remove `max_slowdown`"));
+    }
+    let Some(Recipe::Image { engine, .. }) = profile.runtime.recipe() else { return blockers };
+    if let Some(span) = profile.place("service.user") {
+        let cure = "remove `service.user`; the container has no capabilities, and sees only its own files";
+        blockers.push(Blocker::fault(span, "a container runs as the account that runs its engine", cure));
+    }
+    let pinned = instance.runtime_facts().and_then(|facts| facts.pin.as_ref()?.image()).map(|image| image.engine);
+    let is_out_of_reach =
+        |directive: &&Directive| pinned.or(*engine) == Some(Engine::Docker) && !unit::is_of_unit_section(directive);
+    for directive in profile.service.unit.iter().filter(is_out_of_reach) {
+        let message = format!("Docker runs its containers outside the unit, where `{}` does not reach", directive.name);
+        blockers.push(Blocker::fault(&directive.span, message, "remove it, or use `engine: podman`"));
     }
     blockers
 }

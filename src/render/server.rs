@@ -36,6 +36,7 @@ pub fn server(fleet: &Fleet, server: &Server) -> Result<deploy::ServerSpec, Bloc
     Ok(deploy::ServerSpec {
         is_running: !profile.is_stopped(),
         launch,
+        build: Some(command.build),
         turns: if profile.is_on_demand() { rules } else { TurnRules::default() },
         unit,
         files: command.files,
@@ -71,13 +72,16 @@ fn launch(server: &Server, site: &Site, command: &Command) -> Launch {
         is_private: server.profile.is_behind_gateway,
         is_on_demand: server.profile.is_on_demand(),
         keep_cache: service.keep_cache,
+        image: command.image().map(|image| image.reference.clone()),
+        engine: command.image().map(|image| image.engine),
         argv: command.argv(),
     }
 }
 
 fn unit_text(server: &Server, site: &Site, launch: &Launch, command: &Command, located: &Settings) -> String {
     let with_role = |wanted: fn(FileRole) -> bool| located.files().filter(move |(_, role, _)| wanted(*role));
-    let mut reads = vec![site.state_dir.as_str(), &command.program];
+    let mut reads = vec![site.state_dir.as_str()];
+    reads.extend(command.image().is_none().then_some(command.program.as_str()));
     reads.extend(with_role(|role| !matches!(role, FileRole::Secret | FileRole::Output)).map(|(_, _, path)| path));
     reads.extend(
         command.env.iter().filter(|(name, _)| name.ends_with("PATH")).flat_map(|(_, folders)| folders.split(':')),
@@ -99,7 +103,8 @@ fn unit_text(server: &Server, site: &Site, launch: &Launch, command: &Command, l
 
 fn inputs(command: &Command, located: &Settings, site: &Site) -> Vec<Input> {
     let shipped = deploy::Layout::new(&site.state_dir).shipped();
-    let mut inputs = vec![Input { kind: InputKind::Program, path: command.program.clone() }];
+    let program = Input { kind: InputKind::Program, path: command.program.clone() };
+    let mut inputs = Vec::from_iter(command.image().is_none().then_some(program));
     for (key, role, path) in located.files() {
         let (kind, paths) = match role {
             FileRole::Gguf => (InputKind::Data, crate::llama::gguf::shard_paths(path)),
@@ -125,6 +130,7 @@ fn expect(server: &Server) -> Expect {
         prompt: server.profile.verify_prompt.clone(),
         answer: server.profile.verify_expect.clone(),
         timeout: server.profile.verify_timeout,
+        max_slowdown: server.profile.max_slowdown,
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::escape::line;
 use super::{Command, escape, hardening};
-use crate::config::{Directive, Manager, Site};
+use crate::config::{Directive, Engine, Manager, Site};
 use crate::deploy::{EXIT_GAVE_UP, Launch, Layout};
 use crate::llama::Backend;
 
@@ -62,6 +62,11 @@ fn unit_file(source: &str, sections: &[(&str, Vec<String>)]) -> String {
     text
 }
 
+pub fn is_of_unit_section(directive: &Directive) -> bool {
+    let is_usually = OF_UNIT_SECTION.iter().any(|start| directive.name.starts_with(start));
+    directive.section.as_ref().map_or(is_usually, |section| section == "Unit")
+}
+
 pub struct ServerUnit<'a> {
     pub site: &'a Site,
     pub launch: &'a Launch,
@@ -85,16 +90,21 @@ impl ServerUnit<'_> {
         }
         service.push(line("ExecStart", self.exec_start()));
         service.extend(self.lifecycle());
-        service.extend(self.credentials());
+        // An engine needs all of its account's rights, and confines the server itself.
+        let is_confined_here = self.launch.engine.is_none();
+        service.extend(self.credentials().filter(|_| is_confined_here));
+        if let Some(engine) = self.launch.engine {
+            service
+                .push(line("ExecStopPost", format!("-{} remove-containers {}", our_binary(self.site), engine.name())));
+            head.extend((engine == Engine::Docker).then(|| line("After", "docker.service")));
+        }
         if self.launch.keep_cache.is_some() && self.site.manager == Manager::System {
             let folder = format!("{}/{name}", self.site.cache_name());
             service.extend([line("CacheDirectory", folder), line("CacheDirectoryMode", "0700")]);
         }
-        service.extend(hardening::lines(&self.needs));
+        service.extend(hardening::lines(&self.needs).into_iter().filter(|_| is_confined_here));
         for directive in self.extra {
-            let is_usually_of_unit = OF_UNIT_SECTION.iter().any(|start| directive.name.starts_with(start));
-            let is_of_unit = directive.section.as_ref().map_or(is_usually_of_unit, |section| section == "Unit");
-            let lines = if is_of_unit { &mut head } else { &mut service };
+            let lines = if is_of_unit_section(directive) { &mut head } else { &mut service };
             lines.push(line(&directive.name, &directive.value));
         }
         unit_file(&format!("the profile {name}"), &[("Unit", head), ("Service", service)])
@@ -105,7 +115,7 @@ impl ServerUnit<'_> {
         let words = |words: &[String]| words.iter().map(|word| escape::argument(word)).collect::<Vec<_>>().join(" ");
         let mut lines = vec![format!("{} supervise", our_binary(self.site))];
         lines.extend(self.launch.options().iter().map(|option| format!("    {}", words(option))));
-        lines.push(format!("    -- {}", escape::argument(&self.command.program)));
+        lines.push(format!("    -- {}", words(&self.command.start())));
         lines.extend(self.command.flags.iter().map(|flag| format!("    {}", words(flag))));
         lines.join(" \\\n")
     }

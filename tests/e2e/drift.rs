@@ -31,7 +31,7 @@ fn edits_to_a_unit_are_found_and_undone() {
 }
 
 #[test]
-fn a_build_that_was_replaced_in_place_leaves_no_way_back() {
+fn a_build_that_could_not_be_copied_and_was_replaced_leaves_no_way_back() {
     let scene = scene!(&["den"], "user");
     let wrapper = format!(
         "mkdir -p build; printf '#!/bin/sh\\n{} \"$@\"\\n' >build/server; chmod +x build/server; touch build/libllama.so",
@@ -39,8 +39,9 @@ fn a_build_that_was_replaced_in_place_leaves_no_way_back() {
     );
     scene.bed.ssh("den", &wrapper).exits(0);
     scene.edit_fleet("runtimes:\n", "runtimes:\n  mine: {bin: ~/build/server, backend: cpu}\n");
+    scene.edit_fleet("systemd: user", "systemd: user, download_dir: /etc/not-writable");
     scene.files.profile("chat", "runtime: mine");
-    scene.apply();
+    scene.apply().says("no copy of /home/op/build/server was kept");
     let before = scene.server_pids("den");
 
     scene.bed.ssh("den", "echo rebuilt >build/libllama.so").exits(0);

@@ -5,6 +5,7 @@
 mod support;
 
 mod adoption;
+mod builds;
 mod clients;
 mod damage;
 mod drift;

@@ -20,6 +20,8 @@ if "--help" in sys.argv or "--version" in sys.argv or "--list-devices" in sys.ar
     print((Path(__file__).parent / "help.txt").read_text())
     sys.exit()
 
+if "--alias" not in sys.argv:
+    sys.exit("key not found in model")
 STARTED = time.monotonic()
 
 
@@ -37,6 +39,8 @@ def slots():
         time.sleep(0.1)
     tokens = int(time.monotonic() - STARTED) if has("slow") else 0
     busy = has("slow") or has("busy")
+    if has("foreign-slots"):
+        return [{"id": 0}]
     return [{"id": 0, "id_task": 1, "is_processing": busy, "speculative": False, "next_token": [{"n_decoded": tokens}]}]
 
 

@@ -104,8 +104,8 @@ fn a_restart_makes_the_checks_of_an_apply_before_it_stops_anything() {
 
     scene.bed.ssh("den", "mv model.gguf elsewhere").exits(0);
     scene.fleet("restart chat --no-undo").exits(1).says("nothing was changed").says("cannot read ~/model.gguf");
-    scene.bed.ssh("den", "mv elsewhere model.gguf; cp -p server new; mv new server").exits(0);
-    scene.fleet("restart chat").exits(1).says("~/server changed").says("--no-undo");
+    scene.bed.ssh("den", "mv elsewhere model.gguf; cp model.gguf new; mv new model.gguf").exits(0);
+    scene.fleet("restart chat").exits(1).says("~/model.gguf changed").says("--no-undo");
     scene.assert_clients_undisturbed("den", PORT);
     scene.fleet("restart chat --no-undo").exits(0);
     scene.fleet("restart chat").exits(0);

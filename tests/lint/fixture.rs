@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
 use llama_fleet::check::lint::format::page::EXAMPLE_FLEET;
-use llama_fleet::config::facts::{Access, HostFacts, Lock};
+use llama_fleet::config::facts::{Access, HostFacts, Lock, RuntimeFacts};
 use llama_fleet::config::{Fleet, Source, folder, yaml};
 use llama_fleet::host::probe;
 use llama_fleet::llama::gguf::{Digest, Metadata};
@@ -52,7 +52,8 @@ impl Example {
     pub fn lock_models_in(&self, text: &str) {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c));
         let entry = |file: &str| Some((format!("models/{file}"), digest(file.strip_suffix(".gguf")?)?));
-        let facts = HostFacts { models: words.filter_map(entry).collect(), ..HostFacts::default() };
+        let runtimes = [("/opt/older/llama-server".into(), older_build())].into();
+        let facts = HostFacts { models: words.filter_map(entry).collect(), runtimes, ..HostFacts::default() };
         let fleet = Fleet::read(&folder::read_hosts(&self.path("fleet")).unwrap(), |_, _| false);
         let mut lock = Lock::default();
         for host in &fleet.hosts {
@@ -90,6 +91,14 @@ impl Deref for Example {
     fn deref(&self) -> &Workspace {
         &self.0
     }
+}
+
+/// As the rules page describes it.
+fn older_build() -> RuntimeFacts {
+    let mut build = builds::build("b9222");
+    build.features.architectures.insert("kimi-k3".into(), false);
+    build.features.cuda_architectures = vec![75, 86];
+    RuntimeFacts { build: build.into(), ..RuntimeFacts::default() }
 }
 
 /// Lines about `hosts` add to the hosts that the fleet has.

@@ -3,7 +3,8 @@
     hub.py FOLDER ADDRESS [CERTIFICATE_AND_KEY]
 
 FOLDER holds api/OWNER/REPO/REVISION.json, files/OWNER/REPO/COMMIT/PATH, and faults.json, read afresh each time.
-Each request is added to requests.jsonl. The Hub's address is printed, and it ends when stdin closes.
+It also lists GitHub's releases, from releases/TAG.json, two files to a page. Each request is added to
+requests.jsonl. The Hub's address is printed, and it ends when stdin closes.
 """
 
 import json
@@ -16,7 +17,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 FOLDER, ADDRESS, PEM = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
 TOKEN = "hf_onlyForTests"
@@ -74,6 +75,8 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(429, {"Retry-After": faults.get("retry_after", 0)})
         elif self.server is cdn:
             self.send_file(FOLDER / "files" / unquote(path).lstrip("/"), faults)
+        elif route := re.fullmatch(r"/repos/ggml-org/llama.cpp/releases/(?:tags/)?([^/]+)(/assets)?", path):
+            self.send_release(route[1], route[2], faults.get("limited") and not is_known)
         elif route := re.fullmatch(r"/api/models/([^/]+/[^/]+)(?:/revision/([^/]+))?", path):
             listing = FOLDER / "api" / route[1] / f"{route[2] or 'main'}.json"
             if not listing.parent.exists() or (faults.get("private") and not is_known):
@@ -89,6 +92,20 @@ class Handler(BaseHTTPRequestHandler):
                 self.answer(302, {"Location": f"{url(cdn)}/{route[1]}/{route[2]}/{route[3]}?Signature=secret"})
         else:
             self.answer(200, {"Content-Type": "text/html"}, b"<html>A page</html>")
+
+    def send_release(self, name, wants_assets, is_limited):
+        listing = FOLDER / "releases" / f"{name}.json"
+        if is_limited:
+            return self.answer(403, {"x-ratelimit-remaining": 0, "x-ratelimit-reset": int(time.time()) + 3000})
+        if not listing.exists():
+            return self.answer(404)
+        tag, assets = json.loads(listing.read_text())
+        address = f"{url(hub)}/repos/ggml-org/llama.cpp/releases/{tag}/assets"
+        if not wants_assets:
+            return self.answer(200, body=json.dumps({"tag_name": tag, "assets_url": address}).encode())
+        page = int(parse_qs(urlsplit(self.path).query).get("page", [1])[0])
+        more = {"Link": f'<{address}?page={page + 1}>; rel="next"'} if 2 * page < len(assets) else {}
+        self.answer(200, more, json.dumps(assets[2 * page - 2 : 2 * page]).encode())
 
     def send_file(self, path, faults):
         if not path.is_file():

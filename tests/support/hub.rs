@@ -65,6 +65,20 @@ impl Hub {
         commit
     }
 
+    /// A release of llama.cpp's, which is also the latest. Returns each file's address.
+    pub fn release(&self, tag: &str, files: &[(&str, &[u8])]) -> Vec<String> {
+        let asset = |(name, bytes): &(&str, &[u8])| {
+            llama_fleet::base::files::write(&self.folder.path().join(format!("files/{tag}/{name}")), bytes, 0o644)
+                .unwrap();
+            let (url, digest) =
+                (format!("{}/{tag}/{name}", self.cdn), format!("sha256:{}", hex::encode(Sha256::digest(bytes))));
+            json!({"name": name, "size": bytes.len(), "browser_download_url": url, "digest": digest})
+        };
+        let assets = Vec::from_iter(files.iter().map(asset));
+        [tag, "latest"].iter().for_each(|name| self.write(&format!("releases/{name}.json"), &json!([tag, assets])));
+        assets.iter().map(|asset| asset["browser_download_url"].as_str().unwrap().into()).collect()
+    }
+
     /// A published file's address on a server that is not the Hub.
     pub fn plain_url(&self, repo: &str, commit: &str, path: &str) -> String {
         format!("{}/{repo}/{commit}/{path}", self.cdn)
@@ -93,6 +107,8 @@ impl Hub {
             "HF_TOKEN",
             "HUGGING_FACE_HUB_TOKEN",
             "HF_TOKEN_PATH",
+            "GH_TOKEN",
+            "GITHUB_TOKEN",
             "ALL_PROXY",
             "HTTPS_PROXY",
             "HTTP_PROXY",
@@ -100,7 +116,7 @@ impl Hub {
         ] {
             command.env_remove(name).env_remove(name.to_lowercase());
         }
-        command.env("HF_ENDPOINT", &self.url).env("HF_HOME", self.home())
+        command.env("HF_ENDPOINT", &self.url).env("GITHUB_API_URL", &self.url).env("HF_HOME", self.home())
     }
 
     /// Where a client looks for its `token` file.

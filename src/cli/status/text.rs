@@ -1,6 +1,7 @@
 //! A report as a table and a bar for each card, fitted to the terminal's width.
 
 use anstyle::{AnsiColor, Style};
+use itertools::Itertools;
 
 use crate::base::count;
 use crate::base::text::printable;
@@ -28,8 +29,17 @@ pub fn render(report: &StatusReport, width: usize) -> String {
     let servers =
         if report.instances.is_empty() { "Nothing is deployed.\n".into() } else { table(&report.instances, width) };
     let gateways = report.gateways.iter().map(|gateway| gateway_text(gateway, width)).collect();
-    let parts = [servers, gateways, bars(report, width), host_notes.collect()];
+    let parts = [servers, builds(&report.instances, width), gateways, bars(report, width), host_notes.collect()];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// Each build once, with the servers that run it.
+fn builds(rows: &[ServerStatus], width: usize) -> String {
+    let users = rows.iter().filter_map(|row| Some((row.build.as_ref()?, row.name.as_str()))).into_group_map();
+    let line = |(build, names): (&String, Vec<&str>)| {
+        format!("{} {}: {}", paint(BOLD, "build"), printable(build), names.join(", "))
+    };
+    users.into_iter().sorted().map(|users| output::wrap(&line(users), width, 0)).collect()
 }
 
 fn gateway_text(gateway: &GatewayStatus, width: usize) -> String {

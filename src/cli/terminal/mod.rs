@@ -46,6 +46,7 @@ impl EventSink for Terminal {
             Event::Findings(report) => {
                 output::progress(lint::format::text::render(report, output::width()).trim_end().to_owned() + "\n")
             }
+            Event::WillDelete(entries) => output::progress(super::prune::listing(entries).trim_end().to_owned()),
             Event::HeaderRead { source, bytes } => {
                 let size = show_size(bytes);
                 output::progress(paint(DIM, format_args!("read the header of {source} ({size} to download)")));

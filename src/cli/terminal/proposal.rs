@@ -40,6 +40,10 @@ pub fn text(proposal: &Proposal) -> String {
 fn host_text(host: &HostPlan) -> String {
     let (plan, observed) = (&host.plan, &host.observed);
     let mut text: String = plan.downloads.iter().map(download_text).collect();
+    text.extend(plan.builds.iter().map(|build| {
+        let place = paint(DIM, format_args!("as pinned, into {}", build.store));
+        format!("  {} {}  {place}\n", paint(GOOD, "+ get    "), paint(BOLD, printable(&build.label)))
+    }));
     text.extend(plan.secrets.values().map(|secret| {
         format!(
             "  {} {}  {}\n",
@@ -134,8 +138,15 @@ fn change_text(host: &HostPlan, change: &ServerChange) -> String {
     let head = format!("  {} {}  {}\n", label_of(change.action), paint(BOLD, &change.name), paint(DIM, detail + &url));
     let is_beside = host.plan.steps.contains(&Step::StartBeside(change.name.clone()));
     let beside = is_beside.then(|| "the old process serves until the new one has verified".to_owned());
-    let reasons: String =
-        change.reasons.iter().chain(&beside).map(|reason| format!("    {}\n", printable(reason))).collect();
+    let build = new.and_then(|new| new.build.as_ref()).filter(|_| change.action == Action::Create);
+    let build = build.map(|build| format!("build: {}", build.label));
+    let reasons: String = change
+        .reasons
+        .iter()
+        .chain(&beside)
+        .chain(&build)
+        .map(|reason| format!("    {}\n", printable(reason)))
+        .collect();
     head + &reasons
         + &old.zip(new).map(|(old, new)| output::settings_diff(&listing(old), &listing(new))).unwrap_or_default()
 }
@@ -159,6 +170,8 @@ fn listing(server: &ServerSpec) -> String {
     let guards = own_port.flat_map(|port| port.inputs()).map(|input| format!("guarded by: {}", input.path));
     [text.replace(" --\n", "\n"), state, format!("url: {}", server.url)]
         .into_iter()
+        .chain(server.build.iter().map(|build| format!("build: {}", printable(&build.label))))
+        .chain(expect.max_slowdown.map(|share| format!("verify.max_slowdown: {share}")))
         .chain(idle_timeout)
         .chain(server.turns.is_warm.then(|| "warm: true".into()))
         .chain(guards)

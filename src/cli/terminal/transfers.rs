@@ -25,6 +25,7 @@ impl TransferBars {
                 self.advance(host, format!("checking the earlier part of {file}"), done, total)
             }
             Transfer::Receiving { file, done, total } => self.advance(host, format!("downloading {file}"), done, total),
+            Transfer::Compiling { percent } => self.compiling(host, percent),
             Transfer::Delayed(cause) => self.line(host, printable(&cause)),
             Transfer::Verified { file, bytes } => {
                 self.clear(host);
@@ -35,25 +36,34 @@ impl TransferBars {
     }
 
     pub fn advance(&self, host: &str, what: String, done: u64, total: u64) {
-        let what = printable(&what);
+        self.draw(host, &what, [done, total], &format!(" of {}", show_size(total)));
+    }
+
+    fn compiling(&self, host: &str, percent: u64) {
+        self.draw(host, "compiling", [percent, 100], "");
+    }
+
+    /// Only bytes have a `size`, and so a speed.
+    fn draw(&self, host: &str, what: &str, [done, total]: [u64; 2], size: &str) {
+        let what = printable(what);
         if self.shown.borrow().get(host).is_some_and(|(bar, _)| bar.message() != what) {
             self.clear(host);
         }
         let mut shown = self.shown.borrow_mut();
-        let (bar, last) =
-            shown.entry(host.into()).or_insert_with(|| (self.bar(host, &what, done, total), String::new()));
+        let (bar, last) = shown
+            .entry(host.into())
+            .or_insert_with(|| (self.bar(host, &what, done, total, !size.is_empty()), String::new()));
         bar.set_position(done);
-        let line = format!("{what}, {}% of {}", done.saturating_mul(10) / total.max(1) * 10, show_size(total));
+        let line = format!("{what}, {}%{size}", done.saturating_mul(10) / total.max(1) * 10);
         if self.bars.is_hidden() && *last != line {
             last.clone_from(&line);
             self.line(host, line);
         }
     }
 
-    fn bar(&self, host: &str, what: &str, done: u64, total: u64) -> ProgressBar {
-        let style = ProgressStyle::with_template(
-            "{prefix}{wide_msg} {bar:16} {percent:>3}% {binary_bytes_per_sec:>12} {eta:>3}",
-        );
+    fn bar(&self, host: &str, what: &str, done: u64, total: u64, has_speed: bool) -> ProgressBar {
+        let end = if has_speed { "{binary_bytes_per_sec:>12} {eta:>3}" } else { "{elapsed:>3}" };
+        let style = ProgressStyle::with_template(&("{prefix}{wide_msg} {bar:16} {percent:>3}% ".to_owned() + end));
         let bar = ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
         let prefix = if host.is_empty() { String::new() } else { format!("{host}  ") };
         let bar = self.bars.add(bar.with_position(done).with_prefix(prefix).with_message(what.to_owned()));

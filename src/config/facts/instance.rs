@@ -73,6 +73,10 @@ impl<'a> Instance<'a> {
         &self.profile.name
     }
 
+    pub fn runtime_facts(&self) -> Option<&'a super::RuntimeFacts> {
+        self.facts.runtime(&self.profile.host, &self.profile.runtime)
+    }
+
     /// Everything that the server acts on.
     pub fn settings(&self) -> &Settings {
         &self.resolved.effective

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::BuildPin;
 use crate::base::MIB;
 use crate::estimate::Card;
 use crate::llama::{Build, Digest};
@@ -16,20 +18,34 @@ pub struct HostFacts {
     pub ram_mib: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpus: Option<Vec<DetectedGpu>>,
-    /// By the binary's path.
+    /// By the runtime's key.
     #[serde(default)]
     pub runtimes: BTreeMap<String, RuntimeFacts>,
     #[serde(default)]
     pub models: BTreeMap<String, Arc<Digest>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RuntimeFacts {
     /// What `--version` says. It is for people: nothing is decided by it.
     pub version: String,
     /// Of the binary and llama.cpp's libraries, which tells a rebuild that has the same flags.
     pub bytes: u64,
+    /// Where a bare name was found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found: Option<String>,
+    /// Whether it is the one program `llama`, which serves as `llama serve`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unified: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pin: Option<BuildPin>,
     pub build: Arc<Build>,
+}
+
+impl RuntimeFacts {
+    pub fn in_short(&self) -> String {
+        self.pin.as_ref().map_or_else(|| self.version.clone(), BuildPin::in_short)
+    }
 }
 
 /// Part of the lock, so a stored format.
@@ -60,6 +76,12 @@ pub struct Inventory {
 }
 
 impl HostFacts {
+    /// Those of its own models and some others, each once. A projector's is not one that a build is asked about.
+    pub fn architectures_with(&self, others: &[String]) -> Vec<String> {
+        let all = self.models.values().map(|digest| &digest.architecture).chain(others);
+        all.filter(|name| *name != "clip").sorted().dedup().cloned().collect()
+    }
+
     /// Takes the model or runtime that other facts have at a path.
     pub fn copy_from(&mut self, other: &HostFacts, path: &str) {
         self.models.extend(other.models.get(path).map(|digest| (path.into(), digest.clone())));
@@ -68,6 +90,15 @@ impl HostFacts {
 }
 
 impl Inventory {
+    /// Only `fleet lock` gets builds, and asks them for their features.
+    pub fn take_builds_from(&mut self, locked: &HostFacts, is_declared: impl Fn(&str) -> bool) {
+        for (key, facts) in &locked.runtimes {
+            if self.facts.runtimes.get(key) == Some(facts) || (facts.pin.is_some() && is_declared(key)) {
+                self.facts.runtimes.insert(key.clone(), facts.clone());
+            }
+        }
+    }
+
     /// Takes what could not be read now from earlier facts: a disk that is not mounted changes no model.
     pub fn fall_back_on(&mut self, earlier: &HostFacts) {
         self.failures.keys().for_each(|path| self.facts.copy_from(earlier, path));

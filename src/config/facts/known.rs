@@ -75,8 +75,8 @@ impl Facts {
         let gpus = hardware.gpus.iter().map(|account| account.capacity.clone()).collect();
         let pin = |digest: &Arc<Digest>| PinnedModel { files: Vec::new(), digest: digest.clone() };
         let pinned = models.iter().map(|(name, digest)| (name.clone(), pin(digest))).collect();
-        let runtime = build.map(|build| RuntimeFacts { version: String::new(), bytes: 0, build: build.into() });
-        let runtimes = runtime.map(|runtime| (profile.runtime.bin.clone(), runtime)).into_iter().collect();
+        let runtime = build.map(|build| RuntimeFacts { build: build.into(), ..RuntimeFacts::default() });
+        let runtimes = runtime.map(|runtime| (profile.runtime.key.clone(), runtime)).into_iter().collect();
         let inventory =
             Inventory { facts: HostFacts { runtimes, models, ..HostFacts::default() }, ..Inventory::default() };
         let host = KnownHost { gpus: Ok(gpus), ram: hardware.ram.total, measurements: BTreeMap::new(), inventory };
@@ -85,12 +85,22 @@ impl Facts {
 
     fn gather_for(&mut self, profile: &Profile, inventory: &mut Inventory, machine: &mut dyn Machine, is_here: bool) {
         let runtime = &profile.runtime;
+        for (path, _) in runtime.patches() {
+            self.shipped.entry(path.into()).or_insert_with(|| machine.shipped_file(path));
+        }
+        let patches = runtime.patches().filter_map(|(path, _)| self.shipped[path].as_deref().ok());
+        let pin = inventory.facts.runtimes.get(&runtime.key).and_then(|facts| facts.pin.as_ref());
+        if pin.is_some_and(|pin| !pin.is_of(runtime, patches)) {
+            inventory.facts.runtimes.remove(&runtime.key);
+            let cause = format!("runtime `{}` has changed since it was locked for {}", runtime.name, profile.host.name);
+            inventory.failures.insert(runtime.key.clone(), cause);
+        }
         match &runtime.help_file {
-            _ if inventory.facts.runtimes.contains_key(&runtime.bin) => {}
+            _ if inventory.facts.runtimes.contains_key(&runtime.key) => {}
             Some(file) => {
                 self.help_files.entry(file.clone()).or_insert_with(|| machine.help_file(file));
             }
-            None if is_here => inventory.copy_from(machine.runtime(profile), &runtime.bin),
+            None if is_here && runtime.bin().is_some() => inventory.copy_from(machine.runtime(profile), &runtime.key),
             None => {}
         }
         let build = self.build_in(inventory, &profile.host, runtime).ok();
@@ -120,15 +130,28 @@ impl Facts {
         self.build_in(&self.host(host).inventory, host, runtime)
     }
 
+    /// `None` where only a `help_file`, or nothing, is known of it.
+    pub fn runtime(&self, host: &Host, runtime: &Runtime) -> Option<&RuntimeFacts> {
+        self.host(host).inventory.facts.runtimes.get(&runtime.key)
+    }
+
+    /// Why a runtime that fleet gets has no pin.
+    pub fn unpinned(&self, host: &Host, runtime: &Runtime) -> Blocker {
+        unpinned(&self.host(host).inventory, host, runtime)
+    }
+
     fn build_in(&self, inventory: &Inventory, host: &Host, runtime: &Runtime) -> Result<Arc<Build>, Blocker> {
-        if let Some(facts) = inventory.facts.runtimes.get(&runtime.bin) {
+        if let Some(facts) = inventory.facts.runtimes.get(&runtime.key) {
             return Ok(facts.build.clone());
         }
         if let Some(saved) = runtime.help_file.as_ref().and_then(|file| self.help_files.get(file)) {
             let cure = "save `llama-server --help` there, or remove `help_file`";
             return saved.clone().map_err(|cause| Blocker::fault(runtime.place("help_file"), cause, cure));
         }
-        let (message, cure) = match inventory.failures.get(&runtime.bin) {
+        if runtime.recipe().is_some() {
+            return Err(unpinned(inventory, host, runtime));
+        }
+        let (message, cure) = match inventory.failures.get(&runtime.key) {
             Some(cause) => (cause.clone(), format!("mend what `fleet doctor` finds and {}", lock_command(host))),
             None => (
                 format!("the flags of runtime `{}` on {} are not in the lock", runtime.name, host.name),
@@ -180,6 +203,12 @@ fn corrected(mut gpus: Vec<Capacity>, measurements: &BTreeMap<String, Measuremen
         }
     }
     gpus
+}
+
+fn unpinned(inventory: &Inventory, host: &Host, runtime: &Runtime) -> Blocker {
+    let never = || format!("runtime `{}` is not pinned for {}", runtime.name, host.name);
+    let message = inventory.failures.get(&runtime.key).cloned().unwrap_or_else(never);
+    Blocker::unknown(runtime.place_of_supply(), message, lock_command(host))
 }
 
 fn lock_command(host: &Host) -> String {

@@ -109,6 +109,11 @@ impl Lock {
         }
     }
 
+    /// Unlike `==`, this counts the features of builds too.
+    pub fn reads_like(&self, other: &Lock) -> bool {
+        serde_json::to_string(self).ok() == serde_json::to_string(other).ok()
+    }
+
     pub fn write(&self, folder: &Path) -> Result<()> {
         let text = json::to_diffable(&serde_json::to_value(self)?);
         files::write_durably(&Lock::path(folder), text.as_bytes(), files::PUBLIC)
@@ -180,8 +185,10 @@ impl LockedHost {
             (self.facts.gpus != now.gpus, "has different cards"),
         ];
         let changed = parts.into_iter().filter(|(differs, _)| *differs).map(|(_, text)| text.to_owned());
-        let runtimes = entry_differences("runtime", &self.facts.runtimes, &now.runtimes);
-        changed.chain(runtimes).chain(entry_differences("model", &self.facts.models, &now.models)).collect()
+        let runtimes = entry_differences("runtime", &self.facts.runtimes, &now.runtimes, |facts| {
+            facts.pin.as_ref().map(|pin| pin.in_short()).or(facts.found.clone())
+        });
+        changed.chain(runtimes).chain(entry_differences("model", &self.facts.models, &now.models, |_| None)).collect()
     }
 
     /// The measurements that still hold for the host as it is now.
@@ -197,10 +204,18 @@ impl LockedHost {
     }
 }
 
-fn entry_differences<T: PartialEq>(noun: &str, old: &BTreeMap<String, T>, new: &BTreeMap<String, T>) -> Vec<String> {
-    let differing = new.iter().filter_map(|(path, entry)| match old.get(path) {
-        None => Some(format!("has a new {noun}, {path}")),
-        Some(before) => (before != entry).then(|| format!("has a changed {noun}, {path}")),
+fn entry_differences<T: PartialEq>(
+    noun: &str,
+    old: &BTreeMap<String, T>,
+    new: &BTreeMap<String, T>,
+    detail: fn(&T) -> Option<String>,
+) -> Vec<String> {
+    let differing = new.iter().filter_map(|(path, entry)| {
+        let detail = detail(entry).map(|detail| format!(": {detail}")).unwrap_or_default();
+        match old.get(path) {
+            None => Some(format!("has a new {noun}, {path}{detail}")),
+            Some(before) => (before != entry).then(|| format!("has a changed {noun}, {path}{detail}")),
+        }
     });
     let dropped =
         old.keys().filter(|path| !new.contains_key(*path)).map(|path| format!("no longer needs the {noun} {path}"));

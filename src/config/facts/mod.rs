@@ -1,5 +1,6 @@
 //! What is known about hosts, runtimes and models, and the lock that keeps it.
 
+mod build_pin;
 mod instance;
 mod inventory;
 pub mod json;
@@ -8,6 +9,7 @@ mod lock;
 mod measurement;
 mod pinned;
 
+pub use build_pin::{BuildContent, BuildPin, Hold, Image, patch_hash};
 pub use instance::{Blocker, BlockerKind, Instance};
 pub use inventory::{DetectedGpu, HostFacts, Inventory, RuntimeFacts};
 pub use known::{Facts, Machine, gpus_of};

@@ -26,7 +26,7 @@ impl Server<'_> {
             self.settings().files().filter(|(_, role, _)| *role == FileRole::Gguf).map(|(_, _, path)| path.to_owned());
         Some(Measurement {
             configuration: configuration(self),
-            runtime: self.profile.runtime.bin.clone(),
+            runtime: self.profile.runtime.key.clone(),
             models: models.collect(),
             gpus: estimate.devices.iter().map(on_card).collect::<Option<_>>()?,
             ram_mib,
@@ -46,7 +46,7 @@ fn configuration(instance: &Instance) -> String {
     let settings = instance.settings().iter().map(|(key, value)| format!("{}={value}", key.name()));
     let env = profile.env.iter().map(|(name, value)| format!("{name}={value:?}"));
     let rest = format!("{:?} {:?}", instance.gpus.as_deref().unwrap_or_default(), profile.extra_args);
-    let lines = settings.chain(env).chain([profile.runtime.bin.clone(), rest]).sorted().join("\n");
+    let lines = settings.chain(env).chain([profile.runtime.key.clone(), rest]).sorted().join("\n");
     hex::encode(&Sha256::digest(lines)[..8])
 }
 

@@ -93,9 +93,16 @@ fn change(name: &str, new: &ServerSpec, observed: &Observed) -> Option<ServerCha
     Some(ServerChange { starts, retires, reasons, ..ServerChange::new(name, action) })
 }
 
-/// Estimates are left out, so that a release that estimates better changes nothing.
+/// Estimates are left out, so that a release that estimates better changes nothing. So is the build, which shows in
+/// the launch or in its files.
 fn is_recorded(old: &ServerSpec, new: &ServerSpec) -> bool {
-    *old == ServerSpec { shares: old.shares.clone(), ram_mib: old.ram_mib, mapped_mib: old.mapped_mib, ..new.clone() }
+    *old == ServerSpec {
+        build: old.build.clone(),
+        shares: old.shares.clone(),
+        ram_mib: old.ram_mib,
+        mapped_mib: old.mapped_mib,
+        ..new.clone()
+    }
 }
 
 /// Files and cards that are not those it was started with, although its settings name the same.

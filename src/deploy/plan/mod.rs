@@ -14,7 +14,7 @@ mod types;
 
 use std::collections::BTreeMap;
 
-pub use self::downloads::{before_fetching, downloads_of};
+pub use self::downloads::{before_fetching, builds_of, downloads_of};
 pub use self::operation::Operation;
 pub use self::replaced::after_removal as reinstated_after_removal;
 pub use self::transactions::Planner;
@@ -42,6 +42,7 @@ pub fn plan(observed: &Observed, wanted: &Wanted, missing: &MissingFiles, found:
         changes,
         steps,
         downloads: downloads::pending(wanted, missing),
+        builds: downloads::pending_builds(wanted, missing),
         mends_boot: observed.has_boot_drift || boot_differs,
         mends: observed.damage.clone(),
         ..Plan::default()

@@ -50,6 +50,8 @@ pub fn can_start_beside_itself(
     has_state(name, ServerState::is_serving)
         && up.get(name).is_some_and(|old| can_be_doubled(old))
         && can_be_doubled(new)
+        // It could not be timed beside a server that is at work.
+        && new.expect.max_slowdown.is_none()
         && can_start(new, &Vec::from_iter(up.values().copied()), &room)
 }
 

@@ -30,6 +30,8 @@ fn server(budgets: [u64; 2], port: u16) -> ServerSpec {
     let used = budgets.into_iter().enumerate().filter(|(_, mib)| *mib > 0);
     let shares: BTreeMap<_, _> = used.map(|(card, mib)| (card, Share { peak_mib: mib, budget_mib: mib })).collect();
     let launch = Launch {
+        image: None,
+        engine: None,
         name: String::new(),
         state_dir: String::new(),
         backend: "cuda".into(),
@@ -47,6 +49,7 @@ fn server(budgets: [u64; 2], port: u16) -> ServerSpec {
         argv: vec![format!("{budgets:?} {port}")],
     };
     let expect = Expect {
+        max_slowdown: None,
         alias: "m".into(),
         slots: 1,
         ctx_per_slot: None,
@@ -57,6 +60,7 @@ fn server(budgets: [u64; 2], port: u16) -> ServerSpec {
         timeout: None,
     };
     ServerSpec {
+        build: None,
         turns: Default::default(),
         is_running: true,
         launch,
@@ -95,6 +99,7 @@ fn wanted(servers: Servers) -> Wanted {
 fn host(deployed: &Servers, up: &Servers) -> Observed {
     let state = |name| if up.contains_key(name) { ServerState::Ready } else { ServerState::Stopped };
     let generation = Generation {
+        speeds: BTreeMap::new(),
         number: 1,
         run: Default::default(),
         servers: deployed.clone(),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::config::Site;
-use crate::deploy::{Download, GatewaySpec, LocalSecret, Observed, Obstacle, ServerSpec, Step};
+use crate::deploy::{BuildSpec, Download, GatewaySpec, LocalSecret, Observed, Obstacle, ServerSpec, Step};
 use crate::estimate::Ledger;
 
 pub struct Wanted {
@@ -58,6 +58,7 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// What the host must fetch before the first step.
     pub downloads: Vec<PendingDownload>,
+    pub builds: Vec<BuildSpec>,
     /// Whether the boot unit has to be written, even if no server changes.
     pub mends_boot: bool,
     /// What is wrong with the fleet's own files on the host.
@@ -82,7 +83,7 @@ impl Plan {
             || !self.reinstates.is_empty()
             || self.gateway_change.is_some()
             || !self.secrets.is_empty();
-        self.changes.is_empty() && self.downloads.is_empty() && !has_other_work
+        self.changes.is_empty() && self.downloads.is_empty() && self.builds.is_empty() && !has_other_work
     }
 }
 

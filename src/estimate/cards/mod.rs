@@ -35,6 +35,8 @@ pub struct Card {
     pub is_unified: bool,
     /// The back end that such a card is most often run with.
     pub usual_backend: Backend,
+    /// Its CUDA compute capability, such as 86.
+    pub capability: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -97,7 +99,7 @@ impl CardModel {
     fn card(&self, gib: u64) -> Card {
         let name = if self.sizes == [gib] { self.name().into() } else { format!("{} {gib}GB", self.name()) };
         let Some(measured) = MEASUREMENTS.iter().find(|row| (row.name, row.gib) == (self.name(), gib)) else {
-            return self.family.assume(name, gib * GIB);
+            return Card { capability: self.capability, ..self.family.assume(name, gib * GIB) };
         };
         let assumed = self.family.assume(name, measured.total.map_or(gib * GIB, |mib| mib * MIB));
         Card {
@@ -107,6 +109,7 @@ impl CardModel {
                 ProcessSize::Idle(mib) => (mib + SERVING_MIB) * MIB,
             },
             is_measured: measured.usable.is_some(),
+            capability: self.capability,
             ..assumed
         }
     }
@@ -133,6 +136,7 @@ impl Family {
             overhead: overhead_mib * MIB,
             blas_workspace: if self == Self::NvidiaEarly { 4 * MIB } else { 32 * MIB },
             is_measured: false,
+            capability: None,
             is_unified: self == Self::Unified,
             usual_backend: match self {
                 Self::Amd => Backend::Rocm,

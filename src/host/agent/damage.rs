@@ -19,7 +19,7 @@ use crate::render::launch_in;
 
 /// It changes nothing on the host. No change may be under way, since its servers are not in the record yet.
 pub fn look_for(host: &mut ThisHost) {
-    let mut damaged = host.store.damaged_papers();
+    let mut damaged = host.records.damaged_papers();
     if let Some(generation) = &host.generation {
         let files = host.servers().flat_map(|(name, server)| host.files_of(name, server, &generation.pins));
         // A server's pins are those of its last start, which may be older than the generation's.
@@ -60,7 +60,7 @@ fn adopt_unrecorded(host: &mut ThisHost) {
 }
 
 fn stand_in_generation<'a>(host: &ThisHost, mut names: impl Iterator<Item = &'a String>) -> Generation {
-    let after_all = || host.store.generation_numbers().last().map_or(1, |newest| newest + 1);
+    let after_all = || host.records.generation_numbers().last().map_or(1, |newest| newest + 1);
     let boot_unit = host.systemd.as_ref().map(|systemd| systemd.unit_path(&host.site.boot_unit_name()));
     let pins = names.find_map(|name| files::read_json(&host.layout.pins(name)).ok()?);
     Generation {
@@ -75,6 +75,7 @@ fn stand_in_generation<'a>(host: &ThisHost, mut names: impl Iterator<Item = &'a 
         boot_unit: boot_unit.and_then(|path| std::fs::read_to_string(path).ok()),
         gateway: None,
         stamps: BTreeMap::new(),
+        speeds: BTreeMap::new(),
         pins: pins.unwrap_or_else(|| host.pins(&[])),
     }
 }
@@ -92,10 +93,12 @@ fn told_by_marks(launch: Launch, unit: Option<String>, is_running: bool) -> Serv
         prompt: None,
         answer: None,
         timeout: None,
+        max_slowdown: None,
     };
     ServerSpec {
         is_running,
         launch,
+        build: None,
         turns: Default::default(),
         unit,
         files: BTreeMap::new(),
@@ -116,7 +119,7 @@ fn told_by_marks(launch: Launch, unit: Option<String>, is_running: bool) -> Serv
 
 /// Writes the record as `look_for` left it. The serial stays, since the host runs what it ran.
 pub fn mend(host: &ThisHost) -> Result<()> {
-    host.store.damaged_papers().iter().try_for_each(|path| files::remove(path))?;
+    host.records.damaged_papers().iter().try_for_each(|path| files::remove(path))?;
     let Some(generation) = &host.generation else { return Ok(()) };
     binary::install(&host.layout)?;
     for (name, server) in &generation.servers {
@@ -127,6 +130,6 @@ pub fn mend(host: &ThisHost) -> Result<()> {
     if generation.gateway.is_some() {
         Gates { host, events: &|_| {} }.settle(Some(generation), &host.state.held)?;
     }
-    host.store.save_generation(generation)?;
-    host.store.commit(&host.state, Some(generation))
+    host.records.save_generation(generation)?;
+    host.records.commit(&host.state, Some(generation))
 }

@@ -7,20 +7,20 @@ use nix::unistd::{AccessFlags, access};
 
 use super::obstacles::HOST_CONFIG_INI;
 use super::this_host::ThisHost;
+use crate::base::files::free_space;
 use crate::base::units::{MIB, show_size};
-use crate::config::{Manager, Site};
-use crate::deploy::{Checkup, RuntimeQuery, unit_name};
+use crate::config::{Manager, Recipe, Site};
+use crate::deploy::{BuildQuery, Checkup, RuntimeQuery, unit_name};
+use crate::host::engine;
 use crate::host::probe::gpus::Driver;
-use crate::host::probe::runtime;
+use crate::host::probe::runtime::{Program, expand_variables};
+use crate::host::store::{DISK_NEEDED, Supplier, missing_tools};
 use crate::llama::Backend;
-
-/// The binary, its next version, and both halves of a few capped logs.
-pub const DISK_NEEDED: u64 = 256 * MIB;
 
 /// What was found, or what is wrong and its cure.
 type Finding = Result<String, (String, String)>;
 
-pub fn examine(site: Site, runtimes: &[RuntimeQuery], locked_mib: u64) -> Vec<Checkup> {
+pub fn examine(site: Site, runtimes: &[RuntimeQuery], builds: &[BuildQuery], locked_mib: u64) -> Vec<Checkup> {
     let host = match super::observe::at_rest(site) {
         Ok(host) => host,
         Err(error) => {
@@ -52,10 +52,13 @@ pub fn examine(site: Site, runtimes: &[RuntimeQuery], locked_mib: u64) -> Vec<Ch
             checkups.push(checkup("lingering", systemd.account_not_lingering().map(off).map_or(Ok("on".into()), Err)));
         }
     }
-    if runtimes.iter().any(|runtime| runtime.backend != Backend::Cpu.name()) {
-        checkups.push(checkup("driver", driver(runtimes)));
+    let of_bins = runtimes.iter().filter_map(|runtime| Backend::named(&runtime.backend));
+    let backends = Vec::from_iter(of_bins.chain(builds.iter().map(|build| build.backend)));
+    if backends.iter().any(|backend| *backend != Backend::Cpu) {
+        checkups.push(checkup("driver", driver(backends.contains(&Backend::Cuda))));
     }
     checkups.extend(runtimes.iter().map(|runtime| checkup("runtime", binary(runtime, &host.home))));
+    checkups.extend(builds.iter().map(|query| checkup("runtime", build(query, &host.home))));
     if let Some(live) = super::gateway::observe(&host) {
         let trouble =
             live.troubles().first().map(|trouble| (trouble.clone(), "mend that, or run `fleet apply`".into()));
@@ -74,10 +77,9 @@ fn checkup(check: &str, finding: Finding) -> Checkup {
     Checkup { check: check.into(), ok, detail, fix }
 }
 
-fn driver(runtimes: &[RuntimeQuery]) -> Finding {
+fn driver(needs_nvidia: bool) -> Finding {
     let driver = Driver::load();
     let cards: Vec<String> = driver.read().into_iter().map(|live| live.gpu.name).collect();
-    let needs_nvidia = runtimes.iter().any(|runtime| runtime.backend == Backend::Cuda.name());
     match driver.nvidia_version() {
         Some(version) if !cards.is_empty() => Ok(format!("NVIDIA {version}: {}", cards.join(", "))),
         _ if needs_nvidia => Err((
@@ -93,8 +95,9 @@ fn driver(runtimes: &[RuntimeQuery]) -> Finding {
 }
 
 fn binary(query: &RuntimeQuery, home: &str) -> Finding {
-    let (bin, env) = query.on_host(home);
-    let quoted = shlex::try_quote(&bin).unwrap_or_default();
+    let (program, _) = Program::of(query, home).map_err(|error| (error.to_string(), "install llama-server".into()))?;
+    let bin = &program.path;
+    let quoted = shlex::try_quote(bin).unwrap_or_default();
     if !Path::new(&bin).is_file() {
         return Err((
             format!("{bin} does not exist"),
@@ -103,7 +106,29 @@ fn binary(query: &RuntimeQuery, home: &str) -> Finding {
     } else if access(Path::new(&bin), AccessFlags::X_OK).is_err() {
         return Err((format!("{bin} is not executable"), format!("chmod +x {quoted}")));
     }
-    let devices = runtime::run(bin.as_ref(), "--list-devices", &env).map_err(|error| {
+    runs(&program, Backend::named(&query.backend).unwrap_or(Backend::Cpu))
+}
+
+fn build(query: &BuildQuery, home: &str) -> Finding {
+    match &query.recipe {
+        Recipe::Source(source) => {
+            if let tools @ [_, ..] = &missing_tools(source, query.backend, &expand_variables(&query.env, home))[..] {
+                let fix = "install that, or name its folder in the runtime's `env: {PATH: ...}`";
+                return Err((format!("building {} needs {}", source.git, tools.join(", ")), fix.into()));
+            }
+        }
+        Recipe::Image { name, engine } => {
+            engine::choose(*engine).map_err(|error| (format!("{name} cannot be run"), error.to_string()))?;
+        }
+        Recipe::Release(_) | Recipe::Url(_) => {}
+    }
+    let present = Supplier::new(query, home, &|_| Ok(())).present();
+    present.map_or(Ok("it is not here yet, and `fleet lock` gets it".into()), |program| runs(&program, query.backend))
+}
+
+fn runs(program: &Program, backend: Backend) -> Finding {
+    let (bin, quoted) = (&program.path, shlex::try_quote(&program.path).unwrap_or_default());
+    let backends = program.backends().map_err(|error| {
         let cause = format!("{error:#}");
         let libraries = format!(
             "ldd {quoted} shows what is missing; name its folder in the runtime's `env: {{LD_LIBRARY_PATH: DIR}}`"
@@ -115,14 +140,12 @@ fn binary(query: &RuntimeQuery, home: &str) -> Finding {
         };
         (format!("{bin} does not start: {cause}"), fix)
     })?;
-    match Backend::named(&query.backend).filter(|&backend| backend != Backend::Cpu) {
-        Some(backend) if !devices.contains(&format!("{}:", backend.device_name(0))) => {
-            let option = backend.cmake_option();
-            let fix = format!("rebuild it with cmake -D{option}=ON, or correct the runtime's `backend`");
-            Err((format!("{bin} sees no {} device", backend.name()), fix))
-        }
-        _ => Ok(format!("{bin} runs, on {}", query.backend)),
+    if backend != Backend::Cpu && !backends.contains(&backend) {
+        let option = backend.cmake_option();
+        let fix = format!("rebuild it with cmake -D{option}=ON, or correct the runtime's `backend`");
+        return Err((format!("{bin} sees no {} device", backend.name()), fix));
     }
+    Ok(format!("{bin} runs, on {}", backend.name()))
 }
 
 fn config_ini(host: &ThisHost) -> Finding {
@@ -177,12 +200,6 @@ fn memlock(host: &ThisHost, locked_mib: u64) -> Finding {
             fix.into(),
         ))
     }
-}
-
-/// The bytes that are free for a folder, which need not exist yet.
-pub fn free_space(folder: &Path) -> u64 {
-    let space = folder.ancestors().find_map(|folder| nix::sys::statvfs::statvfs(folder).ok());
-    space.map_or(0, |space| (u128::from(space.blocks_available()) * u128::from(space.fragment_size())) as u64)
 }
 
 fn disk(state_dir: &Path) -> Finding {

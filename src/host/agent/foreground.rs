@@ -11,7 +11,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use super::boot::bring_up;
 use super::gates::Gates;
 use super::logs::LogFiles;
-use super::store::Record;
+use super::records::Record;
 use super::this_host::ThisHost;
 use super::{gateway, locks, supervisors};
 use crate::base::files;

@@ -10,6 +10,7 @@ use crate::base::machine::expand_home;
 use crate::config::facts::{HostFacts, Inventory};
 use crate::deploy::{InventoryQuery, Layout, Stamps};
 use crate::host::probe;
+use crate::host::probe::runtime::Program;
 use crate::host::probe::stamps;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +36,14 @@ pub fn take(query: &InventoryQuery) -> Inventory {
     query.runtimes.iter().for_each(|(name, runtime)| probe::read_runtime(&mut inventory, name, runtime, &home));
     query.models.iter().for_each(|(name, path)| probe::read_model(&mut inventory, name, &expand_home(path, &home)));
 
+    if let Some(pinned) = &query.architectures {
+        let architectures = inventory.facts.architectures_with(pinned);
+        for (facts, asked) in
+            inventory.facts.runtimes.iter_mut().filter_map(|(name, it)| Some((it, query.runtimes.get(name)?)))
+        {
+            Program::of(asked, &home).iter().for_each(|(program, _)| program.add_features(facts, &architectures));
+        }
+    }
     let remembered = Remembered { reader, stamps, facts: inventory.facts.clone() };
     // Nothing is written to a host that has no fleet yet, and a cache that cannot be written is only slower.
     if query.may_remember && remembered != earlier && layout.data().exists() {
@@ -53,8 +62,8 @@ fn stamps_of(query: &InventoryQuery, home: &str) -> BTreeMap<String, Stamps> {
         .iter()
         .map(|(name, path)| (name.clone(), of_paths(crate::llama::gguf::shard_paths(&expand_home(path, home)))));
     let runtimes = query.runtimes.iter().map(|(name, runtime)| {
-        let (bin, env) = runtime.on_host(home);
-        (name.clone(), stamps::of_program(&bin, &env))
+        let stamps = Program::of(runtime, home).map(|(program, _)| stamps::of_program(&program.path, &program.env));
+        (name.clone(), stamps.unwrap_or_default())
     });
     models.chain(runtimes).collect()
 }

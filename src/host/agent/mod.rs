@@ -2,6 +2,7 @@
 
 mod binary;
 mod boot;
+mod builds;
 mod caches;
 mod damage;
 mod detached;
@@ -17,13 +18,14 @@ mod logs;
 mod observe;
 mod obstacles;
 mod output;
+mod prune;
+mod records;
 mod reinstate;
 mod renames;
 mod restore;
 mod running;
 mod secrets;
 mod start;
-mod store;
 mod supervisors;
 mod systemd;
 mod this_host;
@@ -68,18 +70,24 @@ fn answer(request: Request) -> Result<()> {
         Request::Discover(query) => reply(discover::discover(query)?),
         Request::Inventory(query) => reply(inventory::take(&query)),
         Request::Observe { site, wanted } => reply(observe::observe(&observe::at_rest(site)?, &wanted)?),
-        Request::MissingFiles { site, downloads } => reply(downloads::missing_files(site, &downloads)?),
+        Request::MissingFiles { site, downloads, builds } => {
+            reply(downloads::missing_files(site, &downloads, &builds)?)
+        }
         Request::Groundwork { site, gateway, replaced, secrets } => {
             reply(obstacles::groundwork(&observe::at_rest(site)?, gateway.as_ref(), &replaced, &secrets))
         }
         Request::Fetch(query) => reply(downloads::fetch(query)?),
+        Request::Build(query) => reply(builds::obtain(&query)?),
+        Request::Prune(query) => reply(prune::prune(query)?),
         Request::Transact(transaction) => worker::hand_over(&transaction),
         Request::History(site) => {
             let host = observe::at_rest(site)?;
-            reply(host.store.history(host.generation.as_ref()))
+            reply(host.records.history(host.generation.as_ref()))
         }
         Request::Logs(query) => reply(logs::send_logs(&query)?),
-        Request::Doctor { site, runtimes, locked_mib } => reply(doctor::examine(site, &runtimes, locked_mib)),
+        Request::Doctor { site, runtimes, builds, locked_mib } => {
+            reply(doctor::examine(site, &runtimes, &builds, locked_mib))
+        }
         Request::Running => reply(running::find()),
         Request::Frame => {
             output::start_framing();

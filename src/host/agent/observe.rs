@@ -179,6 +179,9 @@ impl Look<'_> {
             unit_waits_for: is_held_up.then(|| obstacles::awaited_by_unit(self.host, server)).flatten(),
             drift,
             changed_files,
+            rebuilt_files: stamps::usable(server.kept()).map_or_else(Vec::new, |kept| {
+                changed_paths(&kept.stamps, &stamps::of_bin(&server.launch, &self.host.home)).cloned().collect()
+            }),
             drop_ins: unit.drop_ins,
             used_mib: self.gpus.iter().enumerate().filter_map(on_card).collect(),
             resident_mib: total_mib(|process| process.resident_bytes),

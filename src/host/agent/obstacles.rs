@@ -17,6 +17,7 @@ use crate::deploy::{
 };
 use crate::host::probe::port::{Listener, Port, Reuse};
 use crate::host::probe::process::Process;
+use crate::host::probe::stamps;
 use crate::llama::http::api_keys;
 
 /// llama-server reads this file, and no flag stops it.
@@ -59,7 +60,8 @@ pub fn to_starting(host: &ThisHost, observed: &Observed, name: &str, server: &Se
 pub fn file_troubles(host: &ThisHost, server: &ServerSpec, will_come: &dyn Fn(&str) -> bool) -> Vec<Trouble> {
     let trouble = |input: &Input| {
         let is_its_own = server.inputs.contains(input);
-        (!will_come(&input.path)).then(|| file_trouble(host, input, is_its_own.then_some(server)))?
+        let is_kept = input.kind == InputKind::Program && stamps::usable(server.kept()).is_some();
+        (!will_come(&input.path) && !is_kept).then(|| file_trouble(host, input, is_its_own.then_some(server)))?
     };
     server.all_inputs().iter().filter_map(trouble).collect()
 }
@@ -156,7 +158,7 @@ fn file_trouble(host: &ThisHost, input: &Input, server: Option<&ServerSpec>) -> 
 
 /// The agent is root here, so it must work out what the unit's own account may open.
 fn closed_to_unit(server: &ServerSpec, path: &Path) -> Option<Trouble> {
-    let unit = server.unit.as_deref()?;
+    let unit = server.unit.as_deref().filter(|_| server.launch.engine.is_none())?;
     let name = unit.lines().find_map(|line| line.strip_prefix("User="));
     let user = name.and_then(|name| User::from_name(name).ok()?);
     if let (Some(name), None) = (name, &user) {

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use super::gates::Gates;
+use super::records::Pending;
 use super::reinstate::reinstate;
 use super::start::{OnProgress, start, start_unloaded};
-use super::store::Pending;
 use super::this_host::ThisHost;
 use super::verify::{Unanswered, verify};
 use super::{caches, secrets};
@@ -88,10 +88,10 @@ pub fn stop_doubles(host: &ThisHost, pending: &Pending, events: OnProgress) -> V
 
 /// Removes the traces of the change.
 pub fn forget(host: &ThisHost) -> Option<String> {
-    let removed = host.store.clear_pending().and_then(|()| crate::base::files::remove(&host.layout.reserve()));
+    let removed = host.records.clear_pending().and_then(|()| crate::base::files::remove(&host.layout.reserve()));
     let current = host.generation.as_ref();
     removed
-        .and_then(|()| host.store.tidy(current))
+        .and_then(|()| host.records.tidy(current))
         .and_then(|()| caches::tidy(host, current))
         .err()
         .map(|error| format!("{error:#}"))

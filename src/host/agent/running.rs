@@ -6,9 +6,10 @@ use nix::unistd::User;
 
 use crate::base::secret::{is_secret_name, looks_secret};
 use crate::deploy::RunningServer;
+use crate::deploy::container::SUPERVISED_VARIABLE;
 use crate::host::probe::port::Port;
 use crate::host::probe::process::Process;
-use crate::llama::{Backend, variables};
+use crate::llama::{Backend, argv, variables};
 
 /// Of the newest builds, and of all before them.
 const DEFAULT_PORTS: [u16; 2] = [9931, 8080];
@@ -17,10 +18,8 @@ const HELPERS: [&str; 9] = ["sh", "bash", "dash", "zsh", "tee", "logger", "sudo"
 const STARS: &str = "********";
 
 pub fn find() -> Vec<RunningServer> {
-    let mut servers: Vec<_> = Process::all()
-        .filter(|process| is_server(&program_name(process)) && !is_supervised(process))
-        .map(describe)
-        .collect();
+    let mut servers: Vec<_> =
+        Process::all().filter(|process| is_server(process) && !is_supervised(process)).map(describe).collect();
     servers.sort_by_key(|server| server.pid);
     servers
 }
@@ -37,14 +36,18 @@ fn program_name(process: &Process) -> String {
     program.rsplit('/').next().unwrap_or_default().into()
 }
 
-fn is_server(program: &str) -> bool {
-    program.starts_with("llama-server") && !program.contains(' ')
+fn is_server(process: &Process) -> bool {
+    let (program, [usual, unified]) = (program_name(process), argv::PROGRAMS);
+    let serves = || process.strings("cmdline").is_some_and(|words| argv::split_program(&words).0.len() > 1);
+    (program.starts_with(usual) && !program.contains(' ')) || (program == unified && serves())
 }
 
 fn is_supervised(server: &Process) -> bool {
     let ancestors = std::iter::successors(Process::find(server.parent), |process| Process::find(process.parent));
     let verb = |process: Process| process.strings("cmdline")?.into_iter().nth(1);
-    ancestors.take(3).filter_map(verb).any(|verb| verb == "supervise")
+    let is_in_our_container =
+        server.strings("environ").is_some_and(|all| all.contains(&format!("{SUPERVISED_VARIABLE}=1")));
+    is_in_our_container || ancestors.take(3).filter_map(verb).any(|verb| verb == "supervise")
 }
 
 fn describe(process: Process) -> RunningServer {
@@ -116,7 +119,7 @@ fn own_unit(group: &str, pid: u32) -> Option<String> {
     let mut others = Process::all().filter(|other| other.pid != pid && control_group(other.pid) == group);
     let is_helper = |other: Process| {
         let program = program_name(&other);
-        is_server(&program) || HELPERS.contains(&program.as_str())
+        is_server(&other) || HELPERS.contains(&program.as_str())
     };
     others.all(is_helper).then(|| unit.into())
 }

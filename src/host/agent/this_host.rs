@@ -6,15 +6,15 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::detached;
+use super::records::{Pending, Record, Records};
 use super::renames::Renames;
-use super::store::{Pending, Record, Store};
 use super::supervisors::{self, is_supervised};
 use super::systemd::Systemd;
 use crate::base::files;
 use crate::base::files::PUBLIC;
 use crate::base::machine::{expand_home, own_home};
 use crate::config::{Manager, Site};
-use crate::deploy::{Generation, Layout, Pins, ServerSpec, State, Status, unit_name};
+use crate::deploy::{Generation, Layout, Pins, ServerPins, ServerSpec, State, Status, unit_name};
 use crate::host::probe::gpus::LiveGpu;
 use crate::host::probe::process::{Process, boot_id};
 
@@ -25,7 +25,7 @@ pub struct ThisHost {
     pub site: Site,
     pub home: String,
     pub layout: Layout,
-    pub store: Store,
+    pub records: Records,
     /// As it was when this was opened.
     pub state: State,
     pub generation: Option<Generation>,
@@ -53,15 +53,26 @@ impl ThisHost {
     pub fn open(site: Site) -> Result<ThisHost> {
         let home = home_for(site.manager);
         let layout = Layout::new(expand_home(&site.state_dir, &home));
-        let store = Store::new(layout.clone());
-        let (Record { mut state, generation }, damaged) = store.record(&site)?;
+        let records = Records::new(layout.clone());
+        let (Record { mut state, generation }, damaged) = records.record(&site)?;
         let damage = damaged.iter().map(|path| is_damaged(path)).collect();
         if state.generation == 0 {
             state.manager = site.manager;
         }
         let site = Site { manager: state.manager, ..site };
         let (systemd, renames) = (Systemd::of(&site, &home), Renames::of(&layout));
-        Ok(ThisHost { site, home, layout, store, state, generation, damage, renames, systemd, ties_supervisors: false })
+        Ok(ThisHost {
+            site,
+            home,
+            layout,
+            records,
+            state,
+            generation,
+            damage,
+            renames,
+            systemd,
+            ties_supervisors: false,
+        })
     }
 
     pub fn servers(&self) -> impl Iterator<Item = (&String, &ServerSpec)> {
@@ -70,7 +81,7 @@ impl ThisHost {
 
     /// The change that has neither committed nor been undone, unless what it would be undone to is lost.
     pub fn pending(&self) -> Option<Pending> {
-        self.store.pending(&self.state).filter(|_| self.generation.is_some() || self.state.generation == 0)
+        self.records.pending(&self.state).filter(|_| self.generation.is_some() || self.state.generation == 0)
     }
 
     pub fn pins(&self, gpus: &[LiveGpu]) -> Pins {
@@ -117,7 +128,8 @@ impl ThisHost {
     /// What a server needs in the state folder.
     pub fn files_of(&self, name: &str, server: &ServerSpec, pins: &Pins) -> Vec<(PathBuf, Vec<u8>)> {
         let shipped = server.files.iter().map(|(path, text)| (self.layout.shipped().join(path), text.clone().into()));
-        shipped.chain([(self.layout.pins(name), serde_json::to_vec(pins).unwrap_or_default())]).collect()
+        let pins = ServerPins { host: pins.clone(), kept: server.kept().cloned() };
+        shipped.chain([(self.layout.pins(name), serde_json::to_vec(&pins).unwrap_or_default())]).collect()
     }
 
     /// Its log stays, since that may be what explains a failure. So does all that a renamed server still runs under.

@@ -1,4 +1,4 @@
-//! Which Hub to ask, and as whom. The variables and the token's file are those of the Hub's own client.
+//! Which site to ask, and as whom. The variables and the token's file are those of each site's own client.
 
 use std::path::PathBuf;
 
@@ -9,6 +9,7 @@ use crate::base::text;
 use crate::deploy::Token;
 
 const PUBLIC_HUB: &str = "https://huggingface.co";
+const PUBLIC_GITHUB: &str = "https://api.github.com";
 const MAX_TOKEN_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
@@ -16,16 +17,25 @@ pub struct Account {
     /// With no slash at its end.
     pub endpoint: String,
     pub token: Option<Token>,
+    pub service: Service,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Hub,
+    GitHub,
 }
 
 impl Account {
     pub fn from_environment(home: &str) -> Result<Account> {
-        let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| PUBLIC_HUB.into());
-        ensure!(
-            super::client::origin(&endpoint).is_some() && !endpoint.contains('@'),
-            "HF_ENDPOINT must be an address such as {PUBLIC_HUB}, with no user name or password"
-        );
-        Ok(Account { endpoint: endpoint.trim_end_matches('/').into(), token: Account::own_token(home)? })
+        let endpoint = endpoint("HF_ENDPOINT", PUBLIC_HUB)?;
+        Ok(Account { endpoint, token: Account::own_token(home)?, service: Service::Hub })
+    }
+
+    pub fn of_github() -> Result<Account> {
+        let given = ["GH_TOKEN", "GITHUB_TOKEN"].into_iter().find_map(|name| Some(checked(&variable(name)?, name)));
+        let endpoint = endpoint("GITHUB_API_URL", PUBLIC_GITHUB)?;
+        Ok(Account { endpoint, token: given.transpose()?.flatten(), service: Service::GitHub })
     }
 
     pub fn own_token(home: &str) -> Result<Option<Token>> {
@@ -40,6 +50,15 @@ impl Account {
             }
         }
     }
+}
+
+fn endpoint(name: &str, public: &str) -> Result<String> {
+    let endpoint = variable(name).unwrap_or_else(|| public.into());
+    ensure!(
+        super::client::origin(&endpoint).is_some() && !endpoint.contains('@'),
+        "{name} must be an address such as {public}, with no user name or password"
+    );
+    Ok(endpoint.trim_end_matches('/').into())
 }
 
 fn checked(text: &str, place: &str) -> Result<Option<Token>> {

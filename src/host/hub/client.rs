@@ -8,7 +8,7 @@ use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, RootCerts};
 
 use super::refusal::{self, HubFailure, header};
-use super::{Account, Watcher};
+use super::{Account, Service, Watcher};
 use crate::deploy::{Transfer, VERSION};
 
 const MAX_REDIRECTS: usize = 10;
@@ -44,9 +44,18 @@ impl<'a> HubClient<'a> {
     }
 
     pub fn read_all(&self, url: &str) -> Result<Vec<u8>> {
+        Ok(self.read_page(url)?.0)
+    }
+
+    /// Also returns the address of the next page, if there is one.
+    pub fn read_page(&self, url: &str) -> Result<(Vec<u8>, Option<String>)> {
         self.retrying(|| {
-            let mut body = self.get(url, None)?.into_body();
-            body.with_config().limit(MAX_LISTING_BYTES).read_to_vec().map_err(|error| self.unanswered(url, &error))
+            let response = self.get(url, None)?;
+            let next =
+                header(&response, "link").and_then(|links| links.split(',').find(|it| it.contains("rel=\"next\"")));
+            let next = next.and_then(|link| Some(link.split_once('<')?.1.split_once('>')?.0.to_owned()));
+            let bytes = response.into_body().with_config().limit(MAX_LISTING_BYTES).read_to_vec();
+            Ok((bytes.map_err(|error| self.unanswered(url, &error))?, next))
         })
     }
 
@@ -77,7 +86,11 @@ impl<'a> HubClient<'a> {
         for _ in 0..=MAX_REDIRECTS {
             let is_hub = origin(&url) == origin(&self.account.endpoint);
             let token = self.account.token.as_ref().filter(|_| is_hub);
+            let is_github = self.account.service == Service::GitHub;
+            let of_api = |value: &str| (is_github && is_hub && range.is_none()).then(|| value.to_owned());
             let headers = [
+                ("Accept", of_api("application/vnd.github+json")),
+                ("X-GitHub-Api-Version", of_api("2022-11-28")),
                 ("Range", range.map(str::to_owned)),
                 ("Authorization", token.map(|token| format!("Bearer {}", token.0))),
             ];
@@ -91,6 +104,7 @@ impl<'a> HubClient<'a> {
             match header(&response, "location").filter(|_| response.status().is_redirection()) {
                 Some(location) => url = redirected(&url, location).map_err(HubFailure::Lasting)?,
                 None if response.status().is_success() => return Ok(response),
+                None if is_github => return Err(refusal::of_github(&response, &site(&url), token.is_some())),
                 None => return Err(refusal::of_status(&response, &site(&url), is_hub, token.is_some())),
             }
         }

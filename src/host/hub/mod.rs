@@ -7,6 +7,7 @@ mod download;
 mod listing;
 mod reader;
 mod refusal;
+mod releases;
 
 use std::cell::RefCell;
 use std::io;
@@ -15,7 +16,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-pub use self::account::Account;
+pub use self::account::{Account, Service};
 pub use self::choose::{is_first_shard, is_model};
 use self::client::HubClient;
 pub use self::download::{bytes_left, is_complete};
@@ -106,15 +107,16 @@ impl<'a> Hub<'a> {
     pub fn pin(&self, name: &str) -> Result<(Vec<RemoteFile>, Digest)> {
         let mut files = self.find(name)?;
         let digest = self.digest(&mut files)?;
-        let pin = |file: &Found| {
-            let bytes = file.bytes.unwrap_or_default();
-            let sha256 = match &file.sha256 {
-                Some(published) => published.clone(),
-                None => self.checksum(&file.source, bytes).with_context(|| file.label().to_owned())?,
-            };
-            Ok(RemoteFile { source: file.source.clone(), bytes, sha256 })
+        Ok((files.iter().take(digest.identity.shards).map(|file| self.pin_file(file)).collect::<Result<_>>()?, digest))
+    }
+
+    fn pin_file(&self, file: &Found) -> Result<RemoteFile> {
+        let bytes = file.bytes.unwrap_or_default();
+        let sha256 = match &file.sha256 {
+            Some(published) => published.clone(),
+            None => self.checksum(&file.source, bytes).with_context(|| file.label().to_owned())?,
         };
-        Ok((files.iter().take(digest.identity.shards).map(pin).collect::<Result<_>>()?, digest))
+        Ok(RemoteFile { source: file.source.clone(), bytes, sha256 })
     }
 
     fn listing(&self, name: &HubName) -> Result<Rc<Listing>> {

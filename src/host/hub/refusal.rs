@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use ureq::http::Response;
 
+use crate::base::unix_time;
+
 const GIVE_A_TOKEN: &str = "set HF_TOKEN, or run `hf auth login`";
 
 #[derive(Debug, PartialEq)]
@@ -53,6 +55,24 @@ pub fn of_status<B>(response: &Response<B>, site: &str, is_hub: bool, has_token:
         (416, _) => "the file is empty, or shorter than it was".into(),
         _ => format!("{answered}; check the address, and that it needs no login"),
     })
+}
+
+/// As docs.github.com describes them under "Rate limits for the REST API".
+pub fn of_github<B>(response: &Response<B>, site: &str, has_token: bool) -> HubFailure {
+    let answered = format!("{site} answered {}", response.status());
+    let reset =
+        header(response, "x-ratelimit-reset").filter(|_| header(response, "x-ratelimit-remaining") == Some("0"));
+    let until_reset = reset.and_then(|time| time.parse::<u64>().ok()).map(|time| time.saturating_sub(unix_time()) + 1);
+    match (response.status().as_u16(), pause(response).or(until_reset.map(Duration::from_secs))) {
+        (403, pause @ Some(_)) | (429, pause) => {
+            let cure = if has_token { "" } else { ", which is higher with a token in GITHUB_TOKEN" };
+            let pause = pause.or(Some(Duration::from_secs(60)));
+            HubFailure::Passing { cause: format!("{site} has reached its rate limit{cure}"), pause }
+        }
+        (401, _) if has_token => HubFailure::Lasting(format!("{answered}; renew or unset GH_TOKEN and GITHUB_TOKEN")),
+        (404, _) => HubFailure::Lasting(format!("{answered}; check the name, or run `fleet lock --update`")),
+        _ => of_status(response, site, false, false),
+    }
 }
 
 /// From `Retry-After`, or from the Hub's `RateLimit: "api";r=0;t=55`.

@@ -1,5 +1,6 @@
 //! This machine's cards, from their drivers.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use nvml_wrapper::enums::device::UsedGpuMemory;
@@ -10,6 +11,7 @@ pub use super::live_gpu::LiveGpu;
 use crate::base::units::MIB;
 use crate::config::facts::DetectedGpu;
 use crate::deploy::CardReading;
+use crate::llama::Backend;
 
 /// Loading NVML is slow, so one of these serves many readings.
 pub struct Driver(Option<Nvml>);
@@ -21,6 +23,29 @@ impl Driver {
 
     pub fn nvidia_version(&self) -> Option<String> {
         self.0.as_ref()?.sys_driver_version().ok()
+    }
+
+    /// The newest CUDA that it runs.
+    pub fn cuda_version(&self) -> Option<(u32, u32)> {
+        let version = u32::try_from(self.0.as_ref()?.sys_cuda_driver_version().ok()?).ok()?;
+        Some((version / 1000, version % 1000 / 10))
+    }
+
+    /// The compute capability of each NVIDIA card, such as 86.
+    pub fn capabilities(&self) -> Vec<u32> {
+        let cards =
+            self.0.iter().flat_map(|nvml| (0..nvml.device_count().unwrap_or(0)).map(|it| nvml.device_by_index(it)));
+        let found = cards.filter_map(|card| card.and_then(|card| card.cuda_compute_capability()).ok());
+        found.map(|capability| (capability.major * 10 + capability.minor) as u32).collect()
+    }
+
+    /// What a back end's compiler calls this machine's cards.
+    pub fn architectures(&self, backend: Backend) -> BTreeSet<String> {
+        match backend {
+            Backend::Cuda => self.capabilities().iter().map(u32::to_string).collect(),
+            Backend::Rocm => super::sysfs::gfx_targets("/sys/class/kfd/kfd/topology/nodes".as_ref()),
+            Backend::Vulkan | Backend::Cpu => BTreeSet::new(),
+        }
     }
 
     /// In PCI order. Where there are NVIDIA cards, others are left out, since they are usually for the display.

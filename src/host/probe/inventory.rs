@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::gpus;
+use super::runtime::Program;
 use crate::base::units::MIB;
 use crate::config::facts::{HostFacts, Inventory, RuntimeFacts};
 use crate::deploy::RuntimeQuery;
@@ -61,14 +62,8 @@ pub fn read_runtime(inventory: &mut Inventory, name: &str, query: &RuntimeQuery,
     if inventory.facts.runtimes.contains_key(name) || inventory.failures.contains_key(name) {
         return;
     }
-    let (bin, env) = query.on_host(home);
-    match super::runtime::ask_binary(bin.as_ref(), &env) {
-        Ok(build) => {
-            let printed = super::runtime::run(bin.as_ref(), "--version", &env).unwrap_or_default();
-            let version = printed.lines().find_map(|line| line.strip_prefix("version: ")).unwrap_or("unknown").into();
-            let bytes = super::stamps::of_program(&bin, &env).values().map(|stamp| stamp.size).sum();
-            inventory.facts.runtimes.insert(name.into(), RuntimeFacts { version, bytes, build: build.into() });
-        }
+    match Program::of(query, home).and_then(|(program, found)| Ok(RuntimeFacts { found, ..program.facts()? })) {
+        Ok(facts) => drop(inventory.facts.runtimes.insert(name.into(), facts)),
         Err(error) => drop(inventory.failures.insert(name.into(), format!("{error:#}"))),
     }
 }

@@ -19,6 +19,11 @@ pub fn gather_facts(fleet: &Fleet, lock: &Lock, live: BTreeMap<String, Inventory
     Facts::gather(fleet, lock, live, &mut ThisMachine { fleet, found: Inventory::default() })
 }
 
+/// A file of the fleet's folder that goes to a host.
+pub fn read_shipped(folder: &std::path::Path, path: &str) -> std::io::Result<String> {
+    text::read(&folder.join(path), MAX_SHIPPED_BYTES)
+}
+
 /// Several hosts may be this machine, so it remembers what it has read.
 struct ThisMachine<'a> {
     fleet: &'a Fleet,
@@ -37,12 +42,13 @@ impl Machine for ThisMachine<'_> {
     }
 
     fn shipped_file(&mut self, path: &str) -> Result<String, String> {
-        text::read(&self.fleet.folder.join(path), MAX_SHIPPED_BYTES).map_err(|error| error.to_string())
+        read_shipped(&self.fleet.folder, path).map_err(|error| error.to_string())
     }
 
     fn runtime(&mut self, profile: &Profile) -> &Inventory {
-        let query = runtime_query(self.fleet, &profile.runtime, &profile.env);
-        read_runtime(&mut self.found, &profile.runtime.bin, &query, &own_home());
+        if let Some(query) = runtime_query(self.fleet, &profile.host, &profile.runtime, &profile.env, None) {
+            read_runtime(&mut self.found, &profile.runtime.key, &query, &own_home());
+        }
         &self.found
     }
 

@@ -2,6 +2,7 @@
 
 pub mod gpus;
 mod inventory;
+pub mod libraries;
 mod live_gpu;
 mod local;
 pub mod port;
@@ -12,4 +13,4 @@ mod sysfs;
 pub mod traffic;
 
 pub use inventory::{available_ram, hardware, read_gguf, read_model, read_runtime, total_ram};
-pub use local::gather_facts;
+pub use local::{gather_facts, read_shipped};

@@ -27,6 +27,17 @@ pub fn read_cards(drm: &Path) -> Vec<LiveGpu> {
     cards.iter().filter_map(|card| read_card(card)).collect()
 }
 
+/// Such as `gfx1100`, from the nodes of AMD's compute driver. A processor's node has version 0.
+pub fn gfx_targets(nodes: &Path) -> std::collections::BTreeSet<String> {
+    let target = |node: PathBuf| {
+        let properties = fs::read_to_string(node.join("properties")).ok()?;
+        let version: u32 =
+            properties.lines().find_map(|line| line.strip_prefix("gfx_target_version "))?.parse().ok()?;
+        (version > 0).then(|| format!("gfx{}{}{:x}", version / 10_000, version / 100 % 100, version % 100))
+    };
+    crate::base::files::entries(nodes).filter_map(target).collect()
+}
+
 fn read_card(card: &Path) -> Option<LiveGpu> {
     let text = |name: &str| {
         fs::read_to_string(card.join(name)).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())

@@ -5,6 +5,7 @@ use std::process::ExitStatus;
 
 use nix::sys::signal::Signal;
 
+use crate::deploy::container::EXIT_OF_ENGINE;
 use crate::deploy::{Launch, Need, ServerState};
 use crate::host::probe::port::{Port, Reuse};
 use crate::llama::log;
@@ -56,6 +57,10 @@ impl Cause {
         state: ServerState,
     ) -> Cause {
         let signal = status.and_then(|status| Signal::try_from(status.signal()?).ok());
+        if launch.engine.is_some() && status.and_then(|status| status.code()) == Some(EXIT_OF_ENGINE) {
+            let complaint = tail.iter().rfind(|line| !line.trim().is_empty() && !line.contains("run --help'"));
+            return Cause::needing(Need::Engine(complaint.cloned().unwrap_or_default())).shown_by(tail);
+        }
         // Once it has served, its log holds errors that only concerned one request.
         let explains = |symptom| state == ServerState::Loading || matches!(symptom, Symptom::OutOfVram(_));
         let cause = match (log::diagnose(tail).filter(|(symptom, _)| explains(*symptom)), signal) {

@@ -3,6 +3,7 @@
 mod answers;
 mod cause;
 mod child;
+mod container;
 mod liveness;
 mod loading;
 mod log;
@@ -25,6 +26,7 @@ use anyhow::{Context, Result};
 use self::cause::{Cause, Outlook};
 use self::child::Child;
 pub use self::child::exec_tied_to_parent;
+pub use self::container::guard as guard_container;
 pub use self::log::Log;
 use self::orders::{OrderDesk, RestoreOrders};
 use self::report::Reporter;
@@ -168,12 +170,17 @@ impl Supervisor {
 
     /// Runs the server until it ends.
     async fn serve_once(&mut self) -> End {
-        let spawned = prepare::prepare(&self.launch, &self.layout, &self.run_dir).and_then(|mut prepared| {
+        let spawned = async {
+            let mut prepared = prepare::prepare(&self.launch, &self.layout, &self.run_dir)?;
+            if prepared.is_kept_copy {
+                let text = format!("{} has changed since it was applied, so its copy runs", self.launch.program());
+                self.log.say(Level::Warning, &text);
+            }
             needs::reuse_port_if_useful(&mut prepared);
             let saved = SavedSlots::arrange(&self.launch, &self.layout, &mut prepared, &self.log);
-            Ok((Child::spawn(&prepared, &self.log)?, prepared, saved))
-        });
-        let (mut child, prepared, saved) = match spawned {
+            anyhow::Ok((Child::start(&self.launch, &prepared, &self.run_dir, &self.log).await?, prepared, saved))
+        };
+        let (mut child, prepared, saved) = match spawned.await {
             Ok(spawned) => spawned,
             Err(error) => return End::Fault(Cause::new(Outlook::Hopeless, format!("{error:#}"))),
         };

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use super::prepare::{Prepared, pins, secret_path};
+use super::prepare::{Prepared, copy_to_run, pins, secret_path};
 use crate::base::machine::expand_home;
 use crate::deploy::{Launch, Layout, Need};
 use crate::host::probe::port::{Port, Reuse};
@@ -35,9 +35,11 @@ pub fn first_unmet(launch: &Launch, layout: &Layout, awaited: Option<Need>) -> O
 }
 
 fn files(launch: &Launch, settings: &Settings, layout: &Layout) -> Vec<PathBuf> {
-    let pins = pins(launch, layout);
+    let written = pins(launch, layout);
+    let (pins, is_on_host) = (written.host.clone(), launch.image.is_none() && copy_to_run(launch, &written).is_none());
     let on_host = |path: &String| PathBuf::from(expand_home(path, &pins.home));
-    let mut files = Vec::from_iter(launch.argv.first().filter(|program| program.contains('/')).map(on_host));
+    let mut files =
+        Vec::from_iter(launch.argv.first().filter(|program| is_on_host && program.contains('/')).map(on_host));
     for (key, role, path) in settings.files() {
         match role {
             FileRole::Gguf => files.extend(shard_paths(path).iter().map(on_host)),

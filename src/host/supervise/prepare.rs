@@ -7,8 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::base::machine::{expand_home, expand_variable, own_home};
 use crate::base::{files, text};
-use crate::deploy::{Launch, Layout, MAX_SECRET_BYTES, Pins, Status};
+use crate::deploy::{KeptCopy, Launch, Layout, MAX_SECRET_BYTES, Pins, ServerPins, Status};
 use crate::host::probe::port::Port;
+use crate::host::probe::stamps;
+use crate::host::store::put_first;
 use crate::llama::{Backend, FileRole, Key, Settings, argv, http};
 
 pub struct Prepared {
@@ -19,6 +21,7 @@ pub struct Prepared {
     pub port: Port,
     /// An API key for probes, and a file whose first line it is.
     pub key: Option<(String, PathBuf)>,
+    pub is_kept_copy: bool,
 }
 
 pub fn state_dir(launch: &Launch) -> String {
@@ -26,20 +29,27 @@ pub fn state_dir(launch: &Launch) -> String {
 }
 
 /// Without its file, the account's own home and the cards' indices are nearly always right.
-pub fn pins(launch: &Launch, layout: &Layout) -> Pins {
+pub fn pins(launch: &Launch, layout: &Layout) -> ServerPins {
     let pinned = files::read_json(&layout.pins(&launch.name)).ok().flatten();
-    pinned.unwrap_or_else(|| Pins { home: own_home(), cards: Vec::new() })
+    pinned.unwrap_or_else(|| ServerPins { host: Pins { home: own_home(), cards: Vec::new() }, kept: None })
+}
+
+/// The copy of its binary, if the original is no longer what was verified.
+pub fn copy_to_run<'a>(launch: &Launch, pins: &'a ServerPins) -> Option<&'a KeptCopy> {
+    stamps::usable(pins.kept.as_ref()).filter(|kept| kept.stamps != stamps::of_bin(launch, &pins.host.home))
 }
 
 pub fn prepare(launch: &Launch, layout: &Layout, run_dir: &Path) -> Result<Prepared> {
-    let pins = pins(launch, layout);
+    let written = pins(launch, layout);
+    let (pins, kept) = (written.host.clone(), copy_to_run(launch, &written));
     let (program, args) = launch.argv.split_first().context("there is no command to run")?;
     let args = &[args, &if launch.is_private { private_listener(run_dir)? } else { Vec::new() }].concat();
     let arguments = argv::parse(args, None);
     let settings = argv::settings(&arguments);
     ensure!(settings.has(Key::Port), "the command has no `--port`");
     let port = Port::of(&settings);
-    let env = environment(launch, &pins, run_dir)?;
+    let mut env = environment(launch, &pins, run_dir)?;
+    kept.iter().flat_map(|kept| &kept.search_paths).for_each(|(name, first)| put_first(&mut env, name, first));
 
     let key = match (settings.text(Key::ApiKeyFile), env.get("LLAMA_API_KEY")) {
         (Some(path), _) => Some(key_file(path, &pins, run_dir)?),
@@ -51,7 +61,8 @@ pub fn prepare(launch: &Launch, layout: &Layout, run_dir: &Path) -> Result<Prepa
         (_, Some(FileRole::Secret)) => secret_path(setting.name(), path, &pins).display().to_string(),
         _ => expand_home(path, &pins.home),
     });
-    Ok(Prepared { argv: [vec![expand_home(program, &pins.home)], args].concat(), env, settings, port, key })
+    let program = kept.map_or_else(|| expand_home(program, &pins.home), |kept| kept.program.clone());
+    Ok(Prepared { argv: [vec![program], args].concat(), env, settings, port, key, is_kept_copy: kept.is_some() })
 }
 
 /// Any account can reach loopback, so it gets a key that only the gateway is told. Both are new at each start.

@@ -141,8 +141,9 @@ impl SavedSlots {
     }
 
     fn forget_older(&self) {
-        let mut others =
-            Vec::from_iter(self.folder.parent().into_iter().flat_map(entries).filter(|other| *other != self.folder));
+        let mut others = Vec::from_iter(
+            self.folder.parent().into_iter().flat_map(files::entries).filter(|other| *other != self.folder),
+        );
         others.sort_by_key(|other| other.join(INDEX).metadata().and_then(|found| found.modified()).ok());
         others.pop_if(|newest| size_of(newest) + size_of(&self.folder) <= self.most_bytes);
         others.iter().for_each(|other| drop(files::remove(other)));
@@ -153,12 +154,8 @@ fn file_name(id: u64) -> String {
     format!("slot-{id}.bin")
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
 fn size_of(folder: &Path) -> u64 {
-    entries(folder).filter_map(|path| Some(path.metadata().ok()?.len())).sum()
+    files::entries(folder).filter_map(|path| Some(path.metadata().ok()?.len())).sum()
 }
 
 /// A flag or a variable that we do not know may change what a slot means, so each counts.
@@ -171,7 +168,7 @@ fn key_of(launch: &Launch, prepared: &Prepared) -> String {
     let settings = argv::settings(&argv::parse(args, None));
     let models = settings.files().filter(|(_, role, _)| *role == FileRole::Gguf);
     let weights = Vec::from_iter(models.map(|(_, _, path)| stamps::of_file(path.as_ref())));
-    let parts = (flags, weights, stamps::of_program(program, &prepared.env), &launch.env);
+    let parts = (flags, weights, stamps::of_program(program, &prepared.env), &launch.env, &launch.image);
     format!("{:032x}", XxHash3_128::oneshot(&serde_json::to_vec(&parts).unwrap_or_default()))
 }
 

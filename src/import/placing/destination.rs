@@ -129,7 +129,7 @@ impl<'a> Destination<'a> {
 
     /// From the lock or a saved `--help`. An imported binary is never run to ask it.
     pub(super) fn build(&self, profile: &Profile) -> Option<Arc<Build>> {
-        if let Some(locked) = self.locked().and_then(|facts| facts.runtimes.get(&profile.runtime.bin)) {
+        if let Some(locked) = self.locked().and_then(|facts| facts.runtimes.get(&profile.runtime.key)) {
             return Some(locked.build.clone());
         }
         self.controller.help_file(&self.folder.join(profile.runtime.help_file.as_ref()?)).map(Arc::new)

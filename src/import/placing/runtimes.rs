@@ -3,14 +3,12 @@
 use anyhow::Result;
 
 use super::destination::Destination;
-use crate::base::expand_home;
+use crate::base::machine::{LIBRARY_PATH, expand_home};
 use crate::config::{Entry, Host, TODO, Yaml, is_host_path, name_from};
 use crate::import::layout::unused_name;
 use crate::import::{Assumed, ImportNote, ImportedServer, Review, Todo, layout};
 use crate::llama::Backend;
 
-/// The runtime needs it to answer `--help`, so it is not left to each profile.
-const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 const NO_BINARY: &str = "write the path of llama-server on the host";
 
 /// The runtime's name, or else what the user must do to have one.
@@ -32,14 +30,16 @@ pub fn choose(
     let whole = |path: &str| if is_here { expand_home(path, &controller.home()) } else { path.into() };
     let runtimes = || host.runtimes.values().flatten();
 
-    if let Some(same) = runtimes().find(|runtime| bin.as_deref().map(whole) == Some(whole(&runtime.bin))) {
+    if let Some(same) =
+        runtimes().find(|runtime| bin.is_some() && bin.as_deref().map(whole) == runtime.bin().map(whole))
+    {
         return Ok(Ok(same.name.clone()));
     }
     let default = destination.inherited(None).map(|profile| profile.runtime);
     let suits = |backend| server.backend.is_none_or(|wanted| wanted == backend);
     let suitable = default.iter().chain(runtimes()).find(|runtime| suits(runtime.backend));
     if let Some(runtime) = suitable.filter(|_| bin.is_none()) {
-        match runtime.bin.as_str() {
+        match runtime.bin().unwrap_or("which fleet gets") {
             TODO => note(Todo, format!("`runtimes.{}.bin` in fleet.yaml: {NO_BINARY}", runtime.name)),
             bin => note(Assumed, format!("the runtime `{}`, {bin}, as the original has no path to one", runtime.name)),
         }
@@ -53,6 +53,7 @@ pub fn choose(
         bin.as_ref().map_or(Entry::new("bin", Yaml::Todo).remark(NO_BINARY), |bin| Entry::new("bin", Yaml::text(bin))),
         layout::backend(backend),
     ];
+    // The runtime needs it to answer `--help`, so it is not left to each profile.
     let libraries = server.env.get(LIBRARY_PATH).and_then(|stated| stated.value.clone().ok());
     keys.extend(libraries.map(|path| Entry::new(LIBRARY_PATH, path).under(&["env"])));
     if !may_add || !destination.add_runtime(Entry::new(&name, Yaml::Map(keys))) {

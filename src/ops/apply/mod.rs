@@ -51,7 +51,7 @@ pub async fn apply(request: &ApplyRequest, events: &dyn EventSink) -> Result<Opt
     let selection = saved.as_ref().map_or(&request.scope.selection, |saved| &saved.selection);
     let scope = Scope { selection: selection.clone(), ..request.scope.clone() };
     let hosts = Hosts::with_profiles(&scope, &[], events)?;
-    let run = git::new_run("apply", &hosts.fleet.folder);
+    let run = git::new_run(Run::APPLY, &hosts.fleet.folder);
     let (mut proposal, sessions) =
         propose::propose(&hosts, selection, Some(&run), request.allows_stale, events).await?;
     if let Some(saved) = &saved {

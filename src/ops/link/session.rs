@@ -13,9 +13,10 @@ use super::login::{Login, Presence, log_in};
 use super::pool;
 use super::target::Target;
 use crate::base::printable;
-use crate::deploy::plan::{Planner, Wanted};
+use crate::config::facts::RuntimeFacts;
+use crate::deploy::plan::{self, Planner, Wanted};
 use crate::deploy::{
-    Download, FetchQuery, Groundwork, History, Message, MissingFiles, Observed, Outcome, Progress, Request, Run,
+    BuildQuery, FetchQuery, Groundwork, History, Message, MissingFiles, Observed, Outcome, Progress, Request, Run,
     ServerSpec, Transaction, Transfer,
 };
 
@@ -47,8 +48,10 @@ impl Drop for Session {
 fn patience_for(request: &Request) -> Option<Duration> {
     match request {
         Request::Logs(query) if query.follow => None,
-        Request::Transact(_) | Request::Fetch(_) => Some(STEP_TIMEOUT),
-        Request::Discover(_) | Request::Inventory(_) | Request::Doctor { .. } => Some(SURVEY_TIMEOUT),
+        Request::Transact(_) | Request::Fetch(_) | Request::Build(_) => Some(STEP_TIMEOUT),
+        Request::Discover(_) | Request::Inventory(_) | Request::Prune(_) | Request::Doctor { .. } => {
+            Some(SURVEY_TIMEOUT)
+        }
         _ => Some(QUESTION_TIMEOUT),
     }
 }
@@ -159,20 +162,35 @@ impl Session {
         self.ask_watching(&Request::Transact(Box::new(traced)), &watch).await
     }
 
-    pub async fn missing_files(&mut self, downloads: Vec<Download>) -> Result<MissingFiles> {
-        if downloads.is_empty() {
+    pub async fn missing_files(&mut self, servers: &BTreeMap<String, ServerSpec>) -> Result<MissingFiles> {
+        let (downloads, builds) = (plan::downloads_of(servers), plan::builds_of(servers));
+        if downloads.is_empty() && builds.is_empty() {
             return Ok(MissingFiles::default());
         }
-        self.ask(&Request::MissingFiles { site: self.target.site.clone(), downloads }).await
+        self.ask(&Request::MissingFiles { site: self.target.site.clone(), downloads, builds }).await
     }
 
     pub async fn fetch(&mut self, query: FetchQuery, on_transfer: &dyn Fn(Transfer)) -> Result<()> {
+        self.ask_with_transfers(&Request::Fetch(query), on_transfer).await
+    }
+
+    pub async fn build(&mut self, query: BuildQuery, on_transfer: &dyn Fn(Transfer)) -> Result<RuntimeFacts> {
+        let built = self.ask_with_transfers(&Request::Build(query.into()), on_transfer).await;
+        let lost = |error| anyhow!("{error:#}; run the command again, which takes the work up where the host is");
+        if self.is_broken() { built.map_err(lost) } else { built }
+    }
+
+    async fn ask_with_transfers<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        on_transfer: &dyn Fn(Transfer),
+    ) -> Result<T> {
         let watch = |message| {
             if let Message::Transfer(transfer) = message {
                 on_transfer(transfer);
             }
         };
-        self.ask_watching(&Request::Fetch(query), &watch).await
+        self.ask_watching(request, &watch).await
     }
 
     /// Has the host undo a change that was cut short.

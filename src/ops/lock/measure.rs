@@ -67,6 +67,7 @@ fn read(survey: &Survey, server: &Server, observed: &Observed) -> Result<Measure
     if !wanted.is_some_and(|(wanted, deployed)| wanted.launch == deployed.launch)
         || !live.drift.is_empty()
         || !live.changed_files.is_empty()
+        || !live.rebuilt_files.is_empty()
     {
         return Err("it does not run as its profile says; run `fleet apply` first");
     }

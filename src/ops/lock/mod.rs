@@ -1,5 +1,6 @@
-//! `fleet lock`: reads each host's facts into the lock, and pins models.
+//! `fleet lock`: reads each host's facts into the lock, and pins models and builds.
 
+mod builds;
 mod measure;
 mod pins;
 mod report;
@@ -24,7 +25,7 @@ pub struct LockRequest {
     pub scope: Scope,
     /// Write nothing, and answer no if the lock is out of date.
     pub check: bool,
-    /// Pin models anew.
+    /// Pin models and builds anew.
     pub update: bool,
     /// Also record what running servers hold.
     pub measure: bool,
@@ -49,7 +50,8 @@ pub async fn lock(request: &LockRequest, events: &dyn EventSink) -> Result<Optio
             .extend(sessions.iter().filter_map(|it| Some((it.target.name.clone(), it.identity.as_ref()?.for_lock()))));
         (changes, pins, are_pinned && are_read)
     };
-    let was_current = hosts.lock == before;
+    let was_current =
+        if request.check { changes.is_empty() && hosts.lock == before } else { hosts.lock.reads_like(&before) };
     if !request.check && !was_current {
         // A container's name changes with every start, so an identity alone does not outdate the lock.
         for (name, locked) in &mut hosts.lock.hosts {
@@ -80,12 +82,17 @@ async fn refresh(
     let targets = hosts.targets_of_profiles(&request.scope.selection)?;
     let read = async |target: &Target| {
         let mut session = Session::open(target, Presence::Install(events)).await?;
-        let inventory: Inventory = session.ask(&Request::Inventory(query(hosts, target, request.check))).await?;
-        Ok((inventory, session))
+        let mut inventory: Inventory = session.ask(&Request::Inventory(query(hosts, target, request))).await?;
+        let outdated = builds::pin(hosts, request, &mut session, &mut inventory, events).await;
+        Ok((inventory, outdated, session))
     };
+    let has_recipe = hosts.fleet.profiles.iter().any(|profile| profile.runtime.recipe().is_some());
+    if request.check && request.update && has_recipe {
+        events.note("newer builds were not looked for, since `--check` fetches nothing".into());
+    }
     let (inventories, unreachable) = hosts::ask_each(&targets, read, events).await;
     let (mut changes, mut sessions, mut is_complete) = (Vec::new(), Vec::new(), unreachable == 0);
-    for (mut inventory, session) in inventories {
+    for (mut inventory, outdated, session) in inventories {
         let target = &session.target;
         if !hosts.lock.hosts.contains_key(&target.name)
             && let Some(old) = twins::old_name(hosts, &session).await
@@ -97,7 +104,10 @@ async fn refresh(
         if let Some(locked) = hosts.lock.hosts.get(&target.name) {
             inventory.fall_back_on(&locked.facts);
         }
-        for change in hosts.lock.record(&target.name, target.access.clone(), inventory.facts) {
+        let unpinned = outdated.iter().map(|key| format!("has a new or changed runtime, {key}"));
+        for change in
+            hosts.lock.record(&target.name, target.access.clone(), inventory.facts).into_iter().chain(unpinned)
+        {
             changes.push(HostDifference { host: target.name.clone(), change });
         }
         sessions.push(session);
@@ -113,30 +123,40 @@ async fn refresh(
 
 /// A runtime that no profile uses is locked too, so that a change which switches to it can be checked offline. A lock
 /// that lacks one is not out of date.
-fn query(hosts: &Hosts, target: &Target, is_check: bool) -> InventoryQuery {
-    let mut query = hosts::inventory_query(hosts, target);
-    let is_locked = |bin| hosts.lock.hosts.get(&target.name).is_some_and(|host| host.facts.runtimes.contains_key(bin));
-    for runtime in hosts::spare_runtimes(hosts, target).filter(|runtime| !is_check || is_locked(&runtime.bin)) {
-        query.runtimes.insert(runtime.bin.clone(), deploy::runtime_query(&hosts.fleet, runtime, &runtime.env()));
+fn query(hosts: &Hosts, target: &Target, request: &LockRequest) -> InventoryQuery {
+    let (mut query, locked) = (hosts::inventory_query(hosts, target), hosts.locked(target));
+    let Some(host) = hosts.fleet.host(&target.name) else { return query };
+    let is_locked = |key| locked.is_some_and(|facts| facts.runtimes.contains_key(key));
+    for runtime in hosts::spare_runtimes(hosts, target).filter(|runtime| !request.check || is_locked(&runtime.key)) {
+        let asked = deploy::runtime_query(&hosts.fleet, host, runtime, &runtime.env(), locked);
+        query.runtimes.extend(asked.map(|asked| (runtime.key.clone(), asked)));
     }
-    query
+    for runtime in host.runtimes.values().flatten().filter(|runtime| builds::updates(hosts, request, runtime)) {
+        query.runtimes.entry(runtime.key.clone()).and_modify(|asked| asked.found = None);
+    }
+    InventoryQuery { architectures: (!request.check).then(|| hosts.pinned_architectures()), ..query }
 }
 
 /// Returns whether none of them is an error.
 fn report_failures(hosts: &Hosts, target: &Target, inventory: &Inventory, events: &dyn EventSink) -> bool {
-    let running = hosts.profiles_on(target).filter(|profile| !profile.is_stopped());
-    let needed = deploy::query_for(&hosts.fleet, &target.site, running, Some(&inventory.facts));
+    let running = || hosts.profiles_on(target).filter(|profile| !profile.is_stopped());
+    let needed = deploy::query_for(&hosts.fleet, &target.site, running(), Some(&inventory.facts));
     let has_help_file = |bin: &String| {
-        hosts.profiles_on(target).any(|profile| profile.runtime.bin == *bin && profile.runtime.help_file.is_some())
+        hosts
+            .profiles_on(target)
+            .any(|profile| profile.runtime.bin() == Some(bin) && profile.runtime.help_file.is_some())
     };
     let mut is_complete = true;
     for (path, cause) in &inventory.failures {
-        if hosts::spare_runtimes(hosts, target).any(|runtime| runtime.bin == *path) {
+        let spare = hosts::spare_runtimes(hosts, target).find(|runtime| runtime.key == *path);
+        if spare.is_some_and(|runtime| runtime.recipe().is_some()) {
+            events.warning(format!("{}: {cause}; no profile uses it there", target.name));
+        } else if spare.is_some() {
             // The fleet's runtimes are declared for every host, and few hosts have them all.
             tracing::info!("{}: {cause}; no profile uses it there", target.name);
         } else if has_help_file(path) {
             events.note(format!("{}: {cause}; its `help_file` stands in", target.name));
-        } else if needed.models.contains_key(path) || needed.runtimes.contains_key(path) {
+        } else if needed.models.contains_key(path) || running().any(|profile| profile.runtime.key == *path) {
             events.error(format!("{}: {cause}", target.name));
             is_complete = false;
         } else {

@@ -84,7 +84,9 @@ pub async fn open(hosts: &Hosts, target: &Target, events: &dyn EventSink) -> Res
     let query = InventoryQuery { may_remember: true, ..hosts::inventory_query(hosts, target) };
     let mut inventory: Inventory = session.ask(&Request::Inventory(query)).await?;
     if let Some(locked) = hosts.lock.hosts.get(&target.name) {
-        hosts::spare_runtimes(hosts, target).for_each(|runtime| inventory.facts.copy_from(&locked.facts, &runtime.bin));
+        hosts::spare_runtimes(hosts, target).for_each(|runtime| inventory.facts.copy_from(&locked.facts, &runtime.key));
+        let is_declared = |key: &str| hosts.profiles_on(target).any(|profile| profile.runtime.key == key);
+        inventory.take_builds_from(&locked.facts, is_declared);
         let differences = locked.differences(&target.access, &inventory.facts).join(", and ");
         if !differences.is_empty() && inventory.failures.is_empty() {
             events.warning(format!("the lock is out of date: {} {differences}; run `fleet lock`", target.name));

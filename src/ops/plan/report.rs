@@ -11,6 +11,8 @@ use crate::ops::proposal::Proposal;
 pub struct ProposalSummary {
     changes: Vec<OnHost<PlannedChange>>,
     downloads: Vec<OnHost<PlannedDownload>>,
+    /// Those that a host lacks, and gets first.
+    builds: Vec<OnHost<Remark>>,
     refused: bool,
     unreachable: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -40,6 +42,8 @@ struct PlannedChange {
     reasons: Vec<String>,
     before: PlannedMemory,
     after: PlannedMemory,
+    /// The build that it will run.
+    build: Option<String>,
 }
 
 /// What a server is given of its host. It is nothing for one that does not run.
@@ -80,6 +84,7 @@ enum Remark {
     Message(String),
     File(String),
     Unit(String),
+    Build(String),
 }
 
 impl ProposalSummary {
@@ -103,7 +108,8 @@ impl ProposalSummary {
         for change in plan.changes.iter().cloned() {
             let [before, after] = planned.before_and_after(&change.name).map(PlannedMemory::of);
             let (name, action, reasons) = (change.name, change.action, change.reasons);
-            self.changes.push(on(planned, PlannedChange { name, action, reasons, before, after }));
+            let build = plan.servers.get(&name).and_then(ServerSpec::build_label);
+            self.changes.push(on(planned, PlannedChange { name, action, reasons, before, after, build }));
         }
         for PendingDownload { download, left } in plan.downloads.iter().cloned() {
             let (path, file) = (download.path, download.file);
@@ -115,6 +121,7 @@ impl ProposalSummary {
             self.obstacles.push(on(planned, PlanObstacle { name: server, message, help }));
         }
         self.warnings.extend(plan.warnings.iter().map(|text| on(planned, Remark::Message(text.clone()))));
+        self.builds.extend(plan.builds.iter().map(|build| on(planned, Remark::Build(build.label.clone()))));
         self.gateways.extend(plan.gateway_change.clone().map(|change| on(planned, change)));
         self.secrets.extend(plan.secrets.values().map(|secret| on(planned, Remark::File(secret.source.clone()))));
         self.mends.extend(plan.mends.iter().map(|text| on(planned, Remark::Message(text.clone()))));

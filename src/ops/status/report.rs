@@ -45,6 +45,8 @@ pub struct ServerStatus {
     pub host: String,
     pub state: ServerState,
     pub url: Option<String>,
+    /// Unknown for a server that release 0.1 deployed.
+    pub build: Option<String>,
     pub pid: Option<u32>,
     pub restarts: u32,
     pub uptime_seconds: Option<u64>,
@@ -241,10 +243,11 @@ impl ServerStatus {
             gpu,
             memory: MemoryUse { measured_mib: live.used_mib.get(&gpu).copied(), estimated_mib: Some(share.peak_mib) },
         };
-        let changed = live.changed_files.iter().map(|path| format!("{path} has changed"));
+        let changed = live.changed_files.iter().chain(&live.rebuilt_files).map(|path| format!("{path} has changed"));
         let drop_ins = live.drop_ins.iter().map(|path| format!("it has the drop-in {path}"));
         ServerStatus {
             url: Some(server.url.clone()),
+            build: server.build_label(),
             pid: now.and_then(|status| status.pid),
             restarts: last.map_or(0, |status| status.restarts),
             uptime_seconds: now.and_then(|status| status.ready_since).map(|since| observed.time.saturating_sub(since)),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{ExportSource, Remarks};
+use crate::config::facts::Image;
 use crate::config::{Blocker, Server};
 use crate::deploy::Download;
 use crate::llama::{FileRole, Key, argv};
@@ -10,6 +11,8 @@ use crate::render::{Command, Shipping, command};
 
 pub struct ExportedCommand {
     pub program: String,
+    pub is_unified: bool,
+    pub image: Option<Image>,
     pub flags: Vec<ExportedFlag>,
     pub variables: Vec<(String, ExportedVariable)>,
     pub gpus: Vec<usize>,
@@ -40,7 +43,7 @@ impl ExportedCommand {
         shipping: Shipping,
         remarks: &mut Remarks,
     ) -> Result<ExportedCommand, Blocker> {
-        let Command { program, flags, env, env_files, gpus, files, downloads } =
+        let Command { program, is_unified, build, flags, env, env_files, gpus, files, downloads } =
             command(source.survey.fleet, server, shipping)?;
         if let Err(blocker) = &server.build {
             remarks.loss(server, format!("flags have their newest spellings, since {blocker}"));
@@ -57,7 +60,8 @@ impl ExportedCommand {
         });
         let in_files = env_files.into_iter().map(|(name, path)| (name, ExportedVariable::Secret(Some(path))));
         let (flags, variables) = (flags.into_iter().filter_map(flag).collect(), written.chain(in_files).collect());
-        Ok(ExportedCommand { program, flags, variables, gpus, downloads, shipped: files })
+        let image = build.pin.and_then(|pin| pin.image().cloned());
+        Ok(ExportedCommand { program, is_unified, image, flags, variables, gpus, downloads, shipped: files })
     }
 
     /// Replaces each path in the flags. `locate` is also given the text of a file that is shipped with the server.

@@ -35,7 +35,8 @@ pub fn rules_page() -> String {
     let mut page = format!("{INTRODUCTION}\n| Rule | Severity | Finds |\n|---|---|---|\n");
     page.extend(Rule::all().map(|rule| format!("| [{0}](#{0}) | {1} | {2} |\n", rule.id, rule.severity, rule.summary)));
     page += &format!(
-        "\nEach example is a profile in this fleet, and a test lints them all. Lines under `# fleet.yaml` add to it.\n\n{}",
+        "\nEach example is a profile in this fleet, and a test lints them all. Lines under `# fleet.yaml` add to it. \
+         Its lock has the models, and the features of `older`.\n\n{}",
         fenced(EXAMPLE_FLEET)
     );
     for (title, rules) in GROUPS {

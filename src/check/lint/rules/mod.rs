@@ -1,5 +1,6 @@
 //! The rules, in groups. A new one is a file in a group's folder, and its name in that group's list.
 
+mod build;
 mod cache;
 mod context;
 mod draft;
@@ -17,6 +18,7 @@ use super::Rule;
 pub static GROUPS: &[(&str, &[&Rule])] = &[
     ("Files", files::RULES),
     ("Flags", flags::RULES),
+    ("The build", build::RULES),
     ("The KV cache", cache::RULES),
     ("Context and batches", context::RULES),
     ("Placement", placement::RULES),

@@ -17,8 +17,9 @@ use crate::host::probe;
 use crate::host::probe::gpus::{Driver, LiveGpu};
 use crate::host::probe::port::Port;
 use crate::host::probe::process::Process;
+use crate::llama::argv::PROGRAMS;
 
-const PROGRAM: &str = "llama-server";
+const PROGRAM: &str = PROGRAMS[0];
 const FIRST_PORT: u16 = 8080;
 const PORTS_OFFERED: usize = 16;
 
@@ -34,7 +35,7 @@ pub fn discover(query: DiscoveryQuery) -> Result<Discovery> {
     let host = ThisHost::open(site.clone())?;
     // System units keep their binary elsewhere, so the one that was uploaded for this question has no further use.
     if site.manager == Manager::System && !host.layout.state().exists() && !host.layout.data().exists() {
-        host.store.erase()?;
+        host.records.erase()?;
     }
     let system_layout = Layout::new(&query.system_state_dir);
     Ok(Discovery {
@@ -42,7 +43,7 @@ pub fn discover(query: DiscoveryQuery) -> Result<Discovery> {
         manager: site.manager,
         not_lingering: Systemd::of(&site, &home).and_then(|systemd| systemd.account_not_lingering()),
         is_deployed: host.state.generation > 0 || (site.manager == Manager::System && system_layout.state().exists()),
-        has_running_server: Process::all().any(|process| process.name() == PROGRAM),
+        has_running_server: Process::all().any(|process| PROGRAMS.contains(&&*process.name())),
         other_use_mib: cards.iter().map(other_use).collect(),
         free_ports: (FIRST_PORT..)
             .filter(|&port| Port::new("127.0.0.1", port).listeners().is_empty())
@@ -65,7 +66,7 @@ pub fn usual_manager() -> Manager {
 
 /// A llama-server that runs now is taken to be what the fleet will replace.
 fn other_use(card: &LiveGpu) -> u64 {
-    let is_server = |pid: u32| Process::find(pid).is_some_and(|process| process.name() == PROGRAM);
+    let is_server = |pid: u32| Process::find(pid).is_some_and(|process| PROGRAMS.contains(&&*process.name()));
     let servers = card.processes.iter().flatten().filter(|(pid, _)| is_server(*pid)).map(|(_, mib)| mib).sum();
     card.used_mib.unwrap_or(0).saturating_sub(servers)
 }

@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::{PROGRAM, search, with_tilde};
-use crate::base::machine::expand_home;
+use crate::base::machine::{LIBRARY_PATH, expand_home};
 use crate::config::facts::Inventory;
 use crate::deploy::{DiscoveryQuery, FoundRuntime, RuntimeQuery};
 use crate::host::probe;
-use crate::host::probe::runtime;
+use crate::host::probe::runtime::Program;
 use crate::llama::Backend;
-
-const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
 type Env = BTreeMap<String, String>;
 
@@ -28,12 +26,12 @@ pub fn find(
     let programs = search::programs(query.bin.as_ref().map(|path| expand_home(path, home)).as_deref(), home);
     for (path, env) in programs.iter().flat_map(|path| attempts(path, &query.env).map(move |env| (path, env))) {
         let mut found = FoundRuntime { bin: with_tilde(path, home), backend: Backend::Cpu, env };
-        let (_, mut env) = question(&found).on_host(home);
+        let (mut program, _) = Program::of(&question(&found), home)?;
         // A unit has none of this shell's variables.
-        env.entry(LIBRARY_PATH.into()).or_default();
-        match runtime::run(path, "--list-devices", &env) {
-            Ok(devices) => {
-                found.backend = Backend::of_devices(&devices);
+        program.env.entry(LIBRARY_PATH.into()).or_default();
+        match program.backends() {
+            Ok(backends) => {
+                found.backend = backends.first().copied().unwrap_or(Backend::Cpu);
                 let sees_cards = found.backend != Backend::Cpu;
                 if best.is_none() || sees_cards {
                     best = Some(found);
@@ -60,7 +58,12 @@ pub fn find(
 }
 
 fn question(found: &FoundRuntime) -> RuntimeQuery {
-    RuntimeQuery { bin: found.bin.clone(), backend: found.backend.name().into(), env: found.env.clone() }
+    RuntimeQuery {
+        bin: found.bin.clone(),
+        backend: found.backend.name().into(),
+        env: found.env.clone(),
+        ..RuntimeQuery::default()
+    }
 }
 
 fn failure(path: &Path, error: &anyhow::Error) -> String {

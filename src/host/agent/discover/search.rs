@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::PROGRAM;
 use crate::base::machine::expand_home;
 use crate::host::hub::is_first_shard;
 use crate::host::probe;
+use crate::llama::argv::PROGRAMS;
 
 /// After `PATH`, which a login without a terminal has little of. A `*` ends a folder's name.
 const PROGRAM_FOLDERS: [&str; 13] = [
@@ -62,17 +62,20 @@ pub fn programs(named: Option<&str>, home: &str) -> Vec<PathBuf> {
     let on_path: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
     let mut paths: Vec<PathBuf> = match named {
         Some(path) if path.contains('/') => {
-            let inside = ["", "bin", "build/bin"].map(|folder| Path::new(path).join(folder).join(PROGRAM));
-            [path.into()].into_iter().chain(inside).collect()
+            let inside = ["", "bin", "build/bin"].map(|folder| Path::new(path).join(folder));
+            [path.into()].into_iter().chain(in_each(&inside)).collect()
         }
         Some(name) => on_path.iter().map(|folder| folder.join(name)).collect(),
-        None => {
-            on_path.into_iter().chain(matching(&PROGRAM_FOLDERS, home)).map(|folder| folder.join(PROGRAM)).collect()
-        }
+        None => in_each(&[on_path, matching(&PROGRAM_FOLDERS, home)].concat()),
     };
     let mut seen = HashSet::new();
     paths.retain(|path| path.is_absolute() && path.is_file() && seen.insert(path.canonicalize().ok()));
     paths
+}
+
+/// The unified program comes after every llama-server, since other projects have one of its name too.
+fn in_each(folders: &[PathBuf]) -> Vec<PathBuf> {
+    PROGRAMS.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))).collect()
 }
 
 /// The GGUF files and first shards in these folders or, with none named, in the usual ones.

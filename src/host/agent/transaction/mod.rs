@@ -1,5 +1,6 @@
 //! Carries out one change: it commits once its servers have verified, and otherwise puts the host back.
 
+mod speed;
 mod steps;
 
 use std::collections::BTreeMap;
@@ -9,13 +10,13 @@ use anyhow::Result;
 
 use crate::base::files;
 use crate::deploy::{
-    Change, Generation, Outcome, Pins, Progress, ServerSpec, State, Step, Sweep, Transaction, unit_name,
+    Change, Generation, Outcome, Pins, Progress, Sample, ServerSpec, State, Step, Sweep, Transaction, unit_name,
 };
+use crate::host::agent::records::Pending;
 use crate::host::agent::start::{OnProgress, StartFailure};
-use crate::host::agent::store::Pending;
 use crate::host::agent::this_host::ThisHost;
 use crate::host::agent::trial::Sweeper;
-use crate::host::agent::{binary, caches, damage, locks, obstacles, restore, secrets};
+use crate::host::agent::{binary, builds, caches, damage, locks, obstacles, prune, restore, secrets};
 use crate::host::probe::gpus::Driver;
 use crate::host::probe::stamps;
 
@@ -57,7 +58,7 @@ pub fn carry_out(transaction: &Transaction, events: OnProgress, is_abandoned: &d
     };
     if !matches!((&transaction.change, &outcome), (Change::Teardown, Outcome::Committed { .. })) {
         // The record is for a controller that lost its link. The change stands without it.
-        let _ = host.store.save_outcome(&transaction.run, &outcome);
+        let _ = host.records.save_outcome(&transaction.run, &outcome);
     }
     Ok(outcome)
 }
@@ -71,6 +72,8 @@ struct Work<'a> {
     target: Option<Generation>,
     next: State,
     pending: Pending,
+    /// How fast the servers that it replaces were, just before they stopped.
+    old_speeds: BTreeMap<String, Vec<Sample>>,
 }
 
 impl<'a> Work<'a> {
@@ -87,6 +90,10 @@ impl<'a> Work<'a> {
                 refuse_foreign_units(host, servers, current.as_ref())?;
                 prepare(host)?;
                 secrets::forget_old(host)?;
+                let mut servers = servers.clone();
+                builds::keep_copies(host, &mut servers, |name| starts(&transaction.steps, name), events);
+                let mut speeds = current.as_ref().map(|current| current.speeds.clone()).unwrap_or_default();
+                speeds.retain(|name, _| servers.contains_key(name) && !starts(&transaction.steps, name));
                 let stamps = servers.iter().map(|(name, server)| {
                     let carried = current.as_ref().and_then(|current| current.stamps.get(name)).cloned();
                     (name.clone(), carried.unwrap_or_else(|| stamps::of_server(server, &host.home)))
@@ -98,12 +105,13 @@ impl<'a> Work<'a> {
                     boot_unit: boot_unit.clone(),
                     gateway: gateway.clone(),
                     stamps: stamps.collect(),
+                    speeds,
                     pins: pins_for(host, driver, current.as_ref()),
                 };
-                host.store.save_generation(&generation)?;
+                host.records.save_generation(&generation)?;
                 Some(generation)
             }
-            Change::Revert { generation } => host.store.generation(*generation)?,
+            Change::Revert { generation } => host.records.generation(*generation)?,
             Change::Operate => current,
             Change::Teardown => None,
             Change::Try(sweep) => {
@@ -123,7 +131,7 @@ impl<'a> Work<'a> {
             loaded: host.loaded_on_demand(),
             ..Pending::default()
         };
-        Ok(Work { host, transaction, driver, events, target, next, pending })
+        Ok(Work { host, transaction, driver, events, target, next, pending, old_speeds: BTreeMap::new() })
     }
 
     fn finish(mut self) -> Outcome {
@@ -177,7 +185,7 @@ impl<'a> Work<'a> {
             }
         } else if matches!(self.transaction.change, Change::Operate) && self.next.held != self.host.state.held {
             // A hold stands even if the server then fails to start.
-            self.host.store.commit(&self.next, self.target.as_ref())?;
+            self.host.records.commit(&self.next, self.target.as_ref())?;
         }
         self.transaction.steps.iter().try_for_each(|step| self.take(step))
     }
@@ -189,20 +197,35 @@ impl<'a> Work<'a> {
         if self.transaction.steps.contains(&Step::Gateway) {
             self.gates().verify()?;
         }
-        let store = &self.host.store;
+        let records = &self.host.records;
         if self.target.is_none() {
             self.host.set_boot_unit(None)?;
         }
         if matches!(self.transaction.change, Change::Teardown) {
-            return caches::tidy(self.host, None).and_then(|()| store.erase());
+            caches::tidy(self.host, None)?;
+            return prune::leave_stores(self.host).and_then(|()| records.erase());
         }
-        self.target.iter().try_for_each(|target| store.save_generation(target))?;
+        self.target.iter().try_for_each(|target| records.save_generation(target))?;
         self.next.held.retain(|name| self.target.as_ref().is_some_and(|target| target.servers.contains_key(name)));
-        store.commit(&self.next, self.target.as_ref())?;
+        records.commit(&self.next, self.target.as_ref())?;
         // The change stands now. What these would remove is ignored if it stays.
-        let _ = store.clear_pending().and_then(|()| store.tidy(self.target.as_ref()));
+        let _ = records.clear_pending().and_then(|()| records.tidy(self.target.as_ref()));
         let _ = caches::tidy(self.host, self.target.as_ref());
+        if let Some(target) = self.target.as_ref().filter(|_| self.is_undoable()) {
+            let _ = prune::join_stores(self.host, target).and_then(|()| self.announce_copies(target));
+        }
         Ok(())
+    }
+
+    /// A server that was left alone may only now have got a copy of its binary.
+    fn announce_copies(&self, target: &Generation) -> Result<()> {
+        let old = |name: &str| self.host.generation.as_ref()?.servers.get(name)?.kept();
+        let news = target
+            .servers
+            .iter()
+            .filter(|(name, it)| !self.pending.installed.contains(*name) && it.kept() != old(name));
+        let mut written = news.flat_map(|(name, server)| self.host.files_of(name, server, &target.pins));
+        written.try_for_each(|(path, bytes)| files::ensure(&path, &bytes, files::PUBLIC).map(drop))
     }
 }
 

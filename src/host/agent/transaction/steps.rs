@@ -53,7 +53,7 @@ impl<'a> Work<'a> {
     }
 
     pub(super) fn record(&self) -> Result<()> {
-        if self.is_undoable() { self.host.store.save_pending(&self.pending) } else { Ok(()) }
+        if self.is_undoable() { self.host.records.save_pending(&self.pending) } else { Ok(()) }
     }
 
     fn note_cycled(&mut self, name: &str) -> Result<bool> {
@@ -63,7 +63,7 @@ impl<'a> Work<'a> {
         Ok(is_up)
     }
 
-    fn server(&self, name: &str) -> Result<&ServerSpec> {
+    pub(super) fn server(&self, name: &str) -> Result<&ServerSpec> {
         self.target
             .as_ref()
             .and_then(|target| target.servers.get(name))
@@ -75,6 +75,7 @@ impl<'a> Work<'a> {
             (self.events)(Progress::Stopping(name.into()));
         }
         self.gates().close(name)?;
+        self.note_old_speed(name);
         self.host.stop(name)
     }
 
@@ -100,7 +101,8 @@ impl<'a> Work<'a> {
         let server = self.stamped(name)?;
         self.gates().make_way_for(&server)?;
         let status = start(self.host, name, &server, self.driver, self.events)?;
-        let verified = self.verify(name, &server, &status, started);
+        let verified =
+            self.verify(name, &server, &status, started).and_then(|()| self.verify_speed(name, &server, &status));
         // After a failure too, or the question would be saved in the place of its conversations.
         self.host.restore_slots(&server);
         verified?;

@@ -58,7 +58,7 @@ fn note_memory(measured: &mut Measured, bench: &Sweeper, pid: u32) {
     measured.resident_mib = measured.resident_mib.max(resident / MIB);
 }
 
-fn time(client: &Client, load: &Load, context: Option<u64>, round: u32) -> Result<Sample> {
+pub fn time(client: &Client, load: &Load, context: Option<u64>, round: u32) -> Result<Sample> {
     let prompt = prompt(client, &load.prompt, round)?;
     let needed = prompt.len() as u64 + load.generated_tokens;
     if let Some(context) = context.filter(|&context| needed >= context) {

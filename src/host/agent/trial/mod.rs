@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+pub use self::measure::time;
 use super::gates::Gates;
 use super::start::{OnProgress, StartFailure, last_words, start_unless};
 use super::this_host::ThisHost;
@@ -47,7 +48,7 @@ impl Sweeper<'_> {
                 Err(StartFailure { cause, log }) => (Err(cause), log),
             };
             result.iter().for_each(|measured| pace.note(started.elapsed(), measured));
-            self.host.store.save_trial(id, Trial { time: unix_time(), result: result.clone() })?;
+            self.host.records.save_trial(id, Trial { time: unix_time(), result: result.clone() })?;
             (self.events)(Progress::Tried { result, log });
             self.host.stop(&self.sweep.server)?;
         }

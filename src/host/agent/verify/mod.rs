@@ -1,6 +1,7 @@
 //! Healthy is not correct: a new server must show that it is what its profile says.
 
 mod cards;
+pub mod pace;
 mod questions;
 
 use std::collections::BTreeSet;

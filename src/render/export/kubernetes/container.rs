@@ -6,14 +6,14 @@ use super::secrets::PodSecrets;
 use super::{PORT, Workload};
 use crate::base::address;
 use crate::config::is_host_path;
-use crate::llama::{Backend, Key};
+use crate::llama::{Backend, Key, argv};
 use crate::render::export::{ExportedCommand, ExportedFlag, ExportedVariable, Remarks};
 
 const OFFICIAL_IMAGE: &str = "ghcr.io/ggml-org/llama.cpp:server";
 /// These find the host's programs and libraries. An image sets them to find its own, and the driver's.
 const SEARCH_PATHS: [&str; 3] = ["PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"];
 
-/// The image's entry point must be llama-server.
+/// The entry point of an image that is not the runtime's own must be llama-server.
 pub fn container(
     workload: &Workload,
     invocation: &ExportedCommand,
@@ -21,15 +21,16 @@ pub fn container(
     remarks: &mut Remarks,
 ) -> Json {
     let server = workload.server;
-    let image = image(workload, remarks);
+    let image = image(workload, invocation, remarks);
+    let is_own_image = invocation.image.as_ref().is_some_and(|own| own.reference == image);
     let mut env = Vec::new();
     for (name, variable) in &invocation.variables {
         match variable {
-            ExportedVariable::Text(_) if SEARCH_PATHS.contains(&name.as_str()) => {
+            ExportedVariable::Text(_) if SEARCH_PATHS.contains(&name.as_str()) && !is_own_image => {
                 remarks.note(server, format!("the variable {name} is left to the image"))
             }
             ExportedVariable::Text(text) => {
-                if is_host_path(text) {
+                if is_host_path(text) && !SEARCH_PATHS.contains(&name.as_str()) {
                     remarks.loss(server, format!("the variable {name} names a path that is not mounted"));
                 }
                 env.push(json!({"name": name, "value": literal(text)}));
@@ -62,20 +63,29 @@ pub fn container(
             });
         }
     }
-    json!({
+    let mut container = json!({
         "name": "llama-server",
         "image": image,
         "args": args,
         "env": env,
         "ports": [{"name": PORT, "containerPort": server.settings().int(Key::Port)}],
         "securityContext": rights(workload),
-    })
+    });
+    if is_own_image {
+        let start = [invocation.program.as_str()].into_iter().chain(invocation.is_unified.then_some(argv::SERVE));
+        container["command"] = start.map(literal).collect();
+    }
+    container
 }
 
-fn image(workload: &Workload, remarks: &mut Remarks) -> String {
+fn image(workload: &Workload, invocation: &ExportedCommand, remarks: &mut Remarks) -> String {
     let runtime = &workload.server.profile.runtime;
     let named = |name: Option<&str>| workload.cluster.images.iter().rfind(|(runtime, _)| runtime.as_deref() == name);
-    if let Some((_, image)) = named(Some(&runtime.name)).or(named(None)) {
+    let own = invocation.image.as_ref().map(|image| &image.reference);
+    let published = own.filter(|reference| reference.contains('@'));
+    if let Some(image) =
+        named(Some(&runtime.name)).map(|(_, image)| image).or(published).or(named(None).map(|it| &it.1))
+    {
         return image.clone();
     }
     let image = match runtime.backend {

@@ -54,7 +54,9 @@ pub fn preset(source: &ExportSource) -> Result<Export, Blocker> {
 
 /// A router starts every model with its own binary, which is taken to be the one that most of them use.
 fn of_one_runtime<'a>(servers: Vec<&'a Server<'a>>, remarks: &mut Remarks) -> Vec<&'a Server<'a>> {
-    let binary = |server: &'a Server| server.profile.runtime.bin.as_str();
+    let (in_images, servers): (Vec<_>, Vec<_>) = servers.into_iter().partition(|it| it.profile.runtime.is_image());
+    in_images.into_iter().for_each(|server| remarks.loss(server, "left out, since a router cannot start a container"));
+    let binary = |server: &'a Server| server.profile.runtime.key.as_str();
     let users = |wanted: &&str| servers.iter().filter(|server| binary(server) == *wanted).count();
     let chosen = servers.iter().rev().map(|server| binary(server)).max_by_key(users).unwrap_or_default();
     let (kept, others): (Vec<_>, _) = servers.into_iter().partition(|server| binary(server) == chosen);

@@ -2,7 +2,7 @@
 
 use super::Model;
 use crate::config::Blocker;
-use crate::llama::Key;
+use crate::llama::{Key, argv};
 use crate::render::export::{ExportSource, ExportedVariable, Remarks, endpoints, quoted};
 
 /// A router ignores these in a section, or could not reach a model that had them.
@@ -19,7 +19,8 @@ pub fn command(source: &ExportSource, models: &[Model], remarks: &mut Remarks) -
     let order = runtime.backend.confinement(&[]).into_iter().filter(|(_, value)| !value.is_empty());
     let mut words = Vec::from_iter(order.map(|(name, value)| format!("{name}={value}")));
     words.extend(environment(lead, models, remarks));
-    words.push(quoted(&source.absolute(lead.server, &lead.invocation.program, runtime.place("bin"))?));
+    words.push(quoted(&source.absolute(lead.server, &lead.invocation.program, runtime.place_of_supply())?));
+    words.extend(lead.invocation.is_unified.then(|| argv::SERVE.into()));
 
     let own_flags = OWN_KEYS.into_iter().filter(|&key| key != Key::ApiPrefix);
     for flag in own_flags.filter_map(|key| lead.invocation.flag(key)) {

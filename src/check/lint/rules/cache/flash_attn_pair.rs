@@ -7,7 +7,8 @@ pub static RULE: Rule = Rule {
     why: "A stock CUDA or ROCm build has kernels for f16, bf16, q8_0 and q4_0, each paired with itself. For any \
           other pair, builds up to autumn 2026 move attention to the CPU without a word, and prefill is reported \
           to be 8 to 45 times slower. Later builds stay on the GPU but convert the cache for every token, which is \
-          a warning. `--help` does not show the kernels, so a runtime declares them in `flash_attn_pairs`.",
+          a warning. `fleet lock` reads the kernels from the build. With only a `help_file`, declare them in \
+          `flash_attn_pairs`.",
     bad: "runtime: older\ncache_type_k: q8_0",
     good: "runtime: older\ncache_type_k: q8_0\ncache_type_v: q8_0",
     can_be_allowed: true,
@@ -16,12 +17,13 @@ pub static RULE: Rule = Rule {
 
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let runtime = &server.profile.runtime;
+    let locked = server.build.as_deref().ok().and_then(|build| build.features.flash_attn_pairs.as_ref());
     for cache in server.caches().filter(|cache| server.uses_cuda_attention(*cache)) {
         let [k, v] = [cache.k, cache.v].map(|key| server.settings().text(key).unwrap_or(CacheType::DEFAULT));
         // A fork's own types are `fork-cache-type`'s to judge.
         let are_stock = [k, v].iter().all(|name| CacheType::find(name, &[]).is_some());
         if !are_stock
-            || runtime.flash_attn_pairs.covers(k, v)
+            || locked.unwrap_or(&runtime.flash_attn_pairs).covers(k, v)
             || (k != v && server.file_of(cache).is_ok_and(Digest::needs_one_cache_type))
         {
             continue;
@@ -41,7 +43,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
         let help = if is_hopeless {
             "no build has one for iq4_nl; q4_0 is the same size".into()
         } else {
-            cure(k, v, converts)
+            cure(k, v, converts, locked.is_some())
         };
         sink.add(server.place(blamed), message, help)
             .warning_if(is_mild)
@@ -53,11 +55,13 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     Ok(())
 }
 
-fn cure(k: &str, v: &str, converts: Option<bool>) -> String {
+fn cure(k: &str, v: &str, converts: Option<bool>, is_locked: bool) -> String {
     let (option, pairs) = match converts {
         Some(true) => (format!("`-DGGML_CUDA_FA_QUANTS` listing `{k}-{v}`"), format!("[{k}-{v}]")),
         Some(false) => ("`-DGGML_CUDA_FA_ALL_QUANTS=ON`".into(), "all".into()),
         None => ("`-DGGML_CUDA_FA_ALL_QUANTS=ON` (later, `-DGGML_CUDA_FA_QUANTS=all`)".into(), "all".into()),
     };
-    format!("use f16, q8_0 or q4_0 for both; or build with {option} and give the runtime `flash_attn_pairs: {pairs}`")
+    let then =
+        if is_locked { "run `fleet lock`".into() } else { format!("give the runtime `flash_attn_pairs: {pairs}`") };
+    format!("use f16, q8_0 or q4_0 for both; or build with {option} and {then}")
 }

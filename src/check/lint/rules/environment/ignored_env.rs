@@ -41,7 +41,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     for name in unread() {
         let span = profile.place_of_variable(name);
         if COMPILE_OPTIONS.contains(&name.as_str()) {
-            let declare = if name.contains("_FA_") { ", and declare the runtime's `flash_attn_pairs`" } else { "" };
+            let declare = if name.contains("_FA_") { ", and run `fleet lock`" } else { "" };
             let help = format!("give it to cmake, as `-D{name}=...`{declare}");
             sink.add(span, format!("`{name}` is a compile option, and does nothing as a variable"), help);
         } else if name == "LLAMA_MMAP_NO_PREFETCH" && span != profile.runtime.place_of_variable(name) {

@@ -52,13 +52,13 @@ pub struct Record {
     pub generation: Option<Generation>,
 }
 
-pub struct Store {
+pub struct Records {
     layout: Layout,
 }
 
-impl Store {
-    pub fn new(layout: Layout) -> Store {
-        Store { layout }
+impl Records {
+    pub fn new(layout: Layout) -> Records {
+        Records { layout }
     }
 
     /// It is read from the spare where it must be. The second value is the files that had to be done without.
@@ -186,8 +186,8 @@ impl Store {
     }
 
     pub fn commit(&self, state: &State, generation: Option<&Generation>) -> Result<()> {
-        let has_gateway = generation.is_some_and(|generation| generation.gateway.is_some());
-        let state = &State { format: if has_gateway { STATE_FORMAT } else { FIRST_STATE_FORMAT }, ..state.clone() };
+        let is_later = generation.is_some_and(Generation::needs_later_format);
+        let state = &State { format: if is_later { STATE_FORMAT } else { FIRST_STATE_FORMAT }, ..state.clone() };
         save(&self.layout.state(), state)?;
         // The change stands now. No spare is better than an old one.
         let (path, spare) =

@@ -1,0 +1,6 @@
+mod model_too_new;
+mod no_code_for_card;
+
+use super::Rule;
+
+pub static RULES: &[&Rule] = &[&model_too_new::RULE, &no_code_for_card::RULE];

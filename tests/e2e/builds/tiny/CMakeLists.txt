@@ -1,0 +1,10 @@
+# A build that takes a second: a program and its own library, which hand over to the real llama-server.
+cmake_minimum_required(VERSION 3.14)
+project(tiny C)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+add_library(llama SHARED mark.c)
+set_target_properties(llama PROPERTIES SOVERSION 0)
+add_executable(llama-server main.c)
+target_compile_definitions(llama-server PRIVATE SERVER="${SERVER}")
+target_link_libraries(llama-server llama)
+add_custom_command(TARGET llama-server PRE_LINK COMMAND sh -c "while [ -e /var/tmp/slow-build ]; do sleep 0.1; done" VERBATIM)

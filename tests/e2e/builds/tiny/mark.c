@@ -1,0 +1,3 @@
+const char *mark(void) {
+    return "first";
+}
