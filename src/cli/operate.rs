@@ -14,7 +14,7 @@ use crate::ops::operate::{OperateRequest, operate};
 pub struct Args {
     #[command(flatten)]
     selection: SelectionArgs,
-    /// Restart although the binary or a model has been replaced, so that a failure could not be undone
+    /// Restart although a model, or a binary with no kept copy, has been replaced, so that a failure could not be undone
     #[arg(long)]
     no_undo: bool,
     /// How to print the result

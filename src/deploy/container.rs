@@ -10,8 +10,8 @@ use crate::llama::Backend;
 pub const OWNER_LABEL: &str = "llama-fleet.owner";
 /// Set in each container, whose processes are not their supervisor's children.
 pub const SUPERVISED_VARIABLE: &str = "FLEET_SUPERVISED";
-/// The engines' exit status for a failure of their own.
-pub const EXIT_OF_ENGINE: i32 = 125;
+/// The engines' exit statuses for a container that they could not start.
+pub const EXITS_OF_ENGINE: std::ops::RangeInclusive<i32> = 125..=127;
 /// To read any account's model, lock it in memory, take a low port and raise its priority. Only root gets them.
 const CAPABILITIES: [&str; 4] = ["DAC_OVERRIDE", "IPC_LOCK", "NET_BIND_SERVICE", "SYS_NICE"];
 
@@ -19,7 +19,7 @@ pub struct ContainerRun<'a> {
     pub image: &'a Image,
     /// Its program, and that program's arguments.
     pub argv: &'a [String],
-    /// Its name and its owner. One without is only asked a question: it has no network, and removes itself.
+    /// Its name and its owner. One without is only asked a question, and removes itself.
     pub supervised: Option<(&'a str, &'a str)>,
     /// The user and the group, so that it can read what its supervisor can.
     pub account: (u32, u32),
@@ -64,13 +64,13 @@ impl ContainerRun<'_> {
         // An image's own check probes a fixed port.
         add("no-healthcheck", "true");
         add("log-driver", "none");
+        add("network", "host");
         match self.supervised {
             Some((name, owner)) => {
                 add("name", name);
                 add("label", &format!("{OWNER_LABEL}={owner}"));
-                add("network", "host");
             }
-            None => [("rm", "true"), ("network", "none")].into_iter().for_each(|(flag, value)| add(flag, value)),
+            None => add("rm", "true"),
         }
         match self.image.engine {
             Engine::Podman => {

@@ -12,6 +12,7 @@ fn a_server_that_is_not_as_declared_is_rolled_back() {
     let cases = [
         ("wrong-alias", "", "it calls itself `another`"),
         ("short-context", "", "each slot has a context of 256, not 512"),
+        ("foreign-slots", "", "fleet cannot drain this fork"),
         ("500", "", "answered 500"),
         ("", "speculative: {type: ngram-mod}", "it serves without speculation"),
         ("no-keys", "api_key_file: /srv/key", "does not refuse a request that has no API key"),

@@ -11,6 +11,8 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What `ldd` prints. A script or a static program has no libraries.
 pub fn listing(file: &Path, env: &BTreeMap<String, String>) -> String {
+    // A program that is started finds `$ORIGIN` behind its links, and `ldd` does not.
+    let file = file.canonicalize().unwrap_or(file.into());
     let of_loader = env.iter().filter(|(name, _)| name.starts_with("LD_"));
     let output = process::output_within(Command::new("ldd").arg(file).envs(of_loader), TIMEOUT, 1 << 20).ok().flatten();
     output

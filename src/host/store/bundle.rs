@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 
 use super::{About, Store};
@@ -72,10 +72,16 @@ impl Store {
             Program::at(&tree.join(&about.program), env)
         };
         // A path that was linked into it as `DT_RPATH` comes before any variable's.
-        let loaded = libraries::of(&tree.join(&about.program), &in_tree(&about).env);
-        if loaded.iter().any(|(name, path)| copied.contains_key(name) && !path.starts_with(tree)) {
+        let stray = |about: &About| {
+            let loaded = libraries::of(&tree.join(&about.program), &in_tree(about).env);
+            let is_in_tree =
+                |path: &Path| path.parent().and_then(|it| it.canonicalize().ok()) == tree.canonicalize().ok();
+            loaded.into_iter().find(|(name, path)| stamps::is_own_library(name) && !is_in_tree(path))
+        };
+        if stray(&about).is_some() {
             about.preloaded = linked.into_iter().filter(|name| copied.contains_key(name)).collect();
         }
+        stray(&about).map_or(Ok(()), |(_, path)| Err(anyhow!("the copy still loads {}", path.display())))?;
         in_tree(&about).flags().context("the copy does not run")?;
         Ok(about)
     }

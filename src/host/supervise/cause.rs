@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 
 use nix::sys::signal::Signal;
 
-use crate::deploy::container::EXIT_OF_ENGINE;
+use crate::deploy::container::EXITS_OF_ENGINE;
 use crate::deploy::{Launch, Need, ServerState};
 use crate::host::probe::port::{Port, Reuse};
 use crate::llama::log;
@@ -57,7 +57,9 @@ impl Cause {
         state: ServerState,
     ) -> Cause {
         let signal = status.and_then(|status| Signal::try_from(status.signal()?).ok());
-        if launch.engine.is_some() && status.and_then(|status| status.code()) == Some(EXIT_OF_ENGINE) {
+        if launch.engine.is_some()
+            && status.and_then(|status| status.code()).is_some_and(|code| EXITS_OF_ENGINE.contains(&code))
+        {
             let complaint = tail.iter().rfind(|line| !line.trim().is_empty() && !line.contains("run --help'"));
             return Cause::needing(Need::Engine(complaint.cloned().unwrap_or_default())).shown_by(tail);
         }

@@ -11,8 +11,7 @@ use crate::support::run::run;
 /// `pack` is a command that writes `archive` from the folder `llama`.
 fn packed(scene: &Scene, mark: &str, pack: &str) -> Vec<u8> {
     scene.build_tiny(mark);
-    let gather =
-        "rm -rf llama archive; mkdir llama; cp -a build/bin/llama-server build/libllama.so* llama; rm -r build";
+    let gather = "rm -rf llama archive; mkdir llama; cp -a build/bin/llama-server build/libllama* llama; rm -r build";
     scene.bed.sh("den", &format!("cd /srv; {gather}; {pack}")).exits(0);
     std::fs::read(scene.bed.path("den", "/srv/archive")).unwrap()
 }

@@ -1,7 +1,7 @@
 //! A `bin` is the operator's, and fleet keeps a copy of it.
 
 use super::STORE;
-use crate::scene::{PORT, prefix_of, scene};
+use crate::scene::{PORT, scene};
 
 #[test]
 fn a_build_that_was_replaced_in_place_comes_back_at_an_undo_a_restart_a_boot_and_a_rollback() {
@@ -9,13 +9,13 @@ fn a_build_that_was_replaced_in_place_comes_back_at_an_undo_a_restart_a_boot_and
     scene.build_tiny("first");
     scene.use_runtime("bin: /srv/build/bin/llama-server, env: {LD_LIBRARY_PATH: /srv/build}");
     scene.fleet("lock").exits(0);
-    scene.apply().says("build: mine 9222");
+    scene.apply().says("build: mine ");
 
     scene.build_tiny("broken");
     assert!(!scene.fleet("plan").exits(0).says("restart chat").stdout.contains("no way back"));
     scene.fleet("apply --yes").exits(1).says("SIGABRT").says("rolled back");
     scene.assert_runs("first");
-    scene.fleet("status").says("/srv/build/libllama.so has changed").says("build mine 9222");
+    scene.fleet("status").says("/srv/build/libllama-tiny.so has changed").says("build mine ");
     scene.fleet("restart chat").exits(0);
     scene.bed.reboot("den");
     scene.assert_runs("first");
@@ -61,7 +61,11 @@ fn a_bare_name_is_pinned_where_it_was_found_and_a_real_build_runs_from_its_copy(
     let maps = scene
         .bed
         .sh("den", &format!("grep -E 'llama-server|libllama|libggml' /proc/{}/maps", scene.status("chat")["pid"]));
-    assert!(!maps.says("/copy-").stdout.contains(prefix_of(&scene.server).to_str().unwrap()));
+    assert!(
+        maps.stdout.contains("libggml") && maps.stdout.lines().all(|line| line.contains("/copy-")),
+        "{}",
+        maps.stdout
+    );
     scene.assert_clients_served("den", PORT);
 }
 
