@@ -15,7 +15,7 @@ pub const EXITS_OF_ENGINE: std::ops::RangeInclusive<i32> = 125..=127;
 /// To read any account's model, lock it in memory, take a low port and raise its priority. Only root gets them.
 const CAPABILITIES: [&str; 4] = ["DAC_OVERRIDE", "IPC_LOCK", "NET_BIND_SERVICE", "SYS_NICE"];
 
-pub struct ContainerRun<'a> {
+pub struct ImageRun<'a> {
     pub image: &'a Image,
     /// Its program, and that program's arguments.
     pub argv: &'a [String],
@@ -50,7 +50,7 @@ impl CardAccess {
     }
 }
 
-impl ContainerRun<'_> {
+impl ImageRun<'_> {
     /// The engine's arguments.
     pub fn args(&self) -> Vec<String> {
         let (user, group) = self.account;
@@ -111,7 +111,7 @@ mod tests {
     fn card_flags(engine: Engine, cards: CardAccess) -> String {
         let (image, argv) = (Image { engine, reference: "r@sha256:0".into() }, ["/app/llama-server".to_owned()]);
         let (mounts, env) = (Vec::new(), Vec::new());
-        let run = ContainerRun { image: &image, argv: &argv, supervised: None, account: (0, 0), cards, mounts, env };
+        let run = ImageRun { image: &image, argv: &argv, supervised: None, account: (0, 0), cards, mounts, env };
         run.args().iter().filter(|arg| ["--device", "--gpus", "--group"].iter().any(|it| arg.starts_with(it))).join(" ")
     }
 

@@ -76,13 +76,11 @@ fn a_part_is_completed_even_from_a_server_that_ignores_ranges() {
 #[test]
 fn a_download_that_the_disk_cannot_hold_is_refused_before_it_starts() {
     let locked = Locked::new();
-    let earlier = locked.with_part(&[]).parent().unwrap().with_file_name("0123456789abcdef");
-    fs::create_dir(&earlier).unwrap();
     let mut lock = lock_of(&locked.files);
     lock["pinned"]["hf:acme/m"]["files"][0]["bytes"] = json!(1u64 << 50);
     locked.files.write("fleet/fleet.lock", lock.to_string());
     locked.hub.requests();
     let ran = fleet_in(&locked.files, &locked.hub, "apply --yes").exits(1).says("the downloads need");
-    ran.says(&format!("no deployed server of this fleet uses {} (0 MiB)\n", earlier.display()));
+    ran.says("run `fleet prune`");
     assert!(locked.hub.requests().is_empty());
 }

@@ -15,7 +15,7 @@ use crate::base::units::show_size;
 use crate::config::Site;
 use crate::deploy::{BuildSpec, Download, FetchQuery, Message, MissingFiles, Obstacle};
 use crate::host::hub;
-use crate::host::hub::{Account, Hub, Service};
+use crate::host::hub::{Account, FileService, Hub};
 use crate::host::store::{DISK_NEEDED, Store};
 
 pub fn missing_files(site: Site, downloads: &[Download], builds: &[BuildSpec]) -> Result<MissingFiles> {
@@ -61,6 +61,6 @@ pub fn fetch(FetchQuery { site, downloads, endpoint, token }: FetchQuery) -> Res
     let home = home_for(site.manager);
     let token = if token.is_some() { token } else { Account::own_token(&home)? };
     let watch = |transfer| send(&Message::<()>::Transfer(transfer));
-    let hub = Hub::new(Account { endpoint, token, service: Service::Hub }, &watch);
+    let hub = Hub::new(Account { endpoint, token, service: FileService::Hub }, &watch);
     downloads.iter().try_for_each(|download| hub.fetch(&download.file, expand_home(&download.path, &home).as_ref()))
 }

@@ -17,11 +17,11 @@ pub struct Account {
     /// With no slash at its end.
     pub endpoint: String,
     pub token: Option<Token>,
-    pub service: Service,
+    pub service: FileService,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Service {
+pub enum FileService {
     Hub,
     GitHub,
 }
@@ -29,13 +29,13 @@ pub enum Service {
 impl Account {
     pub fn from_environment(home: &str) -> Result<Account> {
         let endpoint = endpoint("HF_ENDPOINT", PUBLIC_HUB)?;
-        Ok(Account { endpoint, token: Account::own_token(home)?, service: Service::Hub })
+        Ok(Account { endpoint, token: Account::own_token(home)?, service: FileService::Hub })
     }
 
     pub fn of_github() -> Result<Account> {
         let given = ["GH_TOKEN", "GITHUB_TOKEN"].into_iter().find_map(|name| Some(checked(&variable(name)?, name)));
         let endpoint = endpoint("GITHUB_API_URL", PUBLIC_GITHUB)?;
-        Ok(Account { endpoint, token: given.transpose()?.flatten(), service: Service::GitHub })
+        Ok(Account { endpoint, token: given.transpose()?.flatten(), service: FileService::GitHub })
     }
 
     pub fn own_token(home: &str) -> Result<Option<Token>> {

@@ -8,7 +8,7 @@ use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, RootCerts};
 
 use super::refusal::{self, HubFailure, header};
-use super::{Account, Service, Watcher};
+use super::{Account, FileService, Watcher};
 use crate::deploy::{Transfer, VERSION};
 
 const MAX_REDIRECTS: usize = 10;
@@ -86,7 +86,7 @@ impl<'a> HubClient<'a> {
         for _ in 0..=MAX_REDIRECTS {
             let is_hub = origin(&url) == origin(&self.account.endpoint);
             let token = self.account.token.as_ref().filter(|_| is_hub);
-            let is_github = self.account.service == Service::GitHub;
+            let is_github = self.account.service == FileService::GitHub;
             let of_api = |value: &str| (is_github && is_hub && range.is_none()).then(|| value.to_owned());
             let headers = [
                 ("Accept", of_api("application/vnd.github+json")),

@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-pub use self::account::{Account, Service};
+pub use self::account::{Account, FileService};
 pub use self::choose::{is_first_shard, is_model};
 use self::client::HubClient;
 pub use self::download::{bytes_left, is_complete};

@@ -14,7 +14,7 @@ use crate::base::machine::{expand_home, expand_variable};
 use crate::base::{process, text};
 use crate::config::facts::{Image, RuntimeFacts};
 use crate::deploy::RuntimeQuery;
-use crate::deploy::container::ContainerRun;
+use crate::deploy::container::ImageRun;
 use crate::host::engine;
 use crate::llama::{Backend, Build, Features, argv};
 
@@ -81,7 +81,7 @@ impl Program {
         match &self.image {
             None => command.args(args).envs(env),
             Some((image, backend)) => command.args(
-                ContainerRun {
+                ImageRun {
                     image,
                     argv: &Vec::from_iter([&*self.path].iter().chain(args).map(|word| word.to_string())),
                     supervised: None,

@@ -65,8 +65,7 @@ pub fn see_through(job: &Job, watch: Watcher) -> Result<()> {
         || files::read_json::<Job>(&work.join(JOB)).is_ok_and(|it| it.is_some_and(|it| it.pin == job.pin));
     let (mut has_begun, mut shown) = (false, None);
     loop {
-        // The lock is on the folder. The builder and its compilers hold it, and lose it only by ending.
-        let lock = files::create_folder(&work).and_then(|()| File::open(&work));
+        let lock = files::create_folder(&work).and_then(|()| open_lock(&work));
         let lock = lock.with_context(|| format!("cannot write {}", work.display()))?;
         let now = match lock.try_lock() {
             Ok(()) if job.store.build(&job.pin.content).is_some() => return Ok(()),
@@ -94,6 +93,11 @@ pub fn see_through(job: &Job, watch: Watcher) -> Result<()> {
         }
         std::thread::sleep(POLL);
     }
+}
+
+/// The builder and its compilers hold it as their input, which is empty, and lose it only by ending.
+fn open_lock(work: &Path) -> std::io::Result<File> {
+    File::options().read(true).append(true).create(true).open(work.join("lock"))
 }
 
 fn start(job: &Job, work: &Path, lock: File) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::config::Recipe;
 use crate::config::facts::{BuildContent, BuildPin, Hold, Image, RuntimeFacts, patch_hash};
 use crate::deploy::{BuildQuery, build_entry};
 use crate::host::engine;
-use crate::host::hub::{Account, Hub, Service, Watcher};
+use crate::host::hub::{Account, FileService, Hub, Watcher};
 use crate::host::probe::gpus::Driver;
 use crate::host::probe::runtime::{Program, expand_variables};
 use crate::llama::assets::Platform;
@@ -62,7 +62,7 @@ impl<'a> Supplier<'a> {
 
     pub(super) fn hub(&self) -> Hub<'a> {
         let (endpoint, token) = self.query.github.clone();
-        Hub::new(Account { endpoint, token, service: Service::GitHub }, self.watch)
+        Hub::new(Account { endpoint, token, service: FileService::GitHub }, self.watch)
     }
 
     fn content(&self) -> Result<BuildContent> {

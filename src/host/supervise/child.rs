@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::container::Container;
+use super::container::ServingContainer;
 use super::log::Log;
 use super::output::Output;
 use super::prepare::Prepared;
@@ -34,13 +34,13 @@ pub struct Child {
     process: tokio::process::Child,
     log_ended: oneshot::Receiver<()>,
     /// With one, `process` is its engine's client. The server is unknown if it ended at once.
-    container: Option<(Container, Option<Process>)>,
+    container: Option<(ServingContainer, Option<Process>)>,
 }
 
 impl Child {
     pub async fn start(launch: &Launch, prepared: &Prepared, run_dir: &Path, log: &Log) -> Result<Child> {
         let Some(image) = launch.container() else { return Child::spawn(&prepared.argv, &prepared.env, log) };
-        let (container, argv, env) = Container::arrange(launch, &image, prepared, run_dir).await?;
+        let (container, argv, env) = ServingContainer::arrange(launch, &image, prepared, run_dir).await?;
         let mut child = Child::spawn(&argv, &env, log)?;
         let server = tokio::select! {
             server = timeout(launch.start_timeout, container.server()) => server.ok(),

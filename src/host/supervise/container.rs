@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 use super::prepare::Prepared;
 use crate::config::Engine;
 use crate::config::facts::Image;
-use crate::deploy::container::ContainerRun;
+use crate::deploy::container::ImageRun;
 use crate::deploy::{Launch, short_hash};
 use crate::host::engine;
 use crate::host::probe::process::Process;
@@ -19,21 +19,21 @@ use crate::llama::{Backend, FileRole, Meaning, argv, shard_paths};
 
 const CUDA_CARDS: &str = "CUDA_VISIBLE_DEVICES";
 
-pub struct Container {
+pub struct ServingContainer {
     engine: Engine,
     name: String,
     /// Removes the container once its input closes, which our death does too.
     guard: tokio::process::Child,
 }
 
-impl Container {
+impl ServingContainer {
     /// Returns it with the command that runs it, and that command's variables.
     pub async fn arrange(
         launch: &Launch,
         image: &Image,
         prepared: &Prepared,
         run_dir: &Path,
-    ) -> Result<(Container, Vec<String>, BTreeMap<String, String>)> {
+    ) -> Result<(ServingContainer, Vec<String>, BTreeMap<String, String>)> {
         let (engine, owner) = (image.engine, run_dir.display().to_string());
         let swept = owner.clone();
         // An engine that does not answer says so again when it is told to run.
@@ -59,7 +59,7 @@ impl Container {
         }
         let backend = Backend::named(&launch.backend).filter(|_| !launch.gpus.is_empty()).unwrap_or(Backend::Cpu);
         let env = plain.iter().map(|(name, value)| (name.as_str(), Some(value.as_str())));
-        let run = ContainerRun {
+        let run = ImageRun {
             image,
             argv: &prepared.argv,
             supervised: Some((&name, &owner)),
@@ -69,7 +69,7 @@ impl Container {
             env: env.chain(secrets.keys().map(|name| (name.as_str(), None))).collect(),
         };
         let command = [vec![engine.name().into()], run.args()].concat();
-        Ok((Container { engine, name, guard }, command, secrets))
+        Ok((ServingContainer { engine, name, guard }, command, secrets))
     }
 
     /// It waits for as long as the container has not started.

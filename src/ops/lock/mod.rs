@@ -134,7 +134,10 @@ fn query(hosts: &Hosts, target: &Target, request: &LockRequest) -> InventoryQuer
     for runtime in host.runtimes.values().flatten().filter(|runtime| builds::updates(hosts, request, runtime)) {
         query.runtimes.entry(runtime.key.clone()).and_modify(|asked| asked.found = None);
     }
-    InventoryQuery { architectures: (!request.check).then(|| hosts.pinned_architectures()), ..query }
+    // A model that cannot be read now stays in the lock, and so must what builds say of it.
+    let known = query.models.keys().filter_map(|path| Some(locked?.models.get(path)?.architecture.clone()));
+    let architectures = Vec::from_iter(known.chain(hosts.pinned_architectures()));
+    InventoryQuery { architectures: (!request.check).then_some(architectures), ..query }
 }
 
 /// Returns whether none of them is an error.

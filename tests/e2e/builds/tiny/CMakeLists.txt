@@ -8,3 +8,5 @@ add_executable(llama-server main.c)
 target_compile_definitions(llama-server PRIVATE SERVER="${SERVER}")
 target_link_libraries(llama-server llama-tiny)
 add_custom_command(TARGET llama-server PRE_LINK COMMAND sh -c "while [ -e /var/tmp/slow-build ]; do sleep 0.1; done" VERBATIM)
+# Build tools may read their input, and Python refuses to start on one that cannot be read.
+execute_process(COMMAND cat COMMAND_ERROR_IS_FATAL ANY)
