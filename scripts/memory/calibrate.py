@@ -51,7 +51,8 @@ class Estimator:
         self.help_file = cache(self._write_help)
 
     def _write_skeleton(self, name: str) -> str:
-        paths = [REPOSITORY / "scripts/models/skeleton.py", DATA / f"specs/{name}.json", self.folder / f"{name}.gguf"]
+        out = self.folder / f"{Path(name).name}.gguf"
+        paths = [REPOSITORY / "scripts/models/skeleton.py", DATA / f"specs/{name}.json", out]
         return subprocess.check_output([sys.executable, *paths], text=True).strip()
 
     def _write_help(self, build: str) -> str:
@@ -106,7 +107,8 @@ def main() -> None:
     runs = [json.loads(line) for path in args.runs for line in path.read_text().splitlines()]
     with tempfile.TemporaryDirectory() as folder:
         estimator = Estimator(args.binary, Path(folder))
-        outcomes = [estimator.outcome(run) for run in runs if run.get("gpus", 1) == 1 and "error" not in run]
+        on_one_cuda_card = [run for run in runs if run.get("gpus", 1) == 1 and "backend" not in run]
+        outcomes = [estimator.outcome(run) for run in on_one_cuda_card if "gpu_peak_mib" in run and "error" not in run]
 
     print(f"{'MiB':28}{'error of the peak':>27}{'budget above it':>18}")
     print(f"{'runs':>28}" + "".join(f"{title:>9}" for title in ("median", "p95", "most", "least", "median")))

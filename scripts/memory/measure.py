@@ -35,7 +35,7 @@ Record = dict[str, Any]
 
 MIB = 1 << 20
 LOAD_SECONDS = 120
-BUFFER_LINE = re.compile(r"(\w+): +(\w+) +([\w ]+?) (?:buffer|cache) size = +([\d.]+) MiB")
+BUFFER_LINE = re.compile(r"(\w+): +(\w+)(?:\(\))? +([\w ]+?) (?:buffer|cache) size = +([\d.]+) MiB")
 KINDS = {"model": "weights", "KV": "kv", "RS": "state"}
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -72,7 +72,7 @@ class Skeletons:
     def path(self, name: str) -> str:
         with self.lock:
             if name not in self.written:
-                paths = [SCRIPTS / "models" / "skeleton.py", SPECS / f"{name}.json", self.folder / f"{name}.gguf"]
+                paths = [SCRIPTS / "models" / "skeleton.py", SPECS / f"{name}.json", self.folder / f"{Path(name).name}.gguf"]
                 self.written[name] = subprocess.check_output([sys.executable, *paths], text=True).strip()
             return self.written[name]
 

@@ -25,6 +25,9 @@ pub struct Args {
     /// Also record the memory that running servers really hold, for `fit` to prefer
     #[arg(long, conflicts_with_all = ["check", "forget"])]
     measure: bool,
+    /// Also ask each build how large its servers' buffers are, as is done unasked where the estimate is a guess
+    #[arg(long, conflicts_with_all = ["check", "forget"])]
+    probe: bool,
     /// Drop a host from the lock, without contacting any; may be repeated
     #[arg(long, value_name = "HOST", conflicts_with = "check")]
     forget: Vec<String>,
@@ -34,8 +37,8 @@ pub struct Args {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let Args { selection, check, update, measure, forget, format } = args;
-    let request = LockRequest { scope: globals.scope(&selection), check, update, measure, forget };
+    let Args { selection, check, update, measure, probe, forget, format } = args;
+    let request = LockRequest { scope: globals.scope(&selection), check, update, measure, probe, forget };
     let Some(report) = lock(&request, &Terminal::default()).await? else { return Ok(Answer::No) };
     format.print(&report, |report| text(report, &request))?;
     Ok(report.answer)

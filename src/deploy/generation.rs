@@ -158,6 +158,9 @@ pub struct ServerSpec {
 pub struct Share {
     pub peak_mib: u64,
     pub budget_mib: u64,
+    /// The driver's part of the peak that does not come with load. Release 0.1 did not say.
+    #[serde(default)]
+    pub overhead_mib: u64,
 }
 
 /// A file on the host that a server needs.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BuildQuery, BuildSpec, Download, FetchQuery, GatewaySpec, Progress, PruneQuery, ServerSpec, Transaction, Transfer,
+    BuildQuery, BuildSpec, Download, FetchQuery, GatewaySpec, ProbeQuery, Progress, PruneQuery, Run, ServerSpec,
+    Transaction, Transfer,
 };
 use crate::config::Site;
 
@@ -32,6 +33,8 @@ pub enum Request {
     Fetch(FetchQuery),
     /// Answered with transfers, and then the build's `RuntimeFacts`.
     Build(Box<BuildQuery>),
+    /// Answered with `Probed`. `base` is the serial that admission saw.
+    Probe { site: Site, run: Run, base: u64, query: Box<ProbeQuery> },
     /// Answered with a list of `UnusedEntry`.
     Prune(PruneQuery),
     /// Answered with events, and then an `Outcome`.
@@ -64,6 +67,7 @@ impl Request {
             Request::Groundwork { .. } => "what its gateway needs",
             Request::Fetch(_) => "downloads",
             Request::Build(_) => "a build",
+            Request::Probe { .. } => "the size of a server's buffers",
             Request::Prune(_) => "what its store can do without",
             Request::Transact(_) => "a change",
             Request::History(_) => "its history",

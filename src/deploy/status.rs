@@ -1,5 +1,6 @@
 //! What a supervisor says about its server, in the file `status.json` of its runtime folder.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -94,6 +95,9 @@ pub struct Status {
     /// Since it loaded, as far as its log shows.
     #[serde(default)]
     pub requests_finished: u64,
+    /// The buffers that its load logged, by each card's position among its own.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub buffers_mib: BTreeMap<usize, u64>,
     /// From 0 to 1.
     pub load_progress: Option<f64>,
     pub busy_slots: Option<usize>,

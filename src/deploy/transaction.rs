@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{GatewaySpec, Measured, Run, ServerSpec, Sweep, Token};
+use super::{GatewaySpec, Measured, ProbeQuery, Run, ServerSpec, Sweep, Token};
 use crate::config::Site;
+use crate::llama::Breakdown;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Transaction {
@@ -19,6 +20,9 @@ pub struct Transaction {
     /// The content for each `Step::CopySecret`, by its path on the host.
     #[serde(default)]
     pub secrets: BTreeMap<String, Token>,
+    /// The servers whose builds are asked for their buffers before they start.
+    #[serde(default)]
+    pub probes: BTreeMap<String, ProbeQuery>,
     /// Whether the host should send its trace. An older controller could not read one.
     #[serde(default)]
     pub is_traced: bool,
@@ -87,6 +91,10 @@ pub enum Progress {
     Loading {
         server: String,
         progress: Option<f64>,
+    },
+    Probed {
+        server: String,
+        said: Breakdown,
     },
     Verifying(String),
     Verified {

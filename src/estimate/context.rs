@@ -7,7 +7,7 @@ use super::{
     network, product,
 };
 use crate::base::MIB;
-use crate::llama::{Key, ReleaseTrait};
+use crate::llama::{Key, ModelTrait, ReleaseTrait};
 
 #[derive(Default)]
 pub struct Part {
@@ -42,16 +42,19 @@ impl Part {
         let mut part = Self::new(placement.devices.clone(), network::demand(workload, model, placement, &caches, pass));
 
         let keeps_rotations = workload.has_trait(ReleaseTrait::KeepsInputsOnDevice);
-        for cache in &caches.kv {
+        for cache in caches.kv.iter().filter(|_| !model.architecture.has(ModelTrait::BorrowsCache)) {
             let buffers = &mut part.buffers[cache.place()];
             buffers.kv += cache.bytes();
             if keeps_rotations {
                 buffers.other += cache.rotations().map(|size| product([F32, size, size])).iter().sum::<u64>();
             }
         }
-        let state = product([model.state_bytes(), pass.geometry.slots, caches.state_copies]);
-        for layer in model.layers[pass.layers.clone()].iter().filter(|layer| layer.recurrence.is_some()) {
-            part.buffers[caches.state_place(layer.place)].state += state;
+        for cache in &caches.side {
+            part.buffers[cache.place].kv += cache.bytes;
+            part.buffers[cache.place].other += cache.pending_bytes;
+        }
+        for layer in &model.layers[pass.layers.clone()] {
+            part.buffers[caches.state_place(layer.place)].state += caches.state_bytes(layer, pass.geometry.slots);
         }
         part.buffers[Place::Host].other += output_bytes(workload, model, pass);
         Ok((part, caches))
@@ -62,7 +65,7 @@ impl Part {
         let layers = &model.layers[..layers];
         let embedding = model.globals.get("token_embd");
         let is_cuda_like = workload.backend.is_cuda_like();
-        for weight in layers.iter().flat_map(|layer| &layer.weights.0) {
+        for weight in layers.iter().filter(|layer| !layer.is_repeat).flat_map(|layer| &layer.weights.0) {
             self.add_weight(weight, weight.place, is_cuda_like);
         }
         for weight in &model.globals.0 {

@@ -64,6 +64,10 @@ impl Geometry {
         pad(self.cells.min(window * (self.slots / self.streams) + self.ubatch))
     }
 
+    pub fn compressed_cells(&self, tokens_per_cell: u64) -> u64 {
+        pad(self.cells.div_ceil(tokens_per_cell.max(1)))
+    }
+
     /// What one slot could hold, were it not for the trained context.
     pub fn slot_cells(&self, workload: &Workload) -> u64 {
         self.cells.min(workload.count(Key::KvUnifiedPerSlot).unwrap_or(u64::MAX))

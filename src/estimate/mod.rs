@@ -4,22 +4,26 @@
 //! allocation of a worst-case compute graph. Only the driver's share is fitted. `docs/memory.md` has the overview.
 
 mod admission;
+mod balance;
 mod cache;
 pub mod cards;
 mod context;
 mod driver;
 mod geometry;
 mod graph;
+mod kernels;
 mod model;
 mod network;
 mod note;
 mod outline;
 mod place;
 mod placement;
+mod probed;
 mod projector;
 mod ram;
 mod report;
 mod retype;
+mod slices;
 mod speculation;
 mod total;
 mod turns;
@@ -33,7 +37,7 @@ pub use driver::Overhead;
 use geometry::Geometry;
 pub use model::Model;
 use network::{Pass, Purpose};
-pub use note::Note;
+pub use note::{Note, Source};
 pub use outline::{Extent, Stack, extent, stack};
 use place::{MAX_GPUS, PerPlace, Place};
 use placement::{Placement, allocated_bytes, named_device};

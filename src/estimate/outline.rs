@@ -2,8 +2,8 @@
 
 use super::cache::{CacheRequest, Caches};
 use super::speculation::Speculation;
-use super::total::with_overridden_metadata;
-use super::{Geometry, Model, Result, Weight, Workload, allocated_bytes, driver, geometry, placement, product};
+use super::total::as_loaded;
+use super::{Geometry, Model, Result, Weight, Workload, allocated_bytes, driver, geometry, placement};
 use crate::llama::Key;
 
 /// How far a workload's settings can go.
@@ -24,7 +24,7 @@ pub struct Extent {
 }
 
 pub fn extent(workload: &Workload) -> Result<Extent> {
-    let digest = with_overridden_metadata(workload);
+    let digest = as_loaded(workload);
     let model = Model::new(&digest)?;
     let geometry = Geometry::new(workload, &model);
     let last_with_experts =
@@ -50,7 +50,7 @@ pub struct Stack {
 }
 
 pub fn stack(workload: &Workload) -> Result<Stack> {
-    let digest = with_overridden_metadata(workload);
+    let digest = as_loaded(workload);
     let mut model = Model::new(&digest)?;
     let placement = placement::place(&mut model, workload, &placement::TARGET, &mut Vec::new())?;
     let geometry = Geometry::new(workload, &model);
@@ -61,7 +61,6 @@ pub fn stack(workload: &Workload) -> Result<Stack> {
         rollback: Speculation::new(workload).rollback,
     };
     let caches = Caches::new(workload, &model, &request)?;
-    let state = product([model.state_bytes(), geometry.slots, caches.state_copies]);
 
     let moving = |weight: &Weight| match weight.is_overridden {
         true => 0,
@@ -73,13 +72,18 @@ pub fn stack(workload: &Workload) -> Result<Stack> {
         if index >= model.trunk_layers {
             return 0;
         }
-        let cache = caches.of_layer(index).filter(|cache| cache.gpu.is_some()).map_or(0, |cache| cache.bytes());
-        let has_state = layer.recurrence.is_some() && caches.state_place(layer.place).is_gpu();
-        layer.weights.0.iter().map(moving).sum::<u64>() + cache + if has_state { state } else { 0 }
+        let is_offloaded = caches.state_place(layer.place).is_gpu();
+        // A looped model's weights go with their block, and a copy of a shared cache with its neighbours.
+        let weights = if layer.block == index { layer.weights.0.iter().map(moving).sum() } else { 0 };
+        let is_copy = layer.compression > 0 && !layer.weights.has("attn_compressor_kv");
+        weights + if is_offloaded && !is_copy { caches.bytes_of_layer(index, layer, geometry.slots) } else { 0 }
     });
     let output = placement.output.is_gpu().then(|| model.globals.get("output").map_or(0, moving));
-    let own =
-        |gpu: usize| workload.cards[gpu].overhead + driver::LEAST_MARGIN + workload.extra_gpu.get(gpu).unwrap_or(&0);
+    let own = |gpu: usize| {
+        driver::least_overhead(workload.cards[gpu], workload)
+            + driver::LEAST_MARGIN
+            + workload.extra_gpu.get(gpu).unwrap_or(&0)
+    };
     Ok(Stack {
         cards: placement.devices.iter().filter_map(|place| place.gpu()).map(|gpu| (gpu, own(gpu))).collect(),
         layers: layers.chain(output).collect(),

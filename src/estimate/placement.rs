@@ -2,8 +2,8 @@
 
 use fancy_regex::Regex;
 
-use super::{EstimateError, MAX_GPUS, Model, Note, Place, Result, Weight, Workload};
-use crate::llama::{Backend, Key, ReleaseTrait, SplitMode, TensorGroup, Value};
+use super::{EstimateError, MAX_GPUS, Model, Note, Place, Result, Weight, Workload, balance};
+use crate::llama::{Backend, Key, ModelTrait, ReleaseTrait, SplitMode, TensorGroup, Value};
 
 /// The settings that place a model. A draft has its own.
 pub struct Keys {
@@ -38,54 +38,83 @@ pub struct Placement {
     /// In the order of `--tensor-split`.
     pub devices: Vec<Place>,
     pub shares: Vec<f32>,
+    /// With `split_mode: tensor`, the cards that each hold a slice of what `devices`' only entry is given.
+    pub sliced_among: Vec<Place>,
     pub output: Place,
     /// Whether every layer has a GPU, whatever overrides do to its weights.
     pub is_complete: bool,
     pub has_overrides: bool,
 }
 
+impl Placement {
+    pub fn is_sliced(&self) -> bool {
+        !self.sliced_among.is_empty()
+    }
+}
+
 /// Places the model's layers and weights, and gives a tied model its second copy of the embeddings.
 pub fn place(model: &mut Model, workload: &Workload, keys: &Keys, notes: &mut Vec<Note>) -> Result<Placement> {
-    let devices = devices(workload, keys)?;
-    let shares = shares(workload, &devices);
+    let mut devices = devices(workload, keys)?;
+    let is_sliced = workload.settings.split_mode() == SplitMode::Tensor && devices.len() > 1;
+    let shares = shares(workload, &devices, is_sliced);
+    let sliced_among = if is_sliced { devices.clone() } else { Vec::new() };
+    devices.truncate(if is_sliced { 1 } else { devices.len() });
     let count = model.layers.len();
     let on_gpus = workload.count(keys.layers).map_or(count + 1, |layers| layers.min(count as u64 + 1) as usize);
     let end = if workload.has_trait(ReleaseTrait::OffloadsOutputFirst) { count + 1 } else { count };
     let first = end.saturating_sub(on_gpus);
-    let place_of = |layer: usize| match layer.checked_sub(first) {
-        Some(position) if position < on_gpus => device_at(position as f32 / on_gpus as f32, &devices, &shares),
+    let by_count = |layer: usize| match layer.checked_sub(first) {
+        Some(position) if position < on_gpus => {
+            device_at(position as f32 / on_gpus as f32, &devices, &shares[..devices.len()])
+        }
         _ => Place::Host,
     };
+    let host_experts = if workload.settings.is_on(keys.all_experts) {
+        count
+    } else {
+        workload.count(keys.expert_layers).unwrap_or(0) as usize
+    };
+    let (places, host_experts) = if workload.has_trait(ReleaseTrait::SplitsByBytes) {
+        let places = balance::places(workload, model, first..first + on_gpus, &devices, &shares)?;
+        let host_experts = balance::host_experts(model, &places, &devices, host_experts);
+        (places, host_experts)
+    } else {
+        ((0..=count).map(by_count).collect(), (0..count).map(|layer| layer < host_experts).collect())
+    };
+    let place_of = |layer: usize| places[layer.min(count)];
     let output = place_of(count);
 
-    let mut overrides = Overrides::new(workload, keys)?;
+    let mut overrides = Overrides::new(workload, keys, host_experts)?;
     for (index, layer) in model.layers.iter_mut().enumerate() {
         layer.place = place_of(index);
         for weight in &mut layer.weights.0 {
-            overrides.settle(weight, Some(index), layer.place);
+            overrides.settle(weight, Some(layer.block), place_of(layer.block));
         }
     }
     tie_output(model);
     let has_embedding_norm = model.globals.has("output_norm") || !model.has_cache();
+    let is_head_in_place = model.architecture.has(ModelTrait::HasNoHeadOfItsOwn);
     for weight in &mut model.globals.0 {
         let usual = match weight.role.split('.').next().unwrap_or_default() {
-            "token_embd" | "position_embd" | "token_types" | "per_layer_token_embd" => Place::Host,
+            "token_embd" | "position_embd" | "token_types" | "per_layer_token_embd" | "value_embd" => Place::Host,
+            "output" if is_head_in_place => Place::Host,
             // LFM2's output norm goes by this name too.
             "token_embd_norm" if has_embedding_norm => place_of(0),
             "per_layer_model_proj" | "per_layer_proj_norm" => place_of(0),
+            _ if weight.role == "nextn.pre_projection" => place_of(0),
             _ => output,
         };
         overrides.settle(weight, None, usual);
     }
     let has_overrides = overrides.are_any();
     notes.extend(overrides.unmatched());
-    Ok(Placement { devices, shares, output, is_complete: on_gpus > count, has_overrides })
+    Ok(Placement { devices, shares, sliced_among, output, is_complete: on_gpus > count, has_overrides })
 }
 
 fn tie_output(model: &mut Model) {
     let borrows_head = model.digest.metadata.contains_key("target_layers");
     let gives_logits = model.has_cache() && !borrows_head;
-    if gives_logits
+    if (gives_logits || model.architecture.has(ModelTrait::LoadsUnusedHead))
         && !model.globals.has("output")
         && let Some(&embedding) = model.globals.get("token_embd")
     {
@@ -134,14 +163,15 @@ fn devices(workload: &Workload, keys: &Keys) -> Result<Vec<Place>> {
     Ok(devices)
 }
 
-/// With no `--tensor-split` llama.cpp goes by free memory, for which the cards' sizes stand in.
-fn shares(workload: &Workload, devices: &[Place]) -> Vec<f32> {
+/// With no `--tensor-split` llama.cpp goes by free memory, for which the cards' sizes stand in. Slices are equal.
+fn shares(workload: &Workload, devices: &[Place], is_sliced: bool) -> Vec<f32> {
     let given = workload.settings.items(Key::TensorSplit).iter().filter_map(Value::as_float).map(|share| share as f32);
     let given: Vec<f32> = given.chain(std::iter::repeat(0.0)).take(devices.len()).collect();
     if given.iter().any(|&share| share > 0.0) {
         return given;
     }
-    devices.iter().filter_map(|place| place.gpu()).map(|gpu| workload.cards[gpu].usable.max(1) as f32).collect()
+    let share = |gpu: usize| if is_sliced { 1.0 } else { workload.cards[gpu].usable.max(1) as f32 };
+    devices.iter().filter_map(|place| place.gpu()).map(share).collect()
 }
 
 /// The sums are in f32, as llama.cpp's are: a layer on a boundary goes where their rounding sends it.
@@ -166,12 +196,13 @@ struct Rule<'a> {
 struct Overrides<'a> {
     key: Key,
     rules: Vec<Rule<'a>>,
-    host_expert_layers: usize,
+    /// For each layer, whether its experts stay in RAM.
+    host_experts: Vec<bool>,
     host_dense_layers: usize,
 }
 
 impl<'a> Overrides<'a> {
-    fn new(workload: &Workload<'a>, keys: &Keys) -> Result<Self> {
+    fn new(workload: &Workload<'a>, keys: &Keys, host_experts: Vec<bool>) -> Result<Self> {
         let key = keys.overrides;
         let rule = |text: &'a str| {
             let bad = |cause: String| EstimateError::BadOverride { key, rule: text.into(), cause };
@@ -181,17 +212,16 @@ impl<'a> Overrides<'a> {
             Ok(Rule { text, pattern, place: named_device(workload, key, buffer)?, has_matched: false })
         };
         let layers = |key| workload.count(key).unwrap_or(0) as usize;
-        let has_all_experts = workload.settings.is_on(keys.all_experts);
         Ok(Self {
             key,
             rules: workload.settings.texts(key).map(rule).collect::<Result<_, _>>()?,
-            host_expert_layers: if has_all_experts { usize::MAX } else { layers(keys.expert_layers) },
+            host_experts,
             host_dense_layers: keys.dense_layers.map_or(0, layers),
         })
     }
 
     fn are_any(&self) -> bool {
-        !self.rules.is_empty() || self.host_expert_layers > 0 || self.host_dense_layers > 0
+        !self.rules.is_empty() || self.host_experts.contains(&true) || self.host_dense_layers > 0
     }
 
     fn settle(&mut self, weight: &mut Weight, layer: Option<usize>, usual: Place) {
@@ -208,7 +238,7 @@ impl<'a> Overrides<'a> {
             }
         }
         let layer = layer?;
-        let stays = (layer < self.host_expert_layers && is_expert(weight.role))
+        let stays = (self.host_experts.get(layer) == Some(&true) && is_expert(weight.role))
             || (layer < self.host_dense_layers && is_dense_feed_forward(weight.role));
         stays.then_some(Place::Host)
     }

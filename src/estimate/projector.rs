@@ -1,6 +1,7 @@
 //! A projector's weights, and its graph for the largest image or sound. See `build_vit` in llama.cpp's `tools/mtmd`.
 
 use super::graph::{F16, F32, Graph, Tensor};
+use super::kernels::Kernels;
 use super::{Note, Part, Place, Result, Weight, Weights, Workload, named_device, product, sort_weights};
 use crate::llama::projector::ImageSize;
 use crate::llama::{Digest, FlashAttn, Key, Metadata};
@@ -33,7 +34,7 @@ pub fn part(workload: &Workload, digest: &Digest, devices: &[Place], notes: &mut
     layers.iter_mut().flat_map(|layer| &mut layer.0).for_each(|weight| weight.place = place);
 
     let mut encoder = Encoder {
-        graph: Graph::new(layers.len(), None, false),
+        graph: Graph::new(layers.len(), Kernels::of(workload), None, false),
         heads,
         has_flash_attention: workload.settings.flash_attn() != FlashAttn::Off,
         has_rope: matches!(images, Some(ImageSize::Own { .. })),

@@ -32,21 +32,21 @@ pub fn growth(workload: &Workload, model: &Model, caches: &Caches, geometry: Geo
     if !model.has_cache() || workload.settings.serves_embeddings() {
         return 0;
     }
-    let recurrent_layers = model.layers[..model.trunk_layers].iter().filter(|layer| layer.recurrence.is_some()).count();
-    let state = product([model.state_bytes(), recurrent_layers as u64]);
+    let state = model.state_bytes();
     let prompt_cache = match workload.settings.int(Key::CacheRam) {
         _ if workload.build.is_some_and(|build| !build.supports(Key::CacheRam)) => 0,
         Some(..0) => {
             notes.push(Note::UnlimitedPromptCache);
-            caches.kv.iter().map(|cache| cache.bytes()).sum::<u64>() + state * geometry.slots
+            let side = caches.side.iter().map(|cache| cache.bytes);
+            caches.kv.iter().map(|cache| cache.bytes()).chain(side).sum::<u64>() + product([state, geometry.slots])
         }
         _ => workload.count_or(Key::CacheRam, 8192) * MIB,
     };
 
     // A checkpoint holds what cannot be rolled back: one slot's state, and its window in each windowed layer.
-    let short_caches = caches.kv.iter().filter(|cache| cache.is_windowed && !workload.settings.is_on(Key::SwaFull));
+    let short_caches = caches.kv.iter().filter(|cache| cache.is_windowed && workload.has_short_windows());
     let windows =
-        short_caches.map(|cache| cache.bytes() / (cache.cells * geometry.streams) * model.window.min(cache.cells));
+        short_caches.map(|cache| cache.bytes() / (cache.cells * caches.streams) * model.window.min(cache.cells));
     let checkpoint = state + windows.sum::<u64>();
     prompt_cache + product([checkpoint, geometry.slots, workload.count_or(Key::CtxCheckpoints, 32)])
 }

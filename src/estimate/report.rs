@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Note, Overhead};
+use super::{Note, Overhead, Source};
 use crate::base::as_mib;
 use crate::llama::{CacheType, Confidence};
 
@@ -119,4 +119,10 @@ pub struct Estimate {
     pub notes: Vec<Note>,
     /// The model's caches, without a draft's.
     pub caches: Vec<LayerCache>,
+}
+
+impl Estimate {
+    pub fn source(&self) -> Source {
+        self.notes.iter().filter_map(Note::source).max().unwrap_or(Source::Replay)
+    }
 }

@@ -2,12 +2,13 @@
 
 use super::graph::F32;
 use super::{Geometry, Model, Note, Part, Pass, Placement, Purpose, Result, Workload, placement, product};
-use crate::llama::{Digest, Drafter, Key, ReleaseTrait, SpecType};
+use crate::llama::{Digest, Drafter, Key, ModelTrait, ReleaseTrait, SpecType};
 
 const CACHE_TYPE_KEYS: [Key; 2] = [Key::DraftCacheTypeK, Key::DraftCacheTypeV];
 
 pub struct Speculation<'a> {
     drafter: Option<Drafter>,
+    borrows_cache: bool,
     /// The most tokens that any kind of drafting proposes at once.
     pub longest_draft: u64,
     /// The drafted tokens for which the target keeps a copy of its recurrent state (`need_n_rs_seq`).
@@ -25,7 +26,8 @@ impl<'a> Speculation<'a> {
             drafter => drafter,
         };
         let model_draft = drafter.map_or(0, |_| workload.count_or(Key::DraftNMax, 3));
-        let ngram_drafts = settings.spec_types().map(|kind| match kind {
+        let by_default = settings.is_on(Key::SpecDefault).then_some(SpecType::NgramMod);
+        let ngram_drafts = settings.spec_types().chain(by_default).map(|kind| match kind {
             SpecType::NgramMod => workload.count_or(Key::NgramModNMax, 64),
             SpecType::NgramSimple => workload.count_or(Key::NgramSimpleSizeM, 48),
             SpecType::NgramMapK => workload.count_or(Key::NgramMapKSizeM, 48),
@@ -35,6 +37,7 @@ impl<'a> Speculation<'a> {
         });
         Self {
             drafter,
+            borrows_cache: workload.draft.is_some_and(|draft| draft.has_trait(ModelTrait::BorrowsCache)),
             longest_draft: ngram_drafts.fold(model_draft, u64::max),
             rollback: if drafter == Some(Drafter::Simple) { 0 } else { model_draft },
             tapped_layers: workload.draft.map_or(&[], Digest::target_layers),
@@ -57,7 +60,7 @@ impl<'a> Speculation<'a> {
     /// The buffer on the target's output device that passes hidden states to the draft.
     pub fn handover_bytes(&self, target: &Model, geometry: Geometry) -> u64 {
         match self.drafter {
-            Some(Drafter::Mtp) => product([F32, target.width, geometry.batch + geometry.slots]),
+            Some(Drafter::Mtp) if !self.borrows_cache => product([F32, target.width, geometry.batch + geometry.slots]),
             Some(Drafter::Block(_)) => product([F32, target.width, self.tapped_layers.len() as u64, geometry.batch]),
             _ => 0,
         }
@@ -72,18 +75,22 @@ impl<'a> Speculation<'a> {
         notes: &mut Vec<Note>,
     ) -> Result<Option<Part>> {
         let Some(drafter) = self.drafter else { return Ok(None) };
-        let context = |model: &Model, placement: &Placement| {
+        let context = |model: &Model, placement: &Placement, has_own_weights: bool| {
             let pass = Pass { lender: Some(target), ..pass(workload, drafter, model, geometry) };
-            let made = Part::context(workload, model, placement, &pass, CACHE_TYPE_KEYS, 0);
-            made.map(|(part, _)| (part, pass.layers.end))
+            let type_keys = if self.borrows_cache { [Key::CacheTypeK, Key::CacheTypeV] } else { CACHE_TYPE_KEYS };
+            let (mut part, caches) = Part::context(workload, model, placement, &pass, type_keys, 0)?;
+            if has_own_weights {
+                part.add_weights(workload, model, pass.layers.end);
+            }
+            let weighted = 0..if has_own_weights { pass.layers.end } else { 0 };
+            part.slice((model, placement), (&caches, pass.geometry), weighted, pass.layers);
+            Ok(Some(part))
         };
-        let Some(digest) = workload.draft else { return Ok(Some(context(target, target_placement)?.0)) };
+        let Some(digest) = workload.draft else { return context(target, target_placement, false) };
         let mut model = Model::new(digest)?;
         notes.extend(model.doubt());
         let placement = placement::place(&mut model, workload, &placement::DRAFT, notes)?;
-        let (mut part, loaded_layers) = context(&model, &placement)?;
-        part.add_weights(workload, &model, loaded_layers);
-        Ok(Some(part))
+        context(&model, &placement, true)
     }
 }
 
@@ -96,6 +103,9 @@ fn pass(workload: &Workload, drafter: Drafter, model: &Model, mut geometry: Geom
     }
     let (purpose, layers) = match drafter {
         Drafter::Simple => (Purpose::Logits, 0..model.trunk_layers),
+        Drafter::Mtp if model.architecture.has(ModelTrait::BorrowsCache) => {
+            (Purpose::DraftFromState, 0..model.layers.len())
+        }
         Drafter::Mtp => (Purpose::DraftFromState, model.trunk_layers.min(model.layers.len() - 1)..model.layers.len()),
         Drafter::Eagle => (Purpose::DraftFromState, 0..model.trunk_layers),
         Drafter::Block(_) => (Purpose::DraftBlock, 0..model.trunk_layers),

@@ -7,7 +7,7 @@ use super::{
     Buffers, Confidence, DeviceUse, Estimate, Geometry, Model, Note, Overhead, Part, Pass, Place, Placement, Purpose,
     Result, Workload, driver, geometry, network, placement, projector, ram,
 };
-use crate::llama::{Architecture, Backend, Digest, Key, Metadata, ModelTrait, Release, ReleaseTrait, SplitMode};
+use crate::llama::{Architecture, Backend, Build, Digest, Key, Metadata, ModelTrait, Release, ReleaseTrait, SplitMode};
 
 struct Parts {
     target: Part,
@@ -17,7 +17,7 @@ struct Parts {
 
 /// The memory that a server takes with every slot full and busy.
 pub fn estimate(workload: &Workload) -> Result<Estimate> {
-    let digest = with_overridden_metadata(workload);
+    let digest = as_loaded(workload);
     let mut model = Model::new(&digest)?;
     let mut notes = Vec::from_iter(model.doubt());
     let placement = placement::place(&mut model, workload, &placement::TARGET, &mut notes)?;
@@ -40,6 +40,8 @@ pub fn estimate(workload: &Workload) -> Result<Estimate> {
         target.buffers[placement.output].other += speculation.handover_bytes(&model, geometry);
     }
 
+    target.slice((&model, &placement), (&caches, geometry), 0..loaded_layers, pass.layers.clone());
+
     let draft = speculation.draft(workload, (&model, &placement), geometry, &mut notes)?;
     let projector = workload.projector.map(|digest| projector::part(workload, digest, &placement.devices, &mut notes));
     let parts = Parts { target, draft, projector: projector.transpose()? };
@@ -52,10 +54,12 @@ pub fn estimate(workload: &Workload) -> Result<Estimate> {
     let limit = geometry::slot_limit(workload, &model).filter(|&limit| limit < asked);
     // Padding alone may take a slot just past the limit.
     notes.extend(limit.filter(|limit| asked - limit >= 256).map(|limit| Note::ContextCapped { asked, limit }));
-    notes.extend(placement_notes(workload, &placement, &parts.target));
-    let confidence = confidence(workload, &parts, &notes);
+    notes.extend(placement_notes(workload, &model, &placement, &parts.target));
+    let confidence = confidence(workload, &placement, &parts, &notes);
     Ok(Estimate {
-        devices: Place::all().filter_map(|place| parts.device_use(workload, &model, place, confidence)).collect(),
+        devices: Place::all()
+            .filter_map(|place| parts.device_use(workload, (&model, &placement), place, confidence))
+            .collect(),
         ram,
         ram_waste: parts.all().map(|part| part.demands[Place::Host].waste).sum(),
         slots: geometry.slots,
@@ -67,9 +71,16 @@ pub fn estimate(workload: &Workload) -> Result<Estimate> {
     })
 }
 
-/// The model's digest after each `--override-kv <architecture>.KEY=int:N`.
-pub(super) fn with_overridden_metadata<'a>(workload: &Workload<'a>) -> Cow<'a, Digest> {
+/// The model's digest with the tensors of each `--shard`, and after each `--override-kv <architecture>.KEY=int:N`.
+pub(super) fn as_loaded<'a>(workload: &Workload<'a>) -> Cow<'a, Digest> {
     let mut digest = Cow::Borrowed(workload.model);
+    for shard in workload.shards {
+        let tensors = &mut digest.to_mut().tensors;
+        // A table of embeddings takes the place of the model's own.
+        tensors.retain(|own| !own.layers.is_empty() || shard.tensor(&own.name).is_none());
+        tensors.extend(shard.tensors.iter().cloned());
+        tensors.sort_by(|left, right| left.name.cmp(&right.name));
+    }
     let overrides = workload.settings.texts(Key::OverrideKv).flat_map(|text| text.split(',')).filter_map(|text| {
         let (key, number) = text.strip_prefix(&workload.model.architecture)?.strip_prefix('.')?.split_once("=int:")?;
         Some((key, number.parse().ok()?))
@@ -106,14 +117,17 @@ fn target_pass<'a>(workload: &Workload, model: &Model, geometry: Geometry, specu
     }
 }
 
-fn placement_notes(workload: &Workload, placement: &Placement, target: &Part) -> Vec<Note> {
+fn placement_notes(workload: &Workload, model: &Model, placement: &Placement, target: &Part) -> Vec<Note> {
     let Some(&first) = placement.devices.first() else { return Vec::new() };
     let mut notes = Vec::new();
-    if !workload.backend.is_cuda_like() {
-        notes.push(Note::OutlinedBackend(workload.backend));
+    let fork = workload.build.and_then(Build::dialect).filter(|_| model.is_latent || model.indexer.is_some());
+    notes.extend(fork.map(|fork| Note::OutlinedFork { name: fork.name }));
+    for gpu in placement.devices.iter().filter_map(|place| place.gpu()) {
+        let growth = target.demands[Place::Gpu(gpu as u8)].growth;
+        let covered = driver::WIDEST_MARGIN - driver::LEAST_MARGIN + workload.extra_gpu.get(gpu).unwrap_or(&0);
+        notes.extend((growth > covered).then(|| Note::Outgrows { gpu, bytes: growth - covered }));
     }
-    if let mode @ (SplitMode::Row | SplitMode::Tensor | SplitMode::Attn | SplitMode::Graph) =
-        workload.settings.split_mode()
+    if let mode @ (SplitMode::Row | SplitMode::Attn | SplitMode::Graph) = workload.settings.split_mode()
         && placement.devices.len() > 1
     {
         notes.push(Note::OutlinedSplitMode { mode });
@@ -125,7 +139,7 @@ fn placement_notes(workload: &Workload, placement: &Placement, target: &Part) ->
     notes
 }
 
-fn confidence(workload: &Workload, parts: &Parts, notes: &[Note]) -> Confidence {
+fn confidence(workload: &Workload, placement: &Placement, parts: &Parts, notes: &[Note]) -> Confidence {
     if notes.iter().any(Note::is_doubt) {
         return Confidence::Guessed;
     }
@@ -133,9 +147,10 @@ fn confidence(workload: &Workload, parts: &Parts, notes: &[Note]) -> Confidence 
     let mut gpus = parts.all().flat_map(|part| &part.devices).filter_map(|place| place.gpu());
     let is_all_measured = std::iter::once(workload.model).chain(workload.draft).all(is_measured)
         && workload.backend == Backend::Cuda
-        && workload.build.is_some()
+        && workload.build.is_some_and(|build| build.dialect().is_none())
         && Release::of(workload.build).is_measured()
         && !parts.target.devices.is_empty()
+        && !placement.is_sliced()
         && gpus.all(|gpu| workload.cards[gpu].is_measured);
     if is_all_measured { Confidence::Measured } else { Confidence::Modelled }
 }
@@ -148,7 +163,7 @@ impl Parts {
     fn device_use(
         &self,
         workload: &Workload,
-        model: &Model,
+        (model, placement): (&Model, &Placement),
         place: Place,
         confidence: Confidence,
     ) -> Option<DeviceUse> {
@@ -162,24 +177,27 @@ impl Parts {
         let mut buffers = Buffers { other: workload.extra_gpu.get(gpu).copied().unwrap_or(0), ..Buffers::default() };
         present.iter().for_each(|part| buffers += part.buffers[place]);
         let demands = Vec::from_iter(present.iter().map(|part| part.demands[place]));
-        let overhead = Overhead::new(card, workload, &demands);
+        let overhead = Overhead::new(card, workload, &demands, placement.is_sliced());
 
         let staged = demands.iter().map(|demand| demand.staged_weight).max().unwrap_or(0);
         let margin = |compute| driver::margin(confidence, &Buffers { compute, ..buffers }, &overhead, staged);
         let waste: u64 = demands.iter().map(|demand| demand.waste).sum();
+        let for_growth = (driver::LEAST_MARGIN + driver::possible_growth(&demands)).min(driver::WIDEST_MARGIN);
+        let whole_margin = margin(buffers.compute).max(for_growth);
 
         let trunk = &model.layers[..model.trunk_layers];
-        let first = trunk.iter().position(|layer| layer.place == place).unwrap_or(0);
+        let holder = if placement.sliced_among.contains(&place) { placement.devices[0] } else { place };
+        let first = trunk.iter().position(|layer| layer.place == holder).unwrap_or(0);
         let of = |part: &Option<Part>| part.as_ref().map(|part| part.buffers[place]).unwrap_or_default();
         Some(DeviceUse {
             gpu,
-            layers: first..first + trunk.iter().filter(|layer| layer.place == place).count(),
+            layers: first..first + trunk.iter().filter(|layer| layer.place == holder).count(),
             buffers,
             draft: of(&self.draft),
             projector: of(&self.projector),
             overhead,
-            margin: margin(buffers.compute),
-            waste: waste + margin(buffers.compute) - margin(buffers.compute - waste),
+            margin: whole_margin,
+            waste: waste + whole_margin - margin(buffers.compute - waste),
         })
     }
 }

@@ -33,6 +33,11 @@ impl<'a> Weights<'a> {
         self.0.iter().find(|weight| weight.role == role)
     }
 
+    /// The first of these roles that it has.
+    pub fn any<const N: usize>(&self, roles: [&str; N]) -> Option<&Weight<'a>> {
+        roles.into_iter().find_map(|role| self.get(role))
+    }
+
     pub fn has(&self, role: &str) -> bool {
         self.get(role).is_some()
     }

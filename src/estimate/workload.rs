@@ -19,6 +19,8 @@ pub struct Workload<'a> {
     pub draft: Option<&'a Digest>,
     pub projector: Option<&'a Digest>,
     pub loras: &'a [&'a Digest],
+    /// Further files of the model's tensors.
+    pub shards: &'a [&'a Digest],
     /// The cards that the process sees, in its order.
     pub cards: &'a [&'a Card],
     /// Bytes that a fork's own flags take, for each of `cards`.
@@ -38,6 +40,7 @@ impl<'a> Workload<'a> {
             draft: None,
             projector: None,
             loras: &[],
+            shards: &[],
             cards,
             extra_gpu: &[],
             extra_ram: 0,
@@ -55,6 +58,14 @@ impl<'a> Workload<'a> {
         self.count(key).or_else(default).unwrap_or(newest_default)
     }
 
+    /// Whether a windowed layer's cache holds only its window.
+    pub(super) fn has_short_windows(&self) -> bool {
+        match self.has_trait(ReleaseTrait::KeepsWholeWindows) {
+            true => self.settings.is_on(Key::SwaCompress),
+            false => !self.settings.is_on(Key::SwaFull),
+        }
+    }
+
     pub(super) fn has_trait(&self, wanted: ReleaseTrait) -> bool {
         Release::of(self.build).has(wanted)
     }
@@ -62,7 +73,7 @@ impl<'a> Workload<'a> {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum EstimateError {
-    #[error("this file is not a model but of type `{role}`; name it under `mmproj` or `lora`")]
+    #[error("this file is not a model but of type `{role}`; name it under `mmproj`, `lora` or `shards`")]
     NotAModel { role: String },
     #[error("the model's header lacks `{architecture}.{key}`; convert the model again")]
     MissingMetadata { architecture: String, key: &'static str },

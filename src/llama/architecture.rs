@@ -20,23 +20,25 @@ pub struct Architecture {
 #[display(rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Confidence {
-    /// Something is known only in outline. A note says what.
+    /// Something has been held to no run at all. A note says what.
     Guessed,
-    /// From llama.cpp's source, but this architecture, build or card has not been measured.
+    /// Held to runs, but not of a real model of this architecture, or not on this build or card.
     Modelled,
-    /// Checked against real runs of this architecture, on this kind of build, with a measured card.
+    /// Held to runs of a real model of this architecture, on this kind of build, with a measured card.
     Measured,
 }
 
 /// How an architecture differs from a plain transformer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ModelTrait {
-    /// Its graph has not been read at all.
-    Unknown,
     /// The window's size when the header gives no `attention.sliding_window`.
     DefaultWindow(u64),
     /// The window's size, whatever the header gives other than 0.
     FixedWindow(u64),
+    /// The window's size if the header gives any other than 0, and otherwise there is none.
+    OverriddenWindow(u64),
+    /// Only the model with this many layers has windows.
+    WindowsAtDepth(u64),
     /// The layers from this one on read an earlier layer's cache.
     SharesCacheFrom(usize),
     /// Recurrent state is kept for each drafted token (`llm_arch_supports_rs_rollback`).
@@ -45,9 +47,23 @@ pub enum ModelTrait {
     EarlyMtp,
     /// An encoder or a diffusion model, which attends within one batch.
     NoCache,
+    /// An encoder that is given a cache all the same.
+    IgnoresCache,
+    /// It loads a copy of its embeddings as a head, though it gives no logits.
+    LoadsUnusedHead,
+    /// Its head is its embeddings, where they lie.
+    HasNoHeadOfItsOwn,
+    /// A batch is all text or all images (`llm_arch_supports_mixed_batch`).
+    NoMixedBatches,
+    /// Layers with a gate on their attention are linear, and keep a state instead of a cache.
+    LightningAttention,
+    /// If its header does not say which layers have an indexer, a model trained on this much context has few.
+    SharesIndexersFrom(u64),
     /// Positions are embedded, or left to recurrent layers.
     NoRope,
     NoFlashAttention,
+    /// A bias for each pair of tokens is added to the scores.
+    BucketedPositions,
     /// Tokens cannot be moved within its cache (`get_can_shift`).
     NoShift,
     /// See `llm_arch_supports_sm_tensor`.
@@ -55,6 +71,10 @@ pub enum ModelTrait {
     /// This and the next also hold for any model with latent attention (`llama_init_from_model`).
     NoFp8Cache,
     OneCacheType,
+    /// A draft that attends to its target's cache, and has none of its own.
+    BorrowsCache,
+    /// Even a build that computes logits beside pooled embeddings does not for this one.
+    EmbedsWithoutLogits,
     /// It cannot be served alone.
     DraftOnly,
     EagleDraft,
@@ -77,7 +97,7 @@ pub enum Windows {
 impl Architecture {
     pub fn named(name: &str) -> Self {
         let has_name = |entry: &&Self| entry.names.contains(name) && entry.names.split(' ').any(|known| known == name);
-        ARCHITECTURES.iter().find(has_name).copied().unwrap_or(row(Guessed, "", &[Unknown]))
+        ARCHITECTURES.iter().find(has_name).copied().unwrap_or(row(Guessed, "", &[]))
     }
 
     pub fn names() -> impl Iterator<Item = &'static str> {
@@ -97,76 +117,90 @@ const fn row(confidence: Confidence, names: &'static str, traits: &'static [Mode
     Architecture { names, confidence, windows: Windows::None, traits }
 }
 
-/// `Measured` needs runs in `tests/data/runs`. `Guessed` marks caches or graphs with parts that are not modelled.
+/// A test holds each confidence to the runs in `tests/data/runs`.
 const ARCHITECTURES: &[Architecture] = &[
-    row(Measured, "glm4moe llama phi3 qwen2 qwen3 qwen3moe qwen3next qwen3vl", &[]),
-    row(Measured, "deepseek2 falcon-h1 mamba2", &[NoTensorSplit]),
-    row(Measured, "eagle3", &[DraftOnly, EagleDraft]),
-    row(Measured, "qwen35 qwen35moe", &[RollsBack, EarlyMtp]),
-    row(Measured, "kimi-k3 nemotron_h_moe", &[RollsBack, NoRope, NoTensorSplit]),
-    row(Measured, "granitehybrid", &[NoRope, NoTensorSplit]),
-    row(Measured, "lfm2", &[RollsBack]).windows(All),
-    row(Measured, "gemma2", &[DefaultWindow(4096)]).windows(ButLastOf(2)),
-    row(Measured, "gemma3", &[]).windows(ButLastOf(6)),
-    row(Measured, "gpt-oss", &[]).windows(ButLastOf(2)),
-    row(Measured, "cohere2", &[]).windows(ButLastOf(4)),
-    row(Measured, "olmo2", &[NoTensorSplit]).windows(ButLastOf(4)),
-    row(Measured, "gemma4", &[]).windows(Listed),
-    row(Measured, "dflash", &[NoFp8Cache, DraftOnly, BlockDraft]).windows(Listed),
-    row(Measured, "bert", &[NoCache, NoRope]),
-    row(Measured, "nomic-bert", &[NoCache]),
     // Dense transformers.
+    row(Measured, "llama mistral3 phi3 qwen2 qwen3 qwen3vl seed_oss", &[]),
     row(Modelled, "apertus arcee baichuan chameleon chatglm codeshell command-r deci ernie4_5 exaone falcon", &[]),
-    row(Modelled, "gemma glm4 gptneox granite hunyuan-dense hunyuan_vl internlm2 jais2 maincoder minicpm", &[]),
-    row(Modelled, "mistral3 nemotron olmo openelm orion paddleocr pangu-embedded phi2 plamo plm qwen qwen2vl", &[]),
-    row(Modelled, "seed_oss smollm3 stablelm starcoder2 xverse", &[]),
-    row(Modelled, "bitnet minicpm3", &[NoTensorSplit]),
+    row(Modelled, "gemma glm4 gptneox granite hunyuan-dense hunyuan_vl internlm2 jais2 maincoder", &[]),
+    row(Modelled, "minicpm nemotron olmo openelm orion paddleocr pangu-embedded phi2 plamo plm qwen qwen2vl", &[]),
+    row(Modelled, "sensenova_u1 smollm3 stablelm starcoder2 talkie xverse", &[]),
+    row(Modelled, "cogvlm graniteswitch", &[NoMixedBatches]),
+    row(Modelled, "bitnet", &[HasNoHeadOfItsOwn, NoTensorSplit]),
+    row(Modelled, "minicpm3", &[NoTensorSplit]),
     row(Modelled, "bloom gpt2 jais refact starcoder", &[NoRope]),
     row(Modelled, "mpt", &[NoRope, NoTensorSplit]),
     // Mixtures of experts.
-    row(Modelled, "arctic bailingmoe bailingmoe2 dbrx deepseek dots1 ernie4_5-moe granitemoe hunyuan-moe hy_v3", &[]),
-    row(Modelled, "phimoe qwen2moe qwen3vlmoe", &[]),
+    row(Measured, "glm4moe qwen3moe", &[]),
+    row(Measured, "deepseek2 minimax-m2 mistral4", &[NoTensorSplit]),
+    row(Modelled, "arctic bailingmoe bailingmoe2 dbrx deepseek deepseek2-ocr dots1 ernie4_5-moe granitemoe", &[]),
+    row(Modelled, "grovemoe hunyuan-moe hy_v3 k2-horizon phimoe qwen2moe qwen3vlmoe", &[]),
     row(Modelled, "grok", &[NoFlashAttention, NoTensorSplit]),
-    row(Modelled, "minimax-m2 mistral4 olmoe", &[NoTensorSplit]),
+    row(Modelled, "olmoe xing4_0 zaya1", &[NoTensorSplit]),
     // Recurrent and hybrid.
+    row(Measured, "qwen3next", &[]),
+    row(Measured, "falcon-h1 mamba2", &[NoTensorSplit]),
+    row(Measured, "qwen35 qwen35moe", &[RollsBack, EarlyMtp]),
+    row(Measured, "kimi-k3 nemotron_h_moe", &[RollsBack, NoRope, NoTensorSplit]),
+    row(Measured, "granitehybrid kimi-linear", &[NoRope, NoTensorSplit]),
+    row(Measured, "lfm2 lfm2moe", &[RollsBack, EmbedsWithoutLogits]).windows(All),
+    row(Modelled, "lfm3", &[RollsBack]).windows(Listed),
+    row(Modelled, "arwkv7 rwkv6 rwkv6qwen2 rwkv7", &[]),
     row(Modelled, "mamba plamo2", &[NoTensorSplit]),
-    row(Modelled, "jamba kimi-linear", &[NoRope, NoTensorSplit]),
-    row(Modelled, "bailingmoe3", &[RollsBack, NoTensorSplit]),
+    row(Modelled, "jamba", &[NoRope, NoTensorSplit]),
+    row(Modelled, "bailingmoe3 clover_moe", &[RollsBack, NoTensorSplit]),
     row(Modelled, "nemotron_h", &[RollsBack, NoRope, NoTensorSplit]),
-    row(Modelled, "lfm2moe", &[RollsBack]).windows(All),
+    row(Modelled, "minimax-01", &[LightningAttention, NoTensorSplit]),
     // Sliding windows.
-    row(Modelled, "afmoe exaone-moe exaone4 muse-glimmer", &[]).windows(ButLastOf(4)),
+    row(Measured, "gemma2", &[DefaultWindow(4096)]).windows(ButLastOf(2)),
+    row(Measured, "gemma3", &[]).windows(ButLastOf(6)),
+    row(Measured, "gemma3n", &[SharesCacheFrom(20), NoTensorSplit]).windows(ButLastOf(5)),
+    row(Measured, "gemma4", &[]).windows(Listed),
+    row(Measured, "gpt-oss", &[]).windows(ButLastOf(2)),
+    row(Measured, "cohere2", &[]).windows(ButLastOf(4)),
+    row(Measured, "olmo2", &[NoTensorSplit]).windows(ButLastOf(4)),
+    row(Modelled, "afmoe exaone-moe muse-glimmer", &[]).windows(ButLastOf(4)),
+    row(Modelled, "exaone4", &[WindowsAtDepth(64), DefaultWindow(4096)]).windows(ButLastOf(4)),
     row(Modelled, "mellum", &[NoTensorSplit]).windows(ButLastOf(4)),
+    row(Modelled, "limite", &[NoMixedBatches, NoTensorSplit]).windows(ButLastOf(4)),
+    row(Modelled, "ricursive", &[]).windows(ButLastOf(5)),
     row(Modelled, "plamo3", &[]).windows(ButLastOf(8)),
     row(Modelled, "llama4", &[FixedWindow(8192)]).windows(ButLastOf(4)),
     row(Modelled, "cohere2moe", &[EarlyMtp]).windows(ButFirstOf(4)),
     row(Modelled, "laguna", &[NoTensorSplit]).windows(ButFirstOf(4)),
-    row(Modelled, "smallthinker", &[]).windows(ButFirstOf(4)),
-    row(Modelled, "granite_swa maion-coder maple mimo2 spark2_5", &[]).windows(Listed),
+    row(Modelled, "smallthinker", &[OverriddenWindow(4096)]).windows(ButFirstOf(4)),
+    row(Modelled, "beam domynedge granite_swa kolibri1 maion-coder maple mimo2", &[]).windows(Listed),
+    row(Modelled, "muse-spark spark2_5", &[]).windows(Listed),
+    row(Modelled, "flint", &[NoTensorSplit]).windows(Listed),
     row(Modelled, "step35", &[EarlyMtp, NoShift]).windows(Listed),
-    // Encoders and diffusion.
-    row(Modelled, "dream eurobert gemma-embedding jina-bert-v2 jina-bert-v3 llada llada-moe llama-embed", &[NoCache]),
-    row(Modelled, "modern-bert neo-bert nomic-bert-moe rnd1", &[NoCache]),
-    // Graphs with parts of their own.
-    row(Guessed, "arwkv7 rwkv6 rwkv6qwen2 rwkv7", &[]),
-    row(Guessed, "minimax-01", &[NoTensorSplit]),
-    row(Guessed, "gemma3n", &[SharesCacheFrom(20), NoTensorSplit]).windows(ButLastOf(5)),
-    row(Guessed, "gemma4-assistant", &[NoCache, DraftOnly]),
-    row(Guessed, "ricursive", &[]).windows(ButLastOf(5)),
-    row(Guessed, "limite", &[NoTensorSplit]).windows(ButLastOf(4)),
-    row(Guessed, "beam domynedge kolibri1 muse-spark", &[]).windows(Listed),
-    row(Guessed, "flint", &[NoTensorSplit]).windows(Listed),
-    row(Guessed, "lfm3", &[RollsBack]).windows(Listed),
+    row(Modelled, "inkling2 inkling2_loop", &[RollsBack, NoMixedBatches, NoRope, NoTensorSplit]).windows(Listed),
     // Indexed, compressed or looped caches.
-    row(Guessed, "deepseek32 glm-dsa hy_v4 minimax-m3 mistral-large4", &[NoFp8Cache, NoTensorSplit]),
-    row(Guessed, "deepseek4 deepseek41", &[OneCacheType]),
-    row(Guessed, "nanbeige", &[]),
-    row(Guessed, "zaya1", &[NoTensorSplit]),
-    row(Guessed, "clover_moe kimi-k31", &[RollsBack, NoTensorSplit]),
-    row(Guessed, "glm5-next qwen4exp", &[RollsBack, NoFp8Cache]),
-    row(Guessed, "dots3note", &[NoFp8Cache, NoTensorSplit]).windows(Listed),
-    row(Guessed, "inkling2 inkling2_loop", &[NoTensorSplit]).windows(Listed),
-    row(Guessed, "qwen3tts t5 xing4_0", &[Unknown, NoTensorSplit]),
+    row(Measured, "minimax-m3", &[NoFp8Cache, NoTensorSplit]),
+    row(Measured, "glm-dsa", &[SharesIndexersFrom(1 << 20), NoFp8Cache, NoTensorSplit]),
+    row(Measured, "glm5-next", &[RollsBack, NoRope, NoFp8Cache]),
+    row(Measured, "deepseek4", &[RollsBack, NoMixedBatches, OneCacheType]).windows(All),
+    row(Modelled, "deepseek41", &[RollsBack, NoMixedBatches, OneCacheType]).windows(All),
+    row(Modelled, "deepseek32 hy_v4 mistral-large4", &[NoFp8Cache, NoTensorSplit]),
+    row(Modelled, "dots3note", &[NoFp8Cache, NoTensorSplit]).windows(Listed),
+    row(Modelled, "kimi-k31", &[RollsBack, NoRope, NoTensorSplit]),
+    row(Modelled, "qwen4exp", &[RollsBack, NoFp8Cache]),
+    row(Modelled, "hrm_text nanbeige", &[]),
+    row(Modelled, "metis16", &[NoRope]),
+    // Encoders and diffusion.
+    row(Measured, "bert", &[NoCache, NoRope]),
+    row(Measured, "nomic-bert", &[NoCache]),
+    row(Measured, "gemma-embedding", &[NoCache, LoadsUnusedHead]).windows(ButLastOf(6)),
+    row(Modelled, "gemma-embedding2", &[NoCache]).windows(ButLastOf(6)),
+    row(Modelled, "modern-bert", &[NoCache]).windows(ButFirstOf(3)),
+    row(Modelled, "dream eurobert jina-bert-v2 jina-bert-v3 llada llada-moe neo-bert nomic-bert-moe rnd1", &[NoCache]),
+    row(Modelled, "llama-embed", &[IgnoresCache]),
+    row(Modelled, "t5encoder", &[IgnoresCache, NoRope, NoFlashAttention, BucketedPositions]),
+    // Drafts.
+    row(Measured, "eagle3", &[DraftOnly, EagleDraft]),
+    row(Measured, "dflash", &[NoFp8Cache, DraftOnly, BlockDraft]).windows(Listed),
+    row(Modelled, "gemma4-assistant", &[DraftOnly, BorrowsCache]).windows(Listed),
+    // llama-server does not serve these.
+    row(Guessed, "qwen3tts t5", &[NoTensorSplit]),
 ];
 
 #[cfg(test)]

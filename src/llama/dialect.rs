@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::ReleaseTrait::{self, *};
 use super::{Key, SpecType};
 
 /// Part of the lock, so a stored format.
@@ -27,6 +28,9 @@ pub struct DialectRules {
     /// Each way to draft is one `--spec-type NAME:OPTION=VALUE,...`.
     pub stages: &'static [(SpecType, &'static str)],
     pub stage_options: &'static [(Key, &'static str)],
+    /// How it differs from a build of llama.cpp with the same flags.
+    pub traits: &'static [ReleaseTrait],
+    pub lacks: &'static [ReleaseTrait],
 }
 
 /// From `gpt_params_find_arg` in its `common/common.cpp`, at 8337e4cd3.
@@ -66,6 +70,8 @@ static IK: DialectRules = DialectRules {
         (SpecType::NgramCache, "ngram-cache"),
     ],
     stage_options: &[(Key::DraftNMax, "n_max"), (Key::DraftNMin, "n_min"), (Key::DraftPMin, "p_min")],
+    traits: &[SplitsByBytes, KeepsWholeWindows, NeverPipelines, OffloadsBusyExperts, FusesGateAndUp, MakesNarrowMasks],
+    lacks: &[OffloadsOutputFirst],
 };
 
 impl Dialect {

@@ -17,7 +17,7 @@ pub enum ReleaseTrait {
     PicksSlots,
     /// Otherwise logits are reserved for every token of a batch.
     LimitsOutputs,
-    /// Otherwise flash attention converts an f32 mask, and takes f16 copies of the cache from the scratch pool.
+    /// Otherwise flash attention takes its f16 copies of the cache from the scratch pool.
     ReservesFlashAttention,
     RotatesQuantizedCaches,
     /// A pair of cache types that has no kernel is converted for every token, instead of moving to the CPU.
@@ -40,6 +40,8 @@ pub enum ReleaseTrait {
     SkipsUnusedPredictionLayers,
     /// Layers that only read another's cache skip the tokens that need no output.
     PrunesSharedLayers,
+    /// Gemma 4's input for each layer is a strided view, whose copy is as large as those of all layers.
+    StridesLayerInputs,
     AbortsOnBatchBelowSlots,
     /// `--help` still lists `row`, but no back end has it.
     DropsRowSplit,
@@ -54,6 +56,17 @@ pub enum ReleaseTrait {
     /// A draft and a projector follow `--device`.
     PartsFollowDevice,
     ServesMetricsAsleep,
+    /// Cards get layers by their size, and experts leave for RAM from the last layers of each card.
+    SplitsByBytes,
+    /// A windowed layer has a cache for the whole context.
+    KeepsWholeWindows,
+    NeverPipelines,
+    /// Experts in RAM are copied to a card only for a batch that gives each of them 32 tokens.
+    OffloadsBusyExperts,
+    /// Gate, up and activation are one operation, with one result.
+    FusesGateAndUp,
+    /// Otherwise flash attention converts an f32 mask.
+    MakesNarrowMasks,
 }
 
 type Marker = fn(&Build) -> bool;
@@ -68,13 +81,13 @@ const CHANGES: &[(Marker, &[ReleaseTrait])] = &[
     // By July 2026.
     (|build| build.supports(Key::CheckpointMinStep), &[
         LimitsOutputs, ReservesFlashAttention, RotatesQuantizedCaches, SamplesDraftsOnDevice, NeedsDraftType,
-        AbortsOnBatchBelowSlots,
+        AbortsOnBatchBelowSlots, MakesNarrowMasks,
     ]),
     // By December 2026.
     (|build| build.supports(Key::LoadMode), &[
         YarnLiftsTheCap, KeepsInputsOnDevice, MixesBatches, HoldsFusedInputs, PoolsWithoutLogits, PadsEncoderBatches,
         ListsCells, OverwritesRecurrentResults, GivesBlasAWorkspace, SkipsUnusedPredictionLayers, PrunesSharedLayers,
-        DropsRowSplit,
+        StridesLayerInputs, DropsRowSplit,
     ]),
     // Each of these lifts a warning, so one of the newest flags is asked for, and doubt counts as "older".
     (|build| build.supports(Key::MoeCacheMib), &[
@@ -90,7 +103,8 @@ impl Release {
     /// With no build, the newest is assumed.
     pub fn of(build: Option<&Build>) -> Self {
         let taken = CHANGES.iter().filter(|(marker, _)| build.is_none_or(marker)).flat_map(|(_, traits)| *traits);
-        Self(taken.fold(0, |bits, &one| bits | 1 << one as u32))
+        let (own, lacked) = build.and_then(Build::dialect).map_or((&[][..], &[][..]), |fork| (fork.traits, fork.lacks));
+        Self(taken.chain(own).filter(|one| !lacked.contains(one)).fold(0, |bits, &one| bits | 1 << one as u32))
     }
 
     pub fn has(self, wanted: ReleaseTrait) -> bool {

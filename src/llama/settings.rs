@@ -112,13 +112,13 @@ impl Key {
     /// Whether a second flag or source adds to the first instead of replacing it (`common/arg.cpp`).
     pub fn adds_up(self) -> bool {
         use Key::*;
-        matches!(self, OverrideTensor | DraftOverrideTensor | OverrideKv | Lora | LoraScaled | SpecType)
+        matches!(self, OverrideTensor | DraftOverrideTensor | OverrideKv | Shards | Lora | LoraScaled | SpecType)
     }
 
     /// Whether a slot that was saved under another value could be wrong, or unreadable.
     pub fn shapes_saved_slots(self) -> bool {
         use Key::*;
-        let of_weights = [Model, DraftModel, Mmproj, Lora, LoraScaled, OverrideKv, SpecType];
+        let of_weights = [Model, Shards, DraftModel, Mmproj, Lora, LoraScaled, OverrideKv, SpecType];
         let of_cache =
             [CacheTypeK, CacheTypeV, DraftCacheTypeK, DraftCacheTypeV, FlashAttn, SwaFull, KvUnified, Parallel];
         let of_ik = [MlaUse, Dsa, SwaCompress, KCacheHadamard, VCacheHadamard];

@@ -144,6 +144,7 @@ settings! {
     Warmup "warmup" Switch, "--warmup | --no-warmup" "Run an empty batch after loading.";
     CheckTensors "check_tensors" Switch, "--check-tensors" "Scan the weights for invalid values while loading.";
     OverrideKv "override_kv" Repeated(&Text), "--override-kv" "Metadata to override, each `KEY=TYPE:VALUE`.";
+    Shards "shards" Repeated(&File(Gguf)), "--shard --ple" "Further files of the model's tensors on the host, such as its per-layer embeddings on another disk.";
     Lora "lora" Repeated(&File(Gguf)), "--lora" "LoRA adapters on the host.";
     LoraScaled "lora_scaled" Repeated(&File(ScaledGguf)), "--lora-scaled" "LoRA adapters with a strength.";
     SleepIdleSeconds "sleep_idle_seconds" COUNT_OR_UNLIMITED, "--sleep-idle-seconds" "Unload after this long with no request. The memory stays budgeted.";
@@ -234,6 +235,7 @@ settings! {
     DraftCpuMoe "speculative.cpu_moe" Switch, "--spec-draft-cpu-moe --cpu-moe-draft -cmoed" "Keep the draft's experts in RAM.";
     DraftNCpuMoe "speculative.n_cpu_moe" Int(0, 4096), "--spec-draft-n-cpu-moe --spec-draft-ncmoe --n-cpu-moe-draft -ncmoed" "The draft's own `n_cpu_moe`.";
     DraftThreads "speculative.threads" COUNT_OR_UNLIMITED, "--spec-draft-threads --threads-draft -td" "CPU threads for the draft.";
+    SpecDefault "speculative.default" Switch, "--spec-default" "Also draft with ngram-mod, at the build's own settings.";
     NgramModNMin "speculative.ngram_mod_n_min" Int(0, 1024), "--spec-ngram-mod-n-min" "ngram-mod: the shortest draft worth checking.";
     NgramModNMax "speculative.ngram_mod_n_max" Int(0, 1024), "--spec-ngram-mod-n-max" "ngram-mod: the most tokens in one draft.";
     NgramModNMatch "speculative.ngram_mod_n_match" Int(1, 1024), "--spec-ngram-mod-n-match" "ngram-mod: the tokens that must match.";

@@ -128,7 +128,7 @@ fn shape(digest: &Digest, model: &Model) -> ModelShape {
         layers: trunk.len(),
         nextn_layers: model.layers.len() - trunk.len(),
         recurrent_layers,
-        state_bytes_per_slot: model.state_bytes() * recurrent_layers as u64,
+        state_bytes_per_slot: model.state_bytes(),
         experts: model.size("expert_count"),
         experts_used: model.size("expert_used_count"),
         kv_bytes_per_token: unwindowed.map(|kind| kind.kv_bytes_per_token).sum(),

@@ -1,7 +1,10 @@
 //! What `plan` shows and `apply` carries out. It is a plain value, with no link to any host.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::moves::Move;
 use crate::check::lint;
+use crate::deploy::ProbeQuery;
 use crate::deploy::plan::HostPlan;
 
 #[derive(Default)]
@@ -10,6 +13,10 @@ pub struct Proposal {
     pub lint: lint::Report,
     pub hosts: Vec<HostPlan>,
     pub moves: Vec<Move>,
+    /// The servers whose builds are to be asked for their buffers, if they are started.
+    pub probes: BTreeMap<String, ProbeQuery>,
+    /// The hosts that are as the lock has them.
+    pub as_locked: BTreeSet<String>,
     pub unreachable: usize,
     /// How it differs from the saved plan that it was meant to be, as sentences.
     pub unreviewed: Vec<String>,

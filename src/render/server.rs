@@ -11,6 +11,7 @@ use crate::config::survey::Server;
 use crate::config::{Fleet, Manager, Site};
 use crate::deploy;
 use crate::deploy::{Expect, Input, InputKind, Launch, ServiceKind, Share, TurnRules};
+use crate::estimate::DeviceUse;
 use crate::llama::{FileRole, Key, Settings, argv, http};
 
 /// The id of the plan's check that a profile may `allow`.
@@ -136,8 +137,12 @@ fn expect(server: &Server) -> Expect {
 
 fn shares(server: &Server, gpus: &[usize]) -> BTreeMap<usize, Share> {
     let devices = server.estimate.iter().flat_map(|estimate| &estimate.devices);
-    let share = |peak: u64, budget: u64| Share { peak_mib: peak.div_ceil(MIB), budget_mib: budget.div_ceil(MIB) };
-    devices.filter_map(|device| Some((*gpus.get(device.gpu)?, share(device.peak(), device.budget())))).collect()
+    let share = |device: &DeviceUse| Share {
+        peak_mib: device.peak().div_ceil(MIB),
+        budget_mib: device.budget().div_ceil(MIB),
+        overhead_mib: device.overhead.process.div_ceil(MIB),
+    };
+    devices.filter_map(|device| Some((*gpus.get(device.gpu)?, share(device)))).collect()
 }
 
 /// Where clients reach a server when no proxy stands in front.

@@ -19,6 +19,7 @@ mod lifecycle;
 mod link;
 mod moving;
 mod operating;
+mod probing;
 mod released;
 mod renaming;
 mod rollback;

@@ -128,6 +128,7 @@ fn digest(name: &str) -> Option<Arc<Digest>> {
         "no-confidence" => altered("dspark-qwen35-9b-q8_0", |draft| set(draft, &["has_confidence_head"], 0)),
         "odd-heads" => altered(LLAMA, |model| set(model, &["attention.key_length", "attention.value_length"], 48)),
         "grok" => altered(LLAMA, |model| model.architecture = "grok".into()),
+        "unknown-architecture" => altered(LLAMA, |model| model.architecture = "llama9".into()),
         "llama-copy" => read_once(LLAMA),
         "gemma4-projector" => altered("mmproj-gemma3-12b-f16", |projector| {
             projector.metadata.insert("projector_type".into(), Metadata::Text("gemma4v".into()));

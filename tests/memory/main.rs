@@ -9,6 +9,7 @@ mod files;
 mod fit;
 mod inspect;
 mod mechanisms;
+mod probes;
 mod properties;
 mod server;
 mod setups;

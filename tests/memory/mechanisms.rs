@@ -1,7 +1,7 @@
 //! Behaviour that no measured run shows: other builds and back ends, RAM, notes and refusals.
 
 use llama_fleet::base::units::{GIB, MIB, to_mib};
-use llama_fleet::estimate::{Capacity, Confidence, Ledger, Note, RamVerdict, cards};
+use llama_fleet::estimate::{self, Capacity, Confidence, Ledger, Note, RamVerdict, Workload, cards};
 use llama_fleet::llama::ReleaseTrait::{CapsSlotContext, InfersDraftType, LimitsOutputs, MixesBatches};
 use llama_fleet::llama::{Backend, Key, Release};
 
@@ -183,4 +183,50 @@ fn a_fork_with_a_late_change_and_no_earlier_one_has_just_that() {
     assert_eq!(traits.map(|one| server.build.has_trait(one)), [false, false, true, false]);
     let estimate = server.estimate();
     assert_eq!((estimate.ctx_per_slot, estimate.confidence), (262_144, Confidence::Modelled));
+}
+
+#[test]
+fn a_tensor_split_divides_weights_and_cache_and_not_layers() {
+    let server = |args: &str| Server::new(LLAMA, &format!("-c 32768 -np 1 -fa on {args}")).on(2, "3090").estimate();
+    let (alone, split) = (server("-dev CUDA0"), server("-sm tensor -ts 1,1"));
+    for device in &split.devices {
+        assert_eq!((2 * device.buffers.kv, &device.layers), (alone.devices[0].buffers.kv, &(0..32)));
+    }
+    assert_eq!(split.confidence, Confidence::Modelled);
+}
+
+#[test]
+fn each_back_end_has_its_own_overhead() {
+    let overhead = |backend| {
+        Server { backend, ..Server::new(LLAMA, "-c 8192 -np 1") }.on(1, "H200").estimate().devices[0].overhead
+    };
+    let [cuda, rocm, vulkan] = [Backend::Cuda, Backend::Rocm, Backend::Vulkan].map(overhead);
+    assert!(rocm.scratch > cuda.scratch && 4 * vulkan.total() < cuda.total(), "{cuda:?} {rocm:?} {vulkan:?}");
+}
+
+#[test]
+fn the_fork_keeps_whole_windows_and_is_never_called_measured() {
+    let mut fork = serde_json::to_value(builds::build("b6441")).unwrap();
+    fork["dialect"] = "ik".into();
+    let server = |args: &str| Server::new("gemma3-12b-q4_k_m", &format!("-c 32768 -np 1 -fa on {args}"));
+    let of_fork = Server { build: serde_json::from_value(fork).unwrap(), ..server("") }.estimate();
+    assert_eq!(of_fork.devices[0].buffers.kv, server("--swa-full").estimate().devices[0].buffers.kv);
+    assert_eq!(of_fork.confidence, Confidence::Modelled);
+}
+
+#[test]
+fn default_speculation_is_counted_as_what_it_stands_for() {
+    let budget = |args: &str| Server::new(LLAMA, &format!("-c 8192 -np 4 {args}")).estimate().devices[0].budget();
+    assert!(budget("--spec-default") > budget(""));
+}
+
+#[test]
+fn a_shard_adds_its_tensors() {
+    let mut server = Server::new(LLAMA, "-c 8192 -np 1");
+    let whole = server.estimate();
+    let mut shard = server.model.clone();
+    shard.tensors = server.model.tensors.extract_if(.., |group| group.name.starts_with("output")).collect();
+    assert!(!shard.tensors.is_empty());
+    let joined = server.with_workload(|workload| estimate::estimate(&Workload { shards: &[&shard], ..*workload }));
+    assert_eq!(joined.unwrap().devices, whole.devices);
 }

@@ -17,7 +17,7 @@ pub fn skeleton(name: &str) -> PathBuf {
     lock.lock().unwrap();
     let written = folder.join("written");
     if !written.exists() {
-        let out = folder.join(format!("{name}.gguf"));
+        let out = folder.join(spec.with_extension("gguf").file_name().unwrap());
         let output = Command::new("python3").args([script, spec, out]).output().expect("python3 should be installed");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         fs::write(&written, output.stdout).unwrap();

@@ -5,7 +5,7 @@ use super::{Goal, SolvedKey, WhatIf};
 use crate::check::lint::Finding;
 use crate::config::Edit;
 use crate::estimate::{self, Estimate};
-use crate::llama::Key;
+use crate::llama::{Key, SplitMode};
 
 /// The estimates that a search may spend on proving that nothing better fits: a few seconds' worth.
 const MOST_ESTIMATES: usize = 5000;
@@ -79,6 +79,9 @@ impl WhatIf<'_> {
                 (_, Some(_)) => "`ctx_size` and `ctx_per_slot` both set the context, so name one",
                 (SolvedKey::NGpuLayers | SolvedKey::NCpuMoe | SolvedKey::TensorSplit, _) if cards == 0 => {
                     "this server uses no card"
+                }
+                (SolvedKey::TensorSplit, _) if self.settings(fixed).split_mode() == SplitMode::Tensor => {
+                    "under `split_mode: tensor` it moves no layers; give it the proportions of the cards' free memory"
                 }
                 (SolvedKey::TensorSplit, _) if cards == 1 => "this server uses one card",
                 (SolvedKey::NCpuMoe, _) if extent.expert_layers == 0 => {

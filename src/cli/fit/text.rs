@@ -150,7 +150,7 @@ fn about(host: &HostMemory, server: &ServerMemory, is_verbose: bool) -> String {
     for note in &estimate.notes {
         if note.is_warning() {
             lines.push(labelled(WARN, "warning", note));
-        } else if is_verbose || explains_shortfall(host, server, note) {
+        } else if is_verbose || note.source().is_some() || explains_shortfall(host, server, note) {
             lines.push(labelled(NOTE, "note", note));
         }
     }

@@ -34,6 +34,7 @@ impl Spinners {
                 let step = if self.spinners.is_hidden() { 25.0 } else { 1.0 };
                 self.begin(host, format!("loading {server}, {}%", (share * 100.0 / step).floor() * step));
             }
+            Progress::Probed { server, .. } => self.end(host, format!("its build has sized {server}")),
             Progress::Verifying(name) => self.begin(host, format!("verifying {name}")),
             Progress::Verified { server, seconds } => self.end(
                 host,

@@ -76,6 +76,13 @@ pub struct Inventory {
 }
 
 impl HostFacts {
+    /// Whether a build, these models and the cards are the same in both.
+    pub fn serves_like(&self, other: &HostFacts, runtime: &str, models: &[String]) -> bool {
+        self.gpus == other.gpus
+            && self.runtimes.get(runtime) == other.runtimes.get(runtime)
+            && models.iter().all(|path| self.models.get(path) == other.models.get(path))
+    }
+
     /// Those of its own models and some others, each once. A projector's is not one that a build is asked about.
     pub fn architectures_with(&self, others: &[String]) -> Vec<String> {
         let all = self.models.values().map(|digest| &digest.architecture).chain(others);

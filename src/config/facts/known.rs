@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Blocker, DetectedGpu, HostFacts, Inventory, Lock, Measurement, PinnedModel, RuntimeFacts};
+use super::{Blocker, DetectedGpu, HostFacts, Inventory, Lock, Measurement, PinnedModel, Probe, RuntimeFacts};
 use crate::base::{MIB, text};
 use crate::config::{DeclaredGpu, Fleet, Host, Profile, Runtime, Span, is_host_path};
 use crate::estimate::{Capacity, Card, Ledger, cards};
-use crate::llama::{Build, Digest, FileRole, is_remote};
+use crate::llama::{Backend, Build, Digest, FileRole, is_remote};
 
 /// The machine that a command runs on. It has the fleet's folder, and is every host that has no `ssh`.
 pub trait Machine {
@@ -33,6 +33,7 @@ pub struct KnownHost {
     pub gpus: Result<Vec<Capacity>, Blocker>,
     pub ram: Option<u64>,
     pub measurements: BTreeMap<String, Measurement>,
+    pub probes: BTreeMap<String, Probe>,
     inventory: Inventory,
 }
 
@@ -59,8 +60,10 @@ impl Facts {
             let ram = host.ram.or(inventory.facts.ram_mib.map(|mib| mib.saturating_mul(MIB)));
             let measurements =
                 lock.hosts.get(&host.name).map(|locked| locked.measurements_for(&inventory.facts)).unwrap_or_default();
-            let gpus = gpus_of(host, &inventory.facts).map(|gpus| corrected(gpus, &measurements));
-            facts.hosts.insert(host.name.clone(), KnownHost { gpus, ram, measurements, inventory });
+            let probes =
+                lock.hosts.get(&host.name).map(|locked| locked.probes_for(&inventory.facts)).unwrap_or_default();
+            let gpus = gpus_of(host, &inventory.facts).map(|gpus| corrected(gpus, host, &measurements));
+            facts.hosts.insert(host.name.clone(), KnownHost { gpus, ram, measurements, probes, inventory });
         }
         facts
     }
@@ -79,7 +82,13 @@ impl Facts {
         let runtimes = runtime.map(|runtime| (profile.runtime.key.clone(), runtime)).into_iter().collect();
         let inventory =
             Inventory { facts: HostFacts { runtimes, models, ..HostFacts::default() }, ..Inventory::default() };
-        let host = KnownHost { gpus: Ok(gpus), ram: hardware.ram.total, measurements: BTreeMap::new(), inventory };
+        let host = KnownHost {
+            gpus: Ok(gpus),
+            ram: hardware.ram.total,
+            measurements: BTreeMap::new(),
+            probes: BTreeMap::new(),
+            inventory,
+        };
         Facts { hosts: [(profile.host.name.clone(), host)].into(), pinned, ..Facts::default() }
     }
 
@@ -193,13 +202,19 @@ impl Facts {
     }
 }
 
-/// Gives each card the highest overhead that a server measured on it implies.
-fn corrected(mut gpus: Vec<Capacity>, measurements: &BTreeMap<String, Measurement>) -> Vec<Capacity> {
-    for (index, gpu) in gpus.iter_mut().enumerate() {
-        let on_card = measurements.values().filter_map(|measurement| measurement.gpus.get(&index));
-        let on_card = on_card.filter(|measured| measured.card == gpu.card.name);
-        if let Some(mib) = on_card.map(|measured| measured.overhead_mib).max() {
-            gpu.card.overhead = mib.saturating_mul(MIB).min(gpu.card.total);
+/// Gives each card the highest overhead that a server measured on it implies. Vulkan's is a figure apart.
+fn corrected(mut gpus: Vec<Capacity>, host: &Host, measurements: &BTreeMap<String, Measurement>) -> Vec<Capacity> {
+    let is_of_vulkan = |measurement: &Measurement| {
+        let mut runtimes = host.runtimes.values().flatten();
+        runtimes.any(|runtime| runtime.key == measurement.runtime && runtime.backend == Backend::Vulkan)
+    };
+    for (index, Capacity { card, .. }) in gpus.iter_mut().enumerate() {
+        for (is_vulkan, overhead) in [(false, &mut card.overhead), (true, &mut card.vulkan_overhead)] {
+            let alike = measurements.values().filter(|measurement| is_of_vulkan(measurement) == is_vulkan);
+            let on_card = alike.filter_map(|measurement| measurement.gpus.get(&index));
+            if let Some(mib) = on_card.filter(|it| it.card == card.name).map(|it| it.overhead_mib).max() {
+                *overhead = mib.saturating_mul(MIB).min(card.total);
+            }
         }
     }
     gpus

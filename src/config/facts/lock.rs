@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{HostFacts, Measurement, PinnedModel, json};
+use super::{HostFacts, Measurement, PinnedModel, Probe, json};
 use crate::base::{files, machine_name, text};
 use crate::config::folder::shown;
 use crate::config::{Fleet, Host, Site};
@@ -36,6 +36,8 @@ pub struct LockedHost {
     /// By the server's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub measurements: BTreeMap<String, Measurement>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub probes: BTreeMap<String, Probe>,
     pub facts: HostFacts,
 }
 
@@ -156,6 +158,7 @@ impl Lock {
         if self.pinned.get(&name).is_none_or(|old| !old.has_same_content(&model)) {
             for host in self.hosts.values_mut() {
                 host.measurements.retain(|_, measurement| !measurement.models.contains(&name));
+                host.probes.retain(|_, probe| !probe.models.contains(&name));
             }
         }
         self.pinned.insert(name, model);
@@ -167,11 +170,12 @@ impl Lock {
         let identity = old.as_ref().and_then(|old| old.identity.clone());
         let changes = old.as_ref().map_or_else(|| vec!["is new".into()], |old| old.differences(&access, &facts));
         let measurements = old.as_ref().map(|old| old.measurements_for(&facts)).unwrap_or_default();
+        let probes = old.as_ref().map(|old| old.probes_for(&facts)).unwrap_or_default();
         if let Some(old) = old.filter(|old| old.has_same_ram(&facts)) {
             facts.ram_mib = old.facts.ram_mib;
         }
         let machine = access.ssh.is_none().then(machine_name);
-        self.hosts.insert(name.into(), LockedHost { machine, identity, access, measurements, facts });
+        self.hosts.insert(name.into(), LockedHost { machine, identity, access, measurements, probes, facts });
         changes
     }
 }
@@ -196,6 +200,13 @@ impl LockedHost {
         let mut measurements = self.measurements.clone();
         measurements.retain(|_, measurement| measurement.still_holds(&self.facts, now));
         measurements
+    }
+
+    /// The same for what builds said.
+    pub fn probes_for(&self, now: &HostFacts) -> BTreeMap<String, Probe> {
+        let mut probes = self.probes.clone();
+        probes.retain(|_, probe| probe.still_holds(&self.facts, now));
+        probes
     }
 
     /// The kernel's count of RAM moves by a few MiB from one boot to the next.

@@ -27,11 +27,8 @@ pub struct MeasuredCard {
 }
 
 impl Measurement {
-    /// Whether its build, its models and the cards are `now` as they were `then`.
     pub fn still_holds(&self, then: &HostFacts, now: &HostFacts) -> bool {
-        then.gpus == now.gpus
-            && then.runtimes.get(&self.runtime) == now.runtimes.get(&self.runtime)
-            && self.models.iter().all(|path| then.models.get(path) == now.models.get(path))
+        then.serves_like(now, &self.runtime, &self.models)
     }
 
     /// A server only grows as it serves, so an earlier, higher reading of the same configuration is the better one.

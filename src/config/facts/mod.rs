@@ -8,6 +8,7 @@ mod known;
 mod lock;
 mod measurement;
 mod pinned;
+mod probe;
 
 pub use build_pin::{BuildContent, BuildPin, Hold, Image, patch_hash};
 pub use instance::{Blocker, BlockerKind, Instance};
@@ -16,3 +17,4 @@ pub use known::{Facts, Machine, gpus_of};
 pub use lock::{Access, Lock};
 pub use measurement::{MeasuredCard, Measurement};
 pub use pinned::{PinnedModel, remote_names};
+pub use probe::{Probe, ProbeAnswer};

@@ -14,7 +14,7 @@ use crate::llama::FileRole;
 impl Server<'_> {
     /// `used_mib` is by card index. `None` unless it has a figure for each card that the server uses.
     pub fn measurement(&self, used_mib: &BTreeMap<usize, u64>, ram_mib: u64) -> Option<Measurement> {
-        let estimate = self.with_workload(crate::estimate::estimate).ok()?.ok()?;
+        let estimate = super::probed::prefer(self.with_workload(crate::estimate::estimate).ok()?.ok()?, self);
         let (indices, cards) = (self.gpus.as_ref().ok()?, self.cards().ok()?);
         let on_card = |device: &DeviceUse| {
             let (index, card) = (*indices.get(device.gpu)?, cards.get(device.gpu)?.card.name.clone());
@@ -22,12 +22,10 @@ impl Server<'_> {
             let overhead_mib = implied_overhead(device, used_mib * MIB).div_ceil(MIB);
             Some((index, MeasuredCard { card, used_mib, overhead_mib }))
         };
-        let models =
-            self.settings().files().filter(|(_, role, _)| *role == FileRole::Gguf).map(|(_, _, path)| path.to_owned());
         Some(Measurement {
             configuration: configuration(self),
             runtime: self.profile.runtime.key.clone(),
-            models: models.collect(),
+            models: models(self),
             gpus: estimate.devices.iter().map(on_card).collect::<Option<_>>()?,
             ram_mib,
         })
@@ -41,7 +39,12 @@ fn implied_overhead(device: &DeviceUse, used: u64) -> u64 {
     overhead.process.clamp(at_most.saturating_sub(overhead.blas + overhead.scratch), at_most)
 }
 
-fn configuration(instance: &Instance) -> String {
+pub fn models(instance: &Instance) -> Vec<String> {
+    let files = instance.settings().files().filter(|(_, role, _)| *role == FileRole::Gguf);
+    files.map(|(_, _, path)| path.to_owned()).collect()
+}
+
+pub fn configuration(instance: &Instance) -> String {
     let profile = instance.profile;
     let settings = instance.settings().iter().map(|(key, value)| format!("{}={value}", key.name()));
     let env = profile.env.iter().map(|(name, value)| format!("{name}={value:?}"));
@@ -69,6 +72,7 @@ pub fn prefer(mut estimate: Estimate, instance: &Instance) -> Estimate {
     (estimate.ram.resident, estimate.ram.growth) =
         (estimate.ram.resident + more, estimate.ram.growth.saturating_sub(more));
     estimate.confidence = Confidence::Measured;
+    estimate.notes.retain(|note| !note.is_doubt());
     estimate.notes.push(Note::Measured);
     estimate
 }

@@ -1,6 +1,7 @@
 //! A whole fleet with its estimates: each server's memory, and each host's total. Nothing here does I/O.
 
 mod measured;
+mod probed;
 
 use std::collections::BTreeMap;
 
@@ -101,7 +102,8 @@ impl<'a> Server<'a> {
                 Blocker::fault(at(&error), error.to_string(), "correct it, so that its memory can be estimated")
             })
         });
-        Server { estimate: estimate.map(|estimate| measured::prefer(estimate, &instance)), instance }
+        let estimate = estimate.map(|estimate| measured::prefer(probed::prefer(estimate, &instance), &instance));
+        Server { estimate, instance }
     }
 }
 
@@ -117,6 +119,7 @@ impl Instance<'_> {
         let cards: Vec<_> = self.cards()?.into_iter().map(|gpu| &gpu.card).collect();
         let model = self.model()?;
         let loras = [self.digests(Key::Lora)?, self.digests(Key::LoraScaled)?].concat();
+        let shards = self.digests(Key::Shards)?;
         let workload = Workload {
             build: self.build.as_deref().ok(),
             backend: profile.runtime.backend,
@@ -124,6 +127,7 @@ impl Instance<'_> {
             draft: self.digest(Key::DraftModel)?,
             projector: self.digest(Key::Mmproj)?,
             loras: &loras,
+            shards: &shards,
             extra_gpu: &profile.extra_memory.gpus,
             extra_ram: profile.extra_memory.ram,
             ..Workload::new(self.settings(), model, &cards)

@@ -28,7 +28,8 @@ fn plan(observed: &Observed, wanted: &Wanted) -> Plan {
 /// `budgets` are MiB on cards 0 and 1.
 fn server(budgets: [u64; 2], port: u16) -> ServerSpec {
     let used = budgets.into_iter().enumerate().filter(|(_, mib)| *mib > 0);
-    let shares: BTreeMap<_, _> = used.map(|(card, mib)| (card, Share { peak_mib: mib, budget_mib: mib })).collect();
+    let shares: BTreeMap<_, _> =
+        used.map(|(card, mib)| (card, Share { peak_mib: mib, budget_mib: mib, overhead_mib: 0 })).collect();
     let launch = Launch {
         image: None,
         engine: None,

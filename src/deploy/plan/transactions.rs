@@ -110,6 +110,7 @@ impl Planner<'_> {
             held: self.observed.held.clone(),
             change,
             secrets: BTreeMap::new(),
+            probes: BTreeMap::new(),
             is_traced: false,
         }
     }

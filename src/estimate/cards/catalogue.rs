@@ -1,5 +1,7 @@
 //! The cards that people use. `docs/memory.md` says where the measured figures come from.
 
+use crate::llama::TensorType;
+
 /// Cards that start a process with about the same overhead, and keep back about the same part of their memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Family {
@@ -15,6 +17,22 @@ pub enum Family {
     Unified,
 }
 
+/// The quantized weights that ROCm turns into f16 for a prompt, for want of a faster kernel (`ggml_cuda_should_use_mmq`).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dequantizes {
+    Nothing,
+    /// RDNA 3.
+    TwoKinds,
+    /// Vega, and CDNA 1 and 2.
+    Most,
+}
+
+impl Dequantizes {
+    pub fn includes(self, kind: TensorType) -> bool {
+        self == Self::Most || (self == Self::TwoKinds && [TensorType::Q2_K, TensorType::Q6_K].contains(&kind))
+    }
+}
+
 pub struct CardModel {
     /// The name, and then others for the same card, separated by `|`.
     pub names: &'static str,
@@ -24,6 +42,7 @@ pub struct CardModel {
     pub has_usual_size: bool,
     /// As developer.nvidia.com/cuda-gpus gives it, times ten.
     pub capability: Option<u32>,
+    pub dequantizes: Dequantizes,
 }
 
 /// Figures from real logs, in MiB, for one size of one card. The rest are assumed from the family.
@@ -42,16 +61,21 @@ pub enum ProcessSize {
     Idle(u64),
 }
 
+use Dequantizes::*;
 use Family::*;
 use ProcessSize::*;
 
 const fn card(names: &'static str, family: Family, sizes: &'static [u64]) -> CardModel {
-    CardModel { names, family, sizes, has_usual_size: sizes.len() == 1, capability: None }
+    CardModel { names, family, sizes, has_usual_size: sizes.len() == 1, capability: None, dequantizes: Nothing }
 }
 
 impl CardModel {
     const fn cuda(self, capability: u32) -> CardModel {
         CardModel { capability: Some(capability), ..self }
+    }
+
+    const fn rocm(self, dequantizes: Dequantizes) -> CardModel {
+        CardModel { dequantizes, ..self }
     }
 }
 
@@ -147,23 +171,23 @@ pub const CATALOGUE: &[CardModel] = &[
     card("RX 6800", Amd, &[16]),
     card("RX 6800 XT", Amd, &[16]),
     card("RX 6900 XT", Amd, &[16]),
-    card("RX 7600", Amd, &[8]),
-    card("RX 7600 XT", Amd, &[16]),
-    card("RX 7700 XT", Amd, &[12]),
-    card("RX 7800 XT", Amd, &[16]),
-    card("RX 7900 GRE", Amd, &[16]),
-    card("RX 7900 XT", Amd, &[20]),
-    card("RX 7900 XTX", Amd, &[24]),
+    card("RX 7600", Amd, &[8]).rocm(TwoKinds),
+    card("RX 7600 XT", Amd, &[16]).rocm(TwoKinds),
+    card("RX 7700 XT", Amd, &[12]).rocm(TwoKinds),
+    card("RX 7800 XT", Amd, &[16]).rocm(TwoKinds),
+    card("RX 7900 GRE", Amd, &[16]).rocm(TwoKinds),
+    card("RX 7900 XT", Amd, &[20]).rocm(TwoKinds),
+    card("RX 7900 XTX", Amd, &[24]).rocm(TwoKinds),
     card("RX 9060 XT", Amd, &[8, 16]),
     card("RX 9070", Amd, &[16]),
     card("RX 9070 XT", Amd, &[16]),
-    card("Pro W7800", Amd, &[32, 48]),
-    card("Pro W7900", Amd, &[48]),
+    card("Pro W7800", Amd, &[32, 48]).rocm(TwoKinds),
+    card("Pro W7900", Amd, &[48]).rocm(TwoKinds),
     card("AI Pro R9700", Amd, &[32]),
-    card("MI50", Amd, &[16, 32]),
-    card("MI60", Amd, &[32]),
-    card("MI100", Amd, &[32]),
-    card("MI210", Amd, &[64]),
+    card("MI50", Amd, &[16, 32]).rocm(Most),
+    card("MI60", Amd, &[32]).rocm(Most),
+    card("MI100", Amd, &[32]).rocm(Most),
+    card("MI210", Amd, &[64]).rocm(Most),
     card("MI300X", Amd, &[192]),
     card("Arc A750", Intel, &[8]),
     card("Arc A770", Intel, &[8, 16]),
@@ -173,7 +197,7 @@ pub const CATALOGUE: &[CardModel] = &[
     card("Arc Pro B60", Intel, &[24]),
     card("Arc Pro B70", Intel, &[32]),
     card("DGX Spark|GB10", Unified, &[128]).cuda(121),
-    card("Strix Halo|Ryzen AI Max 395|8060S", Unified, &[32, 64, 96, 128]),
+    card("Strix Halo|Ryzen AI Max 395|8060S", Unified, &[32, 64, 96, 128]).rocm(TwoKinds),
     card("Jetson AGX Orin", Unified, &[32, 64]).cuda(87),
     card("Jetson AGX Thor", Unified, &[128]).cuda(110),
 ];

@@ -2,6 +2,7 @@
 
 mod catalogue;
 
+pub use catalogue::Dequantizes;
 use catalogue::{CATALOGUE, CardModel, Family, MEASUREMENTS, ProcessSize};
 
 use crate::base::{GIB, MIB, closest};
@@ -9,6 +10,8 @@ use crate::llama::Backend;
 
 /// What serving adds to an idle process, in kernels and cuBLAS's handle, as on the RTX 3090.
 const SERVING_MIB: u64 = 36;
+/// What a Vulkan process takes on the H200, the one card on which it was measured.
+const VULKAN_MIB: u64 = 66;
 /// Words of a driver's name, or of a box, that tell no two cards apart.
 #[rustfmt::skip]
 const NOISE: &[&str] = &[
@@ -27,6 +30,8 @@ pub struct Card {
     pub usable: u64,
     /// What one serving process takes beyond its buffers and scratch pool.
     pub overhead: u64,
+    /// The same with Vulkan, which loads none of the vendor's kernels.
+    pub vulkan_overhead: u64,
     /// What llama.cpp gives cuBLAS to work in (`ggml-cuda/common.cuh`).
     pub blas_workspace: u64,
     /// Whether `usable` and `overhead` were both read from such a card. Otherwise they are partly assumed.
@@ -37,6 +42,7 @@ pub struct Card {
     pub usual_backend: Backend,
     /// Its CUDA compute capability, such as 86.
     pub capability: Option<u32>,
+    pub dequantizes: Dequantizes,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -99,7 +105,11 @@ impl CardModel {
     fn card(&self, gib: u64) -> Card {
         let name = if self.sizes == [gib] { self.name().into() } else { format!("{} {gib}GB", self.name()) };
         let Some(measured) = MEASUREMENTS.iter().find(|row| (row.name, row.gib) == (self.name(), gib)) else {
-            return Card { capability: self.capability, ..self.family.assume(name, gib * GIB) };
+            return Card {
+                capability: self.capability,
+                dequantizes: self.dequantizes,
+                ..self.family.assume(name, gib * GIB)
+            };
         };
         let assumed = self.family.assume(name, measured.total.map_or(gib * GIB, |mib| mib * MIB));
         Card {
@@ -110,6 +120,7 @@ impl CardModel {
             },
             is_measured: measured.usable.is_some(),
             capability: self.capability,
+            dequantizes: self.dequantizes,
             ..assumed
         }
     }
@@ -134,9 +145,11 @@ impl Family {
             total,
             usable,
             overhead: overhead_mib * MIB,
+            vulkan_overhead: VULKAN_MIB * MIB,
             blas_workspace: if self == Self::NvidiaEarly { 4 * MIB } else { 32 * MIB },
             is_measured: false,
             capability: None,
+            dequantizes: Dequantizes::Nothing,
             is_unified: self == Self::Unified,
             usual_backend: match self {
                 Self::Amd => Backend::Rocm,

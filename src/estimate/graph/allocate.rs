@@ -16,8 +16,14 @@ struct Replay<'a> {
     offsets: Vec<Option<u64>>,
 }
 
-pub(super) fn replay(nodes: &[Node], steps: &[ScheduledStep], is_pipelined: bool) -> PerPlace<GraphNeeds> {
+pub(super) fn replay(
+    nodes: &[Node],
+    steps: &[ScheduledStep],
+    is_pipelined: bool,
+    chunk_size: Option<u64>,
+) -> PerPlace<GraphNeeds> {
     let mut replay = Replay::new(nodes, steps);
+    Place::all().filter(|place| place.is_gpu()).for_each(|gpu| replay.arenas[gpu] = Arena::new(chunk_size));
     let mut demands = PerPlace::<GraphNeeds>::default();
 
     // A pipeline's inputs and copies are never freed, so they lie apart from all that is.
@@ -46,6 +52,7 @@ pub(super) fn replay(nodes: &[Node], steps: &[ScheduledStep], is_pipelined: bool
                 let demand = &mut demands[place(node)];
                 demand.scratch = demand.scratch.max(node.scratch);
                 demand.needs_blas |= node.needs_blas;
+                demand.widest_head = demand.widest_head.max(node.head.into());
             }
         }
     }

@@ -8,6 +8,7 @@ mod arena;
 mod schedule;
 mod weighted;
 
+use super::kernels::Kernels;
 use super::place::{PerPlace, Place};
 use super::product;
 
@@ -52,6 +53,8 @@ struct Node {
     /// Taken from the back end's pool while the operation runs.
     scratch: u64,
     needs_blas: bool,
+    /// The size of flash attention's heads, if this is that.
+    head: u16,
 }
 
 impl Node {
@@ -67,6 +70,7 @@ impl Node {
             is_ordered: false,
             scratch: 0,
             needs_blas: false,
+            head: 0,
         }
     }
 
@@ -90,8 +94,12 @@ pub struct GraphNeeds {
     pub buffer: u64,
     /// The part of the buffer that is there only because of the gaps between tensors.
     pub waste: u64,
+    /// What the buffer grows by as the context fills.
+    pub growth: u64,
     pub scratch: u64,
     pub needs_blas: bool,
+    /// Of those that flash attention runs on here.
+    pub widest_head: u64,
     /// The largest weight that is copied here from the host for prefill.
     pub staged_weight: u64,
 }
@@ -104,6 +112,7 @@ pub struct Graph {
     offload_to: Option<Place>,
     /// Whether transfers between devices have four buffers each, so that batches overlap.
     is_pipelined: bool,
+    kernels: Kernels,
 }
 
 impl Tensor {
@@ -114,15 +123,15 @@ impl Tensor {
 }
 
 impl Graph {
-    pub fn new(layers: usize, offload_to: Option<Place>, is_pipelined: bool) -> Self {
+    pub fn new(layers: usize, kernels: Kernels, offload_to: Option<Place>, is_pipelined: bool) -> Self {
         let room = 40 * (layers + 1);
-        Self { nodes: Vec::with_capacity(room), order: Vec::with_capacity(room), offload_to, is_pipelined }
+        Self { nodes: Vec::with_capacity(room), order: Vec::with_capacity(room), offload_to, is_pipelined, kernels }
     }
 
     pub fn demand(mut self) -> PerPlace<GraphNeeds> {
         schedule::assign_places(&mut self.nodes, &self.order);
         let steps = schedule::insert_copies(&mut self.nodes, &self.order, self.is_pipelined);
-        allocate::replay(&self.nodes, &steps, self.is_pipelined)
+        allocate::replay(&self.nodes, &steps, self.is_pipelined, self.kernels.chunk_size())
     }
 
     /// Puts a tensor next in the order, after whatever it needs that is not there yet (`ggml_build_forward_expand`).
@@ -161,6 +170,12 @@ impl Graph {
     /// Some columns of `whole`. They are strided, so a copy of them is as large as the whole.
     pub fn columns(&mut self, whole: Tensor, width: u64) -> Tensor {
         self.push(Node::new(Kind::Slice(whole.id), self.nodes[whole.id as usize].bytes, None), width, whole.rows)
+    }
+
+    /// One of `count` equal parts of `whole`, which lie one after another.
+    pub fn part(&mut self, whole: Tensor, count: u64) -> Tensor {
+        let (count, bytes) = (count.max(1), self.nodes[whole.id as usize].bytes);
+        self.push(Node::new(Kind::Slice(whole.id), bytes / count, None), whole.width / count, whole.rows)
     }
 
     /// An operation whose result needs new memory.
@@ -214,6 +229,10 @@ impl Graph {
     pub fn with_scratch(&mut self, bytes: u64, needs_blas: bool) {
         let node = self.last();
         (node.scratch, node.needs_blas) = (bytes, needs_blas);
+    }
+
+    pub fn with_head(&mut self, size: u64) {
+        self.last().head = size.try_into().unwrap_or(u16::MAX);
     }
 
     fn push(&mut self, node: Node, width: u64, rows: u64) -> Tensor {

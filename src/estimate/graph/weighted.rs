@@ -5,12 +5,9 @@ use crate::estimate::place::Place;
 use crate::estimate::placement::allocated_bytes;
 use crate::estimate::product;
 use crate::estimate::weights::Weight;
-use crate::llama::gguf::TensorType;
 
 /// CUDA runs a product on host weights itself from this many tokens (`GGML_OP_OFFLOAD_MIN_BATCH`).
 const MIN_OFFLOADED_ROWS: u64 = 32;
-/// Up to this many rows, ggml's own kernels multiply float matrices (`ggml_cuda_should_use_mmf`).
-const MAX_ROWS_WITHOUT_BLAS: u64 = 16;
 
 impl Graph {
     /// Looks up rows of an embedding table, which is never worth copying to a GPU.
@@ -44,11 +41,22 @@ impl Graph {
         self.add_bias(weight, adapted, source.rows)
     }
 
+    /// The product with a matrix for each group of `source`'s columns, all stored as one.
+    pub fn multiply_groups(&mut self, weight: Option<&Weight>, source: Tensor) -> Tensor {
+        let Some(weight) = weight else { return source };
+        let shape = weight.tensor.shape;
+        let result = self.compute(shape.rows() * shape.matrices(), source.rows, &[source]);
+        self.as_product(weight, source.rows, product([source.rows, source.width / shape.columns().max(1)]));
+        result
+    }
+
     /// The product with the experts that `choice` names for each token. The result has a row for each choice.
     pub fn multiply_experts(&mut self, weight: &Weight, source: Tensor, choice: Tensor) -> Tensor {
         let rows = product([choice.width, choice.rows]);
         let result = self.compute(weight.tensor.shape.rows(), rows, &[source, choice]);
-        self.as_product(weight, choice.rows, rows);
+        let busy =
+            if self.kernels.offloads_busy_experts { rows / weight.tensor.shape.matrices().max(1) } else { choice.rows };
+        self.as_product(weight, busy, rows);
         let adapted = self.adapt(weight, source, result);
         self.add_bias(weight, adapted, choice.rows)
     }
@@ -80,19 +88,9 @@ impl Graph {
         biased
     }
 
-    /// Quantized weights need their input as q8_1 (`ggml_cuda_mul_mat_q`). Float weights go to cuBLAS, with input
-    /// and output converted to their type (`ggml_cuda_mul_mat_cublas`).
     fn as_product(&mut self, weight: &Weight, tokens: u64, rows: u64) {
-        let shape = weight.tensor.shape;
-        let needs_blas = tokens > MAX_ROWS_WITHOUT_BLAS && shape.rows() > 1;
-        match weight.tensor.kind {
-            TensorType::F32 => self.with_scratch(0, needs_blas),
-            TensorType::BF16 => self.with_scratch(product([F16, rows, shape.columns()]), needs_blas),
-            TensorType::F16 => {
-                self.with_scratch(product([F16, rows, shape.columns() + shape.rows()]), needs_blas);
-            }
-            _ => self.with_scratch(product([rows, shape.columns().next_multiple_of(512), 9]) / 8, false),
-        }
+        let (scratch, needs_blas) = self.kernels.product_needs(weight.tensor, tokens, rows);
+        self.with_scratch(scratch, needs_blas);
         self.with_weight(Some(weight), tokens);
     }
 

@@ -1,6 +1,6 @@
 //! Parts of a graph that only a few families have.
 
-use super::{GraphInput, Network, Purpose};
+use super::{Network, Purpose};
 use crate::estimate::graph::Tensor;
 use crate::estimate::model::Layer;
 use crate::estimate::weights::Weight;
@@ -12,17 +12,32 @@ impl Network<'_> {
         let projected = self.graph.multiply(self.global("per_layer_model_proj"), embedded);
         let normed = self.graph.derive(projected);
         let scaled = self.graph.update([looked_up]);
-        self.graph.update([normed, scaled])
+        if self.model.globals.has("altup_proj") {
+            self.graph.run(scaled);
+        }
+        let sum = self.graph.update([normed, scaled]);
+        if self.strides_layer_inputs() { sum } else { self.graph.derive(sum) }
+    }
+
+    /// Whether each layer's slice spans them all. Otherwise they are sorted by layer first.
+    fn strides_layer_inputs(&self) -> bool {
+        self.release.has(ReleaseTrait::StridesLayerInputs) && !self.model.globals.has("altup_proj")
     }
 
     pub(super) fn add_per_layer_input(&mut self, layer: &Layer, hidden: Tensor) -> Tensor {
-        let Some(all) = self.per_layer_inputs else { return hidden };
+        self.per_layer_input(layer, hidden).map_or(hidden, |added| self.graph.update([hidden, added]))
+    }
+
+    pub(super) fn per_layer_input(&mut self, layer: &Layer, hidden: Tensor) -> Option<Tensor> {
+        let all = self.per_layer_inputs?;
         let gate = self.graph.multiply(layer.weights.get("inp_gate"), hidden);
-        let slice = self.graph.columns(all, gate.width);
+        let slice = match self.strides_layer_inputs() {
+            true => self.graph.columns(all, gate.width),
+            false => self.graph.part(all, self.model.trunk_layers as u64),
+        };
         let gated = self.graph.update([gate, slice]);
         let projected = self.graph.multiply(layer.weights.get("proj"), gated);
-        let normed = self.graph.norm(projected, layer.weights.get("post_norm"));
-        self.graph.update([hidden, normed])
+        Some(self.graph.norm(projected, layer.weights.get("post_norm")))
     }
 
     /// See `src/models/qwen3vl.cpp`.
@@ -42,18 +57,15 @@ impl Network<'_> {
         if !is_shared || !can_prune || hidden.rows <= self.outputs() {
             return hidden;
         }
-        for is_windowed in [false, true] {
-            *self.inputs.slot(GraphInput::Mask(is_windowed)) = None;
-        }
+        self.inputs.forget_masks();
         self.select(hidden)
     }
 
     /// A draft's residual stream and first input, from its token's embedding and the target's hidden state.
     pub(super) fn join_target_state(&mut self, layer: &Layer, embedded: Tensor) -> (Tensor, Tensor) {
         let state = self.graph.input_rows(self.model.width, self.tokens);
-        let norm = |roles: [&str; 2]| roles.into_iter().find_map(|role| layer.weights.get(role));
-        let embedded = self.graph.norm(embedded, norm(["nextn.enorm", "attn_norm"]));
-        let normed_state = self.graph.norm(state, norm(["nextn.hnorm", "attn_norm_2"]));
+        let embedded = self.graph.norm(embedded, layer.weights.any(["nextn.enorm", "attn_norm"]));
+        let normed_state = self.graph.norm(state, layer.weights.any(["nextn.hnorm", "attn_norm_2"]));
         let joined = self.graph.compute(2 * self.model.width, self.tokens, &[embedded, normed_state]);
         let Some(projection) = layer.weights.get("nextn.eh_proj") else { return (state, joined) };
         let hidden = self.graph.multiply(Some(projection), joined);
@@ -79,7 +91,7 @@ impl Network<'_> {
 
     /// Adds the input of the first layer of each such block to those streams, and says whether this layer is one.
     pub(super) fn bank_residual(&mut self, index: usize, input: Tensor) -> bool {
-        if !self.model.layers[index].weights.has("attn_res_score")
+        if self.model.layers[index].weights.any(["attn_res_score", "ffn_res_query"]).is_none()
             || (index as u64).checked_rem(self.model.size("attn_res.block_size")) != Some(0)
         {
             return false;

@@ -73,7 +73,9 @@ impl Network<'_> {
     }
 
     fn fuses(&self) -> bool {
-        self.release.has(ReleaseTrait::HoldsFusedInputs) && self.workload.backend.is_cuda_like()
+        self.release.has(ReleaseTrait::HoldsFusedInputs)
+            && self.workload.backend.is_cuda_like()
+            && !self.placement.is_sliced()
     }
 
     /// The activations that go into the down projection.
@@ -88,6 +90,14 @@ impl Network<'_> {
             let up = multiply(&mut self.graph, matrices.up);
             return if up.width > inner_width { self.graph.compute(inner_width, up.rows, &[up]) } else { up };
         };
+        if self.release.has(ReleaseTrait::FusesGateAndUp) {
+            let inner = multiply(&mut self.graph, matrices.up);
+            self.graph.with_weight(
+                Some(gate),
+                choice.map_or(input.rows, |_| inner.rows / gate.tensor.shape.matrices().max(1)),
+            );
+            return inner;
+        }
         let gate = multiply(&mut self.graph, gate);
         if self.has_separate_activation {
             let bounded = self.graph.derive(gate);
@@ -133,8 +143,7 @@ impl Network<'_> {
         let weights = &layer.weights;
         let (choice, shares) = self.route(layer, input);
         let (rows, used) = (input.rows, choice.width);
-        let either = |roles: [&str; 2]| roles.into_iter().find_map(|role| weights.get(role));
-        let latent = self.graph.multiply(either(["ffn_routed_down", "ffn_latent_down"]), input);
+        let latent = self.graph.multiply(weights.any(["ffn_routed_down", "ffn_latent_down"]), input);
         let inner = self.expand(routed, latent, Some(choice));
         self.graph.run(inner);
         let shared = Matrices::of(layer, ["ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"]);
@@ -151,7 +160,7 @@ impl Network<'_> {
             self.graph.also_read(shares);
         }
         self.graph.run(sum);
-        let sum = self.graph.multiply(either(["ffn_routed_up", "ffn_latent_up"]), sum);
+        let sum = self.graph.multiply(weights.any(["ffn_routed_up", "ffn_latent_up"]), sum);
 
         let Some(shared) = shared else { return sum };
         let shared_inner = shared_inner.unwrap_or_else(|| self.expand(&shared, input, None));

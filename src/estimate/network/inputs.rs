@@ -3,9 +3,9 @@
 use super::{Network, Purpose};
 use crate::estimate::graph::{Graph, Tensor};
 use crate::estimate::product;
-use crate::llama::ReleaseTrait;
+use crate::llama::{ModelTrait, ReleaseTrait};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum GraphInput {
     Positions,
     OutputRows,
@@ -14,33 +14,37 @@ pub enum GraphInput {
     KeyRows(bool),
     ValueRows(bool),
     Mask(bool),
+    /// A family's own, by its name and a number that tells several apart.
+    Named(&'static str, u64),
 }
 
 /// Each is made on first use.
 #[derive(Default)]
-pub struct Inputs([Option<Tensor>; 9]);
+pub struct Inputs(Vec<(GraphInput, Tensor)>);
 
 impl Inputs {
-    pub fn slot(&mut self, input: GraphInput) -> &mut Option<Tensor> {
-        &mut self.0[match input {
-            GraphInput::Positions => 0,
-            GraphInput::OutputRows => 1,
-            GraphInput::StateRows => 2,
-            GraphInput::KeyRows(is_windowed) => 3 + usize::from(is_windowed),
-            GraphInput::ValueRows(is_windowed) => 5 + usize::from(is_windowed),
-            GraphInput::Mask(is_windowed) => 7 + usize::from(is_windowed),
-        }]
+    pub fn get(&self, wanted: GraphInput) -> Option<Tensor> {
+        self.0.iter().find(|(input, _)| *input == wanted).map(|&(_, tensor)| tensor)
+    }
+
+    pub fn add(&mut self, input: GraphInput, tensor: Tensor) -> Tensor {
+        self.0.push((input, tensor));
+        tensor
+    }
+
+    pub fn forget_masks(&mut self) {
+        self.0.retain(|(input, _)| !matches!(input, GraphInput::Mask(_)));
     }
 }
 
 impl Network<'_> {
     pub(super) fn input_of_size(&mut self, input: GraphInput, bytes: u64) -> Tensor {
-        *self.inputs.slot(input).get_or_insert_with(|| self.graph.input(bytes))
+        self.inputs.get(input).unwrap_or_else(|| self.inputs.add(input, self.graph.input(bytes)))
     }
 
     /// An input of one or a few integers for each token or slot.
     pub(super) fn small_input(&mut self, input: GraphInput) -> Tensor {
-        if let Some(tensor) = *self.inputs.slot(input) {
+        if let Some(tensor) = self.inputs.get(input) {
             return tensor;
         }
         let bytes = match input {
@@ -62,14 +66,25 @@ impl Network<'_> {
             let rows = table.map(|table| graph.look_up(table, tokens));
             rows.inspect(|&rows| graph.run(rows))
         };
-        let [per_layer, positions] = ["per_layer_token_embd", "position_embd"]
-            .map(|role| look_up(&mut self.graph, self.model.globals.get(role)));
+        let globals = &self.model.globals;
+        let layer_table = globals.get("per_layer_token_embd").filter(|_| globals.has("per_layer_model_proj"));
+        // A look-up keeps all that comes before it on the host, and Gemma 3n's comes last.
+        let per_layer = look_up(&mut self.graph, layer_table.filter(|_| !globals.has("altup_proj")));
+        let positions = look_up(&mut self.graph, globals.get("position_embd"));
         let table = self.global("token_embd");
         let mut embedded = look_up(&mut self.graph, table).unwrap_or_else(|| self.graph.input_rows(width, tokens));
+        if let Some(projection) = globals.get("nextn.pre_projection") {
+            // The target's embedding and its state, side by side.
+            let joined = self.graph.input_rows(projection.tensor.shape.columns(), tokens);
+            let joined = self.graph.derive(joined);
+            return self.graph.multiply(Some(projection), joined);
+        }
         if matches!(self.pass.purpose, Purpose::DraftFromState | Purpose::DraftBlock) {
             return embedded;
         }
-        let mixed_texts = look_up(&mut self.graph, table.filter(|_| self.release.has(ReleaseTrait::MixesBatches)));
+        let mixes =
+            self.release.has(ReleaseTrait::MixesBatches) && !self.model.architecture.has(ModelTrait::NoMixedBatches);
+        let mixed_texts = look_up(&mut self.graph, table.filter(|_| mixes));
         let images = self.graph.input_rows(input_width, tokens);
         let widen = |graph: &mut Graph, rows: Tensor| {
             let widened = if input_width > width { graph.compute(input_width, tokens, &[rows]) } else { rows };
@@ -90,6 +105,7 @@ impl Network<'_> {
             self.deep_inputs = Some((source, input_width / width - 1));
             embedded = self.graph.columns(embedded, width);
         }
+        let per_layer = per_layer.or_else(|| look_up(&mut self.graph, layer_table));
         self.per_layer_inputs = per_layer.map(|looked_up| self.project_per_layer_inputs(embedded, looked_up));
         if let Some(positions) = positions {
             embedded = self.graph.update([positions, embedded]);

@@ -2,12 +2,18 @@
 //!
 //! Each function names the builder in llama.cpp whose order of operations it follows.
 
+mod alternating;
 mod attention;
+mod blocks;
+mod compressed;
 mod extras;
 mod feed_forward;
+mod indexed;
 mod inputs;
 mod recurrent;
+mod relative;
 mod scores;
+mod streams;
 
 use std::ops::Range;
 
@@ -17,11 +23,12 @@ use super::Workload;
 use super::cache::Caches;
 use super::geometry::Geometry;
 use super::graph::{Graph, GraphNeeds, Tensor};
-use super::model::{Layer, Model};
+use super::kernels::Kernels;
+use super::model::{Layer, Model, Selection};
 use super::place::{PerPlace, Place};
 use super::placement::Placement;
 use super::weights::Weight;
-use crate::llama::{Key, Release, ReleaseTrait};
+use crate::llama::{Key, ModelTrait, Release, ReleaseTrait};
 
 /// What a context's graph is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,6 +71,8 @@ struct Network<'a> {
     pass: &'a Pass<'a>,
     placement: &'a Placement,
     tokens: u64,
+    /// Whether this is the graph of a full context, and not the one that is reserved at the start.
+    is_filled: bool,
     has_flash_attention: bool,
     routing: feed_forward::Routing,
     /// Whether the gate is activated step by step, before up is computed.
@@ -74,6 +83,8 @@ struct Network<'a> {
     /// Embeddings with a part for each of the first layers, and how many layers have yet to add theirs.
     deep_inputs: Option<(Tensor, u64)>,
     banked_residuals: Option<Tensor>,
+    /// What the last indexer chose, which layers with none of their own go by.
+    chosen_cells: Option<Tensor>,
 }
 
 pub fn demand(
@@ -83,9 +94,26 @@ pub fn demand(
     caches: &Caches,
     pass: &Pass,
 ) -> PerPlace<GraphNeeds> {
-    let offload_to = placement.devices.first().copied().filter(|_| !workload.settings.is_off(Key::OpOffload));
+    let mut demands = replay(workload, (model, placement), caches, pass, false);
+    if model.indexer.is_some_and(|indexer| matches!(indexer.selection, Selection::Blocks { .. })) {
+        let filled = replay(workload, (model, placement), caches, pass, true);
+        Place::all()
+            .for_each(|place| demands[place].growth = filled[place].buffer.saturating_sub(demands[place].buffer));
+    }
+    demands
+}
+
+fn replay(
+    workload: &Workload,
+    (model, placement): (&Model, &Placement),
+    caches: &Caches,
+    pass: &Pass,
+    is_filled: bool,
+) -> PerPlace<GraphNeeds> {
+    let offload_to = placement.devices.first().copied();
+    let offload_to = offload_to.filter(|_| !workload.settings.is_off(Key::OpOffload) && !placement.is_sliced());
     let mut network = Network {
-        graph: Graph::new(pass.layers.len(), offload_to, is_pipelined(workload, placement)),
+        graph: Graph::new(pass.layers.len(), Kernels::of(workload), offload_to, is_pipelined(workload, placement)),
         workload,
         release: Release::of(workload.build),
         model,
@@ -93,6 +121,7 @@ pub fn demand(
         pass,
         placement,
         tokens: pass.geometry.tokens(),
+        is_filled,
         has_flash_attention: scores::uses_flash_attention(workload, model, caches),
         routing: feed_forward::Routing::of(model),
         has_separate_activation: model.digest.metadata.contains_key("activation.situ_beta"),
@@ -100,6 +129,7 @@ pub fn demand(
         deep_inputs: None,
         per_layer_inputs: None,
         banked_residuals: None,
+        chosen_cells: None,
     };
     network.build();
     network.graph.demand()
@@ -109,22 +139,41 @@ pub fn demand(
 pub fn is_pipelined(workload: &Workload, placement: &Placement) -> bool {
     placement.devices.len() > 1
         && placement.is_complete
+        && !workload.has_trait(ReleaseTrait::NeverPipelines)
         && !placement.has_overrides
         && !workload.settings.is_off(Key::KvOffload)
         && workload.count(Key::MoeCacheMib).unwrap_or(0) == 0
+}
+
+/// Whether a layer's norms have no weights. Such a norm runs wherever its input was made.
+fn has_plain_norms(layer: &Layer) -> bool {
+    layer.weights.any(["attn_norm", "post_attention_norm", "attn_output_norm"]).is_none()
+        && layer.weights.has("attn_output")
 }
 
 impl<'a> Network<'a> {
     fn build(&mut self) {
         let mut hidden = self.embed();
         let mut taps = Vec::new();
+        let is_alternating = self.model.globals.has("altup_proj");
+        let is_connected = self.model.size("hyper_connection.count") > 1;
         for index in self.pass.layers.clone() {
             if self.pass.tapped_layers.contains(&(index as i64)) {
                 self.graph.keep(hidden);
                 taps.push(hidden);
             }
-            hidden = self.prune_before(index, hidden);
-            hidden = self.layer(index, hidden);
+            hidden = if is_alternating {
+                self.alternating_layer(index, hidden)
+            } else if is_connected {
+                self.connected_layer(index, hidden)
+            } else {
+                let pruned = self.prune_before(index, hidden);
+                self.layer(index, pruned)
+            };
+        }
+        if is_alternating || is_connected {
+            let kept = if is_connected && !self.pass.exposes_state { self.select(hidden) } else { hidden };
+            hidden = self.graph.compute(self.model.width, kept.rows, &[kept]);
         }
         self.head(hidden);
         if self.pass.gathers_taps {
@@ -146,16 +195,7 @@ impl<'a> Network<'a> {
         let (mut hidden, normed) = self.enter(layer, input);
         let starts_block = self.bank_residual(index, input);
 
-        let attended = layer.attention.map(|attention| self.attention(index, attention, normed));
-        let recurred = layer.recurrence.map(|recurrence| {
-            // A layer with both kinds normalizes its input again.
-            let normed = attended.map_or(normed, |_| self.graph.norm(input, weights.get("attn_norm")));
-            self.recurrence(layer, recurrence, normed)
-        });
-        let mixed = match (attended, recurred) {
-            (Some(attended), Some(recurred)) => Some(self.graph.update([attended, recurred])),
-            (attended, recurred) => attended.or(recurred),
-        };
+        let mixed = self.mix_tokens(index, input, normed);
         let mut feed = normed;
         if let Some(mut mixed) = mixed {
             let is_cropped = index + 1 == self.pass.layers.end && self.crops_last_layer();
@@ -171,15 +211,16 @@ impl<'a> Network<'a> {
                 mixed = self.graph.norm(mixed, norm_after);
             }
 
-            let is_reshaped = recurred.is_some() && !self.release.has(ReleaseTrait::OverwritesRecurrentResults);
+            let is_reshaped = layer.recurrence.is_some() && !self.release.has(ReleaseTrait::OverwritesRecurrentResults);
             let parts = if is_reshaped || self.banked_residuals.is_some() { [hidden, mixed] } else { [mixed, hidden] };
             hidden = if starts_block { mixed } else { self.graph.update(parts) };
             hidden = self.layer_norm(hidden, weights.get("attn_output_norm"));
-            let blended = self.blend_residuals(hidden, weights.get("ffn_res_score"));
+            let blended = self.blend_residuals(hidden, weights.any(["ffn_res_score", "ffn_res_query"]));
             feed = match norm_before {
                 Some(_) => self.graph.norm(blended, norm_before),
                 // With one norm for both, the feed-forward runs beside attention.
                 None if weights.has("attn_norm") && !is_cropped => normed,
+                None if has_plain_norms(layer) => self.graph.derive(blended),
                 None => blended,
             };
         }
@@ -192,14 +233,36 @@ impl<'a> Network<'a> {
         self.add_deep_input(hidden)
     }
 
+    /// A layer's attention, its recurrence, or the sum of both.
+    fn mix_tokens(&mut self, index: usize, input: Tensor, normed: Tensor) -> Option<Tensor> {
+        let layer = &self.model.layers[index];
+        let attended = layer.attention.map(|attention| self.attention(index, attention, normed));
+        let recurred = layer.recurrence.map(|recurrence| {
+            // A layer with both kinds normalizes its input again.
+            let normed = attended.map_or(normed, |_| self.graph.norm(input, layer.weights.get("attn_norm")));
+            self.recurrence(layer, recurrence, normed)
+        });
+        match (attended, recurred) {
+            (Some(attended), Some(recurred)) => Some(self.graph.update([attended, recurred])),
+            (attended, recurred) => attended.or(recurred),
+        }
+    }
+
     /// The residual stream at the start of a layer, and the normalized input of its first block.
     fn enter(&mut self, layer: &Layer, input: Tensor) -> (Tensor, Tensor) {
         let weights = &layer.weights;
         let (hidden, normed) = match self.pass.purpose {
-            Purpose::DraftFromState => self.join_target_state(layer, input),
-            _ => (input, self.blend_residuals(input, weights.get("attn_res_score"))),
+            Purpose::DraftFromState if !self.model.globals.has("nextn.pre_projection") => {
+                self.join_target_state(layer, input)
+            }
+            _ => (input, self.blend_residuals(input, weights.any(["attn_res_score", "attn_res_query"]))),
         };
-        (hidden, weights.get("attn_norm").map_or(normed, |norm| self.graph.norm(normed, Some(norm))))
+        let normed = match weights.get("attn_norm") {
+            Some(norm) => self.graph.norm(normed, Some(norm)),
+            None if has_plain_norms(layer) => self.graph.derive(normed),
+            None => normed,
+        };
+        (hidden, normed)
     }
 
     fn crops_last_layer(&self) -> bool {
@@ -228,9 +291,10 @@ impl<'a> Network<'a> {
         if hidden.rows > self.outputs() {
             hidden = self.select(hidden);
         }
-        if self.pass.purpose == (Purpose::Embeddings { is_pooled: true })
-            && self.release.has(ReleaseTrait::PoolsWithoutLogits)
-        {
+        let is_pooled = self.pass.purpose == (Purpose::Embeddings { is_pooled: true });
+        let skips_logits = self.release.has(ReleaseTrait::PoolsWithoutLogits)
+            || self.model.architecture.has(ModelTrait::EmbedsWithoutLogits);
+        if (is_pooled && skips_logits) || !self.model.has_cache() {
             return;
         }
         let own_head = self.model.layers[self.pass.layers.end - 1].weights.get("nextn.shared_head_head");

@@ -41,6 +41,7 @@ impl Network<'_> {
             Recurrence::Mamba => self.mamba(&layer, input),
             Recurrence::ShortConvolution => self.short_convolution(&layer, input),
             Recurrence::Rwkv => self.rwkv(&layer, input),
+            Recurrence::Lightning => self.lightning(&layer, input),
         }
     }
 
@@ -105,12 +106,19 @@ impl Network<'_> {
         let others = self.load(layer, layer.state_bytes / slots * (slots - 1));
         self.graph.read(&[others]);
         let (heads, state) = (self.model.size("ssm.time_step_rank"), self.model.size("ssm.state_size"));
-        let (steps, state_rows) =
-            (self.graph.compute(heads, rows, &[projected]), self.small_input(GraphInput::StateRows));
+        let steps = match weights.get("ssm_x") {
+            Some(weight) => {
+                let narrow = self.graph.multiply(Some(weight), convolved);
+                self.graph.multiply(weights.get("ssm_dt"), narrow)
+            }
+            None => self.graph.compute(heads, rows, &[projected]),
+        };
+        let state_rows = self.small_input(GraphInput::StateRows);
         let scanned = self.scan(layer, inner, rows, &[states, convolved, steps, state_rows]);
         let gate = self.graph.compute(inner, rows, &[projected]);
         let per_token = F16 * inner + product([heads, (F16 + F32) * state + F16 * SCAN_CHUNK]);
-        let chunked_slots = if weights.has("ssm_x") { 0 } else { slots.min(rows / MIN_CHUNKED_TOKENS) };
+        let is_chunked = !weights.has("ssm_x") && self.workload.backend.is_cuda_like();
+        let chunked_slots = if !is_chunked { 0 } else { slots.min(rows / MIN_CHUNKED_TOKENS) };
         self.graph.with_scratch(product([per_token, SCAN_CHUNK, chunked_slots]), chunked_slots > 0);
         let skipped = self.graph.compute(inner, rows, &[convolved]);
         self.graph.with_weight(weights.get("ssm_d"), rows);
@@ -130,13 +138,49 @@ impl Network<'_> {
         self.graph.multiply(layer.weights.get("shortconv.out_proj"), gated)
     }
 
-    /// Only in outline: six mixes of each token with the one before, their projections, and a scan.
+    /// See `rwkv6-base.cpp` and `rwkv7-base.cpp`.
     fn rwkv(&mut self, layer: &Recurrent, input: Tensor) -> Tensor {
-        let mixes = self.graph.compute(6 * input.width, input.rows, &[input]);
-        let projections = self.graph.derive(mixes);
+        let weights = layer.weights;
+        let is_seventh = weights.has("time_mix_a1");
         let state = self.load(layer, layer.state_bytes);
-        let scanned = self.scan(layer, input.width, input.rows, &[mixes, projections, state]);
-        self.graph.multiply(layer.weights.get("time_mix_output"), scanned)
+        let shifted = self.graph.derive(input);
+        let mixes = self.graph.compute((5 + u64::from(is_seventh)) * input.width, input.rows, &[shifted, input]);
+        let narrow = self.graph.multiply(weights.any(["time_mix_decay_w1", "time_mix_w1"]), mixes);
+        let decay = self.graph.multiply(weights.any(["time_mix_decay_w2", "time_mix_w2"]), narrow);
+        let [r, k, v] = ["time_mix_receptance", "time_mix_key", "time_mix_value"]
+            .map(|role| self.graph.multiply(weights.get(role), mixes));
+        let mut sources = vec![r, decay, k, v, state];
+        if is_seventh {
+            // The first layer's values, which every layer blends in, and a pair of keys that forget.
+            let first = self.inputs.get(GraphInput::Named("first values", 0));
+            let first = first.unwrap_or_else(|| self.inputs.add(GraphInput::Named("first values", 0), v));
+            sources.extend([(); 2].map(|()| self.graph.compute(input.width, input.rows, &[k, first])));
+        }
+        let scanned = self.scan(layer, input.width, input.rows, &sources);
+        let normed = self.graph.derive(scanned);
+        let gated = self.graph.update([normed, mixes]);
+        self.graph.multiply(weights.get("time_mix_output"), gated)
+    }
+
+    /// Within a batch, every pair of tokens has a score and a decay for each head. See `minimax-01.cpp`.
+    fn lightning(&mut self, layer: &Recurrent, input: Tensor) -> Tensor {
+        let (weights, rows) = (layer.weights, input.rows);
+        let (inner, pairs) =
+            (input_width(weights.get("attn_output")), product([self.model.size("attention.head_count"), rows]));
+        let decays = self.input_of_size(GraphInput::Named("decays", 0), product([F32, pairs, rows]));
+        let state = self.load(layer, layer.state_bytes);
+        let projected = self.graph.multiply(weights.get("attn_qkv"), input);
+        let from_state = self.graph.compute(inner, rows, &[state, projected]);
+        let scores = self.graph.compute(pairs, rows, &[projected]);
+        let decays = self.graph.compute(pairs, rows, &[decays]);
+        let scores = self.graph.update([scores, decays]);
+        let from_batch = self.graph.compute(inner, rows, &[projected, scores]);
+        self.graph.with_scratch(0, true);
+        let sum = self.graph.update([from_state, from_batch]);
+        self.graph.store(layer.place, &[sum, projected, state]);
+        let gate = self.graph.multiply(weights.get("attn_gate"), input);
+        let gated = self.gate(sum, gate);
+        self.graph.multiply(weights.get("attn_output"), gated)
     }
 
     /// `build_rs`: a copy of each slot's state.

@@ -30,15 +30,16 @@ fn has_gpu_kernel(workload: &Workload, shape: Attention, cache: &LayerCache) -> 
 }
 
 /// The keys and values that the queries meet.
+#[derive(Clone, Copy)]
 pub struct KeysAndValues {
-    k: Tensor,
-    v: Tensor,
-    cells: u64,
-    streams: u64,
+    pub k: Tensor,
+    pub v: Tensor,
+    pub cells: u64,
+    pub streams: u64,
     /// The bytes of the f16 copies that flash attention makes of them.
-    converted: u64,
-    is_attended_on_host: bool,
-    is_cached: bool,
+    pub converted: u64,
+    pub is_attended_on_host: bool,
+    pub is_cached: bool,
 }
 
 impl Network<'_> {
@@ -61,7 +62,7 @@ impl Network<'_> {
             };
             self.graph.store(place, &[k, key_rows, v, value_rows]);
         }
-        let streams = self.pass.geometry.streams;
+        let streams = self.caches.streams;
         let as_f16 = |kind: &CacheType, head: u64| match kind.name.as_str() {
             "f16" => 0,
             _ => product([F16, head, shape.kv_heads, cache.cells, streams]),
@@ -93,8 +94,7 @@ impl Network<'_> {
         KeysAndValues { k, v, cells, streams: 1, converted: 0, is_attended_on_host: false, is_cached: false }
     }
 
-    pub(super) fn attend(&mut self, shape: Attention, q: Tensor, memory: &KeysAndValues) -> Tensor {
-        let mask = self.mask(shape.is_windowed, memory, q.rows);
+    pub(super) fn attend(&mut self, shape: Attention, q: Tensor, memory: &KeysAndValues, mask: Tensor) -> Tensor {
         let attended = if self.has_flash_attention {
             self.flash(shape, q, memory, mask)
         } else {
@@ -115,6 +115,7 @@ impl Network<'_> {
         let sources = [q, memory.k, memory.v, mask];
         let attended = self.graph.compute_bytes(product([F32, width, q.rows]) + reserved, &sources);
         self.graph.with_scratch(pooled, false);
+        self.graph.with_head(shape.head_k);
         if memory.is_attended_on_host {
             self.graph.run_at(Place::Host);
         }
@@ -129,7 +130,10 @@ impl Network<'_> {
         // An encoder's keys and values are f32, as the scores are, so nothing is converted.
         let converted = |values: u64| if memory.is_cached { F16 * values } else { 0 };
         self.graph.with_scratch(converted(cache_values(shape.head_k)), true);
-        let scores = self.graph.update([scores]);
+        let scores = match self.model.architecture.has(ModelTrait::BucketedPositions) {
+            true => self.add_bucketed_bias(scores, memory.cells),
+            false => self.graph.update([scores]),
+        };
         self.graph.also_read(mask);
         let v = match (memory.is_cached, self.model.is_latent) {
             (true, false) => memory.v,
@@ -148,12 +152,17 @@ impl Network<'_> {
         attended
     }
 
-    fn mask(&mut self, is_windowed: bool, memory: &KeysAndValues, rows: u64) -> Tensor {
-        if let Some(mask) = *self.inputs.slot(GraphInput::Mask(is_windowed)) {
+    /// The bytes of a mask over this many cells.
+    pub(super) fn mask_bytes(&self, cells: u64, rows: u64) -> u64 {
+        product([if self.has_flash_attention { F16 } else { F32 }, cells, rows])
+    }
+
+    pub(super) fn mask(&mut self, is_windowed: bool, memory: &KeysAndValues, rows: u64) -> Tensor {
+        if let Some(mask) = self.inputs.get(GraphInput::Mask(is_windowed)) {
             return mask;
         }
         let values = product([memory.cells, rows]);
-        let mask = match (self.has_flash_attention, self.release.has(ReleaseTrait::ReservesFlashAttention)) {
+        let mask = match (self.has_flash_attention, self.release.has(ReleaseTrait::MakesNarrowMasks)) {
             (false, _) => self.graph.input(F32 * values),
             (true, false) => {
                 let wide = self.graph.input(F32 * values);
@@ -164,12 +173,12 @@ impl Network<'_> {
                 let lists_cells = self.release.has(ReleaseTrait::ListsCells)
                     && memory.streams == 1
                     && memory.is_cached
-                    && !self.model.is_latent;
+                    && !self.model.is_latent
+                    && self.model.indexer.is_none();
                 let listed = if lists_cells { product([4, memory.cells, self.pass.geometry.slots]) } else { 0 };
                 self.graph.input(F16 * values + listed)
             }
         };
-        *self.inputs.slot(GraphInput::Mask(is_windowed)) = Some(mask);
-        mask
+        self.inputs.add(GraphInput::Mask(is_windowed), mask)
     }
 }

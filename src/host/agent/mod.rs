@@ -25,6 +25,7 @@ mod renames;
 mod restore;
 mod running;
 mod secrets;
+mod sizes;
 mod start;
 mod supervisors;
 mod systemd;
@@ -78,6 +79,7 @@ fn answer(request: Request) -> Result<()> {
         }
         Request::Fetch(query) => reply(downloads::fetch(query)?),
         Request::Build(query) => reply(builds::obtain(&query)?),
+        Request::Probe { site, run, base, query } => reply(sizes::ask(site, &run, base, &query)?),
         Request::Prune(query) => reply(prune::prune(query)?),
         Request::Transact(transaction) => worker::hand_over(&transaction),
         Request::History(site) => {

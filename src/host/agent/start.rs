@@ -144,7 +144,7 @@ pub fn short_card(server: &ServerSpec, driver: &Driver) -> Option<usize> {
         .map(|(index, _)| *index)
 }
 
-fn wait_for_memory(server: &ServerSpec, driver: &Driver, events: OnProgress) {
+pub fn wait_for_memory(server: &ServerSpec, driver: &Driver, events: OnProgress) {
     let Some(card) = short_card(server, driver) else { return };
     events(Progress::Waiting(format!("memory to come back on card {card}")));
     let deadline = Instant::now() + MEMORY_TIMEOUT;

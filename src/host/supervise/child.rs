@@ -76,6 +76,11 @@ impl Child {
     pub async fn end(&mut self) {
         self.signal(Signal::SIGTERM);
         let _ = timeout(TERM_TIMEOUT, self.wait()).await;
+        self.kill().await;
+    }
+
+    /// The same, with no time to exit.
+    pub async fn kill(&mut self) {
         self.signal(Signal::SIGKILL);
         if let Some((container, _)) = self.container.take() {
             // The engine passes on its last lines first.

@@ -24,6 +24,7 @@ const LINE_LIMIT: u64 = 16 << 10;
 pub struct Log(Arc<Mutex<Sink>>);
 
 enum Sink {
+    Nowhere,
     Journal,
     Stream,
     File { file: File, paths: [PathBuf; 2] },
@@ -41,6 +42,10 @@ impl Log {
             None => Sink::Stream,
         };
         Ok(Log(Arc::new(Mutex::new(sink))))
+    }
+
+    pub fn nowhere() -> Log {
+        Log(Arc::new(Mutex::new(Sink::Nowhere)))
     }
 
     pub fn say(&self, level: Level, text: &str) {
@@ -76,6 +81,7 @@ impl Log {
 impl Sink {
     fn write(&mut self, priority: u8, line: &str) -> std::io::Result<()> {
         match self {
+            Sink::Nowhere => Ok(()),
             Sink::Journal => std::io::stderr().write_all(format!("<{priority}>{line}\n").as_bytes()),
             Sink::Stream => std::io::stderr().write_all(format!("{line}\n").as_bytes()),
             Sink::File { file, paths } => {

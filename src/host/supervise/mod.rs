@@ -16,6 +16,7 @@ mod report;
 mod restarts;
 mod saved_slots;
 mod signals;
+mod sizing;
 mod watch;
 
 use std::path::PathBuf;
@@ -33,6 +34,7 @@ use self::report::Reporter;
 use self::restarts::Restarts;
 use self::saved_slots::SavedSlots;
 pub use self::signals::{Stop, tie_to_parent};
+pub use self::sizing::ask_sizes;
 use crate::deploy::{Launch, Layout, LoadStage, Need, ServerState};
 use crate::llama::log::Level;
 

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::Notify;
 
 use crate::deploy::KeptCache;
-use crate::llama::log;
 use crate::llama::log::{LOADED, LoggedSpeed};
+use crate::llama::{MemoryLog, log};
 
 const TAIL_LINES: usize = 60;
 const TAIL_LINE_CHARS: usize = 400;
@@ -16,12 +16,14 @@ const TAIL_LINE_CHARS: usize = 400;
 pub struct Output {
     seen: Arc<Mutex<Seen>>,
     loaded: Arc<Notify>,
+    sized: Arc<Notify>,
 }
 
 #[derive(Default)]
 struct Seen {
     tail: VecDeque<String>,
     requests: LoggedRequests,
+    memory: MemoryLog,
     /// How many of the lines that end a load.
     load_lines: usize,
     kept_cache: Option<KeptCache>,
@@ -50,6 +52,12 @@ impl Output {
         seen.tail.push_back(line.chars().take(TAIL_LINE_CHARS).collect());
         seen.requests.note(line);
         seen.judge_restore(line);
+        if seen.load_lines < LOADED.len() {
+            seen.memory.note(line);
+        }
+        if seen.memory.has_pass_ended() {
+            self.sized.notify_one();
+        }
         if LOADED.get(seen.load_lines).is_some_and(|wordings| wordings.iter().any(|next| line.contains(next))) {
             seen.load_lines += 1;
             self.loaded.notify_one();
@@ -73,6 +81,15 @@ impl Output {
 
     pub fn requests(&self) -> LoggedRequests {
         self.seen().requests
+    }
+
+    pub fn memory(&self) -> MemoryLog {
+        self.seen().memory.clone()
+    }
+
+    /// Returns once a fitting pass has said all that it will of the settings as given.
+    pub async fn until_sized(&self) {
+        self.sized.notified().await;
     }
 
     /// Never returns for a server whose log is turned down.

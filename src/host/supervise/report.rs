@@ -1,5 +1,6 @@
 //! Tells the status file, and systemd, how the server is.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -52,6 +53,7 @@ impl Reporter {
             kept_cache: None,
             trouble: None,
             requests_finished: 0,
+            buffers_mib: BTreeMap::new(),
             load_progress: None,
             busy_slots: None,
             tokens_per_second: None,
@@ -120,9 +122,9 @@ impl Reporter {
         });
     }
 
-    pub fn ready(&mut self) {
+    pub fn ready(&mut self, buffers_mib: BTreeMap<usize, u64>) {
         self.update(|status| {
-            status.state = ServerState::Ready;
+            (status.state, status.buffers_mib) = (ServerState::Ready, buffers_mib);
             (status.ready_since, status.load_progress) = (Some(unix_time()), None);
             (status.waiting_for, status.need) = (None, None);
         });

@@ -12,6 +12,8 @@ use crate::llama::{Architecture, ModelTrait};
 
 /// The architecture that every projector gives.
 const PROJECTOR: &str = "clip";
+/// Stands for the architecture of a file that has tensors and names none.
+const SHARD: &str = "shard";
 
 /// Tells one file from another without reading the weights, and is the same on every machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Hash)]
@@ -49,6 +51,8 @@ impl Digest {
         }
         let Header { size, hash, metadata, vocabulary, tensors } = header;
         let architecture = metadata.get("general.architecture").and_then(Metadata::text);
+        // Only a model's first file names it.
+        let architecture = architecture.or((found > 0 && shards == 1).then_some(SHARD));
         let architecture =
             architecture.ok_or_else(|| HeaderProblem::Damaged("general.architecture is missing".into()))?;
         let under = |prefix: &str| -> BTreeMap<String, Metadata> {
@@ -81,9 +85,13 @@ impl Digest {
         self.general.get("name")?.text()
     }
 
-    /// What the file is: `model`, `mmproj` or `adapter`.
+    /// What the file is: `model`, `mmproj`, `adapter` or `shard`.
     pub fn role(&self) -> &str {
-        let default = if self.architecture == PROJECTOR { "mmproj" } else { "model" };
+        let default = match self.architecture.as_str() {
+            PROJECTOR => "mmproj",
+            SHARD => SHARD,
+            _ => "model",
+        };
         self.general.get("type").and_then(Metadata::text).unwrap_or(default)
     }
 

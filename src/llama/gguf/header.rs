@@ -52,6 +52,12 @@ impl Header {
         Ok(Self { size: input.size(), hash: input.hash().clone(), metadata, vocabulary, tensors })
     }
 
+    /// Whether it holds a model's per-layer embeddings, and nothing else of it.
+    pub fn is_table_alone(&self) -> bool {
+        matches!(&self.tensors[..], [only] if only.name == "per_layer_token_embd.weight")
+            && !self.metadata.contains_key("general.architecture")
+    }
+
     pub fn integer(&self, key: &str) -> Option<i64> {
         self.metadata.get(key)?.integer()
     }

@@ -23,7 +23,8 @@ fn split_name(first: &str) -> Option<(&str, u16)> {
 /// The files that `first`, whose header is given, says follow it.
 pub(super) fn after_first(first: &Path, header: &Header) -> Result<Vec<PathBuf>> {
     let count = header.integer("split.count").unwrap_or(1);
-    if count <= 1 {
+    // Per-layer embeddings can be given apart, whatever their number.
+    if count <= 1 || header.is_table_alone() {
         return Ok(Vec::new());
     }
     if let Some(index @ 1..) = header.integer("split.no") {

@@ -113,7 +113,7 @@ impl TensorGroup {
 }
 
 pub struct TensorInfo {
-    name: String,
+    pub name: String,
     kind: TensorType,
     shape: TensorShape,
     offset: u64,

@@ -1,5 +1,6 @@
 //! `fleet apply`: makes the hosts run the profiles. It works, or everything is put back.
 
+mod answers;
 mod outcome;
 mod rollout;
 
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
+use self::answers::Answers;
 pub use self::outcome::{HostOutcome, HostResult};
 use self::rollout::{Participant, Rollout};
 use super::answer::Answer;
@@ -57,7 +59,10 @@ pub async fn apply(request: &ApplyRequest, events: &dyn EventSink) -> Result<Opt
     if let Some(saved) = &saved {
         proposal.unreviewed = saved.differences(&SavedPlan::of(&hosts, selection, &proposal)?);
     }
-    carry_out(&proposal, sessions, &run, request, events).await
+    let answers = Answers::new(events);
+    let report = carry_out(&proposal, sessions, &run, request, &answers).await;
+    answers.keep(&hosts, &proposal);
+    report
 }
 
 /// Shows a proposal, asks, and rolls it out. There is a session for each of its hosts, in order.
@@ -85,7 +90,7 @@ pub(super) async fn carry_out(
     let hosts_time = participants.iter().map(Participant::time).max();
     let run = &Run { time: hosts_time.unwrap_or(run.time), ..run.clone() };
     let ApplyRequest { parallel, keep_going, .. } = *request;
-    let rollout = Rollout { run, parallel, keep_going, moves: &proposal.moves, events };
+    let rollout = Rollout { run, parallel, keep_going, moves: &proposal.moves, probes: &proposal.probes, events };
     rollout.fetch(&mut participants).await;
     tokio::select! {
         biased;

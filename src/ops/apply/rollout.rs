@@ -1,12 +1,13 @@
 //! Spreads a change over hosts: one first, then several at a time, and back again if any fails.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 
 use super::outcome::{HostOutcome, HostResult};
 use crate::deploy::plan::{HostPlan, Planner};
-use crate::deploy::{Outcome, Progress, Run};
+use crate::deploy::{Outcome, ProbeQuery, Progress, Run, Transaction};
 use crate::ops::change::{self, relay};
 use crate::ops::event::{Event, EventSink};
 use crate::ops::link::{self, Session, see_through};
@@ -18,6 +19,7 @@ pub struct Rollout<'a> {
     /// Go on after a failure, and leave the hosts that worked as they are.
     pub keep_going: bool,
     pub moves: &'a [Move],
+    pub probes: &'a BTreeMap<String, ProbeQuery>,
     pub events: &'a dyn EventSink,
 }
 
@@ -129,7 +131,9 @@ impl Rollout<'_> {
     async fn deploy(&self, host: &mut Participant<'_>) {
         let planned = host.planned;
         let planner = Planner { site: &host.session.target.site, run: self.run, observed: &planned.observed };
-        let transaction = planner.deploy(planned);
+        let mut probes = self.probes.clone();
+        probes.retain(|name, _| planned.plan.changes_server(name));
+        let transaction = Transaction { probes, ..planner.deploy(planned) };
         match see_through(&mut host.session, &transaction, &relay(&planned.host, self.events)).await {
             Ok(Outcome::Committed { serial, generation }) => {
                 host.committed = Some(serial);

@@ -7,7 +7,7 @@ use crate::base::Mib;
 use crate::check::lint::Finding;
 use crate::check::solve::Advice;
 use crate::config::EditMap;
-use crate::estimate::{Buffers, Confidence, DeviceUse, Overhead, RamUse};
+use crate::estimate::{Buffers, Confidence, DeviceUse, Overhead, RamUse, Source};
 
 #[derive(Serialize)]
 struct ReportJson<'a> {
@@ -61,6 +61,7 @@ struct InstanceJson<'a> {
     slots: u64,
     ctx_per_slot: u64,
     confidence: Confidence,
+    source: Source,
     devices: Vec<DeviceJson>,
     ram: RamUse,
     caches: Vec<CacheGroup<'a>>,
@@ -79,6 +80,7 @@ fn instance<'a>(host: &'a HostMemory, server: &'a ServerMemory) -> InstanceJson<
         slots: estimate.slots,
         ctx_per_slot: estimate.ctx_per_slot,
         confidence: estimate.confidence,
+        source: estimate.source(),
         devices: estimate.devices.iter().map(|used| device(server.gpus[used.gpu], used)).collect(),
         ram: estimate.ram,
         caches: server.cache_groups(),

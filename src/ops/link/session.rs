@@ -48,7 +48,7 @@ impl Drop for Session {
 fn patience_for(request: &Request) -> Option<Duration> {
     match request {
         Request::Logs(query) if query.follow => None,
-        Request::Transact(_) | Request::Fetch(_) | Request::Build(_) => Some(STEP_TIMEOUT),
+        Request::Transact(_) | Request::Fetch(_) | Request::Build(_) | Request::Probe { .. } => Some(STEP_TIMEOUT),
         Request::Discover(_) | Request::Inventory(_) | Request::Prune(_) | Request::Doctor { .. } => {
             Some(SURVEY_TIMEOUT)
         }

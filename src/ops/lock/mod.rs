@@ -3,6 +3,7 @@
 mod builds;
 mod measure;
 mod pins;
+mod probe;
 mod report;
 
 use std::collections::BTreeMap;
@@ -29,6 +30,8 @@ pub struct LockRequest {
     pub update: bool,
     /// Also record what running servers hold.
     pub measure: bool,
+    /// Ask builds for the buffers of all chosen servers, and not only of those that are guessed.
+    pub probe: bool,
     /// Hosts to drop. With any, nothing else is done.
     pub forget: Vec<String>,
 }
@@ -114,6 +117,9 @@ async fn refresh(
     }
     for (old, new) in &hosts.renames {
         changes.insert(0, HostDifference { host: new.clone(), change: format!("was called {old}") });
+    }
+    if !request.check {
+        changes.extend(probe::probe(hosts, request, &mut sessions, events).await);
     }
     if request.measure {
         changes.extend(measure::measure(hosts, &request.scope.selection, &mut sessions, events).await?);

@@ -7,9 +7,9 @@ use anyhow::Result;
 use crate::check::lint::{self, Severity};
 use crate::config::Manager;
 use crate::config::facts::Inventory;
-use crate::config::survey::Survey;
+use crate::config::survey::{Server, Survey};
 use crate::deploy::plan::Wanted;
-use crate::deploy::{InventoryQuery, Request, Run};
+use crate::deploy::{InventoryQuery, ProbeQuery, Request, Run};
 use crate::host::probe;
 use crate::ops::event::EventSink;
 use crate::ops::hosts::{self, Hosts};
@@ -56,6 +56,11 @@ pub async fn propose_for(
         live.extend(inventory.map(|inventory| (session.target.name.clone(), inventory)));
         sessions.push(session);
     }
+    let is_as_locked = |target: &&Target| {
+        let both = hosts.lock.hosts.get(&target.name).zip(live.get(&target.name));
+        both.is_some_and(|(locked, now): (_, &Inventory)| locked.differences(&target.access, &now.facts).is_empty())
+    };
+    let as_locked = targets.iter().filter(is_as_locked).map(|target| target.name.clone()).collect();
     let facts = probe::gather_facts(&hosts.fleet, &hosts.lock, live);
     let survey = Survey::new(&hosts.fleet, &facts);
     let lint = findings(&survey, selection, &sessions);
@@ -70,7 +75,18 @@ pub async fn propose_for(
     };
     let (planned, unplanned) = hosts::reached(link::for_each(sessions, plan_one).await, events);
     let (plans, sessions) = planned.into_iter().unzip();
-    (Proposal { lint, hosts: plans, unreachable: unopened + unplanned, ..Proposal::default() }, sessions)
+    let (probes, unreachable) = (probes(&survey, selection), unopened + unplanned);
+    (Proposal { lint, hosts: plans, probes, as_locked, unreachable, ..Proposal::default() }, sessions)
+}
+
+fn probes(survey: &Survey, selection: &Selection) -> BTreeMap<String, ProbeQuery> {
+    let asked = survey.servers.iter().filter(|server| selection.has(server.profile) && server.awaits_probe());
+    let query = |server: &Server| {
+        let mut query = render::probe(survey, server, &render::server(survey.fleet, server).ok()?).ok()?;
+        query.room_mib.retain(|_, _| !lint::allows_overfilling(server.profile));
+        Some((server.name().to_owned(), query))
+    };
+    asked.filter_map(query).collect()
 }
 
 /// The files are judged as they are now. The hardware stays as locked, so that a lost card is missed, not planned around.

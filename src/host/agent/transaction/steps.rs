@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{Work, starts};
 use crate::base::MIB;
@@ -10,11 +10,11 @@ use crate::deploy::{Change, LoadStage, Order, Pins, Progress, Retired, ServerSpe
 use crate::host::agent::gates::Gates;
 use crate::host::agent::reinstate::reinstate;
 use crate::host::agent::secrets;
-use crate::host::agent::start::{StartFailure, last_words, short_card, start};
+use crate::host::agent::start::{StartFailure, last_words, short_card, start, wait_for_memory};
 use crate::host::agent::verify::verify;
 use crate::host::client::HttpError;
-use crate::host::probe;
 use crate::host::probe::stamps;
+use crate::host::{probe, supervise};
 
 impl<'a> Work<'a> {
     pub(super) fn take(&mut self, step: &Step) -> Result<(), StartFailure> {
@@ -100,6 +100,7 @@ impl<'a> Work<'a> {
         self.install(name)?;
         let server = self.stamped(name)?;
         self.gates().make_way_for(&server)?;
+        self.probe(name, &server)?;
         let status = start(self.host, name, &server, self.driver, self.events)?;
         let verified =
             self.verify(name, &server, &status, started).and_then(|()| self.verify_speed(name, &server, &status));
@@ -111,6 +112,25 @@ impl<'a> Work<'a> {
         }
         self.gates().open(name, &server)?;
         Ok(self.gates().release()?)
+    }
+
+    /// In the room that the server is about to take. It fails only if the build's own figures do not fit.
+    fn probe(&self, name: &str, server: &ServerSpec) -> Result<()> {
+        let Some(query) = self.transaction.probes.get(name) else { return Ok(()) };
+        self.gates().claim(&server.launch.name, server)?;
+        wait_for_memory(server, self.driver, self.events);
+        (self.events)(Progress::Waiting(format!("its build to size {name}")));
+        match supervise::ask_sizes(query, self.pins()) {
+            Ok(said) => {
+                let refusal = query.refusal(&said);
+                (self.events)(Progress::Probed { server: name.into(), said });
+                refusal.map_or(Ok(()), |cause| bail!("{name}: {cause}"))
+            }
+            Err(error) => {
+                (self.events)(Progress::Warning { server: name.into(), text: format!("it was not probed: {error:#}") });
+                Ok(())
+            }
+        }
     }
 
     fn is_wanted_loaded(&self, name: &str, server: &ServerSpec) -> bool {
@@ -157,6 +177,7 @@ impl<'a> Work<'a> {
         let server = self.stamped(name)?;
         host.stop_process(&new)?;
         host.install(&new, &copy, &self.pins())?;
+        self.probe(name, &copy)?;
         let status = start(host, name, &copy, self.driver, self.events)?;
         self.verify(name, &copy, &status, started)?;
 

@@ -43,6 +43,7 @@ pub fn verify(host: &ThisHost, server: &ServerSpec, status: &Status, driver: &Dr
         let used: Vec<Option<u64>> = driver.read().iter().map(|gpu| used_by(gpu, pid)).collect();
         warnings.extend(cards::check_cards(&server.launch.gpus, &server.shares, &used)?);
     }
+    warnings.extend(cards::check_buffers(&server.launch.gpus, &server.shares, &status.buffers_mib));
     Ok(warnings)
 }
 

@@ -1,4 +1,5 @@
 use crate::check::lint::prelude::*;
+use crate::llama::{Architecture, Confidence};
 
 pub static RULE: Rule = Rule {
     id: "dropped-feature",
@@ -47,5 +48,6 @@ fn obstacle_to_shifting(server: &Server) -> Result<Option<(&'static str, &'stati
 
 fn has_window(server: &Server) -> Result<bool, Blocker> {
     let estimate = server.known_estimate()?;
-    Ok(estimate.caches.iter().any(|cache| cache.is_windowed) || estimate.notes.iter().any(Note::is_doubt))
+    let is_unknown = Architecture::named(&server.model()?.architecture).confidence == Confidence::Guessed;
+    Ok(is_unknown || estimate.caches.iter().any(|cache| cache.is_windowed))
 }

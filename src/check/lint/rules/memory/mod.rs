@@ -1,3 +1,4 @@
+mod growing_buffer;
 mod guessed_estimate;
 mod never_fits;
 mod no_estimate;
@@ -13,6 +14,7 @@ use crate::config::Profile;
 pub static RULES: &[&Rule] = &[
     &no_estimate::RULE,
     &guessed_estimate::RULE,
+    &growing_buffer::RULE,
     &vram_overfilled::RULE,
     &ram_overfilled::RULE,
     &no_room_on_demand::RULE,

@@ -1,6 +1,13 @@
 //! A digest read as a network: each layer's kind, its sizes and its weights. See `src/llama-hparams.cpp`.
 
-use super::{Confidence, EstimateError, Note, Place, Result, Weights, product, sort_weights};
+mod index;
+mod loops;
+mod state;
+
+pub(super) use index::{Indexer, Selection};
+pub use state::Recurrence;
+
+use super::{Confidence, EstimateError, Note, Place, Result, Weights, sort_weights};
 use crate::llama::{Architecture, Backend, Digest, Metadata, ModelTrait, Windows};
 
 const MAX_LAYERS: u64 = 512;
@@ -24,19 +31,20 @@ impl Attention {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Recurrence {
-    Mamba,
-    GatedDeltaNet,
-    KimiDelta,
-    ShortConvolution,
-    Rwkv,
-}
-
 #[derive(Clone)]
 pub struct Layer<'a> {
     pub attention: Option<Attention>,
     pub recurrence: Option<Recurrence>,
+    /// What it keeps for one sequence, whatever the context's length.
+    pub state_bytes: u64,
+    /// Whether it has an indexer, which chooses the cells that it and the layers after it attend to.
+    pub(super) has_indexer: bool,
+    /// How many tokens each cell of its second cache stands for, or 0 if it has none.
+    pub(super) compression: u64,
+    /// The number in its tensors' names, which in a looped model is not always its own.
+    pub(super) block: usize,
+    /// Whether an earlier layer has the same weights.
+    pub(super) is_repeat: bool,
     pub(super) weights: Weights<'a>,
     pub(super) place: Place,
 }
@@ -50,8 +58,9 @@ pub struct Model<'a> {
     pub trunk_layers: usize,
     pub width: u64,
     pub window: u64,
-    /// Multi-head latent attention, whose cache holds K alone.
+    /// Whether its cache holds K alone, as that of multi-head latent attention does.
     pub is_latent: bool,
+    pub(super) indexer: Option<Indexer>,
     /// The earlier tokens that a recurrent layer's convolution looks at.
     pub(super) history: u64,
     /// The f32 values that a recurrent layer keeps for one sequence: of its convolution, and of its state proper.
@@ -72,27 +81,29 @@ impl<'a> Model<'a> {
             return Err(EstimateError::LayerCount(layer_count));
         }
         let architecture = Architecture::named(&digest.architecture);
-        let (globals, layers) = sort_weights(digest, "blk.{}.", layer_count as usize);
+        let (globals, blocks) = sort_weights(digest, "blk.{}.", layer_count as usize);
+        let layers = loops::unroll(digest, blocks);
         let kernel = digest.count("ssm.conv_kernel").or(digest.count("shortconv.l_cache")).unwrap_or(4);
         let mut model = Self {
             digest,
             architecture,
-            layers: layers.into_iter().map(Layer::new).collect(),
-            trunk_layers: match layer_count.checked_sub(digest.nextn_layers()) {
+            trunk_layers: match (layers.len() as u64).checked_sub(digest.nextn_layers()) {
                 Some(trunk @ 1..) => trunk as usize,
-                _ => layer_count as usize,
+                _ => layers.len(),
             },
             width: required("embedding_length")?.min(MAX_SIZE),
-            window: window(digest, architecture),
-            is_latent: digest.has_latent_attention(),
+            window: window(digest, architecture, layer_count),
+            is_latent: digest.has_latent_attention() || layers[0].weights.has("attn_output_a"),
+            layers,
+            indexer: None,
             history: kernel.clamp(1, MAX_SIZE) - 1,
             state_values: (0, 0),
             globals,
         };
-        if let Some(recurrence) = model.layers.iter().find_map(|layer| layer.recurrence) {
-            model.state_values = model.count_state_values(recurrence);
-        }
+        model.describe_recurrence();
         model.describe_attention();
+        model.describe_state();
+        model.describe_indexers();
         model.share_caches();
         Ok(model)
     }
@@ -107,12 +118,8 @@ impl<'a> Model<'a> {
 
     /// Why an estimate for this model can only be a guess, if it can.
     pub fn doubt(&self) -> Option<Note> {
-        let name = || self.digest.architecture.clone();
-        match self.architecture.confidence {
-            _ if self.architecture.has(ModelTrait::Unknown) => Some(Note::UnknownArchitecture { name: name() }),
-            Confidence::Guessed => Some(Note::OutlinedArchitecture { name: name() }),
-            _ => None,
-        }
+        (self.confidence() == Confidence::Guessed)
+            .then(|| Note::UnknownArchitecture { name: self.digest.architecture.clone() })
     }
 
     /// A size from the header, or 0.
@@ -125,33 +132,14 @@ impl<'a> Model<'a> {
         listed.unwrap_or_else(|| self.size("vocab_size"))
     }
 
-    /// The bytes that one recurrent layer keeps for one sequence.
+    /// What the trunk keeps for one sequence, whatever the context's length.
     pub fn state_bytes(&self) -> u64 {
-        4 * (self.state_values.0 + self.state_values.1)
+        self.layers[..self.trunk_layers].iter().map(|layer| layer.state_bytes).sum()
     }
 
     /// The width of an image's embeddings, which may bring a further part for each of the first few layers.
     pub(super) fn input_width(&self) -> u64 {
         self.width * (1 + self.size("n_deepstack_layers").min(MAX_LAYERS))
-    }
-
-    fn count_state_values(&self, recurrence: Recurrence) -> (u64, u64) {
-        match recurrence {
-            Recurrence::Mamba | Recurrence::GatedDeltaNet => {
-                let (inner, state) = (self.size("ssm.inner_size"), self.size("ssm.state_size"));
-                let channels = inner + 2 * self.size("ssm.group_count") * state;
-                (product([self.history, channels]), product([state, inner]))
-            }
-            Recurrence::KimiDelta => {
-                let (heads, head) = (self.size("attention.head_count"), self.size("kda.head_dim"));
-                (product([3, self.history, heads, head]), product([head, head, heads]))
-            }
-            Recurrence::ShortConvolution => (product([self.width, self.history]), 0),
-            Recurrence::Rwkv => {
-                let shifts = self.digest.count("token_shift_count").unwrap_or(2);
-                (product([shifts, self.width]), product([self.width, self.size("wkv.head_size")]))
-            }
-        }
     }
 
     fn describe_attention(&mut self) {
@@ -165,19 +153,24 @@ impl<'a> Model<'a> {
         };
         let full = head_sizes(["attention.key_length", "attention.value_length"], [default_head; 2]);
         let windowed = head_sizes(["attention.key_length_swa", "attention.value_length_swa"], full);
+        let listed_layers = self.size("block_count") as usize;
 
         for (index, layer) in self.layers.iter_mut().enumerate() {
-            let in_layer = |value: Option<&Metadata>| Some(value?.in_layer(index)?.min(MAX_SIZE));
-            let heads = in_layer(heads).unwrap_or(0);
-            let kv_heads = in_layer(kv_heads).unwrap_or(heads);
-            let is_only_recurrent = layer
-                .recurrence
-                .is_some_and(|recurrence| recurrence == Recurrence::KimiDelta || !layer.weights.has("attn_output"));
+            let listed = if layer.is_repeat && index >= listed_layers { layer.block } else { index };
+            let in_layer = |value: Option<&Metadata>| Some(value?.in_layer(listed)?.min(MAX_SIZE));
+            let is_router = layer.block >= listed_layers;
+            let heads = if is_router { 1 } else { in_layer(heads).unwrap_or(0) };
+            let kv_heads = in_layer(kv_heads).filter(|_| !is_router).unwrap_or(heads);
+            let is_only_recurrent = layer.recurrence.is_some_and(|recurrence| {
+                matches!(recurrence, Recurrence::KimiDelta | Recurrence::Lightning) || !layer.weights.has("attn_output")
+            });
             if kv_heads == 0 || is_only_recurrent {
                 continue;
             }
-            let is_windowed = self.window > 0 && has_window(self.architecture.windows, pattern, index);
+            let is_windowed = self.window > 0 && has_window(self.architecture.windows, pattern, listed);
             let [head_k, head_v] = if is_windowed { windowed } else { full };
+            // Some headers give a length that latent attention does not use.
+            let head_v = layer.weights.get("attn_v_b").map_or(head_v, |up| up.tensor.shape.columns().min(MAX_SIZE));
             layer.attention = Some(Attention { heads, kv_heads, head_k, head_v, is_windowed, shares: None });
         }
     }
@@ -190,11 +183,14 @@ impl<'a> Model<'a> {
                 first_shared = layer;
             }
         }
+        let sources = self.digest.metadata.get("attention.kv_source_map");
         let mut last_owners = [None; 2];
         for (index, layer) in self.layers[..self.trunk_layers].iter_mut().enumerate() {
             let Some(attention) = &mut layer.attention else { continue };
             let last_owner = &mut last_owners[usize::from(attention.is_windowed)];
-            if index < first_shared {
+            if let Some(source) = sources.and_then(|sources| sources.in_layer(index)) {
+                attention.shares = Some(source as usize).filter(|&source| source < index);
+            } else if index < first_shared {
                 *last_owner = Some(index);
             } else {
                 attention.shares = *last_owner;
@@ -204,26 +200,30 @@ impl<'a> Model<'a> {
 }
 
 impl<'a> Layer<'a> {
-    fn new(weights: Weights<'a>) -> Self {
-        let recurrence = weights.0.iter().find_map(|weight| match weight.role {
-            "ssm_conv1d_q" => Some(Recurrence::KimiDelta),
-            "ssm_conv1d" if weights.has("ssm_d") => Some(Recurrence::Mamba),
-            "ssm_conv1d" => Some(Recurrence::GatedDeltaNet),
-            "shortconv.conv" => Some(Recurrence::ShortConvolution),
-            "time_mix_output" => Some(Recurrence::Rwkv),
-            _ => None,
-        });
-        Self { attention: None, recurrence, weights, place: Place::Host }
+    fn new(weights: Weights<'a>, block: usize, is_repeat: bool) -> Self {
+        Self {
+            attention: None,
+            recurrence: None,
+            state_bytes: 0,
+            has_indexer: false,
+            compression: 0,
+            block,
+            is_repeat,
+            weights,
+            place: Place::Host,
+        }
     }
 }
 
-fn window(digest: &Digest, architecture: Architecture) -> u64 {
+fn window(digest: &Digest, architecture: Architecture, layers: u64) -> u64 {
     let given = digest.count("attention.sliding_window");
     if architecture.windows == Windows::None || given == Some(0) {
         return 0;
     }
     let own = architecture.traits.iter().find_map(|model_trait| match *model_trait {
+        ModelTrait::WindowsAtDepth(depth) if depth != layers => Some(0),
         ModelTrait::FixedWindow(size) => Some(size),
+        ModelTrait::OverriddenWindow(size) if given.is_some() => Some(size),
         ModelTrait::DefaultWindow(size) if given.is_none() => Some(size),
         _ => None,
     });
