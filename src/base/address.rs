@@ -1,4 +1,4 @@
-//! The addresses that servers listen on.
+//! The addresses that servers listen on. A `bind` may list several, with commas between them.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -6,8 +6,12 @@ fn as_ip(bind: &str) -> Option<IpAddr> {
     if bind.eq_ignore_ascii_case("localhost") { Some(Ipv4Addr::LOCALHOST.into()) } else { bind.parse().ok() }
 }
 
+pub fn each(bind: &str) -> impl Iterator<Item = &str> + Clone {
+    bind.split(',').map(str::trim)
+}
+
 pub fn is_loopback(bind: &str) -> bool {
-    as_ip(bind).is_some_and(|ip| ip.is_loopback())
+    each(bind).all(|one| as_ip(one).is_some_and(|ip| ip.is_loopback()))
 }
 
 pub fn is_wildcard(bind: &str) -> bool {
@@ -25,11 +29,13 @@ pub fn is_valid(bind: &str) -> bool {
 pub fn addresses_overlap(a: &str, b: &str) -> bool {
     // `::` takes IPv4 as well, but `0.0.0.0` leaves IPv6 free.
     let covers = |wide: IpAddr, other: IpAddr| wide.is_unspecified() && (wide.is_ipv6() || other.is_ipv4());
-    as_ip(a).zip(as_ip(b)).is_none_or(|(a, b)| a == b || covers(a, b) || covers(b, a))
+    let overlap = |a, b| as_ip(a).zip(as_ip(b)).is_none_or(|(a, b)| a == b || covers(a, b) || covers(b, a));
+    each(a).any(|a| each(b).any(|b| overlap(a, b)))
 }
 
 /// The address that reaches a server from its own host.
 pub fn from_same_host(bind: &str) -> &str {
+    let bind = each(bind).min_by_key(|one| !is_loopback(one)).unwrap_or(bind);
     match as_ip(bind) {
         Some(IpAddr::V4(ip)) if ip.is_unspecified() => "127.0.0.1",
         Some(IpAddr::V6(ip)) if ip.is_unspecified() => "::1",
@@ -54,5 +60,7 @@ mod tests {
         assert!(addresses_overlap("0.0.0.0", "127.0.0.1") && addresses_overlap("10.0.0.1", "::"));
         assert!(addresses_overlap("localhost", "127.0.0.1"));
         assert!(!addresses_overlap("10.0.0.1", "10.0.0.2") && !addresses_overlap("0.0.0.0", "::1"));
+        assert!(addresses_overlap("10.0.0.1,127.0.0.1", "localhost") && !is_loopback("127.0.0.1,10.0.0.1"));
+        assert_eq!(from_same_host("10.0.0.1, ::1"), "::1");
     }
 }

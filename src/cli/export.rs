@@ -73,7 +73,7 @@ struct Kubernetes {
     /// A PersistentVolumeClaim that holds what `model_dir` does [default: read models from the node]
     #[arg(long, value_name = "NAME", value_parser = object_name)]
     model_claim: Option<String>,
-    /// The resource that stands for a card [default: nvidia.com/gpu or amd.com/gpu]
+    /// The resource that stands for a card [default: its maker's, such as nvidia.com/gpu]
     #[arg(long, value_name = "NAME", value_parser = resource_name)]
     gpu_resource: Option<String>,
 }

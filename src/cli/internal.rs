@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use tokio::task::LocalSet;
 
 use super::{block_on, output};
-use crate::config::{Engine, Manager, Site};
+use crate::config::{CardOrder, Engine, Manager, Site};
 use crate::deploy::Launch;
 use crate::host::{agent, engine, gateway, probe, store, supervise};
 use crate::ops::Answer;
@@ -40,7 +40,10 @@ pub enum Verb {
     },
     Relay(Site),
     /// Print what is free of each card, and who holds the rest. A supervisor runs this for the gateway
-    CardUse,
+    CardUse {
+        #[arg(value_enum, default_value_t)]
+        order: CardOrder,
+    },
     /// Remove the containers that a unit's supervisor has left. The unit runs this once it has stopped
     RemoveContainers {
         engine: Engine,
@@ -88,7 +91,9 @@ pub fn run(verb: Verb) -> Result<Answer> {
         Verb::Relay(site) => {
             block_on(async { LocalSet::new().run_until(gateway::run_relay(&site)).await.map(|()| Answer::Yes) })
         }
-        Verb::CardUse => Ok(serde_json::to_writer(std::io::stdout(), &probe::gpus::read_use()).map(|()| Answer::Yes)?),
+        Verb::CardUse { order } => {
+            Ok(serde_json::to_writer(std::io::stdout(), &probe::gpus::read_use(order)).map(|()| Answer::Yes)?)
+        }
         Verb::RemoveContainers { engine } => {
             let owner = std::env::var("RUNTIME_DIRECTORY").context("only a unit can run this")?;
             engine::remove_all_of(engine, &owner).map(|()| Answer::Yes)

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::shape::{find_field, normalise};
 use super::yaml::{Content, Node, Pair};
 use super::{Data, Fault, Field, Item, Problem, Shape, Source, Span, TODO, profile_shape, yaml};
@@ -66,6 +68,12 @@ impl Checker {
             (Shape::Words, Content::Scalar { text, .. }) => split_words(text, &node.span),
             (Shape::Value(Kind::Json), Content::Map(_) | Content::List(_)) => {
                 Ok(Data::Value(Value::Text(node.to_json().to_string())))
+            }
+            (Shape::Value(Kind::Addresses), Content::List(nodes)) => {
+                Ok(match self.values(nodes, Kind::Text, subject) {
+                    Data::Value(list) => Data::Value(Value::Text(list.items().iter().join(","))),
+                    invalid => invalid,
+                })
             }
             (Shape::Value(kind), Content::List(nodes)) if kind.item().is_some() => {
                 Ok(self.values(nodes, *kind, subject))

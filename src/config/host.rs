@@ -113,6 +113,7 @@ impl Host {
 
     /// The name that clients reach a port by: the address that it is bound to, unless that is every address.
     pub fn client_address<'a>(&'a self, bind: &'a str) -> &'a str {
+        let bind = address::each(bind).min_by_key(|one| address::is_loopback(one)).unwrap_or(bind);
         if !address::is_wildcard(bind) {
             return bind;
         }

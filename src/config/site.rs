@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::estimate::cards::{Card, Maker};
+
 /// What keeps supervisors running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -25,8 +27,25 @@ impl Manager {
     }
 }
 
+/// How a host's AMD and Intel cards are numbered, after its NVIDIA ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum CardOrder {
+    #[default]
+    IntegratedLast,
+    /// As release 0.1 did it. A fleet that was locked so stays so, since its profiles name cards by number.
+    ByAddress,
+}
+
+impl CardOrder {
+    pub fn puts_last(self, card: &Card) -> bool {
+        // That release did not list Intel's.
+        card.is_integrated && (self == CardOrder::IntegratedLast || card.maker == Some(Maker::Intel))
+    }
+}
+
 /// One fleet's place on one host. As arguments, it is part of the boot unit.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, derive_more::PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct Site {
     #[arg(long = "name", id = "fleet_name")]
     pub fleet: String,
@@ -35,6 +54,11 @@ pub struct Site {
     /// May start with `~`.
     #[arg(long)]
     pub state_dir: String,
+    /// The lock's, which only a controller can tell.
+    #[arg(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[partial_eq(skip)]
+    pub card_order: Option<CardOrder>,
 }
 
 impl Site {

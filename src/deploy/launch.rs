@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::KeptCopy;
-use crate::config::Engine;
 use crate::config::facts::Image;
+use crate::config::{CardOrder, Engine};
 use crate::llama::{Settings, argv};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -155,6 +155,28 @@ pub struct Pins {
     pub home: String,
     /// The UUID of each card, by index, where the driver gives one.
     pub cards: Vec<Option<String>>,
+    /// The same for their places on the PCI bus. Release 0.1 kept neither these nor the order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<Option<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<CardOrder>,
+}
+
+impl Pins {
+    pub fn address(&self, card: usize) -> Option<&str> {
+        self.addresses.get(card)?.as_deref()
+    }
+
+    pub fn card_order(&self) -> CardOrder {
+        self.order.unwrap_or(if self.cards.is_empty() { CardOrder::default() } else { CardOrder::ByAddress })
+    }
+
+    /// Whether a card is known to be another one `now`. Vulkan finds a card by its address alone.
+    pub fn has_lost(&self, card: usize, now: &Pins) -> bool {
+        let differ = |then: Option<&str>, now: Option<&str>| then.zip(now).is_some_and(|(then, now)| then != now);
+        let [uuid_then, uuid_now] = [self, now].map(|pins| pins.cards.get(card).and_then(Option::as_deref));
+        differ(uuid_then, uuid_now) || differ(self.address(card), now.address(card))
+    }
 }
 
 /// What is written beside a server's unit.

@@ -51,6 +51,8 @@ pub enum Request {
         builds: Vec<BuildQuery>,
         locked_mib: u64,
     },
+    /// Answered with a list of titles and values.
+    Describe(Site),
     /// Answered with a list of `RunningServer`.
     Running,
     /// Not answered. From now on the agent sends its messages in pieces, with a heartbeat while it works.
@@ -73,6 +75,7 @@ impl Request {
             Request::History(_) => "its history",
             Request::Logs(_) => "logs",
             Request::Doctor { .. } => "a checkup",
+            Request::Describe(_) => "its system and cards",
             Request::Running => "the servers that no fleet started",
             Request::Frame => "frames",
         }

@@ -140,7 +140,7 @@ pub struct Checkup {
     pub check: String,
     pub ok: bool,
     pub detail: String,
-    /// The command or change that cures it.
+    /// The command or change that cures it. With `ok`, the check is a warning.
     pub fix: Option<String>,
 }
 

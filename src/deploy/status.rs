@@ -98,6 +98,9 @@ pub struct Status {
     /// The buffers that its load logged, by each card's position among its own.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub buffers_mib: BTreeMap<usize, u64>,
+    /// The same for the cards' PCI addresses.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub addresses: BTreeMap<usize, String>,
     /// From 0 to 1.
     pub load_progress: Option<f64>,
     pub busy_slots: Option<usize>,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::graph::F32;
-use super::model::{Attention, Layer, Selection};
+use super::model::{Attention, Layer, Sparsity};
 use super::{EstimateError, Geometry, LayerCache, Model, Place, Result, Workload, product};
 use crate::llama::{CacheType, FlashAttn, Key, ModelTrait};
 
@@ -69,7 +69,7 @@ impl Caches {
             (Choice::new(workload, request.type_keys[0])?, Choice::new(workload, request.type_keys[1])?);
         let is_offloaded = !workload.settings.is_off(Key::KvOffload);
         let mut geometry = request.geometry;
-        if model.indexer.is_some_and(|indexer| indexer.selection == Selection::Compressed) {
+        if model.indexer.is_some_and(|indexer| indexer.selection == Sparsity::Compressed) {
             // Slots cannot share these caches, so each gets one as large as the pool.
             geometry.streams = geometry.slots;
         }
@@ -124,7 +124,7 @@ impl Caches {
             let layer = &model.layers[index];
             let (attention, place) = (layer.attention?, self.state_place(layer.place));
             let (row, cells) = match indexer.selection {
-                Selection::Compressed if layer.compression > 0 => {
+                Sparsity::Compressed if layer.compression > 0 => {
                     let has_own = layer.weights.has("attn_compressor_kv");
                     // A layer that reads another's cache keeps a copy, if it is the first on its device.
                     if last_compressed.replace(place) == Some(place) && !has_own {
@@ -135,9 +135,9 @@ impl Caches {
                     (k(attention.head_k) + keys, geometry.compressed_cells(layer.compression))
                 }
                 _ if !layer.has_indexer => return None,
-                Selection::Pools { parts, .. } => (k(parts * indexer.head), geometry.cells),
+                Sparsity::Pools { parts, .. } => (k(parts * indexer.head), geometry.cells),
                 // This one has a V, which nothing reads.
-                Selection::Blocks { .. } => (k(indexer.head) + v(attention.head_v), geometry.cells),
+                Sparsity::Blocks { .. } => (k(indexer.head) + v(attention.head_v), geometry.cells),
                 _ => (k(indexer.head), geometry.cells),
             };
             let pending_bytes = product([pending_bytes(layer, attention), geometry.slots, self.state_copies]);

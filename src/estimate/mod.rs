@@ -37,7 +37,7 @@ pub use driver::Overhead;
 use geometry::Geometry;
 pub use model::Model;
 use network::{Pass, Purpose};
-pub use note::{Note, Source};
+pub use note::{Note, Provenance};
 pub use outline::{Extent, Stack, extent, stack};
 use place::{MAX_GPUS, PerPlace, Place};
 use placement::{Placement, allocated_bytes, named_device};

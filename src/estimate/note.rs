@@ -45,7 +45,7 @@ pub enum Note {
 /// Where an estimate's figures come from, the best last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum Provenance {
     Replay,
     CorrectedReplay,
     Probe,
@@ -67,11 +67,11 @@ impl Note {
         matches!(self, Self::UnknownArchitecture { .. } | Self::OutlinedFork { .. })
     }
 
-    pub fn source(&self) -> Option<Source> {
+    pub fn source(&self) -> Option<Provenance> {
         match self {
-            Self::Corrected => Some(Source::CorrectedReplay),
-            Self::Probed => Some(Source::Probe),
-            Self::Measured => Some(Source::Measurement),
+            Self::Corrected => Some(Provenance::CorrectedReplay),
+            Self::Probed => Some(Provenance::Probe),
+            Self::Measured => Some(Provenance::Measurement),
             _ => None,
         }
     }

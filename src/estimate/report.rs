@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Note, Overhead, Source};
+use super::{Note, Overhead, Provenance};
 use crate::base::as_mib;
 use crate::llama::{CacheType, Confidence};
 
@@ -122,7 +122,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    pub fn source(&self) -> Source {
-        self.notes.iter().filter_map(Note::source).max().unwrap_or(Source::Replay)
+    pub fn source(&self) -> Provenance {
+        self.notes.iter().filter_map(Note::source).max().unwrap_or(Provenance::Replay)
     }
 }

@@ -134,6 +134,20 @@ pub fn speed(line: &str) -> Option<LoggedSpeed> {
 /// they listen before they load.
 pub const LOADED: [&[&str]; 2] = [&["model loaded"], &["listening on http", "] HTTP server listening |"]];
 
+/// `using device Vulkan1 (Radeon RX 7900 XTX (RADV NAVI31)) (0000:03:00.0) - 24560 MiB free`: its position among those
+/// that the server sees, and its PCI address if it has one.
+pub fn used_device(line: &str) -> Option<(usize, Option<String>)> {
+    let (device, rest) = line.split_once(": using device ")?.1.split_once(' ')?;
+    let id = rest.rsplit_once(") - ")?.0.rsplit_once('(')?.1.to_lowercase();
+    let is_address = id.len() == 12 && id.split([':', '.']).all(|part| u16::from_str_radix(part, 16).is_ok());
+    Some((card_of(device)?, is_address.then_some(id)))
+}
+
+/// `CUDA1` is the second card that the server sees. `CUDA_Host` and `CPU_Mapped` are RAM.
+pub(super) fn card_of(device: &str) -> Option<usize> {
+    device.trim_start_matches(|c: char| c.is_ascii_alphabetic()).parse().ok()
+}
+
 /// The tokens that a request read or wrote, from the same timings.
 pub fn timed_tokens(line: &str) -> Option<u64> {
     line.split_once("eval time =")?.1.split_once('/')?.1.split_whitespace().next()?.parse().ok()
@@ -186,6 +200,14 @@ mod tests {
         ];
         assert_eq!(diagnose(&lines.map(String::from)).unwrap().0, Symptom::OutOfVram(Some(1)));
         assert_eq!(diagnose(&[lines[0], lines[2]].map(String::from)).unwrap().0, Symptom::BadFile);
+    }
+
+    #[test]
+    fn a_device_has_an_address_only_where_it_is_on_the_bus() {
+        let read =
+            |rest| used_device(&format!("load: using device Vulkan1 (RX 7900 XTX (RADV NAVI31)){rest} - 9 MiB free"));
+        assert_eq!(read(" (0000:0B:00.0)"), Some((1, Some("0000:0b:00.0".into()))));
+        assert_eq!([" (unknown id)", ""].map(read), [Some((1, None)), Some((1, None))]);
     }
 
     #[test]

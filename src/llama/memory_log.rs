@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::log::{card_of, used_device};
 use super::{Build, Key, Settings, SplitMode};
 
 /// Far more than any server logs, so that one which reloads for months does not grow.
@@ -77,6 +78,8 @@ pub struct MemoryLog {
     target: Option<usize>,
     has_pass_ended: bool,
     lines: Vec<(Option<usize>, Sizes)>,
+    /// The PCI address of each card that it says it uses.
+    pub addresses: BTreeMap<usize, String>,
 }
 
 impl MemoryLog {
@@ -85,6 +88,7 @@ impl MemoryLog {
             return;
         }
         self.lines.extend(buffer_line(line));
+        self.addresses.extend(used_device(line).and_then(|(position, address)| Some((position, address?))));
         if self.has_pass_ended {
         } else if line.contains("for initial parameters") {
             self.target = Some(self.tables.len());
@@ -137,11 +141,6 @@ fn breakdown(rows: impl Iterator<Item = (Option<usize>, Sizes)>, counts_draft: b
         }
     }
     whole
-}
-
-/// `CUDA1` is the second card that the server sees. `CUDA_Host` and `CPU_Mapped` are RAM.
-fn card_of(device: &str) -> Option<usize> {
-    device.trim_start_matches(|c: char| c.is_ascii_alphabetic()).parse().ok()
 }
 
 /// `|   - CUDA0 (H200) | total = free + (self = model + context + compute) + unaccounted |`, or for RAM

@@ -56,6 +56,8 @@ pub enum ReleaseTrait {
     /// A draft and a projector follow `--device`.
     PartsFollowDevice,
     ServesMetricsAsleep,
+    /// `--host` takes a list.
+    BindsSeveral,
     /// Cards get layers by their size, and experts leave for RAM from the last layers of each card.
     SplitsByBytes,
     /// A windowed layer has a cache for the whole context.
@@ -91,7 +93,7 @@ const CHANGES: &[(Marker, &[ReleaseTrait])] = &[
     ]),
     // Each of these lifts a warning, so one of the newest flags is asked for, and doubt counts as "older".
     (|build| build.supports(Key::MoeCacheMib), &[
-        ConvertsCacheOnGpu, AllowsSplitNoneWithoutCards, InfersDraftType, PartsFollowDevice, ServesMetricsAsleep,
+        ConvertsCacheOnGpu, AllowsSplitNoneWithoutCards, InfersDraftType, PartsFollowDevice, ServesMetricsAsleep, BindsSeveral,
     ]),
 ];
 

@@ -91,6 +91,10 @@ impl Settings {
         self.spec_types().any(|named| named == kind)
     }
 
+    pub fn raises_priority(&self) -> bool {
+        self.int(Key::Prio).is_some_and(|priority| priority > 0)
+    }
+
     pub fn serves_embeddings(&self) -> bool {
         self.is_on(Key::Embeddings) || self.is_on(Key::Reranking)
     }

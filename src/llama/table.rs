@@ -91,7 +91,7 @@ const SPECULATION: Kind = Choice(super::SpecType::NAMES);
 settings! {
     Model "model" File(Gguf), "--model -m" "The GGUF file on the host (the first shard of a split model), `hf:OWNER/REPO:QUANT`, or a URL.";
     Alias "alias" Text, "--alias -a" "The model name that clients use. Default: the profile's name.";
-    Bind "bind" Text, "--host" [Pinned("127.0.0.1")] "The address to listen on.";
+    Bind "bind" Addresses, "--host" [Pinned("127.0.0.1")] "Where to listen. A list needs a build of December 2026, and no gateway in front.";
     Port "port" Int(1, 65535), "--port" [Pinned("8080")] "The TCP port to listen on.";
     ApiKeyFile "api_key_file" File(Secret), "--api-key-file" "A file on the host with one API key a line.";
     ApiPrefix "api_prefix" Text, "--api-prefix" "A path that every route moves under, such as `/llm`.";

@@ -57,6 +57,8 @@ pub enum Kind {
     /// Any name, since forks add their own.
     CacheType,
     Text,
+    /// Text, which a profile may write as a list.
+    Addresses,
     Json,
     File(FileRole),
     /// One flag, its items joined by commas.
@@ -111,7 +113,7 @@ impl Kind {
             Kind::File(_) if word.is_empty() => Err("is empty, and must name a file".into()),
             Kind::File(FileRole::ScaledGguf) if !has_scale(word) => Err(self.mismatch(word)),
             Kind::File(FileRole::Gguf) if is_remote(word) => Remote::parse(word).map(|_| Value::text(word)),
-            Kind::Text | Kind::File(_) => Ok(Value::text(text)),
+            Kind::Text | Kind::Addresses | Kind::File(_) => Ok(Value::text(text)),
             Kind::Joined(item) | Kind::Repeated(item) => {
                 // `--tensor-split 3/1` is as good as `3,1`.
                 let is_separator = |c| c == ',' || (c == '/' && matches!(item, Kind::Float(..)));
@@ -152,6 +154,7 @@ impl Kind {
             Kind::Choice(choices) => format!("one of {}", choices.join(", ")),
             Kind::CacheType => "a cache type such as f16 or q8_0".into(),
             Kind::Text => "text".into(),
+            Kind::Addresses => "an address, or a list of them".into(),
             Kind::Json => "JSON".into(),
             Kind::File(FileRole::ScaledGguf) => "FILE:SCALE".into(),
             Kind::File(_) => "a path".into(),

@@ -52,6 +52,34 @@ pub async fn doctor(scope: &Scope, events: &dyn EventSink) -> Result<DoctorRepor
     Ok(DoctorReport { ok, checks, answer: Answer::of_hosts(unreachable, ok) })
 }
 
+/// What an owner of other hardware can paste into a bug. Hosts have numbers, and checks no details, since those hold paths.
+#[derive(Serialize)]
+pub struct BugReport {
+    pub fleet: String,
+    pub hosts: Vec<Vec<(String, String)>>,
+}
+
+pub async fn bug_report(scope: &Scope, events: &dyn EventSink) -> Result<BugReport> {
+    let (checked, hosts) = (doctor(scope, events).await?, Hosts::load(scope, events)?);
+    let describe = async |target: &Target| {
+        let asked = async {
+            Session::open(target, Presence::Install(events)).await?.ask(&Request::Describe(target.site.clone())).await
+        };
+        let mut facts: Vec<(String, String)> = asked.await.unwrap_or_default();
+        let runtimes = hosts.fleet.host(&target.name).into_iter().flat_map(|host| host.runtimes.values().flatten());
+        facts.extend(runtimes.filter_map(|runtime| {
+            let version = &hosts.locked(target)?.runtimes.get(&runtime.key)?.version;
+            Some(("build".into(), format!("{version}, for {}", runtime.backend.name())))
+        }));
+        let own = checked.checks.iter().filter(|check| check.host == target.name && check.checkup.fix.is_some());
+        facts.extend(own.map(|check| ("trouble with".into(), check.checkup.check.clone())));
+        facts
+    };
+    let described = link::for_each(&hosts.targets_of_profiles(&scope.selection)?, describe).await;
+    let fleet = format!("{}, on {} {}", deploy::VERSION, std::env::consts::OS, std::env::consts::ARCH);
+    Ok(BugReport { fleet, hosts: described })
+}
+
 /// It asks about the runtimes that the host's profiles use, or all of its runtimes while it has no profiles.
 fn request(hosts: &Hosts, survey: &Survey, target: &Target) -> Result<Request> {
     let (mut used, mut locked) = (BTreeMap::new(), 0);

@@ -9,7 +9,7 @@ use super::event::{Event, EventSink};
 use super::load;
 use super::selection::{Scope, Selection, check_all};
 use crate::config::facts::{Access, Facts, HostFacts, Lock};
-use crate::config::{Fleet, Profile, Runtime, folder};
+use crate::config::{Fleet, Profile, Runtime, Site, folder};
 use crate::deploy;
 use crate::deploy::{InventoryQuery, Observed};
 use crate::host::probe;
@@ -121,9 +121,10 @@ impl Hosts {
 
     pub fn target(&self, name: &str, access: Access) -> Target {
         let other_machine = self.lock.other_machine(name).map(str::to_owned);
+        let card_order = self.lock.hosts.get(name).and_then(|locked| locked.facts.card_order());
         Target {
             name: name.into(),
-            site: access.site(&self.fleet),
+            site: Site { card_order, ..access.site(&self.fleet) },
             access,
             folder: self.fleet.folder.clone(),
             other_machine,

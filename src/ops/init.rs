@@ -97,8 +97,12 @@ async fn discover(request: &InitRequest, ssh_args: &[String], events: &dyn Event
     let models = request.models.iter().map(on_host).collect::<Result<_>>()?;
     let env = request.env.iter().cloned().collect();
 
-    let site =
-        Site { fleet: "default".into(), manager: Manager::None, state_dir: Manager::None.default_state_dir("default") };
+    let site = Site {
+        card_order: None,
+        fleet: "default".into(),
+        manager: Manager::None,
+        state_dir: Manager::None.default_state_dir("default"),
+    };
     let name = request.ssh.clone().unwrap_or_else(|| "this machine".into());
     let access = Access { ssh: request.ssh.clone(), ssh_args: ssh_args.to_vec(), agent: None, site: site.clone() };
     let target = Target { name, access, site: site.clone(), folder: ".".into(), other_machine: None };

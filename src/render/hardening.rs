@@ -42,6 +42,9 @@ pub struct Needs<'a> {
     /// `None` when it uses no card.
     pub backend: Option<Backend>,
     pub user: Option<&'a str>,
+    pub raises_priority: bool,
+    /// Whether it listens on a port below 1024 itself.
+    pub has_low_port: bool,
     pub reads: Vec<&'a str>,
     pub writes: Vec<&'a str>,
 }
@@ -55,8 +58,16 @@ pub fn lines(needs: &Needs) -> Vec<String> {
         (IN_SYSTEM_UNITS_WITHOUT_CARDS, is_system && !has_cards),
     ];
     let mut lines = if is_system { account(needs) } else { Vec::new() };
-    for (set, _) in sets.into_iter().filter(|(_, applies)| *applies) {
-        lines.extend(set.iter().map(|(name, value)| line(name, value)));
+    for &(name, value) in sets.into_iter().filter(|(_, applies)| *applies).flat_map(|(set, _)| set) {
+        match name {
+            "RestrictRealtime" if needs.raises_priority => {
+                lines.extend([line("LimitRTPRIO", 90), line("LimitNICE", -20)])
+            }
+            "CapabilityBoundingSet" if needs.has_low_port => {
+                lines.extend([name, "AmbientCapabilities"].map(|name| line(name, "CAP_NET_BIND_SERVICE")));
+            }
+            _ => lines.push(line(name, value)),
+        }
     }
     if is_system {
         let path = |path: &str| escape::quoted(&escape::bare_path(path));

@@ -1,10 +1,12 @@
 //! What cannot be rendered faithfully, and so is not rendered at all.
 
+use itertools::Itertools;
+
 use super::unit;
 use crate::base::address;
 use crate::config::{Blocker, Directive, Engine, EnvValue, Instance, Manager, Recipe, TODO, is_host_path};
 use crate::llama::http::ServiceKind;
-use crate::llama::{FileRole, Key, is_remote};
+use crate::llama::{FileRole, Key, ReleaseTrait, is_remote};
 
 /// Linux refuses a longer argument (`MAX_ARG_STRLEN`).
 const MAX_ARGUMENT_BYTES: usize = 128 * 1024 - 1;
@@ -66,11 +68,24 @@ fn paths(instance: &Instance) -> Vec<Blocker> {
 fn addresses(instance: &Instance) -> Vec<Blocker> {
     let settings = instance.settings();
     let mut blockers = Vec::new();
-    if let Some(bind) = settings.text(Key::Bind).filter(|bind| !address::is_valid(bind)) {
-        let cure = "write one address, such as 127.0.0.1 or 0.0.0.0, and put the port in `port`";
-        let message = format!("`{bind}` is not an address that a server can be watched on");
-        blockers.push(Blocker::fault(instance.place(Key::Bind), message, cure));
-    }
+    let binds = Vec::from_iter(settings.text(Key::Bind).into_iter().flat_map(address::each));
+    let overlap = binds.iter().array_combinations().find(|[one, other]| address::addresses_overlap(one, other));
+    let fault = if let Some(bind) = binds.iter().find(|bind| !address::is_valid(bind)) {
+        let cure = "write an address, such as 127.0.0.1 or 0.0.0.0, and put the port in `port`";
+        Some((format!("`{bind}` is not an address that a server can be watched on"), cure))
+    } else if let Some([one, other]) = overlap {
+        Some((
+            format!("`{one}` and `{other}` may be the same address"),
+            "list IP addresses, none of which covers another",
+        ))
+    } else if binds.len() > 1 && instance.profile.is_behind_gateway {
+        Some(("a gateway holds a port on one address".into(), "write one address, or `direct: true`"))
+    } else if binds.len() > 1 && instance.build.as_ref().is_ok_and(|it| !it.has_trait(ReleaseTrait::BindsSeveral)) {
+        Some(("this build listens on one address".into(), "write one address, or use a newer build"))
+    } else {
+        None
+    };
+    blockers.extend(fault.map(|(message, cure)| Blocker::fault(instance.place(Key::Bind), message, cure)));
     let is_plain = |prefix: &str| prefix.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
     let is_route =
         |prefix: &str| prefix.is_empty() || (prefix.starts_with('/') && !prefix.ends_with('/') && is_plain(prefix));
@@ -129,6 +144,14 @@ fn unhonoured(instance: &Instance) -> Vec<Blocker> {
     if let Some(span) = profile.place("service.user") {
         let cure = "remove `service.user`; the container has no capabilities, and sees only its own files";
         blockers.push(Blocker::fault(span, "a container runs as the account that runs its engine", cure));
+    }
+    if instance.listens_on_low_port() {
+        let cure = "choose a higher `port`, or give the host a `gateway`, which holds the port for it";
+        blockers.push(Blocker::fault(
+            instance.place(Key::Port),
+            "its container may not listen on a port below 1024",
+            cure,
+        ));
     }
     let pinned = instance.runtime_facts().and_then(|facts| facts.pin.as_ref()?.image()).map(|image| image.engine);
     let is_out_of_reach =

@@ -91,6 +91,8 @@ fn unit_text(server: &Server, site: &Site, launch: &Launch, command: &Command, l
         manager: site.manager,
         backend: (!command.gpus.is_empty()).then_some(server.profile.runtime.backend),
         user: server.profile.service.user.as_deref(),
+        raises_priority: located.raises_priority(),
+        has_low_port: server.listens_on_low_port(),
         reads,
         writes: with_role(|role| role == FileRole::Output)
             .map(|(_, _, path)| path)

@@ -14,6 +14,7 @@ mod fetch;
 mod foreground;
 mod front;
 mod gateway;
+mod hardware;
 mod init;
 mod lifecycle;
 mod link;

@@ -20,6 +20,13 @@ if "--help" in sys.argv or "--version" in sys.argv or "--list-devices" in sys.ar
     print((Path(__file__).parent / "help.txt").read_text())
     sys.exit()
 
+# Vulkan's devices, by the loader's numbers.
+if (vulkan := Path("/tmp/vulkan")).exists() and os.environ.get("GGML_VK_VISIBLE_DEVICES", "").isdigit():
+    number, fault = int(os.environ["GGML_VK_VISIBLE_DEVICES"]), Path("/tmp/fault-chat")
+    number += "--alias" in sys.argv and fault.exists() and "wrong-card" in fault.read_text()
+    for address in vulkan.read_text().split()[number : number + 1]:
+        print(f"load: using device Vulkan0 (A card) ({address}) - 9 MiB free", flush=True)
+
 if "--alias" not in sys.argv:
     sys.exit("key not found in model")
 STARTED = time.monotonic()

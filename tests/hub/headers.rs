@@ -192,3 +192,14 @@ fn a_proxy_and_a_private_authority_come_from_the_environment() {
     };
     assert!(uses_proxy("elsewhere.example") && !uses_proxy("127.0.0.1"));
 }
+
+#[test]
+fn an_expired_token_fails_only_what_needs_one() {
+    let (hub, _) = with_small_model();
+    let inspect = || run(command(&hub, "inspect hf:acme/small").env("HF_TOKEN", "hf_old"));
+    hub.set_faults(json!({"expired": true}));
+    inspect().exits(0);
+    assert_eq!(hub.requests().iter().filter(|request| !request["token"].is_null()).count(), 1);
+    hub.set_faults(json!({"expired": true, "private": true}));
+    inspect().exits(2).says("the token is wrong or has expired");
+}

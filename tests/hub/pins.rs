@@ -70,7 +70,8 @@ fn a_url_is_read_whole_for_its_checksum_unless_that_is_given() {
         let files = workspace(&name);
         fleet_in(&files, &hub, "lock").exits(0);
         assert_eq!(lock_of(&files)["pinned"][&name]["files"][0]["sha256"], sum);
-        assert_eq!(hub.requests().iter().any(|request| request["range"] == "bytes=0-"), is_read_whole);
+        let whole = format!("bytes=0-{}", model.metadata().unwrap().len() - 1);
+        assert_eq!(hub.requests().iter().any(|request| request["range"] == whole), is_read_whole);
     }
 }
 

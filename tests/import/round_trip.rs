@@ -19,7 +19,7 @@ fn value(kind: Kind) -> BoxedStrategy<Value> {
         Kind::Float(min, max) => (min.max(-9.0)..=max.min(9.0)).prop_map(Value::from).boxed(),
         Kind::Choice(choices) => select(choices).prop_map(Value::from).boxed(),
         Kind::CacheType => select(&["f16", "q8_0", "q4_0"][..]).prop_map(Value::from).boxed(),
-        Kind::Text => AWKWARD.prop_map(Value::from).boxed(),
+        Kind::Text | Kind::Addresses => AWKWARD.prop_map(Value::from).boxed(),
         Kind::Json => AWKWARD.prop_map(|text| json!({"a": text}).to_string().into()).boxed(),
         Kind::File(FileRole::ScaledGguf) => "/[a-z]{1,5}\\.gguf:0\\.5".prop_map(Value::from).boxed(),
         Kind::File(_) => "(~/|/)[a-z][a-z $%'\"#*]{0,8}\\.bin".prop_map(Value::from).boxed(),

@@ -12,6 +12,7 @@ mod examples;
 mod fixture;
 mod formats;
 mod keys_page;
+mod limits;
 mod properties;
 mod pull_request;
 mod replicas;

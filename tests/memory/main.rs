@@ -8,6 +8,7 @@ mod accuracy;
 mod files;
 mod fit;
 mod inspect;
+mod machines;
 mod mechanisms;
 mod probes;
 mod properties;

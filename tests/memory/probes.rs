@@ -1,7 +1,7 @@
 //! What a build said takes the place of the replay, and corrects it nearby.
 
 use llama_fleet::base::MIB;
-use llama_fleet::estimate::{Confidence, Estimate, Note, Source};
+use llama_fleet::estimate::{Confidence, Estimate, Note, Provenance};
 use llama_fleet::llama::{Breakdown, Sizes};
 
 use crate::server::Server;
@@ -39,7 +39,7 @@ fn nearby_settings_are_corrected_and_stay_a_guess() {
     let mut longer = unknown("-c 16384");
     longer.correct(&said(3 * replayed.gpus[&0].context_mib, 900), &replayed);
     assert_eq!(longer.breakdown(false).gpus[&0].context_mib, 6 * replayed.gpus[&0].context_mib);
-    assert_eq!((longer.confidence, longer.source()), (Confidence::Guessed, Source::CorrectedReplay));
+    assert_eq!((longer.confidence, longer.source()), (Confidence::Guessed, Provenance::CorrectedReplay));
 }
 
 #[test]

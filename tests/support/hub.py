@@ -75,6 +75,8 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(429, {"Retry-After": faults.get("retry_after", 0)})
         elif self.server is cdn:
             self.send_file(FOLDER / "files" / unquote(path).lstrip("/"), faults)
+        elif faults.get("expired") and self.headers["Authorization"]:
+            self.answer(401, {"X-Error-Message": "The token is expired"})
         elif route := re.fullmatch(r"/repos/ggml-org/llama.cpp/releases/(?:tags/)?([^/]+)(/assets)?", path):
             self.send_release(route[1], route[2], faults.get("limited") and not is_known)
         elif route := re.fullmatch(r"/api/models/([^/]+/[^/]+)(?:/revision/([^/]+))?", path):
@@ -110,6 +112,9 @@ class Handler(BaseHTTPRequestHandler):
     def send_file(self, path, faults):
         if not path.is_file():
             return self.answer(404)
+        # As the Hub does for a very large file.
+        if (self.headers["Range"] or "-").endswith("-"):
+            return self.answer(400)
         size = path.stat().st_size
         start, end, headers = 0, size, {}
         if asked := not faults.get("ignores_ranges") and re.fullmatch(

@@ -4,6 +4,7 @@
 pub mod builds;
 pub mod generated;
 pub mod hub;
+pub mod machines;
 pub mod manual;
 pub mod real;
 pub mod released;

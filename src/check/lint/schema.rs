@@ -112,6 +112,7 @@ fn of_kind(kind: Kind) -> Json {
         Kind::CacheType => {
             json!({"anyOf": [{"enum": CacheType::stock_names().collect::<Vec<_>>()}, text_like(r"^\w+$")]})
         }
+        Kind::Addresses => json!({"type": ["string", "number", "boolean", "array"], "items": {"type": "string"}}),
         Kind::Text => json!({"type": ["string", "number", "boolean"]}),
         Kind::Json => json!({"type": ["string", "object", "array"]}),
         Kind::File(_) => json!({"type": "string", "minLength": 1}),

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use crate::check::lint::{self, Finding, Severity};
 use crate::config::{Blocker, CTX_PER_SLOT, Edit, Instance, Origin, Profile, Server, Survey};
-use crate::estimate::{self, Demand, DeviceUse, Estimate, Extent, Ledger, Retype, Source, Workload};
+use crate::estimate::{self, Demand, DeviceUse, Estimate, Extent, Ledger, Provenance, Retype, Workload};
 use crate::llama::{Digest, Key, Settings};
 
 /// Its edits may change any setting. Other cards, or another model to requantize, need a `WhatIf` of their own.
@@ -111,7 +111,7 @@ impl<'a> WhatIf<'a> {
 
     /// The settings that were measured or probed on the host, if these were.
     pub(super) fn measured_settings(&self) -> Option<&Settings> {
-        (self.server.estimate.as_ref().ok()?.source() >= Source::Probe).then(|| self.server.settings())
+        (self.server.estimate.as_ref().ok()?.source() >= Provenance::Probe).then(|| self.server.settings())
     }
 
     /// What is left of the card at this position in the workload, before this server.

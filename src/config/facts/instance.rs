@@ -8,7 +8,7 @@ use super::Facts;
 use crate::base::count;
 use crate::base::secret::hide_by_look;
 use crate::config::{EnvValue, Profile, Resolved, Span};
-use crate::estimate::Capacity;
+use crate::estimate::{Capacity, cards};
 use crate::llama::{Backend, Build, Digest, Key, Settings};
 
 /// Why a fact is not to be had.
@@ -90,6 +90,10 @@ impl<'a> Instance<'a> {
         port.map(|port| port as u16)
     }
 
+    pub fn listens_on_low_port(&self) -> bool {
+        !self.profile.is_behind_gateway && self.own_port().is_some_and(|port| (1..1024).contains(&port))
+    }
+
     /// Whether its own port asks for a key, whichever way the profile says so.
     pub fn has_keys(&self) -> bool {
         let is_set = |name| self.profile.env.get(name).is_some_and(|key| *key != EnvValue::Text(String::new()));
@@ -148,7 +152,8 @@ fn indices(profile: &Profile, of_host: Result<&[Capacity], &Blocker>) -> Result<
             let cure = "declare the host's `gpus`, or write `gpus: []` in the profile to serve from the CPU";
             Err(Blocker::fault(profile.place("runtime").unwrap_or(runtime.place("backend")), message, cure))
         }
-        (None, Ok(gpus)) => Ok((0..gpus.len()).collect()),
+        (None, Ok(gpus)) if profile.host.is_bare => Ok((0..gpus.len()).collect()),
+        (None, Ok(gpus)) => Ok(cards::usual_choice(&gpus.iter().map(|gpu| &gpu.card).collect_vec(), runtime.backend)),
         (None, Err(blocker)) => Err(blocker.clone()),
     }
 }

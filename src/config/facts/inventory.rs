@@ -8,14 +8,20 @@ use serde::{Deserialize, Serialize};
 
 use super::BuildPin;
 use crate::base::MIB;
+use crate::config::CardOrder;
 use crate::estimate::Card;
 use crate::llama::{Build, Digest};
 
 /// Part of the lock, so a stored format. Paths are as profiles write them, after `model_dir`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, derive_more::PartialEq, Serialize, Deserialize)]
 pub struct HostFacts {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ram_mib: Option<u64>,
+    /// The CPUs that a container or a slice allows, where the machine has more. A lock of release 0.1 lacks it, and is
+    /// not out of date for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[partial_eq(skip)]
+    pub cpu_limit: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpus: Option<Vec<DetectedGpu>>,
     /// By the runtime's key.
@@ -58,12 +64,16 @@ pub struct DetectedGpu {
     pub usable_mib: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uuid: Option<String>,
+    /// Whether it is an integrated one that works in memory which the firmware took from the RAM.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_own_memory: bool,
 }
 
 impl DetectedGpu {
     pub fn card(&self) -> Card {
         let bytes = |mib: u64| mib.saturating_mul(MIB);
-        Card::detected(&self.name, bytes(self.total_mib), self.usable_mib.map(bytes))
+        let card = Card::detected(&self.name, bytes(self.total_mib), self.usable_mib.map(bytes));
+        Card { is_unified: card.is_unified && !self.has_own_memory, ..card }
     }
 }
 
@@ -76,9 +86,21 @@ pub struct Inventory {
 }
 
 impl HostFacts {
+    /// Whether `now` has the same cards. Release 0.1 did not list most integrated GPUs, and they come last.
+    pub fn has_cards_of(&self, now: &HostFacts) -> bool {
+        let Some((then, now)) = self.gpus.as_ref().zip(now.gpus.as_ref()) else { return self.gpus == now.gpus };
+        now.strip_prefix(&then[..]).is_some_and(|more| more.iter().all(|gpu| gpu.card().is_integrated))
+    }
+
+    /// The order that its cards were numbered in.
+    pub fn card_order(&self) -> Option<CardOrder> {
+        let are_integrated = self.gpus.as_ref()?.iter().map(|gpu| gpu.card().is_integrated);
+        Some(if are_integrated.is_sorted() { CardOrder::IntegratedLast } else { CardOrder::ByAddress })
+    }
+
     /// Whether a build, these models and the cards are the same in both.
     pub fn serves_like(&self, other: &HostFacts, runtime: &str, models: &[String]) -> bool {
-        self.gpus == other.gpus
+        self.has_cards_of(other)
             && self.runtimes.get(runtime) == other.runtimes.get(runtime)
             && models.iter().all(|path| self.models.get(path) == other.models.get(path))
     }

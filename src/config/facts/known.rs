@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Blocker, DetectedGpu, HostFacts, Inventory, Lock, Measurement, PinnedModel, Probe, RuntimeFacts};
+use super::{Blocker, DetectedGpu, HostFacts, Inventory, Lock, LockedProbe, Measurement, PinnedModel, RuntimeFacts};
 use crate::base::{MIB, text};
 use crate::config::{DeclaredGpu, Fleet, Host, Profile, Runtime, Span, is_host_path};
 use crate::estimate::{Capacity, Card, Ledger, cards};
@@ -33,8 +33,14 @@ pub struct KnownHost {
     pub gpus: Result<Vec<Capacity>, Blocker>,
     pub ram: Option<u64>,
     pub measurements: BTreeMap<String, Measurement>,
-    pub probes: BTreeMap<String, Probe>,
+    pub probes: BTreeMap<String, LockedProbe>,
     inventory: Inventory,
+}
+
+impl KnownHost {
+    pub fn cpu_limit(&self) -> Option<u32> {
+        self.inventory.facts.cpu_limit
+    }
 }
 
 impl Facts {
@@ -239,6 +245,10 @@ fn fill_in_hardware(host: &Host, facts: &mut HostFacts, machine: &mut dyn Machin
     facts.ram_mib.get_or_insert_with(|| machine.ram_mib());
 }
 
+fn integrated_as(declared: &str, detected: Option<&DetectedGpu>) -> Option<Card> {
+    detected.map(DetectedGpu::card).filter(|real| real.is_integrated && cards::is_integrated(declared))
+}
+
 /// A host's cards: as it declares them, and otherwise as they were detected.
 pub fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Capacity>, Blocker> {
     let cure = format!("{}, or declare `card` or `memory` under `gpus`", lock_command(host));
@@ -257,6 +267,8 @@ pub fn gpus_of(host: &Host, facts: &HostFacts) -> Result<Vec<Capacity>, Blocker>
         let detected = facts.gpus.as_ref().and_then(|gpus| gpus.get(index));
         let card = match (&gpu.card, gpu.memory) {
             (Some(name), Some(memory)) => Card::detected(name, memory, None),
+            // How much of the RAM it may take is a setting of the host's.
+            (Some(name), None) if let Some(real) = integrated_as(name, detected) => real,
             (Some(name), None) => cards::find(name)
                 .map_err(|error| Blocker::fault(&gpu.span, error.to_string(), "correct `card`, or set `memory`"))?,
             (None, Some(memory)) => {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{HostFacts, Measurement, PinnedModel, Probe, json};
+use super::{HostFacts, LockedProbe, Measurement, PinnedModel, json};
 use crate::base::{files, machine_name, text};
 use crate::config::folder::shown;
 use crate::config::{Fleet, Host, Site};
@@ -37,7 +37,7 @@ pub struct LockedHost {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub measurements: BTreeMap<String, Measurement>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub probes: BTreeMap<String, Probe>,
+    pub probes: BTreeMap<String, LockedProbe>,
     pub facts: HostFacts,
 }
 
@@ -55,7 +55,12 @@ pub struct Access {
 
 impl Access {
     pub fn of(fleet: &Fleet, host: &Host) -> Access {
-        let site = Site { fleet: fleet.name.clone(), manager: host.systemd, state_dir: host.state_dir.clone() };
+        let site = Site {
+            fleet: fleet.name.clone(),
+            manager: host.systemd,
+            state_dir: host.state_dir.clone(),
+            card_order: None,
+        };
         Access { ssh: host.ssh.clone(), ssh_args: host.ssh_args.clone(), agent: host.agent.clone(), site }
     }
 
@@ -186,7 +191,7 @@ impl LockedHost {
         let parts = [
             (self.access != *access, "is reached or managed differently"),
             (!self.has_same_ram(now), "has a different amount of RAM"),
-            (self.facts.gpus != now.gpus, "has different cards"),
+            (!self.facts.has_cards_of(now), "has different cards"),
         ];
         let changed = parts.into_iter().filter(|(differs, _)| *differs).map(|(_, text)| text.to_owned());
         let runtimes = entry_differences("runtime", &self.facts.runtimes, &now.runtimes, |facts| {
@@ -203,7 +208,7 @@ impl LockedHost {
     }
 
     /// The same for what builds said.
-    pub fn probes_for(&self, now: &HostFacts) -> BTreeMap<String, Probe> {
+    pub fn probes_for(&self, now: &HostFacts) -> BTreeMap<String, LockedProbe> {
         let mut probes = self.probes.clone();
         probes.retain(|_, probe| probe.still_holds(&self.facts, now));
         probes

@@ -17,4 +17,4 @@ pub use known::{Facts, Machine, gpus_of};
 pub use lock::{Access, Lock};
 pub use measurement::{MeasuredCard, Measurement};
 pub use pinned::{PinnedModel, remote_names};
-pub use probe::{Probe, ProbeAnswer};
+pub use probe::{LockedProbe, ProbeAnswer};

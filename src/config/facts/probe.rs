@@ -6,7 +6,7 @@ use super::HostFacts;
 use crate::llama::Breakdown;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Probe {
+pub struct LockedProbe {
     /// A hash of the settings, variables and cards that it is about.
     pub configuration: String,
     pub runtime: String,
@@ -25,13 +25,13 @@ pub struct ProbeAnswer {
     pub replayed_by: String,
 }
 
-impl Probe {
+impl LockedProbe {
     pub fn still_holds(&self, then: &HostFacts, now: &HostFacts) -> bool {
         then.serves_like(now, &self.runtime, &self.models)
     }
 
     /// Whether the two differ in their settings at most.
-    pub fn is_near(&self, other: &Probe) -> bool {
+    pub fn is_near(&self, other: &LockedProbe) -> bool {
         (&self.runtime, &self.models, &self.gpus) == (&other.runtime, &other.models, &other.gpus)
     }
 }

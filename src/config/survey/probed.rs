@@ -3,7 +3,7 @@
 use super::Server;
 use super::measured::{configuration, models};
 use crate::config::Instance;
-use crate::config::facts::{Probe, ProbeAnswer};
+use crate::config::facts::{LockedProbe, ProbeAnswer};
 use crate::estimate::{Estimate, Note};
 use crate::llama::{Breakdown, Sizing};
 
@@ -11,12 +11,12 @@ const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 impl Instance<'_> {
     /// The question about it, with no answer.
-    pub fn probe(&self) -> Probe {
+    pub fn probe(&self) -> LockedProbe {
         let (runtime, gpus) = (self.profile.runtime.key.clone(), self.gpus.clone().unwrap_or_default());
-        Probe { configuration: configuration(self), runtime, models: models(self), gpus, answer: None }
+        LockedProbe { configuration: configuration(self), runtime, models: models(self), gpus, answer: None }
     }
 
-    fn locked_probe(&self) -> Option<&Probe> {
+    fn locked_probe(&self) -> Option<&LockedProbe> {
         self.facts.host(&self.profile.host).probes.get(self.name())
     }
 
@@ -40,9 +40,9 @@ impl Server<'_> {
         (is_guessed || self.locked_probe().is_some_and(|locked| locked.answer.is_none())) && self.sizing().is_ok()
     }
 
-    pub fn answered_probe(&self, said: Breakdown) -> Option<Probe> {
+    pub fn answered_probe(&self, said: Breakdown) -> Option<LockedProbe> {
         let replayed = self.with_workload(crate::estimate::estimate).ok()?.ok()?.breakdown(said.counts_draft);
-        Some(Probe { answer: Some(ProbeAnswer { said, replayed, replayed_by: RELEASE.into() }), ..self.probe() })
+        Some(LockedProbe { answer: Some(ProbeAnswer { said, replayed, replayed_by: RELEASE.into() }), ..self.probe() })
     }
 }
 

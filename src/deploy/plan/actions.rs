@@ -111,10 +111,7 @@ fn changes_underneath(name: &str, new: &ServerSpec, live: &LiveServer, observed:
     let stamps = deployed.stamps.get(name).zip(observed.wanted_stamps.get(name));
     let replaced =
         stamps.into_iter().flat_map(|(then, now)| changed_paths(then, now).filter(|path| now.contains_key(*path)));
-    let moved = |card: &&usize| {
-        let [then, now] = [&deployed.pins, &observed.pins].map(|pins| pins.cards.get(**card).cloned().flatten());
-        now.is_some() && then.is_some() && then != now
-    };
+    let moved = |card: &&usize| deployed.pins.has_lost(**card, &observed.pins);
     let cards = new.launch.gpus.iter().filter(moved).map(|card| format!("card {card} is another card now"));
     let files = replaced.filter(|_| live.state.is_up()).map(|path| format!("{path} has changed"));
     files.chain(cards).collect()

@@ -8,7 +8,7 @@ use super::types::{Action, Plan, Wanted};
 use crate::base::units::{MIB, show_mib};
 use crate::config::Manager;
 use crate::deploy::{Observed, Obstacle, ServerSpec, ServerState, Step};
-use crate::estimate::Ledger;
+use crate::estimate::{Card, Ledger};
 
 /// Cards of one model differ by a little in what they report.
 const SIZE_TOLERANCE_PERCENT: u64 = 3;
@@ -95,6 +95,14 @@ fn check_cards(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
             continue;
         };
         let Some(declared) = wanted.room.gpus.get(index).map(|account| &account.capacity) else { continue };
+        // When one driver is down, another's cards take its numbers.
+        let real = Card::detected(&card.name, card.total_mib.saturating_mul(MIB), None);
+        let is_of_other_maker = declared.card.maker.zip(real.maker).is_some_and(|(declared, real)| declared != real);
+        if is_of_other_maker || (real.is_integrated && !declared.card.is_integrated && declared.card.maker.is_some()) {
+            let message = format!("card {index} should be a {}, and is a {}", declared.card.name, real.name);
+            plan.obstacles.push(Obstacle::new(None, message, "run `fleet doctor`, or correct the host's `gpus`"));
+            continue;
+        }
         let declared_mib = declared.card.total / MIB;
         if card.total_mib * 100 < declared_mib * (100 - SIZE_TOLERANCE_PERCENT) {
             let (declared, real) = (show_mib(declared_mib), show_mib(card.total_mib));

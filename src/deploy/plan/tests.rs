@@ -92,7 +92,7 @@ fn room() -> Ledger {
 }
 
 fn wanted(servers: Servers) -> Wanted {
-    let site = Site { fleet: "test".into(), manager: Manager::User, state_dir: String::new() };
+    let site = Site { card_order: None, fleet: "test".into(), manager: Manager::User, state_dir: String::new() };
     Wanted { prunes: true, ..Wanted::only(servers, &site, &room()) }
 }
 

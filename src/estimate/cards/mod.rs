@@ -1,9 +1,11 @@
 //! Cards: how much of each can be used, and what one process costs on it.
 
 mod catalogue;
+mod pci;
 
-pub use catalogue::Dequantizes;
 use catalogue::{CATALOGUE, CardModel, Family, MEASUREMENTS, ProcessSize};
+pub use catalogue::{Dequantizes, Maker};
+pub use pci::{INTEGRATED, names_of_pci};
 
 use crate::base::{GIB, MIB, closest};
 use crate::llama::Backend;
@@ -36,10 +38,12 @@ pub struct Card {
     pub blas_workspace: u64,
     /// Whether `usable` and `overhead` were both read from such a card. Otherwise they are partly assumed.
     pub is_measured: bool,
+    /// Whether it is part of a processor.
+    pub is_integrated: bool,
     /// Whether its memory is the host's RAM.
     pub is_unified: bool,
-    /// The back end that such a card is most often run with.
-    pub usual_backend: Backend,
+    /// Unknown for one of which only the size is.
+    pub maker: Option<Maker>,
     /// Its CUDA compute capability, such as 86.
     pub capability: Option<u32>,
     pub dequantizes: Dequantizes,
@@ -73,21 +77,69 @@ pub fn find(name: &str) -> Result<Card, CardError> {
     Ok(entry.card(gib.or(usual).ok_or(CardError::WhichSize { name: entry.name(), sizes: entry.sizes })?))
 }
 
+/// Whether a driver's name is that of a GPU in a processor.
+pub fn is_integrated(name: &str) -> bool {
+    name.ends_with(INTEGRATED) || look_up(name).is_some_and(|(entry, _)| matches!(entry.family, Family::Unified(_)))
+}
+
+/// The positions of the cards that a server takes unless it is told. As in llama.cpp, an integrated GPU is for want of others.
+pub fn usual_choice(cards: &[&Card], backend: Backend) -> Vec<usize> {
+    let rank = |card: &Card| (card.works_with(backend), !card.is_integrated);
+    let best = cards.iter().map(|card| rank(card)).max();
+    (0..cards.len()).filter(|&position| Some(rank(cards[position])) == best).collect()
+}
+
 impl Card {
     /// A card of which only the size on its box is known.
     pub fn of_memory(total: u64) -> Self {
-        let family = if total > 32 * GIB { Family::NvidiaLarge } else { Family::Nvidia };
-        family.assume(format!("{} GiB card", (total as f64 / GIB as f64 * 10.0).round() / 10.0), total)
+        let name = format!("{} GiB card", (total as f64 / GIB as f64 * 10.0).round() / 10.0);
+        let card =
+            if total > 32 * GIB { Family::NvidiaLarge.boxed(name, total) } else { Family::Nvidia.boxed(name, total) };
+        Self { maker: None, ..card }
     }
 
     /// A card as its driver describes it. The driver's figures win over the catalogue's.
     pub fn detected(name: &str, total: u64, usable: Option<u64>) -> Self {
-        let is_near = |gib: &&u64| (*gib * GIB).abs_diff(total) <= total / 8;
-        let known = look_up(name)
-            .map(|(entry, _)| entry.card(entry.sizes.iter().find(is_near).copied().unwrap_or(total.div_ceil(GIB))));
-        let card = known.unwrap_or_else(|| Self { name: name.into(), ..Self::of_memory(total) });
+        let is_near = |gib: &u64| (gib * GIB).abs_diff(total) <= total / 8;
+        let has_size = |name: &String| look_up(name).is_some_and(|(entry, _)| entry.sizes.iter().any(is_near));
+        let behind = pci::names_behind(name).into_iter().find(|name| has_size(name) || is_integrated(name));
+        let name = behind.as_deref().unwrap_or(name);
+        let card = match (look_up(name), Maker::in_name(name)) {
+            // What it may take of the RAM is a setting, and no size that it is sold in.
+            (Some((entry, _)), _) if is_integrated(name) => Self {
+                capability: entry.capability,
+                dequantizes: entry.dequantizes,
+                ..entry.family.assume(entry.name().into(), total)
+            },
+            (Some((entry, _)), _) => {
+                entry.card(entry.sizes.iter().copied().find(is_near).unwrap_or(total.div_ceil(GIB)))
+            }
+            (_, maker) if is_integrated(name) => {
+                Family::Unified(maker.unwrap_or(Maker::Nvidia)).assume(name.into(), total)
+            }
+            (_, Some(Maker::Amd)) => Family::Amd.assume(name.into(), total),
+            (_, Some(Maker::Intel)) => Family::Intel.assume(name.into(), total),
+            (_, maker) => Self { name: name.into(), maker, ..Self::of_memory(total) },
+        };
         let usable = usable.unwrap_or(total.saturating_sub(card.total - card.usable)).min(total);
         Self { total, usable, ..card }
+    }
+
+    /// The back end that such a card is most often run with.
+    pub fn usual_backend(&self) -> Backend {
+        match self.maker {
+            Some(Maker::Amd) if !self.name.ends_with(INTEGRATED) => Backend::Rocm,
+            Some(Maker::Amd | Maker::Intel) => Backend::Vulkan,
+            Some(Maker::Nvidia) | None => Backend::Cuda,
+        }
+    }
+
+    pub fn works_with(&self, backend: Backend) -> bool {
+        match (backend, self.maker) {
+            (Backend::Cuda, Some(maker)) => maker == Maker::Nvidia,
+            (Backend::Rocm, Some(maker)) => maker == Maker::Amd,
+            _ => true,
+        }
     }
 
     /// This card, declared with another size. A process still takes what it takes on the real one.
@@ -104,21 +156,20 @@ impl CardModel {
 
     fn card(&self, gib: u64) -> Card {
         let name = if self.sizes == [gib] { self.name().into() } else { format!("{} {gib}GB", self.name()) };
-        let Some(measured) = MEASUREMENTS.iter().find(|row| (row.name, row.gib) == (self.name(), gib)) else {
-            return Card {
-                capability: self.capability,
-                dequantizes: self.dequantizes,
-                ..self.family.assume(name, gib * GIB)
-            };
+        let reported = self.sizes.iter().zip(self.totals).find(|(size, mib)| **size == gib && **mib > 0);
+        let assumed = match reported {
+            Some((_, mib)) => self.family.assume(name, mib * MIB),
+            None => self.family.boxed(name, gib * GIB),
         };
-        let assumed = self.family.assume(name, measured.total.map_or(gib * GIB, |mib| mib * MIB));
+        let measured = MEASUREMENTS.iter().find(|row| (row.name, row.gib) == (self.name(), gib));
+        let usable = measured.and_then(|measured| measured.usable);
         Card {
-            usable: measured.usable.map_or(assumed.usable, |mib| mib * MIB),
-            overhead: match measured.overhead {
+            usable: usable.map_or(assumed.usable, |mib| mib * MIB),
+            overhead: measured.map_or(assumed.overhead, |measured| match measured.overhead {
                 ProcessSize::Serving(mib) => mib * MIB,
                 ProcessSize::Idle(mib) => (mib + SERVING_MIB) * MIB,
-            },
-            is_measured: measured.usable.is_some(),
+            }),
+            is_measured: usable.is_some(),
             capability: self.capability,
             dequantizes: self.dequantizes,
             ..assumed
@@ -127,36 +178,46 @@ impl CardModel {
 }
 
 impl Family {
-    /// Figures at the cautious end of what the family's measured cards show.
+    /// From the total that a driver reports. The figures are at the cautious end of what the family's measured cards show.
     fn assume(self, name: String, total: u64) -> Card {
-        let (reserve, overhead_mib) = match self {
+        let of_nvidia = (400 * MIB + total / 64).min(1100 * MIB);
+        let (maker, reserve, overhead_mib) = match self {
             // The overhead follows the number of multiprocessors, which the memory roughly tells.
-            Self::NvidiaEarly | Self::Nvidia => (400 * MIB + total / 64, (total / GIB * 18).clamp(200, 550)),
-            // Error correction takes a sixteenth of the cards that have GDDR memory.
-            Self::NvidiaLarge => (500 * MIB + total / 16, 600),
-            Self::Amd => (256 * MIB, 300),
-            Self::Intel => (256 * MIB + total / 20, 300),
-            // The system itself lives in the same memory.
-            Self::Unified => (4 * GIB + total / 16, 400),
+            Self::NvidiaEarly | Self::Nvidia => (Maker::Nvidia, of_nvidia, (total / GIB * 18).clamp(200, 550)),
+            Self::NvidiaLarge => (Maker::Nvidia, of_nvidia, 600),
+            Self::Amd => (Maker::Amd, 256 * MIB, 300),
+            Self::Intel => (Maker::Intel, 256 * MIB + total / 20, 300),
+            // Its total is all of the RAM, where the system lives too. The others report only their share.
+            Self::Unified(Maker::Nvidia) => (Maker::Nvidia, (total / 8).min(4 * GIB), 400),
+            Self::Unified(maker) => (maker, 256 * MIB, 400),
         };
-        let usable = total.saturating_sub(reserve) / MIB * MIB;
+        let is_unified = matches!(self, Self::Unified(_));
         Card {
             name,
             total,
-            usable,
+            usable: total.saturating_sub(reserve) / MIB * MIB,
             overhead: overhead_mib * MIB,
             vulkan_overhead: VULKAN_MIB * MIB,
             blas_workspace: if self == Self::NvidiaEarly { 4 * MIB } else { 32 * MIB },
             is_measured: false,
             capability: None,
             dequantizes: Dequantizes::Nothing,
-            is_unified: self == Self::Unified,
-            usual_backend: match self {
-                Self::Amd => Backend::Rocm,
-                Self::Intel => Backend::Vulkan,
-                _ => Backend::Cuda,
-            },
+            is_integrated: is_unified,
+            is_unified,
+            maker: Some(maker),
         }
+    }
+
+    /// From the size on the box, of which a driver may never see a part.
+    fn boxed(self, name: String, total: u64) -> Card {
+        let card = self.assume(name, total);
+        let reserve = match self {
+            // Error correction takes a sixteenth of the cards that have GDDR memory.
+            Self::NvidiaLarge => 500 * MIB + total / 16,
+            Self::Unified(_) => (total / 8).min(4 * GIB) + total / 16,
+            _ => return card,
+        };
+        Card { usable: total.saturating_sub(reserve) / MIB * MIB, ..card }
     }
 }
 
@@ -212,7 +273,7 @@ mod tests {
     fn a_card_sold_in_two_sizes_says_which_or_must_be_told() {
         assert_eq!(name_of("RTX 3060"), "RTX 3060 12GB");
         assert_eq!(name_of("RTX 5060 Ti"), "RTX 5060 Ti 16GB");
-        assert_eq!(find("5060 ti 8 GB").unwrap().total, 8 * GIB);
+        assert_eq!(find("5060 ti 8 GB").unwrap().total, 8151 * MIB);
         let error = find("4060ti").unwrap_err().to_string();
         assert_eq!(error, "the RTX 4060 Ti is sold with 8 or 16 GB; say which, as in `RTX 4060 Ti 8GB`");
     }
@@ -231,6 +292,24 @@ mod tests {
         for row in MEASUREMENTS {
             assert!(CATALOGUE.iter().any(|entry| entry.name() == row.name && entry.sizes.contains(&row.gib)));
         }
+    }
+
+    #[test]
+    fn a_card_has_the_size_that_its_driver_reports() {
+        let totals = ["T4", "A10G", "L40S", "DGX Spark", "RX 5700 XT"].map(|name| find(name).unwrap().total / MIB);
+        assert_eq!(totals, [15_360, 23_028, 46_068, 122_502, 8176]);
+        for entry in CATALOGUE.iter().filter(|entry| !entry.totals.is_empty()) {
+            let is_near = |(gib, mib): (&u64, &u64)| *mib == 0 || (gib * 940..=gib * 1044).contains(mib);
+            assert!(entry.totals.len() == entry.sizes.len() && entry.sizes.iter().zip(entry.totals).all(is_near));
+        }
+    }
+
+    #[test]
+    fn a_lock_of_the_first_release_names_cards_by_their_ids() {
+        let card = |name, mib: u64| Card::detected(name, mib * MIB, None);
+        assert_eq!([24_560, 20_464].map(|mib| card("AMD GPU 0x744c", mib).name), ["RX 7900 XTX", "RX 7900 XT"]);
+        assert!(card("AMD GPU 0x164e", 512).is_integrated);
+        assert_eq!(card("AMD GPU 0x9999", 16_368).maker, Some(Maker::Amd));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use crate::llama::ModelTrait;
 
 /// What an indexer chooses among.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Selection {
+pub enum Sparsity {
     Tokens,
     /// Runs of this many tokens, each with one key. A cell holds `parts` vectors, of which that key is one.
     Pools {
@@ -22,7 +22,7 @@ pub enum Selection {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Indexer {
-    pub selection: Selection,
+    pub selection: Sparsity,
     pub heads: u64,
     pub head: u64,
     /// How many it chooses.
@@ -41,13 +41,13 @@ impl Model<'_> {
         let ratio = |layer| digest.count_in_layer("attention.compress_ratios", layer).unwrap_or(0).min(MAX_SIZE);
         let has_any = |role| self.layers.iter().any(|layer| layer.weights.has(role));
         let selection = match (self.size("attention.indexer.kpool"), (0..self.layers.len()).map(ratio).max()) {
-            _ if has_any("attn_output_a") => Selection::Compressed,
-            (tokens @ 1.., _) => Selection::Pools { tokens, parts: 3 },
-            (_, Some(tokens @ 1..)) => Selection::Pools { tokens, parts: 2 },
+            _ if has_any("attn_output_a") => Sparsity::Compressed,
+            (tokens @ 1.., _) => Sparsity::Pools { tokens, parts: 3 },
+            (_, Some(tokens @ 1..)) => Sparsity::Pools { tokens, parts: 2 },
             _ if has_any("indexer.k_proj") => {
-                Selection::Blocks { tokens: self.size("attention.indexer.block_size").max(1) }
+                Sparsity::Blocks { tokens: self.size("attention.indexer.block_size").max(1) }
             }
-            _ => Selection::Tokens,
+            _ => Sparsity::Tokens,
         };
         self.indexer = Some(Indexer { selection, heads, head, top });
 
@@ -61,9 +61,9 @@ impl Model<'_> {
                 None => !has_few || index < 2 || index % 4 == 2,
             };
             // A prediction layer attends to every cell, unless its indexer is one of pools.
-            let is_sparse = index < self.trunk_layers || matches!(selection, Selection::Pools { .. });
+            let is_sparse = index < self.trunk_layers || matches!(selection, Sparsity::Pools { .. });
             layer.has_indexer = has_weights && is_used && is_sparse && layer.attention.is_some();
-            if selection == Selection::Compressed && is_sparse {
+            if selection == Sparsity::Compressed && is_sparse {
                 layer.compression = ratio(index);
             }
         }

@@ -4,7 +4,7 @@ mod index;
 mod loops;
 mod state;
 
-pub(super) use index::{Indexer, Selection};
+pub(super) use index::{Indexer, Sparsity};
 pub use state::Recurrence;
 
 use super::{Confidence, EstimateError, Note, Place, Result, Weights, sort_weights};

@@ -3,7 +3,7 @@
 use super::scores::KeysAndValues;
 use super::{GraphInput, Network};
 use crate::estimate::graph::{F16, Tensor};
-use crate::estimate::model::{Attention, Indexer, Selection};
+use crate::estimate::model::{Attention, Indexer, Sparsity};
 use crate::estimate::product;
 
 /// The list of pools is padded to this, with one to spare.
@@ -22,12 +22,12 @@ impl Network<'_> {
     ) -> Tensor {
         let (layer, rows) = (&self.model.layers[index], q.rows);
         let mask = match self.model.indexer.filter(|_| !shape.is_windowed) {
-            Some(indexer @ Indexer { selection: Selection::Blocks { tokens }, .. })
+            Some(indexer @ Indexer { selection: Sparsity::Blocks { tokens }, .. })
                 if layer.has_indexer && self.can_choose_blocks() =>
             {
                 return self.attend_to_blocks(layer, shape, (indexer, tokens), [q, sources[0]], memory);
             }
-            Some(indexer @ Indexer { selection: Selection::Pools { tokens, .. }, .. }) if layer.has_indexer => {
+            Some(indexer @ Indexer { selection: Sparsity::Pools { tokens, .. }, .. }) if layer.has_indexer => {
                 let pools = (self.pools(tokens) + 1).next_multiple_of(POOL_PADDING);
                 let visible = self.input_of_size(GraphInput::Named("pool mask", 0), product([F16, pools, rows]));
                 let keys = self.graph.compute(indexer.head, pools, &[]);
@@ -37,10 +37,10 @@ impl Network<'_> {
                     .chosen_cells
                     .insert(self.graph.compute_bytes(self.mask_bytes(memory.cells, rows), &[chosen, scores]))
             }
-            Some(Indexer { selection: Selection::Pools { .. }, .. }) => {
+            Some(Indexer { selection: Sparsity::Pools { .. }, .. }) => {
                 self.chosen_cells.unwrap_or_else(|| self.mask(false, memory, rows))
             }
-            Some(indexer @ Indexer { selection: Selection::Tokens, .. }) => {
+            Some(indexer @ Indexer { selection: Sparsity::Tokens, .. }) => {
                 let mask = self.mask(false, memory, rows);
                 if layer.has_indexer {
                     let visible = match self.has_flash_attention {
@@ -69,7 +69,7 @@ impl Network<'_> {
         let place = self.caches.state_place(layer.place);
         let keys = self.graph.multiply(layer.weights.any(["indexer.attn_k", "indexer.k_proj"]), input);
         self.graph.store(place, &[keys]);
-        let Selection::Pools { tokens, parts } = indexer.selection else { return };
+        let Sparsity::Pools { tokens, parts } = indexer.selection else { return };
         // The reserved graph pools the whole cache.
         let (pools, cells) = (self.pools(tokens), product([self.pools(tokens), tokens]));
         let mut members = self.graph.compute((parts - 1) * indexer.head, cells, &[]);

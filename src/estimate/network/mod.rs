@@ -24,7 +24,7 @@ use super::cache::Caches;
 use super::geometry::Geometry;
 use super::graph::{Graph, GraphNeeds, Tensor};
 use super::kernels::Kernels;
-use super::model::{Layer, Model, Selection};
+use super::model::{Layer, Model, Sparsity};
 use super::place::{PerPlace, Place};
 use super::placement::Placement;
 use super::weights::Weight;
@@ -95,7 +95,7 @@ pub fn demand(
     pass: &Pass,
 ) -> PerPlace<GraphNeeds> {
     let mut demands = replay(workload, (model, placement), caches, pass, false);
-    if model.indexer.is_some_and(|indexer| matches!(indexer.selection, Selection::Blocks { .. })) {
+    if model.indexer.is_some_and(|indexer| matches!(indexer.selection, Sparsity::Blocks { .. })) {
         let filled = replay(workload, (model, placement), caches, pass, true);
         Place::all()
             .for_each(|place| demands[place].growth = filled[place].buffer.saturating_sub(demands[place].buffer));

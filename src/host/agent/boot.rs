@@ -10,7 +10,6 @@ use super::{damage, gateway, locks, obstacles, restore};
 use crate::base::machine::unix_time;
 use crate::config::Site;
 use crate::deploy::Run;
-use crate::host::probe::gpus::Driver;
 
 /// Returns whether every server came up, or waits to. Progress goes to `say`.
 pub fn boot(site: &Site, say: &dyn Fn(&str)) -> Result<bool> {
@@ -65,7 +64,7 @@ pub fn bring_up(
         say(&format!("{error:#}"));
         troubles.push(error.to_string());
     }
-    let driver = Driver::load();
+    let driver = host.driver();
     // Those on demand load nothing yet, so they need not wait for the rest.
     for (name, server) in generation.servers.iter().sorted_by_key(|(_, server)| !server.is_on_demand()) {
         if !host.should_run(name, server) || host.live_status(name).is_some() || is_cancelled() {

@@ -2,17 +2,16 @@
 
 use std::path::Path;
 
-use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::{AccessFlags, access};
 
 use super::obstacles::HOST_CONFIG_INI;
+use super::platform;
 use super::this_host::ThisHost;
 use crate::base::files::free_space;
 use crate::base::units::{MIB, show_size};
 use crate::config::{Manager, Recipe, Site};
 use crate::deploy::{BuildQuery, Checkup, RuntimeQuery, unit_name};
 use crate::host::engine;
-use crate::host::probe::gpus::Driver;
 use crate::host::probe::runtime::{Program, expand_variables};
 use crate::host::store::{DISK_NEEDED, Supplier, missing_tools};
 use crate::llama::Backend;
@@ -35,13 +34,9 @@ pub fn examine(site: Site, runtimes: &[RuntimeQuery], builds: &[BuildQuery], loc
         checkups.push(checkup("state", Err((format!("{unit} was edited, emptied or deleted"), "fleet apply".into()))));
     }
     if let Some(systemd) = &host.systemd {
-        let version = systemd
-            .run(&["show", "--property=Version", "--value"])
-            .map(|version| format!("version {}", version.trim()));
-        checkups.push(checkup(
-            "systemd",
-            version.map_err(|error| (format!("{error:#}"), "write `systemd: none` if the host has none".into())),
-        ));
+        let silent = |error| (format!("{error:#}"), "write `systemd: none` if the host has none".into());
+        let judged = |version: String| platform::old_systemd(&version).map_or(Ok(format!("version {version}")), Err);
+        checkups.push(checkup("systemd", systemd.version().map_err(silent).and_then(judged)));
         if systemd.is_user {
             let off = |name| {
                 (
@@ -55,7 +50,7 @@ pub fn examine(site: Site, runtimes: &[RuntimeQuery], builds: &[BuildQuery], loc
     let of_bins = runtimes.iter().filter_map(|runtime| Backend::named(&runtime.backend));
     let backends = Vec::from_iter(of_bins.chain(builds.iter().map(|build| build.backend)));
     if backends.iter().any(|backend| *backend != Backend::Cpu) {
-        checkups.push(checkup("driver", driver(backends.contains(&Backend::Cuda))));
+        checkups.push(checkup("driver", driver(&host, backends.contains(&Backend::Cuda))));
     }
     checkups.extend(runtimes.iter().map(|runtime| checkup("runtime", binary(runtime, &host.home))));
     checkups.extend(builds.iter().map(|query| checkup("runtime", build(query, &host.home))));
@@ -68,6 +63,13 @@ pub fn examine(site: Site, runtimes: &[RuntimeQuery], builds: &[BuildQuery], loc
     checkups.push(checkup("environment", environment(&host)));
     checkups.push(checkup("memlock", memlock(&host, locked_mib)));
     checkups.push(checkup("disk", disk(host.layout.root())));
+    checkups.extend(
+        platform::unlabelled_binary(&host).filter(|_| host.generation.is_some()).map(|it| checkup("SELinux", Err(it))),
+    );
+    // These may never do harm, so they fail nothing.
+    for (check, trouble) in [("WSL", platform::idle_shutdown()), ("containers", platform::container_hook(&host))] {
+        checkups.extend(trouble.map(|trouble| Checkup { ok: true, ..checkup(check, Err(trouble)) }));
+    }
     checkups
 }
 
@@ -77,8 +79,8 @@ fn checkup(check: &str, finding: Finding) -> Checkup {
     Checkup { check: check.into(), ok, detail, fix }
 }
 
-fn driver(needs_nvidia: bool) -> Finding {
-    let driver = Driver::load();
+fn driver(host: &ThisHost, needs_nvidia: bool) -> Finding {
+    let driver = host.driver();
     let cards: Vec<String> = driver.read().into_iter().map(|live| live.gpu.name).collect();
     match driver.nvidia_version() {
         Some(version) if !cards.is_empty() => Ok(format!("NVIDIA {version}: {}", cards.join(", "))),
@@ -86,10 +88,9 @@ fn driver(needs_nvidia: bool) -> Finding {
             "the NVIDIA driver does not answer".into(),
             "sudo modprobe nvidia nvidia-uvm; if `nvidia-smi` still fails, install the driver or reboot".into(),
         )),
-        _ if cards.is_empty() => Err((
-            "no card with memory of its own was found".into(),
-            "sudo modprobe amdgpu, or xe for an Intel card".into(),
-        )),
+        _ if cards.is_empty() => {
+            Err(("no card was found".into(), "sudo modprobe amdgpu, or xe for an Intel card".into()))
+        }
         _ => Ok(cards.join(", ")),
     }
 }
@@ -185,7 +186,7 @@ fn environment(host: &ThisHost) -> Finding {
 
 /// A system unit lifts its own limit. Anything else is bound by the account's hard limit.
 fn memlock(host: &ThisHost, locked_mib: u64) -> Finding {
-    let limit = getrlimit(Resource::RLIMIT_MEMLOCK).map_or(0, |(_, hard)| hard);
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Memlock).maximum.unwrap_or(u64::MAX);
     if locked_mib == 0 {
         Ok("no server locks its weights".into())
     } else if host.site.manager == Manager::System || limit / MIB >= locked_mib {

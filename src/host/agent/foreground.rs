@@ -29,7 +29,12 @@ pub fn find_site() -> Result<Site> {
         let layout = Layout::new(folder);
         let spare = || Some(files::read_json::<Record>(&layout.spare_record()).ok()??.state);
         let state: State = files::read_json(&layout.state()).ok().flatten().or_else(spare)?;
-        Some(Site { fleet: state.fleet, manager: state.manager, state_dir: folder.display().to_string() })
+        Some(Site {
+            card_order: None,
+            fleet: state.fleet,
+            manager: state.manager,
+            state_dir: folder.display().to_string(),
+        })
     };
     if let Some(site) = std::env::current_exe().ok().and_then(|own| site_in(own.parent()?.parent()?)) {
         return Ok(site);

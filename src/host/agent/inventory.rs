@@ -31,7 +31,8 @@ pub fn take(query: &InventoryQuery) -> Inventory {
     let stamps = stamps_of(query, &home);
     let is_unchanged = |name: &String| stamps.get(name).is_some_and(|now| earlier.stamps.get(name) == Some(now));
 
-    let mut inventory = Inventory { facts: probe::hardware(), ..Inventory::default() };
+    let mut inventory =
+        Inventory { facts: probe::hardware(query.site.card_order.unwrap_or_default()), ..Inventory::default() };
     stamps.keys().filter(|name| is_unchanged(name)).for_each(|name| inventory.facts.copy_from(&earlier.facts, name));
     query.runtimes.iter().for_each(|(name, runtime)| probe::read_runtime(&mut inventory, name, runtime, &home));
     query.models.iter().for_each(|(name, path)| probe::read_model(&mut inventory, name, &expand_home(path, &home)));

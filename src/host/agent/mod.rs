@@ -5,6 +5,7 @@ mod boot;
 mod builds;
 mod caches;
 mod damage;
+mod describe;
 mod detached;
 mod discover;
 mod doctor;
@@ -18,6 +19,7 @@ mod logs;
 mod observe;
 mod obstacles;
 mod output;
+mod platform;
 mod prune;
 mod records;
 mod reinstate;
@@ -90,6 +92,7 @@ fn answer(request: Request) -> Result<()> {
         Request::Doctor { site, runtimes, builds, locked_mib } => {
             reply(doctor::examine(site, &runtimes, &builds, locked_mib))
         }
+        Request::Describe(site) => reply(describe::describe(&this_host::ThisHost::open(site)?)),
         Request::Running => reply(running::find()),
         Request::Frame => {
             output::start_framing();

@@ -15,7 +15,7 @@ use crate::config::Site;
 use crate::deploy::{
     CardUse, Generation, LiveServer, Observed, Order, Run, ServerSpec, ServerState, changed_paths, unit_name,
 };
-use crate::host::probe::gpus::{Driver, LiveGpu};
+use crate::host::probe::gpus::LiveGpu;
 use crate::host::probe::port::Port;
 use crate::host::probe::process::Process;
 use crate::host::probe::stamps;
@@ -40,7 +40,7 @@ pub fn at_rest(site: Site) -> Result<ThisHost> {
 pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result<Observed> {
     let generation = host.generation.clone();
     let units = units(host, generation.as_ref(), wanted)?;
-    let gpus = Driver::load().read();
+    let gpus = host.driver().read();
     let busy_with = locks::holder(&host.layout);
     let is_booting = busy_with.as_ref().is_some_and(|run| run.command == Run::BOOT);
     let servers: BTreeMap<String, LiveServer> = generation

@@ -1,16 +1,18 @@
 //! Finds what would stop a server from starting, before anything is stopped for it.
 
 use std::collections::BTreeMap;
+use std::net::TcpListener;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::unistd::{AccessFlags, Group, User, access};
 
+use super::platform::{self, Trouble};
 use super::systemd::Units;
 use super::this_host::ThisHost;
 use super::{secrets, supervisors};
 use crate::base::machine::expand_home;
-use crate::base::text;
+use crate::base::{address, text};
 use crate::config::{Manager, Site};
 use crate::deploy::{
     GatewaySpec, Groundwork, Input, InputKind, MAX_SECRET_BYTES, Need, Observed, Obstacle, ServerSpec, unit_name,
@@ -23,9 +25,6 @@ use crate::llama::http::api_keys;
 /// llama-server reads this file, and no flag stops it.
 pub const HOST_CONFIG_INI: &str = "/etc/llama.cpp/config.ini";
 
-/// A message, and what to do about it.
-type Trouble = (String, String);
-
 pub fn find(
     host: &ThisHost,
     observed: &Observed,
@@ -35,6 +34,12 @@ pub fn find(
     let boot = foreign_unit(host, &host.site.boot_unit_name(), units).filter(|_| observed.generation.is_none());
     let mut found =
         Vec::from_iter(boot.map(|(message, _)| Obstacle::new(None, message, "give this fleet another `name`")));
+    // What an earlier release deployed on an older systemd goes on, unless it has secrets to hand over.
+    let has_secrets = |server: &ServerSpec| server.unit.as_ref().is_some_and(|unit| unit.contains("\nLoadCredential="));
+    let asked =
+        host.systemd.as_ref().filter(|_| wanted.values().any(|it| observed.generation.is_none() || has_secrets(it)));
+    let old = asked.and_then(|systemd| platform::old_systemd(&systemd.version().ok()?));
+    found.extend(old.map(|(message, help)| Obstacle::new(None, message, help)));
     for (name, server) in wanted {
         let mut troubles =
             Vec::from_iter(foreign_unit(host, &unit_name(name), units).filter(|_| observed.deployed(name).is_none()));
@@ -52,7 +57,7 @@ pub fn to_starting(host: &ThisHost, observed: &Observed, name: &str, server: &Se
     // A copy of the controller's secret is written before anything starts.
     let troubles = file_troubles(host, server, &|path| secrets::is_copy(host, path))
         .into_iter()
-        .chain(port_trouble(host, &port, server.route.is_some(), observed))
+        .chain(port_trouble(host, &port, observed))
         .chain(config_ini(server));
     troubles.map(|(message, help)| Obstacle::new(Some(name), message, help)).collect()
 }
@@ -80,7 +85,7 @@ pub fn groundwork(
     }
     if let Some(address) = gateway.and_then(|gateway| gateway.address.as_ref()) {
         let observed = Observed { replaceable: replaced.iter().cloned().collect(), ..Observed::default() };
-        troubles.extend(port_trouble(host, &Port::new(&address.bind, address.port), true, &observed));
+        troubles.extend(port_trouble(host, &Port::new(&address.bind, address.port), &observed));
     }
     let obstacle = |(message, help)| Obstacle::new(None, format!("its gateway: {message}"), help);
     let digests = copies.iter().filter_map(|path| Some((path.clone(), secrets::digest(host, path)?))).collect();
@@ -194,12 +199,13 @@ fn closed_to_unit(server: &ServerSpec, path: &Path) -> Option<Trouble> {
     Some((message, "let it, or name an account that can in `service.user`".into()))
 }
 
-fn port_trouble(host: &ThisHost, wanted: &Port, is_for_gateway: bool, observed: &Observed) -> Option<Trouble> {
+fn port_trouble(host: &ThisHost, wanted: &Port, observed: &Observed) -> Option<Trouble> {
     let (bind, port) = (&wanted.bind, Some(wanted.number).filter(|port| *port != 0)?);
-    if let Err(error) = std::net::TcpListener::bind((bind.as_str(), 0)) {
+    if let Some((bind, error)) = address::each(bind).find_map(|one| Some((one, TcpListener::bind((one, 0)).err()?))) {
         return Some((format!("cannot listen on {bind}: {error}"), "set `bind` to one of the host's addresses".into()));
-    } else if is_for_gateway
-        && wanted.try_binding(Reuse::Address).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+    } else if wanted
+        .try_binding(Reuse::Address)
+        .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
     {
         return Some((
             format!("this account may not listen on port {port}"),

@@ -59,7 +59,7 @@ fn entries_of(site: &Site, latest: Option<u64>) -> Result<Vec<String>> {
 }
 
 fn real_site(host: &ThisHost) -> Site {
-    Site { state_dir: host.layout.root().display().to_string(), ..host.site.clone() }
+    Site { state_dir: host.layout.root().display().to_string(), card_order: None, ..host.site.clone() }
 }
 
 fn stores_of<'a>(host: &ThisHost, servers: impl Iterator<Item = &'a ServerSpec>) -> Vec<Store> {

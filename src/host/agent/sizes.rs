@@ -10,7 +10,7 @@ use crate::base::MIB;
 use crate::base::machine::expand_home;
 use crate::config::Site;
 use crate::deploy::{ProbeQuery, Probed, Run};
-use crate::host::probe::gpus::{Driver, LiveGpu};
+use crate::host::probe::gpus::LiveGpu;
 use crate::host::{probe, supervise};
 
 /// The controller has asked admission, of the host as it was at `base`. Other programs may hold what that leaves free.
@@ -19,7 +19,8 @@ pub fn ask(site: Site, run: &Run, base: u64, query: &ProbeQuery) -> Result<Probe
         Ok(locks) => locks,
         Err(holder) => return Ok(Probed::Postponed(format!("its host is being changed by {holder}"))),
     };
-    let (host, gpus, settings) = (ThisHost::open(site)?, Driver::load().read(), query.launch.settings());
+    let host = ThisHost::open(site)?;
+    let (gpus, settings) = (host.driver().read(), query.launch.settings());
     let is_full = |card: usize, mib: u64| gpus.get(card).and_then(LiveGpu::free_mib).is_some_and(|free| free < mib);
     let mut paths = settings.files().map(|(_, role, path)| role.split_scale(path).0);
     Ok(if host.state.serial != base {

@@ -103,6 +103,10 @@ impl Systemd {
         self.run_within(TIMEOUT, args)
     }
 
+    pub fn version(&self) -> Result<String> {
+        Ok(self.run(&["show", "--property=Version", "--value"])?.trim().to_owned())
+    }
+
     fn run_within(&self, timeout: Duration, args: &[&str]) -> Result<String> {
         const WITHOUT: &str = "on a host without systemd, such as a container, write `systemd: none`";
         let timeout = if self.has_hung.load(Ordering::Relaxed) { TIMEOUT_ONCE_HUNG } else { timeout };

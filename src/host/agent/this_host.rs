@@ -13,9 +13,9 @@ use super::systemd::Systemd;
 use crate::base::files;
 use crate::base::files::PUBLIC;
 use crate::base::machine::{expand_home, own_home};
-use crate::config::{Manager, Site};
+use crate::config::{CardOrder, Manager, Site};
 use crate::deploy::{Generation, Layout, Pins, ServerPins, ServerSpec, State, Status, unit_name};
-use crate::host::probe::gpus::LiveGpu;
+use crate::host::probe::gpus::{Driver, LiveGpu};
 use crate::host::probe::process::{Process, boot_id};
 
 /// Beyond the drain: the unit's own allowance, and as much again for systemd to report.
@@ -84,8 +84,23 @@ impl ThisHost {
         self.records.pending(&self.state).filter(|_| self.generation.is_some() || self.state.generation == 0)
     }
 
+    /// As the lock has them, or else as they were deployed.
+    fn card_order(&self) -> CardOrder {
+        let deployed = self.generation.as_ref().map(|generation| generation.pins.card_order());
+        self.site.card_order.or(deployed).unwrap_or_default()
+    }
+
+    pub fn driver(&self) -> Driver {
+        Driver::load(self.card_order())
+    }
+
     pub fn pins(&self, gpus: &[LiveGpu]) -> Pins {
-        Pins { home: self.home.clone(), cards: gpus.iter().map(|live| live.gpu.uuid.clone()).collect() }
+        Pins {
+            home: self.home.clone(),
+            cards: gpus.iter().map(|live| live.gpu.uuid.clone()).collect(),
+            addresses: gpus.iter().map(|live| live.address.clone()).collect(),
+            order: (!gpus.is_empty()).then(|| self.card_order()),
+        }
     }
 
     pub fn should_run(&self, name: &str, server: &ServerSpec) -> bool {

@@ -25,6 +25,8 @@ pub struct HubClient<'a> {
     account: Account,
     /// Once anything has answered, a server that cannot be reached is an outage and not a wrong address.
     has_connected: Cell<bool>,
+    /// What is public is then asked for without it.
+    is_token_refused: Cell<bool>,
     pub watch: Watcher<'a>,
 }
 
@@ -36,7 +38,13 @@ impl<'a> HubClient<'a> {
         let config = config.max_redirects(0).http_status_as_error(false).accept_encoding("identity");
         let config =
             config.timeout_resolve(Some(TIMEOUT)).timeout_connect(Some(TIMEOUT)).timeout_per_read(Some(TIMEOUT));
-        HubClient { agent: config.build().into(), account, has_connected: Cell::new(false), watch }
+        HubClient {
+            agent: config.build().into(),
+            account,
+            has_connected: Cell::new(false),
+            is_token_refused: Cell::new(false),
+            watch,
+        }
     }
 
     pub fn endpoint(&self) -> &str {
@@ -82,10 +90,11 @@ impl<'a> HubClient<'a> {
 
     /// One attempt. `range` is the value of a `Range` header.
     pub fn get(&self, url: &str, range: Option<&str>) -> Result<Response<ureq::Body>, HubFailure> {
-        let mut url = url.to_owned();
+        let (mut url, mut refusal) = (url.to_owned(), None);
         for _ in 0..=MAX_REDIRECTS {
             let is_hub = origin(&url) == origin(&self.account.endpoint);
-            let token = self.account.token.as_ref().filter(|_| is_hub);
+            let token =
+                self.account.token.as_ref().filter(|_| is_hub && refusal.is_none() && !self.is_token_refused.get());
             let is_github = self.account.service == FileService::GitHub;
             let of_api = |value: &str| (is_github && is_hub && range.is_none()).then(|| value.to_owned());
             let headers = [
@@ -103,7 +112,14 @@ impl<'a> HubClient<'a> {
             self.has_connected.set(true);
             match header(&response, "location").filter(|_| response.status().is_redirection()) {
                 Some(location) => url = redirected(&url, location).map_err(HubFailure::Lasting)?,
-                None if response.status().is_success() => return Ok(response),
+                None if response.status().is_success() => {
+                    self.is_token_refused.set(self.is_token_refused.get() || refusal.is_some());
+                    return Ok(response);
+                }
+                None if response.status() == 401 && token.is_some() && !is_github => {
+                    refusal = Some(refusal::of_status(&response, &site(&url), is_hub, true));
+                }
+                None if let Some(refusal) = refusal.take_if(|_| response.status() == 401) => return Err(refusal),
                 None if is_github => return Err(refusal::of_github(&response, &site(&url), token.is_some())),
                 None => return Err(refusal::of_status(&response, &site(&url), is_hub, token.is_some())),
             }

@@ -11,14 +11,16 @@ use crate::base::units::MIB;
 /// A later shard's header is far smaller than this, and the largest is covered by the third range.
 const FIRST_RANGE: u64 = MIB;
 const GROWTH: u64 = 4;
+/// The Hub refuses to send the whole of a very large file at once.
+const LONGEST_RANGE: u64 = 1024 * MIB;
 
 pub struct RangeReader<'a> {
     client: &'a HubClient<'a>,
     url: String,
     size: Option<u64>,
     position: u64,
-    /// How much the next request asks for; `None` for all the rest.
-    range: Option<u64>,
+    /// How much the next request asks for.
+    range: u64,
     body: Option<Body>,
 }
 
@@ -32,13 +34,13 @@ struct Body {
 impl<'a> RangeReader<'a> {
     /// Asks for little at first, since only the start will be read.
     pub fn for_header(client: &'a HubClient<'a>, url: String, size: Option<u64>) -> Result<RangeReader<'a>> {
-        let mut reader = RangeReader { client, url, size, position: 0, range: Some(FIRST_RANGE), body: None };
+        let mut reader = RangeReader { client, url, size, position: 0, range: FIRST_RANGE, body: None };
         reader.body = Some(client.retrying(|| reader.request())?);
         Ok(reader)
     }
 
     pub fn for_rest(client: &'a HubClient<'a>, url: String, position: u64, size: u64) -> RangeReader<'a> {
-        RangeReader { client, url, size: Some(size), position, range: None, body: None }
+        RangeReader { client, url, size: Some(size), position, range: LONGEST_RANGE, body: None }
     }
 
     pub fn size(&self) -> u64 {
@@ -46,7 +48,8 @@ impl<'a> RangeReader<'a> {
     }
 
     fn request(&mut self) -> Result<Body, HubFailure> {
-        let last = self.range.map(|range| (self.position + range - 1).to_string()).unwrap_or_default();
+        let last =
+            (self.position + self.range).min(self.size.filter(|size| *size > self.position).unwrap_or(u64::MAX)) - 1;
         let response = self.client.get(&self.url, Some(&format!("bytes={}-{last}", self.position)))?;
         let lasting = |what: &str| HubFailure::Lasting(format!("{} {what}", site(&self.url)));
         let (start, end, size) = if response.status() == 206 {
@@ -68,7 +71,7 @@ impl<'a> RangeReader<'a> {
                 "has {size} bytes there now, not {expected}; if the file was replaced, run `fleet lock --update`"
             )));
         }
-        self.range = self.range.map(|range| range.saturating_mul(GROWTH).min(size));
+        self.range = (self.range * GROWTH).min(LONGEST_RANGE);
         let mut bytes = response.into_body().into_reader();
         let unwanted = self.position - start;
         match io::copy(&mut bytes.by_ref().take(unwanted), &mut io::sink()) {

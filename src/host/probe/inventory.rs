@@ -7,13 +7,21 @@ use std::path::Path;
 use super::gpus;
 use super::runtime::Program;
 use crate::base::units::MIB;
+use crate::config::CardOrder;
 use crate::config::facts::{HostFacts, Inventory, RuntimeFacts};
 use crate::deploy::RuntimeQuery;
 use crate::llama::gguf;
 use crate::llama::gguf::Digest;
 
-pub fn hardware() -> HostFacts {
-    HostFacts { ram_mib: Some(total_ram() / MIB), gpus: Some(gpus::detect()), ..HostFacts::default() }
+pub fn hardware(order: CardOrder) -> HostFacts {
+    let (ram_mib, gpus) = (Some(total_ram() / MIB), Some(gpus::detect(order)));
+    HostFacts { ram_mib, cpu_limit: cpu_limit(), gpus, ..HostFacts::default() }
+}
+
+/// A cgroup's quota, which llama-server does not see when it counts its threads.
+fn cpu_limit() -> Option<u32> {
+    let online = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).ok()??;
+    Some(std::thread::available_parallelism().ok()?.get() as u32).filter(|allowed| i64::from(*allowed) < online)
 }
 
 /// In bytes. A container's limit counts, when it is lower.

@@ -8,7 +8,7 @@ use crate::base::machine::{expand_home, own_home};
 use crate::base::text;
 use crate::base::units::MIB;
 use crate::config::facts::{DetectedGpu, Facts, Inventory, Lock, Machine};
-use crate::config::{Fleet, Profile};
+use crate::config::{CardOrder, Fleet, Profile};
 use crate::deploy::runtime_query;
 use crate::llama::Build;
 
@@ -59,7 +59,7 @@ impl Machine for ThisMachine<'_> {
     }
 
     fn gpus(&mut self) -> Vec<DetectedGpu> {
-        self.found.facts.gpus.get_or_insert_with(gpus::detect).clone()
+        self.found.facts.gpus.get_or_insert_with(|| gpus::detect(CardOrder::default())).clone()
     }
 
     fn ram_mib(&mut self) -> u64 {

@@ -3,13 +3,11 @@
 pub mod gpus;
 mod inventory;
 pub mod libraries;
-mod live_gpu;
 mod local;
 pub mod port;
 pub mod process;
 pub mod runtime;
 pub mod stamps;
-mod sysfs;
 pub mod traffic;
 
 pub use inventory::{available_ram, hardware, read_gguf, read_model, read_runtime, total_ram};

@@ -8,7 +8,7 @@ use procfs_core::net::{TcpNetEntries, TcpNetEntry, TcpState};
 use socket2::{Domain, Socket, Type};
 
 use super::process::{Process, SYSTEM};
-use crate::base::address::addresses_overlap;
+use crate::base::address::{addresses_overlap, each};
 use crate::llama::{Key, Settings};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,8 +63,12 @@ impl Port {
 
     /// Binds it, and lets it go at once. It never listens, so no client is taken in.
     pub fn try_binding(&self, reuse: Reuse) -> io::Result<()> {
+        each(&self.bind).try_for_each(|bind| self.try_binding_on(bind, reuse))
+    }
+
+    fn try_binding_on(&self, bind: &str, reuse: Reuse) -> io::Result<()> {
         let mut result = Err(io::ErrorKind::AddrNotAvailable.into());
-        for address in (self.bind.as_str(), self.number).to_socket_addrs().into_iter().flatten() {
+        for address in (bind, self.number).to_socket_addrs().into_iter().flatten() {
             result = Socket::new(Domain::for_address(address), Type::STREAM, None).and_then(|socket| {
                 socket.set_reuse_address(reuse != Reuse::Neither)?;
                 socket.set_reuse_port(reuse == Reuse::AddressAndPort)?;

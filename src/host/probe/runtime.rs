@@ -16,11 +16,14 @@ use crate::config::facts::{Image, RuntimeFacts};
 use crate::deploy::RuntimeQuery;
 use crate::deploy::container::ImageRun;
 use crate::host::engine;
-use crate::llama::{Backend, Build, Features, argv};
+use crate::llama::{Backend, Build, Features, argv, log};
 
 /// A GPU build starts its driver before it prints anything, which can take a while on a cold machine.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_HELP_BYTES: u64 = 4 << 20;
+const TRIAL_FLAGS: [[&str; 2]; 3] = [["--port", "0"], ["--log-verbosity", "4"], ["--fit", "off"]];
+/// As `GGML_VK_MAX_DEVICES`.
+const MAX_VULKAN_DEVICES: usize = 16;
 /// A login without a terminal often lacks these in its `PATH`.
 const OWN_FOLDERS: &str = "~/.local/bin:~/bin";
 
@@ -144,18 +147,35 @@ impl Program {
     pub fn add_features(&self, facts: &mut RuntimeFacts, architectures: &[String]) {
         let mut blind = self.clone();
         blind.env.extend(Backend::GPUS.into_iter().flat_map(|backend| backend.confinement(&[])));
-        let try_model = |architecture: &str| {
-            let mut model = tempfile::NamedTempFile::with_suffix(".gguf")?;
-            model.write_all(&Features::trial_model(architecture))?;
-            let path = model.path().display().to_string();
-            let flags = [["--model", &path], ["--port", "0"], ["--log-verbosity", "4"], ["--fit", "off"]];
-            let args = Vec::from_iter(flags.into_iter().filter(|[flag, _]| facts.build.has(flag)).flatten());
-            anyhow::Ok(blind.server_output(facts.is_unified, &args, Some(&path))?.1)
-        };
+        let flags = Vec::from_iter(TRIAL_FLAGS.into_iter().filter(|[flag, _]| facts.build.has(flag)).flatten());
+        let try_model = |architecture: &str| blind.try_model(facts.is_unified, architecture, &flags);
         let logs = Vec::from_iter(architectures.iter().map(|name| (name, try_model(name).unwrap_or_default())));
         let known = logs.iter().filter_map(|(name, log)| Some(((*name).clone(), Features::knows_trial_model(log)?)));
         let compiled = Features::of_system_info(logs.first().map_or("", |(_, log)| log));
         std::sync::Arc::make_mut(&mut facts.build).features = Features { architectures: known.collect(), ..compiled };
+    }
+
+    /// The PCI address of each of Vulkan's devices, by the loader's own number, until the `wanted` are among them. The
+    /// list has integrated GPUs, software renderers and a card again for each driver, and only a load names addresses.
+    pub fn vulkan_addresses(&self, is_unified: bool, wanted: &[&str]) -> Vec<String> {
+        let (mut found, device) = (Vec::<String>::new(), Backend::Vulkan.device_name(0));
+        // An older build has no `--fit`, and a newer one names its devices before that pass.
+        let flags = [TRIAL_FLAGS[..2].as_flattened(), &["--device", &device]].concat();
+        while found.len() < MAX_VULKAN_DEVICES && !wanted.iter().all(|address| found.iter().any(|it| it == address)) {
+            let mut shown_one = self.clone();
+            shown_one.env.extend(Backend::Vulkan.confinement(&[found.len().to_string()]));
+            let log = shown_one.try_model(is_unified, "llama", &flags).unwrap_or_default();
+            let Some((_, address)) = log.lines().find_map(log::used_device) else { break };
+            found.push(address.unwrap_or_default());
+        }
+        found
+    }
+
+    fn try_model(&self, is_unified: bool, architecture: &str, flags: &[&str]) -> Result<String> {
+        let mut model = tempfile::NamedTempFile::with_suffix(".gguf")?;
+        model.write_all(&Features::trial_model(architecture))?;
+        let path = model.path().display().to_string();
+        Ok(self.server_output(is_unified, &[&["--model", &path], flags].concat(), Some(&path))?.1)
     }
 }
 

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::builder::{self, Job};
 use super::{About, Store, checkout, compile, image};
 use crate::base::machine::LIBRARY_PATH;
+use crate::config::CardOrder;
 use crate::config::Recipe;
 use crate::config::facts::{BuildContent, BuildPin, Hold, Image, RuntimeFacts, patch_hash};
 use crate::deploy::{BuildQuery, build_entry};
@@ -75,7 +76,7 @@ impl<'a> Supplier<'a> {
         Ok(match recipe {
             Recipe::Url(url) => BuildContent::Archives { tag: None, files: vec![self.hub().pin_url(url)?] },
             Recipe::Release(name) => {
-                let (driver, processor) = (Driver::load(), std::env::consts::ARCH);
+                let (driver, processor) = (Driver::load(CardOrder::default()), std::env::consts::ARCH);
                 let (cuda, oldest_card) = (driver.cuda_version(), driver.capabilities().into_iter().min());
                 let platform = Platform { processor, backend: *backend, cuda, oldest_card };
                 let (tag, files) = self.hub().pin_release(version.unwrap_or(name), &platform)?;
@@ -84,7 +85,11 @@ impl<'a> Supplier<'a> {
             Recipe::Source(source) => BuildContent::Commit {
                 commit: version.cloned().map_or_else(|| checkout::commit_of(source, &self.env), Ok)?,
                 patches: patches.iter().map(|text| patch_hash(text)).collect(),
-                options: compile::options(source, *backend, &Driver::load().architectures(*backend))?,
+                options: compile::options(
+                    source,
+                    *backend,
+                    &Driver::load(CardOrder::default()).architectures(*backend),
+                )?,
             },
             Recipe::Image { name, engine } => {
                 let engine = engine::choose(*engine)?;

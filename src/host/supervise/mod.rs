@@ -1,6 +1,7 @@
 //! One server's start, readiness, liveness, restarts and drain. It is the same with systemd and without.
 
 mod answers;
+mod cards;
 mod cause;
 mod child;
 mod container;
@@ -52,7 +53,7 @@ pub async fn run(launch: Launch, is_detached: bool) -> Result<bool> {
     let log = Log::open(is_detached.then(|| layout.logs(&launch.name)))?;
     let stop = Stop::listen()?;
     let reporter = Reporter::start(&launch, &run_dir, &log);
-    let (desk, restores) = OrderDesk::new(&reporter.standing);
+    let (desk, restores) = OrderDesk::new(&reporter.standing, prepare::pins(&launch, &layout).host.card_order());
     if launch.is_on_demand || launch.keep_cache.is_some() {
         desk.open(&run_dir).context("cannot make the socket for orders")?;
     }

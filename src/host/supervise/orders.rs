@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::LOST_FILE_POLL;
+use crate::config::CardOrder;
 use crate::deploy::{LoadStage, Order, Standing};
 use crate::host::socket;
 
@@ -25,12 +26,13 @@ type Orders = Lines<BufReader<OwnedReadHalf>>;
 pub struct OrderDesk {
     standing: watch::Sender<Standing>,
     restores: mpsc::Sender<oneshot::Sender<()>>,
+    card_order: CardOrder,
 }
 
 impl OrderDesk {
-    pub fn new(standing: &watch::Sender<Standing>) -> (OrderDesk, RestoreOrders) {
+    pub fn new(standing: &watch::Sender<Standing>, card_order: CardOrder) -> (OrderDesk, RestoreOrders) {
         let (restores, ordered) = mpsc::channel(1);
-        (OrderDesk { standing: standing.clone(), restores }, ordered)
+        (OrderDesk { standing: standing.clone(), restores, card_order }, ordered)
     }
 
     pub fn open(self, run_dir: &Path) -> io::Result<()> {
@@ -83,7 +85,10 @@ impl OrderDesk {
         self.take(order).await;
         let line = match order {
             // In a process of its own, since the driver's library would stay in our memory.
-            Order::Look => tokio::process::Command::new("/proc/self/exe").arg("card-use").output().await?.stdout,
+            Order::Look => {
+                let by_address = (self.card_order == CardOrder::ByAddress).then_some("by-address");
+                tokio::process::Command::new("/proc/self/exe").arg("card-use").args(by_address).output().await?.stdout
+            }
             _ => serde_json::to_vec(&*self.standing.borrow())?,
         };
         write_line(&mut writer, line).await

@@ -9,6 +9,7 @@ use crate::base::machine::{expand_home, expand_variable, own_home};
 use crate::base::{files, text};
 use crate::deploy::{KeptCopy, Launch, Layout, MAX_SECRET_BYTES, Pins, ServerPins, Status};
 use crate::host::probe::port::Port;
+use crate::host::probe::runtime::Program;
 use crate::host::probe::stamps;
 use crate::host::store::put_first;
 use crate::llama::{Backend, FileRole, Key, Settings, argv, http};
@@ -31,7 +32,7 @@ pub fn state_dir(launch: &Launch) -> String {
 /// Without its file, the account's own home and the cards' indices are nearly always right.
 pub fn pins(launch: &Launch, layout: &Layout) -> ServerPins {
     let pinned = files::read_json(&layout.pins(&launch.name)).ok().flatten();
-    pinned.unwrap_or_else(|| ServerPins { host: Pins { home: own_home(), cards: Vec::new() }, kept: None })
+    pinned.unwrap_or_else(|| ServerPins { host: Pins { home: own_home(), ..Pins::default() }, kept: None })
 }
 
 /// The copy of its binary, if the original is no longer what was verified.
@@ -62,6 +63,10 @@ pub fn prepare(launch: &Launch, layout: &Layout, run_dir: &Path) -> Result<Prepa
         _ => expand_home(path, &pins.home),
     });
     let program = kept.map_or_else(|| expand_home(program, &pins.home), |kept| kept.program.clone());
+    let backend =
+        Backend::named(&launch.backend).with_context(|| format!("there is no back end `{}`", launch.backend))?;
+    let asked = Program { path: program.clone(), env: env.clone(), image: launch.container().zip(Some(backend)) };
+    env.extend(backend.confinement(&super::cards::names(launch, backend, &pins, &asked)));
     Ok(Prepared { argv: [vec![program], args].concat(), env, settings, port, key, is_kept_copy: kept.is_some() })
 }
 
@@ -80,8 +85,6 @@ fn private_listener(run_dir: &Path) -> Result<Vec<String>> {
 }
 
 fn environment(launch: &Launch, pins: &Pins, run_dir: &Path) -> Result<BTreeMap<String, String>> {
-    let backend =
-        Backend::named(&launch.backend).with_context(|| format!("there is no back end `{}`", launch.backend))?;
     // No flag stops llama-server from reading `llama.cpp/config.ini` in this folder, so it is given an empty one.
     let mut env = BTreeMap::from([("XDG_CONFIG_HOME".to_owned(), run_dir.display().to_string())]);
     env.extend(launch.env.iter().map(|(name, value)| (name.clone(), expand_variable(name, value, &pins.home))));
@@ -92,12 +95,6 @@ fn environment(launch: &Launch, pins: &Pins, run_dir: &Path) -> Result<BTreeMap<
         }
         env.insert(name.clone(), value);
     }
-    // Vulkan selects cards by index alone.
-    let card = |&index: &usize| match pins.cards.get(index) {
-        Some(Some(uuid)) if backend != Backend::Vulkan => uuid.clone(),
-        _ => index.to_string(),
-    };
-    env.extend(backend.confinement(&launch.gpus.iter().map(card).collect::<Vec<_>>()));
     Ok(env)
 }
 

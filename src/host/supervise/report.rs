@@ -14,8 +14,8 @@ use crate::base::files;
 use crate::base::machine::unix_time;
 use crate::deploy::{KeptCache, Launch, LoadStage, Need, ServerState, Standing, Status};
 use crate::host::probe::process::Process;
-use crate::llama::http;
 use crate::llama::log::Level;
+use crate::llama::{MemoryLog, http};
 
 pub struct Reporter {
     status: Status,
@@ -54,6 +54,7 @@ impl Reporter {
             trouble: None,
             requests_finished: 0,
             buffers_mib: BTreeMap::new(),
+            addresses: BTreeMap::new(),
             load_progress: None,
             busy_slots: None,
             tokens_per_second: None,
@@ -122,9 +123,10 @@ impl Reporter {
         });
     }
 
-    pub fn ready(&mut self, buffers_mib: BTreeMap<usize, u64>) {
+    pub fn ready(&mut self, logged: &MemoryLog) {
         self.update(|status| {
-            (status.state, status.buffers_mib) = (ServerState::Ready, buffers_mib);
+            status.state = ServerState::Ready;
+            (status.buffers_mib, status.addresses) = (logged.loaded_mib(), logged.addresses.clone());
             (status.ready_since, status.load_progress) = (Some(unix_time()), None);
             (status.waiting_for, status.need) = (None, None);
         });

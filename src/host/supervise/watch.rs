@@ -47,7 +47,7 @@ pub async fn until_faulty(
         saved.restore(probe).await;
         reporter.kept_cache(probe.output.kept_cache());
     }
-    reporter.ready(probe.output.memory().loaded_mib());
+    reporter.ready(&probe.output.memory());
     until_broken(launch, probe, reporter).await
 }
 

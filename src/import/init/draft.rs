@@ -65,7 +65,7 @@ impl FirstFleet {
 
     /// Without a llama-server, the one that would suit the machine.
     fn runtime(&self) -> FoundRuntime {
-        let backend = self.facts().gpus.iter().flatten().next().map_or(Backend::Cpu, |gpu| gpu.card().usual_backend);
+        let backend = self.facts().gpus.iter().flatten().next().map_or(Backend::Cpu, |gpu| gpu.card().usual_backend());
         self.found.runtime.clone().unwrap_or(FoundRuntime { bin: USUAL_BIN.into(), backend, env: BTreeMap::new() })
     }
 
@@ -155,6 +155,9 @@ impl FirstFleet {
             entries
                 .push(Entry::new("cache_ram", Yaml::bare(share)).remark("MiB for idle prompts: an eighth of the RAM"));
         }
+        entries.extend(
+            self.facts().cpu_limit.map(|cpus| Entry::new("threads", Yaml::bare(cpus)).remark("all that it is allowed")),
+        );
         let mut paths = profiles.iter().map(|profile| &profile.model).chain([&runtime.bin]);
         if self.found.manager == Manager::System && paths.any(|path| path.starts_with('~')) {
             let user = Entry::new("user", Yaml::text("root")).remark("since files are in a home folder");

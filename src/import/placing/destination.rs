@@ -146,6 +146,6 @@ impl<'a> Destination<'a> {
     /// What suits the host's first card, if it is known to have one.
     pub(super) fn usual_backend(&self, host: &Host) -> Option<Backend> {
         let here = || if self.is_this_machine(host) { self.controller.hardware() } else { HostFacts::default() };
-        Some(gpus_of(host, &self.locked().cloned().unwrap_or_else(here)).ok()?.first()?.card.usual_backend)
+        Some(gpus_of(host, &self.locked().cloned().unwrap_or_else(here)).ok()?.first()?.card.usual_backend())
     }
 }

@@ -13,12 +13,12 @@ use crate::ops::hosts::Hosts;
 use crate::ops::proposal::Proposal;
 
 /// Passes every event on.
-pub struct Answers<'a> {
+pub struct HeardProbes<'a> {
     events: &'a dyn EventSink,
     heard: RefCell<Vec<(String, Breakdown)>>,
 }
 
-impl EventSink for Answers<'_> {
+impl EventSink for HeardProbes<'_> {
     fn emit(&self, event: Event) {
         if let Event::Progress { progress: Progress::Probed { server, said }, .. } = &event {
             self.heard.borrow_mut().push((server.clone(), said.clone()));
@@ -31,9 +31,9 @@ impl EventSink for Answers<'_> {
     }
 }
 
-impl Answers<'_> {
-    pub fn new(events: &dyn EventSink) -> Answers<'_> {
-        Answers { events, heard: RefCell::default() }
+impl HeardProbes<'_> {
+    pub fn new(events: &dyn EventSink) -> HeardProbes<'_> {
+        HeardProbes { events, heard: RefCell::default() }
     }
 
     /// After a failure too, when they are what `fit` needs to explain it.

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use self::answers::Answers;
+use self::answers::HeardProbes;
 pub use self::outcome::{HostOutcome, HostResult};
 use self::rollout::{Participant, Rollout};
 use super::answer::Answer;
@@ -59,7 +59,7 @@ pub async fn apply(request: &ApplyRequest, events: &dyn EventSink) -> Result<Opt
     if let Some(saved) = &saved {
         proposal.unreviewed = saved.differences(&SavedPlan::of(&hosts, selection, &proposal)?);
     }
-    let answers = Answers::new(events);
+    let answers = HeardProbes::new(events);
     let report = carry_out(&proposal, sessions, &run, request, &answers).await;
     answers.keep(&hosts, &proposal);
     report

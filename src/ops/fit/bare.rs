@@ -29,7 +29,7 @@ pub(super) fn load(
     combinations: Vec<Vec<Edit>>,
     events: &dyn EventSink,
 ) -> Result<(Loaded, Vec<Variant>)> {
-    let backend = command.backend.or(command.hardware.gpus.first().map(|gpu| gpu.capacity.card.usual_backend));
+    let backend = command.backend.or(command.hardware.gpus.first().map(|gpu| gpu.capacity.card.usual_backend()));
     let backend = backend.context("name each GPU with `--card`, such as `--card 3090`, or pass `--backend cpu`")?;
     let build = command.runtime.as_deref().map(runtime::read_binary_or_help_file).transpose()?;
     let mut fleet = Fleet::of_command_line(checked_args(&command.words, build.as_ref(), events)?, backend);

@@ -7,7 +7,7 @@ use crate::base::Mib;
 use crate::check::lint::Finding;
 use crate::check::solve::Advice;
 use crate::config::EditMap;
-use crate::estimate::{Buffers, Confidence, DeviceUse, Overhead, RamUse, Source};
+use crate::estimate::{Buffers, Confidence, DeviceUse, Overhead, Provenance, RamUse};
 
 #[derive(Serialize)]
 struct ReportJson<'a> {
@@ -61,7 +61,7 @@ struct InstanceJson<'a> {
     slots: u64,
     ctx_per_slot: u64,
     confidence: Confidence,
-    source: Source,
+    source: Provenance,
     devices: Vec<DeviceJson>,
     ram: RamUse,
     caches: Vec<CacheGroup<'a>>,

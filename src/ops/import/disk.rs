@@ -56,7 +56,7 @@ impl Controller for Disk {
     }
 
     fn hardware(&self) -> HostFacts {
-        probe::hardware()
+        probe::hardware(crate::config::CardOrder::default())
     }
 
     fn help_file(&self, path: &Path) -> Option<Build> {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::process::Command;
 
 use super::target::Target;
+use crate::base::machine::{expand_home, own_home};
 use crate::config::Manager;
-use crate::deploy::binary_id;
+use crate::deploy::{VERSION, binary_id};
 
 pub const HELLO: &str = "fleet-host ";
 /// Before the bytes of an upload that have arrived.
@@ -70,6 +71,10 @@ pub fn over_ssh(target: &Target, destination: &str) -> Command {
 }
 
 pub fn on_this_machine(target: &Target) -> Result<Command> {
+    ensure!(
+        cfg!(target_os = "linux"),
+        "it has no `ssh`, and hosts must run Linux; give it `ssh`, or run `fleet init --ssh HOST`"
+    );
     let own = own_path()?;
     let needs_sudo = target.site.manager == Manager::System && !nix::unistd::geteuid().is_root();
     let mut command = Command::new(if needs_sudo { Path::new("sudo") } else { &own });
@@ -89,22 +94,48 @@ pub struct Binary {
     pub bytes: Vec<u8>,
 }
 
+/// The release has a Linux binary for each of these, which `uname -m` and ELF's header name so.
+const PROCESSORS: [(&str, u8); 2] = [("x86_64", 62), ("aarch64", 183)];
+
+/// A release's own, in `lib` beside its `bin`; or else one that the operator has put among their data.
+fn shipped_for(machine: &str) -> Result<PathBuf> {
+    let own = own_path()?.canonicalize()?;
+    let name = format!("llama-fleet/fleet-{VERSION}-{machine}-linux");
+    let data =
+        std::env::var_os("XDG_DATA_HOME").map_or_else(|| Path::new(&own_home()).join(".local/share"), PathBuf::from);
+    let beside = own.ancestors().nth(2).map(|prefix| prefix.join("lib").join(&name));
+    if let Some(found) = beside.into_iter().chain([data.join(&name)]).find(|path| path.is_file()) {
+        return Ok(found);
+    }
+    let (own_system, own_machine) = (std::env::consts::OS, std::env::consts::ARCH);
+    let cure = match PROCESSORS.iter().any(|(known, _)| *known == machine) {
+        true => format!(
+            "copy bin/fleet of the release's llama-fleet-{VERSION}-{machine}-unknown-linux-gnu.tar.gz to {}, or name a binary",
+            data.join(name).display()
+        ),
+        false => format!("run `cargo install llama-fleet@{VERSION}` on such a machine, and name that binary"),
+    };
+    bail!("it is Linux on {machine}, and this fleet is for {own_system} on {own_machine}; {cure} in the host's `agent`")
+}
+
 /// The binary for a host whose `uname -sm` is this.
 pub fn binary_for(target: &Target, system: &str, machine: &str) -> Result<Arc<Binary>> {
     static READ: Mutex<BTreeMap<PathBuf, Arc<Binary>>> = Mutex::new(BTreeMap::new());
-    let (own_system, own_machine) = (std::env::consts::OS, std::env::consts::ARCH);
     let path = match &target.access.agent {
         _ if system != "Linux" => bail!("it runs {system}, and hosts must run Linux"),
-        Some(path) => target.folder.join(crate::base::machine::expand_home(path, &crate::base::machine::own_home())),
-        None if own_system == "linux" && own_machine == machine => own_path()?,
-        None => bail!(
-            "it is Linux on {machine}, and this fleet is for {own_system} on {own_machine}; name a binary for it in the host's `agent`"
-        ),
+        Some(path) => target.folder.join(expand_home(path, &own_home())),
+        None if cfg!(target_os = "linux") && std::env::consts::ARCH == machine => own_path()?,
+        None => shipped_for(machine)?,
     };
     let mut read = READ.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(binary) = read.get(&path) {
         return Ok(binary.clone());
     }
     let bytes = crate::base::files::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let processor =
+        PROCESSORS.iter().find(|(_, number)| bytes.starts_with(b"\x7fELF") && bytes.get(18) == Some(number));
+    if let Some((built_for, _)) = processor.filter(|(built_for, _)| *built_for != machine) {
+        bail!("{} is for {built_for}, and the host is {machine}; name the right binary", path.display());
+    }
     Ok(read.entry(path).or_insert(Arc::new(Binary { id: binary_id(&bytes), bytes })).clone())
 }

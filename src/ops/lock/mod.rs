@@ -106,6 +106,9 @@ async fn refresh(
         is_complete &= report_failures(hosts, target, &inventory, events);
         if let Some(locked) = hosts.lock.hosts.get(&target.name) {
             inventory.fall_back_on(&locked.facts);
+            if request.check && locked.facts.has_cards_of(&inventory.facts) {
+                inventory.facts.gpus.clone_from(&locked.facts.gpus);
+            }
         }
         let unpinned = outdated.iter().map(|key| format!("has a new or changed runtime, {key}"));
         for change in

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 
 use super::LockRequest;
 use super::report::HostDifference;
-use crate::config::facts::Probe;
+use crate::config::facts::LockedProbe;
 use crate::config::survey::{Server, Survey};
 use crate::deploy::{Probed, Request, Run};
 use crate::llama::Breakdown;
@@ -49,7 +49,7 @@ pub async fn probe(
         }
         (host, probes, changes)
     };
-    let asked: Vec<(String, BTreeMap<String, Probe>, Vec<String>)> = link::for_each(sessions, on_host).await;
+    let asked: Vec<(String, BTreeMap<String, LockedProbe>, Vec<String>)> = link::for_each(sessions, on_host).await;
     let mut differences = Vec::new();
     for (host, probes, changes) in asked {
         hosts.lock.hosts.entry(host.clone()).and_modify(|locked| locked.probes = probes);

@@ -7,6 +7,7 @@ mod draft;
 mod environment;
 mod files;
 mod flags;
+mod limits;
 pub(super) mod memory;
 mod placement;
 mod policy;
@@ -26,5 +27,6 @@ pub static GROUPS: &[(&str, &[&Rule])] = &[
     ("The environment", environment::RULES),
     ("Serving", serving::RULES),
     ("Memory", memory::RULES),
+    ("Limits", limits::RULES),
     ("Policy", policy::RULES),
 ];

@@ -11,7 +11,7 @@ use super::systemd::Systemd;
 use super::this_host::{ThisHost, home_for};
 use crate::base::machine::machine_name;
 use crate::config::facts::Inventory;
-use crate::config::{Manager, Site};
+use crate::config::{CardOrder, Manager, Site};
 use crate::deploy::{Discovery, DiscoveryQuery, Layout};
 use crate::host::probe;
 use crate::host::probe::gpus::{Driver, LiveGpu};
@@ -25,8 +25,8 @@ const PORTS_OFFERED: usize = 16;
 
 pub fn discover(query: DiscoveryQuery) -> Result<Discovery> {
     let site = Site { manager: usual_manager(), ..query.site.clone() };
-    let (home, cards) = (home_for(site.manager), Driver::load().read());
-    let mut inventory = Inventory { facts: probe::hardware(), ..Inventory::default() };
+    let (home, cards) = (home_for(site.manager), Driver::load(CardOrder::default()).read());
+    let mut inventory = Inventory { facts: probe::hardware(CardOrder::default()), ..Inventory::default() };
     let runtime = runtime::find(&query, !cards.is_empty(), &home, &mut inventory)?;
     for path in search::models(&query.models, &home)? {
         probe::read_model(&mut inventory, &with_tilde(&path, &home), &path.to_string_lossy());

@@ -16,7 +16,7 @@ use crate::host::agent::records::Pending;
 use crate::host::agent::start::{OnProgress, StartFailure};
 use crate::host::agent::this_host::ThisHost;
 use crate::host::agent::trial::Sweeper;
-use crate::host::agent::{binary, builds, caches, damage, locks, obstacles, prune, restore, secrets};
+use crate::host::agent::{binary, builds, caches, damage, locks, obstacles, platform, prune, restore, secrets};
 use crate::host::probe::gpus::Driver;
 use crate::host::probe::stamps;
 
@@ -38,7 +38,7 @@ pub fn carry_out(transaction: &Transaction, events: OnProgress, is_abandoned: &d
     if host.state.serial != transaction.base {
         return Ok(Outcome::Refused("it has changed since the plan was made; run the command again".into()));
     }
-    let driver = Driver::load();
+    let driver = host.driver();
     if let Some(pending) = host.pending() {
         events(Progress::Undoing);
         restore::undo(&host, &pending, &driver, events)
@@ -232,14 +232,17 @@ impl<'a> Work<'a> {
 /// What a host needs before a server can be started on it, and put back.
 fn prepare(host: &ThisHost) -> Result<()> {
     binary::install(&host.layout)?;
+    platform::label_binary(host)?;
     files::write(&host.layout.reserve(), &vec![0xff; RESERVE_BYTES], files::PRIVATE)
 }
 
 /// A driver that cannot be asked now does not take away what it once said.
 fn pins_for(host: &ThisHost, driver: &Driver, current: Option<&Generation>) -> Pins {
-    let mut pins = host.pins(&driver.read());
-    if let Some(current) = current.filter(|_| pins.cards.is_empty()) {
-        pins.cards.clone_from(&current.pins.cards);
+    let gpus = driver.read();
+    let has_no_card = gpus.iter().all(|live| live.gpu.card().is_integrated);
+    let mut pins = host.pins(&gpus);
+    if let Some(current) = current.filter(|current| has_no_card && gpus.len() < current.pins.cards.len()) {
+        pins = Pins { home: pins.home, ..current.pins.clone() };
     }
     pins
 }

@@ -5,6 +5,18 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 
 use crate::deploy::Share;
+use crate::host::probe::gpus::LiveGpu;
+
+/// `logged` is what the server said of each of its cards, by position.
+pub fn check_addresses(own: &[usize], gpus: &[LiveGpu], logged: &BTreeMap<usize, String>) -> Result<()> {
+    for (position, address) in logged {
+        let used = gpus.iter().position(|gpu| gpu.address.as_ref() == Some(address));
+        if let Some((used, meant)) = used.zip(own.get(*position)).filter(|(used, meant)| used != *meant) {
+            bail!("it loaded onto card {used}, and not card {meant}");
+        }
+    }
+    Ok(())
+}
 
 /// `used` is what the driver reports for the server on each of the host's cards.
 pub fn check_cards(own: &[usize], shares: &BTreeMap<usize, Share>, used: &[Option<u64>]) -> Result<Option<String>> {

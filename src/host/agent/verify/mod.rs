@@ -40,7 +40,9 @@ pub fn verify(host: &ThisHost, server: &ServerSpec, status: &Status, driver: &Dr
             .map_or(0, |now| now.requests_finished.saturating_sub(status.requests_finished))
     })?;
     if let Some(pid) = status.pid.filter(|_| !server.shares.is_empty()) {
-        let used: Vec<Option<u64>> = driver.read().iter().map(|gpu| used_by(gpu, pid)).collect();
+        let gpus = driver.read();
+        cards::check_addresses(&server.launch.gpus, &gpus, &status.addresses)?;
+        let used: Vec<Option<u64>> = gpus.iter().map(|gpu| used_by(gpu, pid)).collect();
         warnings.extend(cards::check_cards(&server.launch.gpus, &server.shares, &used)?);
     }
     warnings.extend(cards::check_buffers(&server.launch.gpus, &server.shares, &status.buffers_mib));

@@ -32,6 +32,7 @@ pub fn is_ours(lines: &[UnitLine]) -> bool {
 /// A unit of ours has nothing that a profile would not give it again, so nothing in it is reported.
 pub fn carry(reader: &mut InputReader, lines: &[UnitLine], specifiers: &Specifiers, server: &mut StartCommand) {
     let is_ours = is_ours(lines);
+    let has_our_priority = is_ours && !lines.iter().any(|line| line.is("RestrictRealtime"));
     let is_after_mounts =
         |line: &UnitLine| line.is("After") && line.value.split(' ').all(|unit| unit.ends_with(".mount"));
     let own_mounts = lines.iter().position(is_after_mounts).filter(|_| is_ours);
@@ -43,7 +44,9 @@ pub fn carry(reader: &mut InputReader, lines: &[UnitLine], specifiers: &Specifie
         }
         let (name, value) = (line.name.as_str(), specifiers.fill(&line.value));
         let is_network = value.split_whitespace().all(|unit| unit.starts_with("network") && unit.ends_with(".target"));
-        let is_ours_too = SAME_AS_OURS.contains(&(name, &value)) || (is_ours && starts_with_any(name, ONLY_OURS));
+        let is_ours_too = SAME_AS_OURS.contains(&(name, &value))
+            || (is_ours && starts_with_any(name, ONLY_OURS))
+            || (has_our_priority && [("LimitRTPRIO", "90"), ("LimitNICE", "-20")].contains(&(name, &value)));
         let reason = match name {
             _ if line.is("ExecStart") || starts_with_any(name, READ_ELSEWHERE) || is_ours_too => continue,
             _ if line.is("Description") || line.is("Documentation") => {

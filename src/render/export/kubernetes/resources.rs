@@ -5,12 +5,14 @@ use serde_json::{Value as Json, json};
 use super::Workload;
 use crate::base::MIB;
 use crate::config::Server;
+use crate::estimate::cards::Maker;
 use crate::estimate::{Estimate, RamVerdict};
 use crate::llama::{Backend, Key};
 use crate::render::export::Remarks;
 
 const NVIDIA: &str = "nvidia.com/gpu";
 const AMD: &str = "amd.com/gpu";
+const INTEL: &str = "gpu.intel.com/i915";
 /// Each card's size in MiB, from NVIDIA's GPU Feature Discovery.
 const CARD_SIZE: &str = "nvidia.com/gpu.memory";
 
@@ -70,11 +72,12 @@ fn ram(workload: &Workload, estimate: &Estimate, remarks: &mut Remarks) -> u64 {
 fn cards<'a>(workload: &'a Workload) -> Option<(&'a str, usize)> {
     let server = workload.server;
     let count = server.gpus.as_ref().map(Vec::len).ok().filter(|&count| count > 0)?;
-    let maker = match server.profile.runtime.backend {
-        Backend::Vulkan => server.cards().ok().and_then(|cards| Some(cards.first()?.card.usual_backend)),
-        backend => Some(backend),
+    let maker = || server.cards().ok()?.first()?.card.maker;
+    let usual = match (server.profile.runtime.backend, maker()) {
+        (Backend::Rocm, _) | (Backend::Vulkan, Some(Maker::Amd)) => AMD,
+        (Backend::Vulkan, Some(Maker::Intel)) => INTEL,
+        _ => NVIDIA,
     };
-    let usual = if maker == Some(Backend::Cuda) { NVIDIA } else { AMD };
     Some((workload.cluster.gpu_resource.as_deref().unwrap_or(usual), count))
 }
 

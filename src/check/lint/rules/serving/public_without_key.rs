@@ -30,7 +30,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     if server.has_keys()
         || server.own_port().is_none()
         || address::is_loopback(bind)
-        || !address::is_valid(bind)
+        || !address::each(bind).all(address::is_valid)
         || !profile.is_whole
     {
         return Ok(());

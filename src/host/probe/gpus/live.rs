@@ -5,6 +5,8 @@ use crate::config::facts::DetectedGpu;
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveGpu {
     pub gpu: DetectedGpu,
+    /// On the PCI bus, such as `0000:03:00.0`.
+    pub address: Option<String>,
     pub used_mib: Option<u64>,
     /// Each process's pid and MiB; `None` where the driver does not say.
     pub processes: Option<Vec<(u32, u64)>>,
