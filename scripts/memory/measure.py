@@ -72,7 +72,11 @@ class Skeletons:
     def path(self, name: str) -> str:
         with self.lock:
             if name not in self.written:
-                paths = [SCRIPTS / "models" / "skeleton.py", SPECS / f"{name}.json", self.folder / f"{Path(name).name}.gguf"]
+                paths = [
+                    SCRIPTS / "models" / "skeleton.py",
+                    SPECS / f"{name}.json",
+                    self.folder / f"{Path(name).name}.gguf",
+                ]
                 self.written[name] = subprocess.check_output([sys.executable, *paths], text=True).strip()
             return self.written[name]
 

@@ -52,7 +52,8 @@ pub fn own_path() -> String {
 /// In memory, since a host's `/tmp` may be full or read-only.
 #[cfg(target_os = "linux")]
 fn scratch_file() -> io::Result<File> {
-    Ok(nix::sys::memfd::memfd_create("output", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?.into())
+    // The system call itself, since glibc has it only from 2.27.
+    Ok(rustix::fs::memfd_create("output", rustix::fs::MemfdFlags::CLOEXEC)?.into())
 }
 
 #[cfg(not(target_os = "linux"))]

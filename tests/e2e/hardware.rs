@@ -109,8 +109,8 @@ fn an_old_systemd_is_refused_by_name() {
 #[test]
 fn under_selinux_the_binary_is_labelled_before_a_unit_runs_it() {
     let scene = scene!(&["den"], "system");
-    let script = r#"mount -t tmpfs none /sys/fs/selinux || { mkdir /tmp/fs; mount --rbind /sys/fs /tmp/fs; mount -t tmpfs none /sys/fs;
-          mkdir /sys/fs/cgroup /sys/fs/selinux; mount --rbind /tmp/fs/cgroup /sys/fs/cgroup; }
+    let script = r#"set -e; mkdir -p /srv/fs/cgroup /srv/fs/selinux
+        mount --make-rprivate /; mount --rbind /sys/fs/cgroup /srv/fs/cgroup; mount --rbind /srv/fs /sys/fs; mount --make-rshared /
         echo 1 >/sys/fs/selinux/enforce; mount -t tmpfs none /usr/local/bin; cd /usr/local/bin
         printf '#!/bin/sh\necho "u:r:$3:s0" >/srv/label\n' >chcon
         printf '#!/bin/sh\nif [ "$2" = %%C ]; then cat /srv/label; else exec /usr/bin/stat "$@"; fi\n' >stat; chmod +x chcon stat"#;

@@ -16,6 +16,7 @@ mod limits;
 mod properties;
 mod pull_request;
 mod replicas;
+mod runtimes;
 mod samples;
 mod saved_files;
 mod schemas;

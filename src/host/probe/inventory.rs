@@ -20,8 +20,9 @@ pub fn hardware(order: CardOrder) -> HostFacts {
 
 /// A cgroup's quota, which llama-server does not see when it counts its threads.
 fn cpu_limit() -> Option<u32> {
-    let online = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).ok()??;
-    Some(std::thread::available_parallelism().ok()?.get() as u32).filter(|allowed| i64::from(*allowed) < online)
+    let times = std::fs::read_to_string("/proc/stat").ok()?;
+    let online = times.lines().filter(|line| line.starts_with("cpu") && !line.starts_with("cpu ")).count();
+    Some(std::thread::available_parallelism().ok()?.get()).filter(|allowed| *allowed < online).map(|it| it as u32)
 }
 
 /// In bytes. A container's limit counts, when it is lower.
