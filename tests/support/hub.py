@@ -112,10 +112,10 @@ class Handler(BaseHTTPRequestHandler):
     def send_file(self, path, faults):
         if not path.is_file():
             return self.answer(404)
-        # As the Hub does for a very large file.
-        if (self.headers["Range"] or "-").endswith("-"):
-            return self.answer(400)
         size = path.stat().st_size
+        # As the Hub does for a very large file.
+        if size > 1 << 20 and (self.headers["Range"] or "-").endswith("-"):
+            return self.answer(400)
         start, end, headers = 0, size, {}
         if asked := not faults.get("ignores_ranges") and re.fullmatch(
             r"bytes=(\d+)-(\d*)", self.headers["Range"] or ""
