@@ -65,7 +65,10 @@ pub fn prepare(launch: &Launch, layout: &Layout, run_dir: &Path) -> Result<Prepa
     let program = kept.map_or_else(|| expand_home(program, &pins.home), |kept| kept.program.clone());
     let backend =
         Backend::named(&launch.backend).with_context(|| format!("there is no back end `{}`", launch.backend))?;
-    let asked = Program { path: program.clone(), env: env.clone(), image: launch.container().zip(Some(backend)) };
+    // A container gets these on its engine's command line, where no secret may stand.
+    let mut plain = env.clone();
+    plain.retain(|name, _| launch.env_file.iter().all(|(secret, _)| secret != name));
+    let asked = Program { path: program.clone(), env: plain, image: launch.container().zip(Some(backend)) };
     env.extend(backend.confinement(&super::cards::names(launch, backend, &pins, &asked)));
     Ok(Prepared { argv: [vec![program], args].concat(), env, settings, port, key, is_kept_copy: kept.is_some() })
 }

@@ -166,7 +166,8 @@ fn a_load_that_fails_answers_its_waiters_backs_off_and_leaves_the_others_serving
     scene.assert_clients_undisturbed("den", PORT);
     scene.bed.sh("den", "rm /tmp/fault-other").exits(0);
     eventually(|| (scene.front("den", "/upstream/other/completion -d {}").status == 200).then_some(()));
-    scene.fleet("status").exits(0);
+    // The clients have their own server loaded again, and `status` answers no while it loads.
+    eventually(|| (scene.fleet("status").status == 0).then_some(()));
 }
 
 #[test]
