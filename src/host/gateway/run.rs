@@ -56,13 +56,7 @@ pub async fn run_relay(site: &Site) -> Result<()> {
         let must_look_again = relay.phase() != Phase::Serving || !ports.unbound.is_empty();
         let mut asker = None;
         tokio::select! {
-            Ok((stream, _)) = commands.accept() => {
-                // The last table stands if this one is damaged, which the agent sees for itself.
-                if read_table().is_ok_and(|table| relay.set_table(table)) {
-                    changed_at = Instant::now();
-                }
-                asker = Some(stream);
-            }
+            Ok((stream, _)) = commands.accept() => asker = Some(stream),
             _ = retire.recv() => relay.enter(Phase::Retiring),
             _ = terminate.recv() => {
                 relay.enter(Phase::Stopping);
@@ -76,6 +70,12 @@ pub async fn run_relay(site: &Site) -> Result<()> {
                 }
             }
             () = sleep((changed_at.elapsed() / 100).clamp(BIND_RETRY[0], BIND_RETRY[1])), if must_look_again => {}
+        }
+        // One that was replaced because its socket was deleted is never asked, and its requests wait for the news too.
+        let must_read = asker.is_some() || relay.phase() == Phase::Retiring;
+        // The last table stands if this one is damaged, which the agent sees for itself.
+        if must_read && read_table().is_ok_and(|table| relay.set_table(table)) {
+            changed_at = Instant::now();
         }
         if relay.phase() != Phase::Serving {
             ports.leave(&relay);

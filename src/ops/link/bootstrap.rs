@@ -41,6 +41,7 @@ const SCRIPT: &str = r#"
 const INSTALL: &str = r#"
     umask 022; t=$1.$$;
     while sleep 1 && [ -f "$t" ]; do echo "fleet-received $(wc -c <"$t")"; done 2>/dev/null &
+    trap "kill $! 2>/dev/null" EXIT;
     if mkdir -p "${1%/*}" && head -c "$2" >"$t" && [ "$(wc -c <"$t")" -eq "$2" ] && chmod 755 "$t" && "$t" --version >/dev/null;
     then sync "$t" 2>/dev/null; mv -f "$t" "$1" && echo "$3" >"$1.id" || exit 1; sync "$1.id" "${1%/*}" "${1%/*}/.." 2>/dev/null; :;
     else rm -f "$t"; echo "cannot install $1" >&2; exit 1; fi
