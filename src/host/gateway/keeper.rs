@@ -89,6 +89,9 @@ impl RelayProcess {
         let program = if layout.binary().exists() { layout.binary() } else { "/proc/self/exe".into() };
         let mut command = Command::new(program);
         command.arg("relay").args(site.to_args()).env_remove("NOTIFY_SOCKET");
+        // Most of a connection's buffers is never written, so its pages would become resident only over hours of reuse.
+        // glibc then fills each block as it is taken, and wipes it, with any key or prompt, as it is freed.
+        command.env("MALLOC_PERTURB_", "255");
         let child =
             command.stdin(input).stdout(writer.try_clone()?).stderr(writer).spawn().context("cannot start a relay")?;
         log.follow(reader);
