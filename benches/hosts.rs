@@ -1,4 +1,4 @@
-//! Times `plan` and `apply` beside their floors, and weighs an idle supervisor. Needs root, for throwaway hosts.
+//! Times `plan` and `apply` beside their floors, and weighs an idle supervisor and the recorder. Needs root, for throwaway hosts.
 //!
 //! `cargo bench --bench hosts -- plan`, `apply` or `supervisor` runs one part.
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
@@ -89,13 +89,19 @@ fn idle_supervisor() -> bool {
     scene.files.profile("chat", "");
     scene.apply();
     let server = scene.server_pids("den")[0] as f64;
-    let pids = [scene.number(&format!("ps -o ppid= {server}")), server];
+    let pids = [scene.number(&format!("ps -o ppid= {server}")), server, scene.number("pgrep -f 'bin/fleet recor[d]'")];
     let cpu_seconds = || pids.map(|pid| scene.cpu_seconds(pid));
     let before = cpu_seconds();
     std::thread::sleep(WATCHED);
     let after = cpu_seconds();
-    let [own_cpu, server_cpu] = [0, 1].map(|index| (after[index] - before[index]) / WATCHED.as_secs_f64() * 100.0);
-    let [own_mib, server_mib] = pids.map(|pid| scene.private_mib(pid));
+    let [own_cpu, server_cpu, recorder_cpu] =
+        [0, 1, 2].map(|index| (after[index] - before[index]) / WATCHED.as_secs_f64() * 100.0);
+    let [own_mib, server_mib, recorder_mib] = pids.map(|pid| scene.private_mib(pid));
+    let samples = "/home/op/.local/state/llama-fleet/test/fleet-data/record/samples/chat.jsonl";
+    let day_mib = scene.number(&format!("tail -n 1 {samples} | wc -c")) * 5760.0 / 1_048_576.0;
+    println!(
+        "the recorder: {recorder_mib:.2} MiB and {recorder_cpu:.3}% of a core; an idle day's samples: {day_mib:.2} MiB"
+    );
     println!("an idle supervisor, beside its server's {server_mib:.0} MiB and {server_cpu:.3}% of a core");
     judge("private MiB", own_mib, 2.0) & judge("% of a core", own_cpu, 0.1)
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the licence of every crate that is linked into the binary for a target, each text once."""
+"""Prints the licence of every crate and library of the page that is in the binary for a target, each text once."""
 
 import json
 import subprocess
@@ -30,6 +30,8 @@ def main(target: str) -> None:
         texts = [path.read_text().strip() for path in files if path.is_file()]
         for text in texts or [f"Licensed under {crate['license']}."]:
             users[text].append(f"{crate['name']} {crate['version']}")
+    for path in sorted(Path(__file__).parent.parent.glob("src/web/page/vendor/*.LICENSE")):
+        users[path.read_text().strip()].append(path.stem)
     for text, crates in users.items():
         print(f"\n{'-' * 79}\n{', '.join(crates)}\n\n{text}")
 

@@ -14,3 +14,4 @@ pub mod import;
 pub mod llama;
 pub mod ops;
 pub mod render;
+pub mod web;

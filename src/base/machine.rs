@@ -30,6 +30,10 @@ pub fn unix_time() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
+pub fn unix_time_us() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
+}
+
 /// `2026-12-25T09:30:00Z`, from seconds since 1970.
 pub fn rfc3339(seconds: u64) -> String {
     const LAST_OF_9999: u64 = 253_402_300_799;

@@ -17,7 +17,8 @@ use crate::render::export::Cluster;
   fleet export preset --host rig > models.ini
   fleet export llama-swap > llama-swap.yaml
   fleet export prometheus --tag home
-  fleet export endpoints moe small")]
+  fleet export endpoints moe small
+  fleet export env moe > moe.env")]
 pub struct Args {
     #[command(subcommand)]
     system: System,
@@ -36,6 +37,8 @@ enum System {
     Prometheus(Common),
     /// Each server's alias, URL and context, as JSON for clients
     Endpoints(Common),
+    /// The variables that point OpenAI's and Anthropic's clients at one server, and a curl command
+    Env(Common),
 }
 
 #[derive(clap::Args)]
@@ -88,6 +91,7 @@ pub fn run(globals: &Globals, Args { system }: Args) -> Result<Answer> {
         System::LlamaSwap(common) => (ExportFormat::LlamaSwap, common, None),
         System::Prometheus(common) => (ExportFormat::Prometheus, common, None),
         System::Endpoints(common) => (ExportFormat::Endpoints, common, None),
+        System::Env(common) => (ExportFormat::Env, common, None),
     };
     let request = ExportRequest { scope: globals.scope(&common.selection), format, home, is_strict: common.strict };
     let Some(report) = export(&request, &Terminal::default())? else { return Ok(Answer::No) };

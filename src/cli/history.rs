@@ -1,7 +1,7 @@
 use anyhow::Result;
 
 use super::arguments::{Globals, SelectionArgs};
-use super::output::{self, BOLD, Format, GOOD, paint};
+use super::output::{self, BOLD, DIM, Format, GOOD, paint};
 use super::terminal::Terminal;
 use crate::base::text::printable;
 use crate::ops::Answer;
@@ -33,17 +33,33 @@ fn text(report: &HistoryReport) -> String {
     }
     let head =
         ["RUN", "HOST", "GEN", "TIME (UTC)", "USER", "COMMIT", "COMMAND", "CHANGES"].map(|title| paint(BOLD, title));
-    let rows: Vec<_> = report.generations.iter().map(cells).collect();
-    output::fitted_table(head.into(), &rows, &[], output::terminal_width().unwrap_or(usize::MAX))
+    let rows = Vec::from_iter(report.generations.iter().map(|entry| cells(entry).to_vec()));
+    let (table, width) = (output::table(&[vec![head.into()], rows].concat(), &[]), output::terminal_width());
+    match width.filter(|&width| table.lines().any(|line| output::text_width(line) > width)) {
+        Some(width) => report.generations.chunk_by(|a, b| a.run == b.run).map(|run| narrow(run, width)).collect(),
+        None => table,
+    }
 }
 
-fn cells(entry: &HistoryEntry) -> Vec<String> {
+/// What a run has in common is said once, and each of its hosts has a line under that.
+fn narrow(entries: &[HistoryEntry], width: usize) -> String {
+    let [run, _, _, _, user, commit, command, _] = cells(&entries[0]);
+    let at = if entries[0].commit.is_some() { format!(" at {commit}") } else { String::new() };
+    let of_host = |entry| {
+        let [_, host, number, time, .., changes] = cells(entry);
+        output::wrap(format!("{}  {host} generation {number}  {changes}", paint(DIM, time)).trim_end(), width, 2)
+    };
+    output::wrap(&format!("{}  {command} by {user}{at}", paint(BOLD, run)), width, 0)
+        + &String::from_iter(entries.iter().map(of_host))
+}
+
+fn cells(entry: &HistoryEntry) -> [String; 8] {
     let edits = if entry.dirty { "+edits" } else { "" };
     let commit = entry.commit.as_ref().map_or("-".into(), |commit| format!("{commit:.8}{edits}"));
     let number = entry.generation;
     let number = if entry.current { paint(GOOD, format_args!("{number}*")) } else { number.to_string() };
     let [run, user, commit, command] = [&entry.run, &entry.user, &commit, &entry.command].map(|text| printable(text));
-    vec![
+    [
         run,
         entry.host.clone(),
         number,

@@ -1,4 +1,4 @@
-//! The commands that hosts run. Units name `supervise`, `boot`, `gateway` and `remove-containers`, so their arguments are a stored format.
+//! The commands that hosts run. Units name `supervise`, `boot`, `gateway`, `record` and `remove-containers`, so their arguments are a stored format.
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
@@ -39,6 +39,14 @@ pub enum Verb {
         parent: Option<u32>,
     },
     Relay(Site),
+    /// Keep the host's events and samples, and post notifications. Its unit runs this
+    Record {
+        #[command(flatten)]
+        site: Site,
+        /// Stop when this process, our parent, ends
+        #[arg(long, value_name = "PID")]
+        parent: Option<u32>,
+    },
     /// Print what is free of each card, and who holds the rest. A supervisor runs this for the gateway
     CardUse {
         #[arg(value_enum, default_value_t)]
@@ -90,6 +98,12 @@ pub fn run(verb: Verb) -> Result<Answer> {
         }
         Verb::Relay(site) => {
             block_on(async { LocalSet::new().run_until(gateway::run_relay(&site)).await.map(|()| Answer::Yes) })
+        }
+        Verb::Record { site, parent } => {
+            // It fails only if we lead a session already: under systemd, or after an upgrade.
+            let _ = nix::unistd::setsid();
+            parent.map_or(Ok(()), |parent| supervise::tie_to_parent(parent, Signal::SIGTERM))?;
+            block_on(async { agent::record(site).await.map(|()| Answer::Yes) })
         }
         Verb::CardUse { order } => {
             Ok(serde_json::to_writer(std::io::stdout(), &probe::gpus::read_use(order)).map(|()| Answer::Yes)?)

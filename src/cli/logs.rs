@@ -1,5 +1,4 @@
 use std::io::Write;
-use std::time::UNIX_EPOCH;
 
 use anstyle::Style;
 use anyhow::Result;
@@ -7,7 +6,6 @@ use anyhow::Result;
 use super::arguments::{Globals, SelectionArgs};
 use super::output::{self, BAD, DIM, Format, NOTE, WARN, paint};
 use super::terminal::Terminal;
-use crate::base::machine::unix_time;
 use crate::ops::Answer;
 use crate::ops::logs::{LogRecord, LogsRequest, logs};
 
@@ -26,9 +24,8 @@ pub struct Args {
     /// Go on printing new lines
     #[arg(short, long)]
     follow: bool,
-    /// Start at this age, such as 10m, or at this time in UTC, such as "2026-12-25 09:30:00"
-    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
-    since: Option<u64>,
+    #[command(flatten)]
+    since: super::since::Args,
     /// The most earlier lines to show [default: 200, or all with --since]
     #[arg(short = 'n', long, value_name = "N")]
     lines: Option<usize>,
@@ -38,7 +35,7 @@ pub struct Args {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let Args { follow, since, lines, format, .. } = args;
+    let (follow, since, lines, format) = (args.follow, args.since.since, args.lines, args.format);
     let print = |record: LogRecord| match format {
         Format::Json => writeln!(std::io::stdout(), "{}", serde_json::to_string(&record)?),
         Format::Text => {
@@ -62,16 +59,4 @@ pub fn line(server: &str, priority: u8, text: &str) -> String {
         _ => Style::new(),
     };
     format!("{} {}", paint(NOTE, format_args!("{server} |")), paint(style, text))
-}
-
-/// Seconds since 1970.
-fn parse_since(text: &str) -> Result<u64, &'static str> {
-    if let Ok(age) = humantime::parse_duration(text.trim_start_matches('-').trim_end_matches(" ago")) {
-        return Ok(unix_time().saturating_sub(age.as_secs()));
-    }
-    let time = ["", ":00", " 00:00:00"]
-        .into_iter()
-        .find_map(|rest| humantime::parse_rfc3339_weak(&format!("{text}{rest}")).ok());
-    let since = time.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    since.map(|since| since.as_secs()).ok_or("write an age such as 10m, or a time such as \"2026-12-25 09:30:00\"")
 }

@@ -6,6 +6,7 @@ mod command;
 mod completions;
 mod doctor;
 mod down;
+mod events;
 mod explain;
 mod export;
 mod fit;
@@ -27,9 +28,11 @@ mod render;
 mod rollback;
 mod run;
 mod schema;
+mod since;
 mod status;
 mod terminal;
 mod tune;
+mod ui;
 
 use std::process::ExitCode;
 
@@ -80,7 +83,9 @@ enum Verb {
     Down(down::Args),
     Prune(prune::Args),
     Status(status::Args),
+    Events(events::Args),
     Logs(logs::Args),
+    Ui(ui::Args),
     /// Drain and restart servers, as they are deployed
     #[command(after_help = "Examples:\n  fleet restart moe\n  fleet restart --host den")]
     Restart(operate::Args),
@@ -134,6 +139,8 @@ fn run(Cli { globals, verb }: Cli) -> Result<Answer> {
         Verb::Down(args) => block_on(down::run(&globals, args)),
         Verb::Prune(args) => block_on(prune::run(&globals, args)),
         Verb::Status(args) => block_on(status::run(&globals, args)),
+        Verb::Events(args) => block_on(events::run(&globals, args)),
+        Verb::Ui(args) => block_on(ui::run(&globals, args)),
         Verb::Logs(args) => block_on(logs::run(&globals, args)),
         Verb::Restart(args) => block_on(operate::run(&globals, Operation::Restart, args)),
         Verb::Stop(args) => block_on(operate::run(&globals, Operation::Stop, args)),

@@ -26,6 +26,7 @@ impl Fleet {
             name: "default".into(),
             hosts: vec![host],
             policy: Policy::default(),
+            notify: None,
             profiles: Vec::from_iter(profile),
             unresolved: Vec::new(),
             strays: Vec::new(),

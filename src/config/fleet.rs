@@ -8,7 +8,9 @@ use super::check::check_file;
 use super::inherit::{self, LayerStack};
 use super::shape::check_name;
 use super::tree::Item;
-use super::{Fault, Gateway, Host, Problem, Profile, Source, Span, fleet_shape, is_host_path, profile_shape};
+use super::{
+    Fault, Gateway, Host, NotifyUrl, Problem, Profile, Source, Span, fleet_shape, is_host_path, profile_shape,
+};
 use crate::base::text::suggest;
 
 /// The text that a fleet is made from.
@@ -38,6 +40,7 @@ pub struct Fleet {
     pub name: String,
     pub hosts: Vec<Arc<Host>>,
     pub policy: Policy,
+    pub notify: Option<NotifyUrl>,
     pub profiles: Vec<Profile>,
     /// The names of profiles whose problems leave even their host or runtime unknown.
     pub unresolved: Vec<String>,
@@ -77,6 +80,7 @@ impl Fleet {
             }
         }
 
+        let notify = tree.get("notify").and_then(|notify| NotifyUrl::read(notify, &mut problems));
         let written = read_profile_files(files, &mut problems);
         let overrides: Vec<_> =
             files.overrides.iter().map(|source| check_file(source, profile_shape(), &mut problems)).collect();
@@ -100,6 +104,7 @@ impl Fleet {
             folder: files.folder.clone(),
             name,
             policy: Policy { min_weight_bits, require_ancestor },
+            notify,
             profiles,
             unresolved,
             problems: without_repeats(assembler.problems),

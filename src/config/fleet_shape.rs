@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use super::gateway::gateway_shape;
+use super::notify::notify_shape;
 use super::profile_shape::env_shape;
 use super::{Field, Shape, profile_shape};
 use crate::llama::{Backend, Kind};
@@ -26,6 +27,7 @@ pub fn fleet_shape() -> &'static Shape {
             Field::new("hosts", Shape::map(host()), "The machines, by name."),
             Field::new("runtimes", Shape::map(runtime()), "The llama-server builds, by name."),
             Field::new("defaults", defaults(&["extends"]), "Profile keys that every profile starts from."),
+            Field::new("notify", notify_shape(), "Hosts post crashes, failures, undone changes and recoveries."),
             Field::new("policy", Shape::Record(policy), "Limits that every profile and every apply are held to."),
         ])
     });

@@ -48,7 +48,15 @@ impl Finder<'_> {
             Content::Null => {}
             Content::Scalar { .. } => drop(self.in_text(node.span.bytes.clone())),
             Content::List(items) => self.in_list(items),
+            Content::Map(pairs) if key == "notify" => self.in_notify(pairs),
             Content::Map(pairs) => self.in_map(pairs, MAPS_OF_NAMES.contains(&key)),
+        }
+    }
+
+    /// A webhook's URL is all that it takes to post there.
+    fn in_notify(&mut self, pairs: &[Pair]) {
+        for Pair { key_span, value, .. } in pairs.iter().filter(|pair| !matches!(pair.value.content, Content::Map(_))) {
+            self.hide(key_span.bytes.clone(), value);
         }
     }
 
@@ -84,7 +92,7 @@ impl Finder<'_> {
                 continue;
             }
             label = self.in_text(key_bytes.clone());
-            if !has_names && may_name_secret(key) {
+            if !has_names && (may_name_secret(key) || (key == "notify" && scalar(value).is_some())) {
                 label = label.or(Some(key_bytes));
             }
             match label.clone() {
@@ -128,7 +136,7 @@ impl Finder<'_> {
     /// Without spans, any value of a file that names a secret could be that secret.
     fn in_broken_file(&mut self) {
         let mut words = self.text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
-        if first_label(self.text).is_none() && !words.any(is_secret_flag) {
+        if first_label(self.text).is_none() && !words.any(|word| is_secret_flag(word) || word == "notify") {
             return;
         }
         for line in lines(self.text) {

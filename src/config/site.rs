@@ -88,6 +88,10 @@ impl Site {
         self.gateway_name() + ".service"
     }
 
+    pub fn recorder_unit_name(&self) -> String {
+        format!("llama-recorder-{}.service", self.fleet)
+    }
+
     pub fn boot_unit_name(&self) -> String {
         format!("llama-fleet-{}.service", self.fleet)
     }

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BuildSpec, Download, GatewaySpec, KeptCopy, Launch, Layout, Pins, PublicPort, Route, Sample, TurnRules};
+use super::{
+    BuildSpec, Download, GatewaySpec, KeptCopy, Launch, Layout, NotifySpec, Pins, PublicPort, Route, Sample, TurnRules,
+};
 use crate::base::address::addresses_overlap;
 use crate::base::units::MIB;
 use crate::config::{Manager, ProfileState, Site};
@@ -64,6 +66,8 @@ pub struct Generation {
     pub boot_unit: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gateway: Option<GatewaySpec>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify: Option<NotifySpec>,
     /// The files that each server was verified with.
     pub stamps: BTreeMap<String, Stamps>,
     pub pins: Pins,

@@ -115,6 +115,11 @@ impl Layout {
         self.data().join("renamed")
     }
 
+    /// The events and samples.
+    pub fn record(&self) -> PathBuf {
+        self.data().join("record")
+    }
+
     /// A unit's runtime folder, under systemd's own.
     pub fn runtime_directory(server: &str) -> String {
         format!("llama-fleet-{server}")

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BuildQuery, BuildSpec, Download, FetchQuery, GatewaySpec, ProbeQuery, Progress, PruneQuery, Run, ServerSpec,
-    Transaction, Transfer,
+    BuildQuery, BuildSpec, Download, FetchQuery, GatewaySpec, ProbeQuery, Progress, PruneQuery, RecordQuery, Run,
+    ServerSpec, Transaction, Transfer,
 };
 use crate::config::Site;
 
@@ -41,6 +41,8 @@ pub enum Request {
     Transact(Box<Transaction>),
     /// Answered with `History`.
     History(Site),
+    /// Answered with `HostRecord`, by an agent that has said that it `keeps_record`.
+    Record(RecordQuery),
     /// Answered with log lines, and then nothing.
     Logs(LogQuery),
     /// Answered with a list of `Checkup`.
@@ -73,6 +75,7 @@ impl Request {
             Request::Prune(_) => "what its store can do without",
             Request::Transact(_) => "a change",
             Request::History(_) => "its history",
+            Request::Record(_) => "its record",
             Request::Logs(_) => "logs",
             Request::Doctor { .. } => "a checkup",
             Request::Describe(_) => "its system and cards",

@@ -18,6 +18,7 @@ mod observed;
 pub mod plan;
 mod probe;
 mod query;
+mod record;
 pub mod rollback;
 mod secret;
 mod status;
@@ -41,14 +42,19 @@ pub use launch::{Launch, Pins, ServerPins};
 pub use layout::{Layout, second_name, unit_name};
 pub use message::{DiscoveryQuery, Greeting, InventoryQuery, LogLine, LogQuery, Message, Request, RuntimeQuery};
 pub use need::Need;
-pub use observed::{CardUse, Checkup, History, LiveServer, Observed, Obstacle, RunningServer};
+pub use observed::{CardUse, CardUser, Checkup, History, LiveServer, Observed, Obstacle, RunningServer};
 pub use probe::{ProbeQuery, Probed};
 pub use query::{plain_variables, query_for, runtime_query};
+pub use record::{
+    Endings, EventKind, FleetEvent, HostEvent, HostRecord, NotifySpec, RecordQuery, ServerSample, Throttle, WorkDone,
+};
 pub use secret::{Groundwork, LocalSecret};
 pub use status::{KeptCache, ProcessId, ServerState, Status};
 pub use transaction::{Change, Outcome, Progress, Step, Transaction};
 pub use trial::{Load, Measured, Prompt, Sample, Sweep, Trial, trial_id};
-pub use turns::{CardReading, ChangeUnderWay, Footprint, LoadStage, OnDemand, Order, Standing, Tenant, TurnRules};
+pub use turns::{
+    CardReading, ChangeUnderWay, Footprint, LoadStage, OnDemand, Order, Standing, Tenant, TurnRules, UnloadReason,
+};
 
 pub use crate::llama::http::ServiceKind;
 

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    GatewaySpec, Generation, LiveGateway, Outcome, Pins, Retired, Run, ServerSpec, ServerState, Stamps, Status, Trial,
+    Endings, GatewaySpec, Generation, LiveGateway, Outcome, Pins, Retired, Run, ServerSpec, ServerState, Stamps,
+    Status, Trial,
 };
 use crate::config::Manager;
 
@@ -51,6 +52,12 @@ pub struct Observed {
     pub interrupted: Option<Run>,
     /// A loopback port that nothing listens on, and that no client would try. It is sought only for wanted servers.
     pub spare_port: Option<u16>,
+    /// Whether it has any events or samples. A host that release 0.1 deployed has none until its next change or boot.
+    #[serde(default)]
+    pub keeps_record: bool,
+    /// Why its latest notification has not arrived.
+    #[serde(default)]
+    pub notify_trouble: Option<String>,
 }
 
 impl Observed {
@@ -99,6 +106,8 @@ pub struct LiveServer {
     pub resident_mib: Option<u64>,
     /// The part of that which is not mapped from files.
     pub private_mib: Option<u64>,
+    #[serde(default)]
+    pub endings: Endings,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,6 +131,16 @@ pub struct CardUse {
     pub used_mib: Option<u64>,
     /// The part that is neither this fleet's nor a replaced unit's; unknown where processes cannot be told apart.
     pub others_mib: Option<u64>,
+    /// The processes that are not this fleet's.
+    #[serde(default)]
+    pub others: Vec<CardUser>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CardUser {
+    pub program: String,
+    pub pid: u32,
+    pub mib: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Launch, Need};
+use super::{Launch, Need, WorkDone};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -92,9 +92,6 @@ pub struct Status {
     /// Why it is unhealthy.
     #[serde(default)]
     pub trouble: Option<String>,
-    /// Since it loaded, as far as its log shows.
-    #[serde(default)]
-    pub requests_finished: u64,
     /// The buffers that its load logged, by each card's position among its own.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub buffers_mib: BTreeMap<usize, u64>,
@@ -106,6 +103,18 @@ pub struct Status {
     pub busy_slots: Option<usize>,
     /// Of generation, in the latest request.
     pub tokens_per_second: Option<f64>,
+    /// The same for reading its prompt.
+    #[serde(default)]
+    pub prefill_per_second: Option<f64>,
+    /// Requests that have no slot yet.
+    #[serde(default)]
+    pub queued: Option<usize>,
+    /// The tokens that its slots hold.
+    #[serde(default)]
+    pub context_tokens: Option<u64>,
+    /// Since it loaded, as far as its log shows.
+    #[serde(default)]
+    pub work: WorkDone,
     /// How to reach the server from its host.
     pub local_url: String,
     /// A file whose first line is an API key that the server takes.

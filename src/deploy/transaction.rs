@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{GatewaySpec, Measured, ProbeQuery, Run, ServerSpec, Sweep, Token};
+use super::{GatewaySpec, Measured, NotifySpec, ProbeQuery, Run, ServerSpec, Sweep, Token};
 use crate::config::Site;
 use crate::llama::Breakdown;
 
@@ -31,6 +31,7 @@ pub struct Transaction {
 /// What is recorded once the steps have worked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "a host is sent one at a time")]
 pub enum Change {
     /// A new generation. On failure, the one before it is put back.
     Deploy {
@@ -38,6 +39,8 @@ pub enum Change {
         boot_unit: Option<String>,
         #[serde(default)]
         gateway: Option<GatewaySpec>,
+        #[serde(default)]
+        notify: Option<NotifySpec>,
     },
     /// The latest generation is dropped, and this earlier one is in force again; 0 for none.
     Revert { generation: u64 },

@@ -81,11 +81,23 @@ pub enum Order {
     Tell,
     Load,
     /// Once its slots are idle.
-    Unload,
+    Unload(UnloadReason),
     /// Answered with a `CardReading` for each card, which a gateway's own unit may hide.
     Look,
     /// Its saved slots, which a verification has overwritten.
     Restore,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum UnloadReason {
+    #[default]
+    #[display("another server needed its room")]
+    Room,
+    #[display("it was idle for its `idle_timeout`")]
+    Idle,
+    #[display("a change had loaded it only to verify it, or needed its room")]
+    Change,
 }
 
 impl Order {
@@ -115,6 +127,8 @@ pub struct Standing {
     pub swap_time: Duration,
     /// Why it is unloaded, if its load failed or it crashes too often.
     pub failure: Option<String>,
+    /// Of the last order to unload.
+    pub unload_reason: UnloadReason,
     /// Of those on this connection, so that a standing from before an order is not taken for its result.
     pub orders_taken: u64,
 }

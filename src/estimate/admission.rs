@@ -194,6 +194,12 @@ impl Ledger {
         self.shortfalls_on(more, self.ram_spare_with(demand))
     }
 
+    /// What would be left of its tightest card; or of the RAM, where it has no card or that is short.
+    pub fn least_spare_with(&self, demand: &Demand) -> Option<i128> {
+        let cards = demand.cards.iter().map(|(index, device)| spare(self.spare_on(*index), once(device.budget())));
+        cards.chain(self.ram_spare_with(demand).filter(|&ram| ram < 0 || demand.cards.is_empty())).min()
+    }
+
     fn shortfalls_on(&self, more: impl Iterator<Item = (usize, u64)>, ram_spare: Option<i128>) -> Vec<Shortfall> {
         let cards = more.map(|(index, bytes)| (Some(index), spare(self.spare_on(index), once(bytes))));
         let ram = ram_spare.map(|spare| (None, spare));

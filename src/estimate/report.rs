@@ -58,6 +58,12 @@ impl DeviceUse {
     pub fn budget(&self) -> u64 {
         self.peak() + self.margin
     }
+
+    /// The budget as a bar shows it: weights, caches and state, compute, and the driver with the margin.
+    pub fn by_kind(&self) -> [u64; 4] {
+        let Buffers { weights, kv, state, compute, other } = self.buffers;
+        [weights, kv + state, compute + other, self.overhead.total() + self.margin]
+    }
 }
 
 /// One process's RAM. The four parts do not overlap.
@@ -81,6 +87,10 @@ impl RamUse {
     /// What the process cannot start without.
     pub fn required(&self) -> u64 {
         self.resident.saturating_add(self.kv)
+    }
+
+    pub fn by_kind(&self) -> [u64; 4] {
+        [self.resident, self.kv, self.mapped, self.growth]
     }
 }
 

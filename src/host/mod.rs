@@ -7,5 +7,6 @@ pub mod gateway;
 pub mod hub;
 pub mod probe;
 mod socket;
+mod spool;
 pub mod store;
 pub mod supervise;

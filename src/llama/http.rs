@@ -64,7 +64,8 @@ pub struct Slot {
     pub task: Option<i64>,
     /// Prompt tokens and generated tokens of its latest request, as far as the build counts them.
     pub tokens_done: u64,
-    /// `None` where the build does not say.
+    /// These are `None` where the build does not say.
+    pub tokens_held: Option<u64>,
     pub is_speculative: Option<bool>,
 }
 
@@ -103,6 +104,7 @@ pub fn read_slot(slot: &Json) -> Slot {
     Slot {
         task: (is_slot_busy(slot) == Some(true)).then(|| slot["id_task"].as_i64().unwrap_or_default()),
         tokens_done: counters.into_iter().filter_map(Json::as_u64).sum(),
+        tokens_held: slot["n_prompt_tokens"].as_u64().or(slot["n_past"].as_u64()),
         is_speculative: slot["speculative"].as_bool(),
     }
 }

@@ -153,6 +153,17 @@ pub fn timed_tokens(line: &str) -> Option<u64> {
     line.split_once("eval time =")?.1.split_once('/')?.1.split_whitespace().next()?.parse().ok()
 }
 
+/// The milliseconds that they took.
+pub fn timed_ms(line: &str) -> Option<u64> {
+    line.split_once("eval time =")?.1.split_whitespace().next()?.parse().ok().map(|ms: f64| ms.round() as u64)
+}
+
+/// `draft acceptance = 0.57143 (   40 accepted /    70 generated)`: the accepted tokens, and all.
+pub fn draft_tokens(line: &str) -> Option<[u64; 2]> {
+    let mut words = line.split_once("draft acceptance")?.1.split_once('(')?.1.split_whitespace();
+    Some([words.next()?.parse().ok()?, words.nth(2)?.parse().ok()?])
+}
+
 /// The tokens that a slot holds when its request has ended: all of the prompt, and all but the last that it wrote.
 pub fn tokens_left_in_slot(line: &str) -> Option<u64> {
     let figures = line.split_once("stop processing:")?.1;
@@ -166,6 +177,16 @@ pub fn is_server_error(line: &str) -> bool {
         || line.contains("\"code\":500")
         || (line.contains("request: POST") && line.ends_with(" 500"));
     is_error && !OF_CLIENTS.iter().any(|mark| line.contains(mark))
+}
+
+/// Whether a line cannot be quoting a request. A debug line may, and so may an exception or anything in quotes.
+pub fn is_free_of_prompts(line: &str) -> bool {
+    let has_any = |marks: &[&str]| marks.iter().any(|mark| line.contains(mark));
+    match split_level(line).0 {
+        Level::Debug => false,
+        Level::Error => !has_any(&["exception", "request:", "response:", "parse"]),
+        _ => has_any(&["| task ", " time = ", "fleet: "]) && !has_any(&["'", "\"", "old: ", "new: "]),
+    }
 }
 
 /// Lines that a supervisor's own probes cause, every few seconds for ever.
@@ -215,7 +236,21 @@ mod tests {
         let figures = "eval time = 1138.75 ms / 13 tokens ( 87.60 ms per token,    11.42 tokens per second)";
         assert_eq!(speed(&format!("prompt {figures}")), Some(LoggedSpeed::Prefill(11.42)));
         assert_eq!(speed(&format!("       {figures}")), Some(LoggedSpeed::Generation(11.42)));
-        assert_eq!(timed_tokens(figures), Some(13));
+        assert_eq!((timed_tokens(figures), timed_ms(figures)), (Some(13), Some(1139)));
+        assert_eq!(draft_tokens("draft acceptance rate = 0.57143 (   40 accepted /    70 generated)"), Some([40, 70]));
+    }
+
+    #[test]
+    fn lines_that_may_quote_a_request_are_told_from_those_that_explain_a_crash() {
+        let quoting = [
+            "0.01.000.000 D srv  log_server_r: request:  hush",
+            r#"0.01.000.000 W srv operator(): got exception: {"error":{"message":"last read: 'hush'"}}"#,
+            "slot process_toke: id  0 | task 3 | n_decoded = 1, next token: 5 'hush'",
+            "a second line of a prompt",
+        ];
+        assert_eq!(quoting.map(is_free_of_prompts), [false; 4]);
+        let explaining = ["ggml.c:7: GGML_ASSERT(n > 0) failed", "slot update_slots: id  0 | task 3 | n_tokens = 9"];
+        assert_eq!(explaining.map(is_free_of_prompts), [true; 2]);
     }
 
     #[test]

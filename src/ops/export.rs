@@ -26,6 +26,7 @@ pub enum ExportFormat {
     LlamaSwap,
     Prometheus,
     Endpoints,
+    Env,
 }
 
 #[derive(Serialize)]
@@ -95,5 +96,9 @@ fn in_format(format: &ExportFormat, source: &ExportSource) -> Result<Export> {
         ExportFormat::LlamaSwap => Ok(export::llama_swap(source)),
         ExportFormat::Prometheus => Ok(export::prometheus(source)),
         ExportFormat::Endpoints => Ok(export::endpoints(source)),
+        ExportFormat::Env => match source.servers.as_slice() {
+            [server] => Ok(export::env(source, server)),
+            all => bail!("a client talks to one server, so name it; {}", suggest("", all.iter().map(|it| it.name()))),
+        },
     }
 }

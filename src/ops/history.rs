@@ -39,7 +39,6 @@ pub struct HistoryEntry {
     /// By server.
     builds: BTreeMap<String, String>,
     /// Servers that came, changed and went, marked `+`, `~` and `-`, each with its build if that changed.
-    #[serde(skip)]
     pub changes: Vec<String>,
 }
 
@@ -72,7 +71,7 @@ pub(super) async fn read(
     Ok(hosts::ask_each(&hosts.targets(selection)?, read, events).await)
 }
 
-fn entries(host: &str, generations: &[Generation], selection: &Selection) -> Vec<HistoryEntry> {
+pub(super) fn entries(host: &str, generations: &[Generation], selection: &Selection) -> Vec<HistoryEntry> {
     let mut entries = Vec::new();
     for (index, generation) in generations.iter().enumerate() {
         let mut changes = changes(generations[..index].last(), generation);

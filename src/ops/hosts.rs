@@ -21,6 +21,8 @@ pub struct Hosts {
     pub lock: Lock,
     /// By each name that only the lock's file still has, the host's new one.
     pub renames: BTreeMap<String, String>,
+    /// Whether a plan may put fleet on a host, or upgrade it there.
+    pub may_upload: bool,
 }
 
 /// A host that has answered.
@@ -37,7 +39,7 @@ impl Hosts {
     }
 
     fn new(mut lock: Lock, fleet: Fleet) -> Hosts {
-        Hosts { renames: lock.follow_renames(&fleet), lock, fleet }
+        Hosts { renames: lock.follow_renames(&fleet), lock, fleet, may_upload: true }
     }
 
     /// For commands that must work while the profiles, or the lock, are broken.

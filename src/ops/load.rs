@@ -1,11 +1,14 @@
 //! Reads the fleet that a command works on.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, anyhow};
+use itertools::Itertools;
 
 use super::{Event, EventSink, Scope, Selection};
+use crate::base::files;
 use crate::check::lint::Report;
 use crate::check::{lint, solve};
 use crate::config::{Blocker, Facts, Fleet, Lock, Span, Survey, folder};
@@ -24,6 +27,34 @@ impl Loaded {
         lock.follow_renames(&fleet);
         let facts = probe::gather_facts(&fleet, &lock, BTreeMap::new());
         Ok(Loaded { fleet, facts })
+    }
+}
+
+/// For a front end that lasts: the fleet is read again only when one of its files has changed.
+pub struct FleetCache {
+    pub folder: PathBuf,
+    latest: Mutex<Option<(String, Arc<Loaded>)>>,
+}
+
+impl FleetCache {
+    pub fn new(scope: &Scope) -> Result<FleetCache> {
+        Ok(FleetCache { folder: folder::find(scope.folder.as_deref())?, latest: Mutex::default() })
+    }
+
+    /// It changes with the files.
+    pub fn version(&self) -> String {
+        let paths = files::entries(&self.folder).chain(files::entries(&self.folder.join("profiles")));
+        let stamps = paths.filter(|path| path.is_file()).sorted().map(|path| (probe::stamps::of_file(&path), path));
+        crate::deploy::short_hash(format!("{:?}", Vec::from_iter(stamps)))
+    }
+
+    pub fn get(&self) -> Result<Arc<Loaded>> {
+        let (version, mut latest) = (self.version(), self.latest.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some((_, loaded)) = latest.as_ref().filter(|(read_at, _)| *read_at == version) {
+            return Ok(loaded.clone());
+        }
+        let loaded = Loaded::of(Fleet::read(&folder::read(&self.folder)?, |_, _| false))?;
+        Ok(latest.insert((version, loaded.into())).1.clone())
     }
 }
 

@@ -114,7 +114,7 @@ async fn sources(hosts: &Hosts, request: &LogsRequest, events: &dyn EventSink) -
     Ok((sources, unreachable))
 }
 
-async fn backlog(session: &mut Session, query: LogQuery) -> Result<Vec<(String, LogLine)>> {
+pub(super) async fn backlog(session: &mut Session, query: LogQuery) -> Result<Vec<(String, LogLine)>> {
     let follows = query.follow;
     session.send(&Request::Logs(query)).await?;
     let mut lines = Vec::new();

@@ -2,12 +2,15 @@
 
 mod answer;
 pub mod apply;
+mod bars;
 mod builds;
 mod change;
 pub mod command;
 pub mod doctor;
 pub mod down;
 mod event;
+pub mod events;
+pub mod explore;
 pub mod export;
 pub mod fit;
 pub mod foreground;
@@ -26,6 +29,7 @@ pub mod models;
 mod moves;
 mod new_fleet;
 pub mod operate;
+pub mod overview;
 pub mod plan;
 mod proposal;
 pub mod prune;
@@ -40,7 +44,7 @@ mod twins;
 
 pub use answer::Answer;
 pub use event::{Event, EventSink};
-use load::Loaded;
+pub use load::Loaded;
 pub use new_fleet::NextStep;
 pub use proposal::Proposal;
 pub use selection::{Scope, Selection, check_all, profile_in};

@@ -55,6 +55,8 @@ pub async fn rollback(request: &RollbackRequest, events: &dyn EventSink) -> Resu
         let target = session.target.clone();
         let mut wanted = Wanted::only(BTreeMap::new(), &target.site, &facts.empty_ledger(&target.name));
         wanted.boot_unit = goal.or(history.last()).and_then(|generation| generation.boot_unit.clone());
+        // Whoever is told now should hear how the rollback went.
+        wanted.notify = history.last().and_then(|generation| generation.notify.clone());
         if let Some(goal) = goal {
             (wanted.servers, wanted.prunes) = (goal.servers.clone(), selection.names.is_empty());
             wanted.servers.retain(|name, _| selection.has_name(name));

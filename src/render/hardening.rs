@@ -93,6 +93,11 @@ pub fn of_gateway(manager: Manager) -> Vec<String> {
     [EVERYWHERE, WITHOUT_CARDS, &of_system].concat().into_iter().map(|(name, value)| line(name, value)).collect()
 }
 
+/// It reads the cards and every server's process, and listens on nothing.
+pub fn of_recorder() -> impl Iterator<Item = String> {
+    EVERYWHERE.iter().map(|(name, value)| line(name, value))
+}
+
 fn account(needs: &Needs) -> Vec<String> {
     let mut lines = vec![needs.user.map_or(line("DynamicUser", "yes"), |user| line("User", user))];
     if matches!(needs.backend, Some(Backend::Rocm | Backend::Vulkan)) {

@@ -15,4 +15,4 @@ pub use gateway::{gateway, secrets_of_gateway};
 pub use probe::probe;
 pub use refusals::refusals;
 pub use server::{CONFIG_INI, boot_unit, server};
-pub use unit::launch_in;
+pub use unit::{launch_in, recorder as recorder_unit};

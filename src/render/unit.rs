@@ -187,6 +187,21 @@ pub fn gateway(site: &Site) -> String {
     )
 }
 
+/// Each change starts it, and so does the boot unit.
+pub fn recorder(site: &Site) -> String {
+    let mut service = vec![
+        line("Type", "exec"),
+        line("ExecStart", site_command("record", site)),
+        line("Restart", "always"),
+        line("RestartSec", 1),
+        line("SyslogIdentifier", "fleet-recorder"),
+        line("LimitCORE", 0),
+    ];
+    service.extend(hardening::of_recorder());
+    let head = head(site, format!("Records the events and samples of fleet {}", site.fleet));
+    unit_file("fleet.yaml", &[("Unit", head), ("Service", service)])
+}
+
 fn site_command(verb: &str, site: &Site) -> String {
     format!("{} {verb} {}", our_binary(site), site.to_args().map(escape::argument).join(" "))
 }

@@ -116,7 +116,7 @@ impl Scene {
         format!("{FLEET} --fleet {} {args}", self.files.path("fleet").display())
     }
 
-    fn controller(&self, args: &str) -> Command {
+    pub fn controller(&self, args: &str) -> Command {
         let mut command = self.bed.on_network(FLEET);
         command.current_dir(self.files.root()).env_remove("FLEET_DIR").args(shlex::split(args).unwrap());
         command

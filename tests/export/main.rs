@@ -6,6 +6,7 @@ mod support;
 
 mod addresses;
 mod cluster;
+mod env;
 mod every_format;
 mod fixture;
 mod kubernetes;

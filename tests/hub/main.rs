@@ -8,6 +8,7 @@ mod fetch;
 mod headers;
 mod init;
 mod pins;
+mod quants;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -13,6 +13,7 @@ mod fixture;
 mod formats;
 mod keys_page;
 mod limits;
+mod notify;
 mod properties;
 mod pull_request;
 mod replicas;

@@ -24,7 +24,7 @@ pub struct Step<'a> {
 pub fn pages() -> Vec<Page> {
     let names = fs::read_dir(super::repository().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
     let paths = names.map(|name| format!("docs/{}", name.display())).chain(["README.md".into()]);
-    paths.map(|path| Page::read(&path)).collect()
+    paths.filter(|path| path.ends_with(".md")).map(|path| Page::read(&path)).collect()
 }
 
 impl Page {

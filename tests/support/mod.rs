@@ -6,6 +6,7 @@ pub mod generated;
 pub mod hub;
 pub mod machines;
 pub mod manual;
+pub mod page;
 pub mod real;
 pub mod released;
 pub mod run;

@@ -49,3 +49,9 @@ pub fn program(package: &str, program: &str) -> PathBuf {
 pub fn conda_program(package: &str, program: &str) -> PathBuf {
     printed_by("get-conda-program", &[package, program])
 }
+
+/// A command line that runs one of the scripts in `tests/page`, or a benchmark's, which drive Chromium.
+pub fn browser_script(path: &str) -> [String; 3] {
+    let words = [printed_by("get-node", &[]), super::repository().join(path), program("chromium", "chromium")];
+    words.map(|word| word.display().to_string())
+}

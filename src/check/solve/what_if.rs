@@ -119,7 +119,7 @@ impl<'a> WhatIf<'a> {
         self.neighbours.spare_on(self.gpus[position])
     }
 
-    pub(super) fn extent(&self, edits: &[Edit]) -> Result<Extent, String> {
+    pub fn extent(&self, edits: &[Edit]) -> Result<Extent, String> {
         self.ask(edits, estimate::extent)
     }
 

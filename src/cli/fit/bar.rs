@@ -35,26 +35,20 @@ struct Stretch {
     parts: Vec<(char, u64)>,
 }
 
+impl Stretch {
+    fn of(style: Style, kinds: [u64; 4]) -> Stretch {
+        Stretch { style, parts: [WEIGHTS, CACHE, COMPUTE, OVERHEAD].into_iter().zip(kinds).collect() }
+    }
+}
+
 pub fn of_gpu(account: &GpuAccount, colour_of: impl Fn(&str) -> Style, width: usize) -> String {
-    let servers = account.charges.iter().map(|(name, device)| {
-        let buffers = device.buffers;
-        let parts = vec![
-            (WEIGHTS, buffers.weights),
-            (CACHE, buffers.kv + buffers.state),
-            (COMPUTE, buffers.compute + buffers.other),
-            (OVERHEAD, device.overhead.total() + device.margin),
-        ];
-        Stretch { style: colour_of(name), parts }
-    });
+    let servers = account.charges.iter().map(|(name, device)| Stretch::of(colour_of(name), device.by_kind()));
     let others = Stretch { style: DIM, parts: vec![(OTHERS, account.capacity.other_use)] };
     draw(std::iter::once(others).chain(servers).collect(), account.capacity.card.usable, width)
 }
 
 pub fn of_ram(account: &RamAccount, total: u64, colour_of: impl Fn(&str) -> Style, width: usize) -> String {
-    let servers = account.charges.iter().map(|(name, ram)| Stretch {
-        style: colour_of(name),
-        parts: vec![(WEIGHTS, ram.resident), (CACHE, ram.kv), (COMPUTE, ram.mapped), (OVERHEAD, ram.growth)],
-    });
+    let servers = account.charges.iter().map(|(name, ram)| Stretch::of(colour_of(name), ram.by_kind()));
     draw(servers.collect(), total, width)
 }
 

@@ -17,7 +17,7 @@ use crate::ops::profile_in;
 #[command(next_help_heading = "A bare command line")]
 pub struct Args {
     /// One for each GPU: a name such as `3090` or `"A100 80GB"`, or a size such as `24GiB`
-    #[arg(long, value_name = "NAME", value_parser = card)]
+    #[arg(long, value_name = "NAME", value_parser = cards::find_or_size)]
     card: Vec<Card>,
     /// llama-server, or its saved `--help`, for that build's defaults [default: the newest build's]
     #[arg(long, value_name = "FILE")]
@@ -44,9 +44,15 @@ pub struct Args {
 impl Args {
     /// The command line, if there is one. A model among the names becomes `-m NAME`, and `-hf` joins it too. With
     /// cards, it may be empty if `--set` or `--grid` names the model.
-    pub fn into_command(mut self, names: &mut Vec<String>, is_model_set: bool) -> Result<Option<BareCommand>> {
+    pub fn into_command(
+        mut self,
+        names: &mut Vec<String>,
+        is_model_set: bool,
+        is_folder_meant: bool,
+    ) -> Result<Option<BareCommand>> {
         let is_model = |name: &String| {
-            profile_in(name).is_none() && (name.contains([':', '/']) || name.to_lowercase().ends_with(".gguf"))
+            let is_path = name.contains([':', '/']) || name.to_lowercase().ends_with(".gguf");
+            is_folder_meant || (profile_in(name).is_none() && is_path)
         };
         let mut words = self.on_hub.words();
         if words.is_empty() && matches!(names.as_slice(), [name] if is_model(name)) {
@@ -78,8 +84,4 @@ impl Args {
         });
         Ledger::new(capacities, self.ram)
     }
-}
-
-fn card(name: &str) -> Result<Card, cards::CardError> {
-    cards::find(name).or_else(|error| parse_size(name).map(Card::of_memory).map_err(|_| error))
 }

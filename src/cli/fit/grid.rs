@@ -28,7 +28,7 @@ pub fn render(report: &GridReport, axes: &[Axis], goals: &[Goal]) -> String {
     format!("{name}: {solved}{then}memory left {place}\n\n{table}{notes}")
 }
 
-fn cell_text(cell: &GridCell) -> String {
+pub fn cell_text(cell: &GridCell) -> String {
     // A card comes before RAM.
     let worst = cell.shortfalls.iter().max_by_key(|short| (short.card.is_some(), short.bytes));
     let room = match (cell.errors.first(), worst, cell.free_mib.or(cell.ram_free_mib)) {

@@ -3,6 +3,7 @@
 mod bar;
 mod bare;
 mod grid;
+mod quants;
 mod tables;
 mod text;
 
@@ -27,6 +28,7 @@ use crate::ops::lint::FitTableRequest;
   fleet fit moe --solve ubatch_size,n_cpu_moe --write
   fleet fit moe --grid n_cpu_moe=30,32,34 --grid ubatch_size=512,1024,2048
   fleet fit --card 3090 --solve ctx_size -- -m model.gguf -np 1
+  fleet fit hf:ggml-org/gemma-3-12b-it-GGUF --quants --card 3090 -- -c 32768
   fleet fit hf:ggml-org/gemma-3-12b-it-GGUF:Q4_K_M --card 3090 -- -c 32768")]
 pub struct Args {
     #[command(flatten)]
@@ -49,6 +51,9 @@ pub struct Args {
     /// Ask what requantizing would save, such as `trunk=q4_k` or `experts=q4_k`
     #[arg(long, value_name = "PART=TYPE")]
     retype: Vec<Retype>,
+    /// Judge every quantization of a repository or a folder, from their headers alone
+    #[arg(long, conflicts_with_all = ["solve", "grid", "retype"])]
+    quants: bool,
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -75,6 +80,7 @@ pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
     match (&report, format) {
         (_, Format::Json) => output::print_json(&report)?,
         (FitReport::Grid(report), _) => output::print(grid::render(report, &request.grid, &request.solve))?,
+        (FitReport::Quants(report), _) => output::print(quants::render(report))?,
         (FitReport::Memory(report), Format::Text) => print_memory(report, &request.solve, globals.verbose > 0)?,
         (FitReport::Memory(report), Format::Markdown) => output::print_exact(report.table.as_deref().unwrap_or(""))?,
     }
@@ -93,10 +99,14 @@ pub fn run(globals: &Globals, args: Args) -> Result<Answer> {
 }
 
 fn request(globals: &Globals, args: Args) -> Result<FitRequest> {
-    let Args { mut selection, set, solve, grid, write, retype, format, base, bare } = args;
+    let Args { mut selection, set, solve, grid, write, retype, quants, format, base, bare } = args;
     let is_model_set =
         set.iter().any(|text| text.starts_with("model=")) || grid.iter().any(|axis| axis.key() == "model");
-    let bare = bare.into_command(&mut selection.names, is_model_set)?;
+    let bare = bare.into_command(&mut selection.names, is_model_set, quants)?;
+    ensure!(
+        !quants || bare.is_some(),
+        "`--quants` takes a repository or a folder: `fleet fit hf:OWNER/REPO --quants --card 3090`"
+    );
     let scope = globals.scope(&selection);
     let is_markdown = format == Format::Markdown;
     ensure!(base.is_none() || is_markdown, "`--base` needs `--format markdown`");
@@ -109,7 +119,7 @@ fn request(globals: &Globals, args: Args) -> Result<FitRequest> {
         ensure!(!write, "`--write` changes a profile, and a command line has none; `fleet import` makes one");
     }
     let table = is_markdown.then_some(FitTableRequest { base });
-    Ok(FitRequest { scope, bare, set, solve, grid, retype, write, table })
+    Ok(FitRequest { scope, bare, set, solve, grid, retype, write, table, quants })
 }
 
 fn print_memory(report: &MemoryReport, goals: &[Goal], is_verbose: bool) -> Result<()> {

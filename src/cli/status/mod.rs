@@ -1,4 +1,5 @@
 mod dashboard;
+mod explanation;
 mod prometheus;
 mod text;
 
@@ -11,9 +12,12 @@ use crate::ops::Answer;
 use crate::ops::status::{StatusWatcher, status};
 
 /// Show every server's state, and its measured memory beside the estimate
+///
+/// A server that is named is explained too: its recent work, why it is slow, and its latest events.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fleet status
+  fleet status moe
   fleet status --watch
   fleet status --tag home --format prometheus")]
 pub struct Args {

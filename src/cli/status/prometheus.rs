@@ -33,7 +33,7 @@ pub fn render(report: &StatusReport) -> String {
     let hosts = report.hosts.iter().map(|host| (vec![("host", host.host.clone())], f64::from(host.reachable)));
     let gateways = report.gateways.iter().map(|it| (vec![("host", it.host.clone())], f64::from(it.state.is_serving())));
 
-    let metrics: [(&str, &str, Vec<Sample>); 14] = [
+    let metrics: [(&str, &str, Vec<Sample>); 16] = [
         ("host_up", "Whether the host answered.", hosts.collect()),
         ("gateway_up", "Whether the gateway runs, with all of its ports, keys and certificates.", gateways.collect()),
         ("server_up", "Whether the server is ready or asleep.", each(|row| Some(row.state.is_serving().into()))),
@@ -46,6 +46,8 @@ pub fn render(report: &StatusReport) -> String {
         ("server_uptime_seconds", "Time since the server became ready.", each(|row| Some(row.uptime_seconds? as f64))),
         ("server_slots", "The server's slots.", each(|row| Some(row.slots? as f64))),
         ("server_busy_slots", "Slots that are serving a request.", each(|row| Some(row.busy_slots? as f64))),
+        ("server_queued_requests", "Requests that have no slot yet.", each(|row| Some(row.queued? as f64))),
+        ("server_prefill_per_second", "Prefill speed of the latest request.", each(|row| row.prefill_per_second)),
         ("server_tokens_per_second", "Generation speed of the latest request.", each(|row| row.tokens_per_second)),
         (
             "server_drifted",

@@ -8,10 +8,13 @@ use crate::base::text::printable;
 use crate::cli::output;
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, NOTE, WARN, paint, text_width};
 use crate::deploy::ServerState;
-use crate::ops::status::{CardStatus, GatewayStatus, MemoryUse, ServerStatus, StatusReport};
+use crate::ops::status::{CardStatus, GatewayStatus, MemoryUse, ServerStatus, StatusReport, UnmanagedServer};
 
-const TITLES: [&str; 9] = ["NAME", "HOST", "STATE", "UP", "RESTARTS", "BUSY", "TOK/S", "MiB / ESTIMATE", "URL"];
-const RIGHT_ALIGNED: [usize; 5] = [3, 4, 5, 6, 7];
+const TITLES: [&str; 11] =
+    ["NAME", "HOST", "STATE", "UP", "RESTARTS", "BUSY", "QUEUE", "PREFILL", "TOK/S", "MiB / ESTIMATE", "URL"];
+const RIGHT_ALIGNED: [usize; 7] = [3, 4, 5, 6, 7, 8, 9];
+const MEMORY: usize = 9;
+const URL: usize = 10;
 const SERVER_COLOURS: [AnsiColor; 4] = [AnsiColor::Blue, AnsiColor::Magenta, AnsiColor::Cyan, AnsiColor::Green];
 /// Without colour, neighbours in a bar are told apart by these.
 const SERVER_FILLS: [&str; 2] = ["█", "▓"];
@@ -29,7 +32,9 @@ pub fn render(report: &StatusReport, width: usize) -> String {
     let servers =
         if report.instances.is_empty() { "Nothing is deployed.\n".into() } else { table(&report.instances, width) };
     let gateways = report.gateways.iter().map(|gateway| gateway_text(gateway, width)).collect();
-    let parts = [servers, builds(&report.instances, width), gateways, bars(report, width), host_notes.collect()];
+    let explained = report.instances.iter().filter_map(|row| super::explanation::render(row, width)).join("\n");
+    let (builds, unmanaged) = (builds(&report.instances, width), unmanaged(&report.unmanaged, width));
+    let parts = [servers, explained, builds, gateways, bars(report, width), unmanaged, host_notes.collect()];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
@@ -40,6 +45,18 @@ fn builds(rows: &[ServerStatus], width: usize) -> String {
         format!("{} {}: {}", paint(BOLD, "build"), printable(build), names.join(", "))
     };
     users.into_iter().sorted().map(|users| output::wrap(&line(users), width, 0)).collect()
+}
+
+fn unmanaged(servers: &[UnmanagedServer], width: usize) -> String {
+    let line = |UnmanagedServer { host, pid, unit, model, port }: &UnmanagedServer| {
+        let process = unit.clone().unwrap_or_else(|| format!("process {pid}"));
+        let model = model.as_ref().map(|model| format!(" serves {model}")).unwrap_or_default();
+        let port = port.map(|port| format!(" on port {port}")).unwrap_or_default();
+        let text =
+            format!("{process}{model}{port}, with no profile; `fleet import --running --host {host}` writes one");
+        output::wrap(&format!("{}: {}", paint(WARN, host), printable(&text)), width, 0)
+    };
+    servers.iter().map(line).collect()
 }
 
 fn gateway_text(gateway: &GatewayStatus, width: usize) -> String {
@@ -55,7 +72,6 @@ fn gateway_text(gateway: &GatewayStatus, width: usize) -> String {
     output::wrap(&line, width, 0) + &String::from_iter(notes)
 }
 
-/// Where the URLs do not fit in a column, each goes under its server.
 fn table(rows: &[ServerStatus], width: usize) -> String {
     let with_columns = |count: usize| {
         let head = TITLES.iter().map(|title| paint(BOLD, title)).collect();
@@ -63,14 +79,21 @@ fn table(rows: &[ServerStatus], width: usize) -> String {
             [head].into_iter().chain(rows.iter().map(cells)).map(|cells| cells[..count].to_vec()).collect();
         output::table(&all, &RIGHT_ALIGNED)
     };
-    let full = with_columns(TITLES.len());
-    let has_urls = full.lines().all(|line| text_width(line) <= width);
-    let table = if has_urls { full } else { with_columns(TITLES.len() - 1) };
+    // Where the URLs, and then the memory, do not fit in a column, they go under each server.
+    let fits = |count: &usize| with_columns(*count).lines().all(|line| text_width(line) <= width);
+    let columns = [TITLES.len(), URL].into_iter().find(fits).unwrap_or(MEMORY);
+    let table = with_columns(columns);
     let under = |row: &ServerStatus| {
-        let url = row.url.iter().filter(|_| !has_urls).map(|url| paint(DIM, url));
-        let cause = row.last_cause.iter().map(|cause| format!("{} {}", paint(WARN, "last ended:"), printable(cause)));
+        let memory = memory(row).filter(|_| columns <= MEMORY).map(|memory| format!("{memory} MiB"));
+        let moved = row.url.clone().filter(|_| columns <= URL).into_iter().chain(memory).join("  ");
+        let url = (!moved.is_empty()).then(|| paint(DIM, moved)).into_iter();
+        let time = row.last_cause_time.as_ref().map(|time| format!(" ({} UTC)", output::utc(time))).unwrap_or_default();
+        let cause =
+            row.last_cause.iter().map(|cause| format!("{} {}{time}", paint(WARN, "last ended:"), printable(cause)));
+        let orphan = (!row.has_profile).then(|| paint(WARN, "it has no profile here; `fleet apply` removes it"));
         let drift = row.drift.iter().map(|drift| format!("{} {}", paint(WARN, "drift:"), printable(drift)));
         url.chain(row.note.iter().map(|note| paint(DIM, printable(note))))
+            .chain(orphan)
             .chain(cause)
             .chain(drift)
             .map(|line| output::wrap(&line, width, 2))
@@ -95,6 +118,8 @@ fn cells(row: &ServerStatus) -> Vec<String> {
         or_dash(row.uptime_seconds.map(age)),
         or_dash(row.slots.map(|_| row.restarts.to_string())),
         or_dash(row.busy_slots.zip(row.slots).map(|(busy, slots)| format!("{busy}/{slots}"))),
+        or_dash(row.queued.map(|queued| if queued > 0 { paint(WARN, queued) } else { "0".into() })),
+        or_dash(row.prefill_per_second.map(|speed| format!("{speed:.0}"))),
         or_dash(row.tokens_per_second.map(|speed| format!("{speed:.1}"))),
         or_dash(memory(row)),
         or_dash(row.url.as_deref().map(printable)),

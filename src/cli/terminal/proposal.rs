@@ -58,6 +58,7 @@ fn host_text(host: &HostPlan) -> String {
             &format!("  {} {}{}\n", label_of(*action), paint(BOLD, "the gateway"), paint(DIM, url.unwrap_or_default()));
         text.extend(reasons.iter().map(|reason| format!("    {}\n", printable(reason))));
     }
+    text.extend(plan.notify_change.map(|action| format!("  {} {}\n", label_of(action), paint(BOLD, "notifications"))));
     text.extend(plan.changes.iter().map(|change| change_text(host, change)));
     if plan.mends_boot {
         text += &format!("  {} the unit that starts the servers at boot\n", paint(NOTE, "~ update "));

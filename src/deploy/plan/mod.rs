@@ -36,6 +36,12 @@ pub fn plan(observed: &Observed, wanted: &Wanted, missing: &MissingFiles, found:
     let mut plan = Plan {
         gateway_change: gateway::change(gateway.as_ref(), observed),
         gateway,
+        notify: wanted.notify.clone(),
+        notify_change: match (observed.generation.as_ref().and_then(|now| now.notify.as_ref()), &wanted.notify) {
+            (None, new) => new.as_ref().map(|_| Action::Create),
+            (Some(_), None) => Some(Action::Remove),
+            (Some(old), Some(new)) => (old != new).then_some(Action::Update),
+        },
         secrets,
         servers,
         boot_unit: wanted.boot_unit.clone(),

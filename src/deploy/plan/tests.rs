@@ -100,6 +100,7 @@ fn wanted(servers: Servers) -> Wanted {
 fn host(deployed: &Servers, up: &Servers) -> Observed {
     let state = |name| if up.contains_key(name) { ServerState::Ready } else { ServerState::Stopped };
     let generation = Generation {
+        notify: None,
         speeds: BTreeMap::new(),
         number: 1,
         run: Default::default(),

@@ -21,7 +21,8 @@ impl Planner<'_> {
     }
 
     fn carry_out(&self, plan: &Plan, steps: Vec<Step>, servers: BTreeMap<String, ServerSpec>) -> Transaction {
-        let change = Change::Deploy { servers, boot_unit: plan.boot_unit.clone(), gateway: plan.gateway.clone() };
+        let (boot_unit, gateway, notify) = (plan.boot_unit.clone(), plan.gateway.clone(), plan.notify.clone());
+        let change = Change::Deploy { servers, boot_unit, gateway, notify };
         let secrets = plan.secrets.iter().map(|(path, secret)| (path.clone(), secret.content.clone())).collect();
         Transaction { secrets, ..self.transaction(steps, change) }
     }
@@ -81,7 +82,12 @@ impl Planner<'_> {
         kept.servers.retain(|name, _| !names.contains(name));
         self.transaction(
             steps,
-            Change::Deploy { servers: kept.servers, boot_unit: kept.boot_unit, gateway: kept.gateway },
+            Change::Deploy {
+                servers: kept.servers,
+                boot_unit: kept.boot_unit,
+                gateway: kept.gateway,
+                notify: kept.notify,
+            },
         )
     }
 

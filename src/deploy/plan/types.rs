@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::config::Site;
-use crate::deploy::{BuildSpec, Download, GatewaySpec, LocalSecret, Observed, Obstacle, ServerSpec, Step};
+use crate::deploy::{BuildSpec, Download, GatewaySpec, LocalSecret, NotifySpec, Observed, Obstacle, ServerSpec, Step};
 use crate::estimate::Ledger;
 
 pub struct Wanted {
@@ -15,6 +15,7 @@ pub struct Wanted {
     pub boot_unit: Option<String>,
     /// Without one, a deployed gateway goes as soon as no server is behind it.
     pub gateway: Option<GatewaySpec>,
+    pub notify: Option<NotifySpec>,
     /// By their paths on the host.
     pub secrets: BTreeMap<String, LocalSecret>,
     /// Whether deployed servers that are not among them are removed. If not, they are carried over as they are.
@@ -35,6 +36,7 @@ impl Wanted {
             servers,
             boot_unit: None,
             gateway: None,
+            notify: None,
             secrets: BTreeMap::new(),
             prunes: false,
             room: room.clone(),
@@ -51,6 +53,8 @@ pub struct Plan {
     pub boot_unit: Option<String>,
     pub gateway: Option<GatewaySpec>,
     pub gateway_change: Option<GatewayChange>,
+    pub notify: Option<NotifySpec>,
+    pub notify_change: Option<Action>,
     /// Those that the host lacks, or has with other content.
     pub secrets: BTreeMap<String, LocalSecret>,
     /// In the order that they take effect.
@@ -82,6 +86,7 @@ impl Plan {
             || !self.mends.is_empty()
             || !self.reinstates.is_empty()
             || self.gateway_change.is_some()
+            || self.notify_change.is_some()
             || !self.secrets.is_empty();
         self.changes.is_empty() && self.downloads.is_empty() && self.builds.is_empty() && !has_other_work
     }

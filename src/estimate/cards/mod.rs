@@ -7,7 +7,7 @@ use catalogue::{CATALOGUE, CardModel, Family, MEASUREMENTS, ProcessSize};
 pub use catalogue::{Dequantizes, Maker};
 pub use pci::{INTEGRATED, names_of_pci};
 
-use crate::base::{GIB, MIB, closest};
+use crate::base::{GIB, MIB, closest, parse_size};
 use crate::llama::Backend;
 
 /// What serving adds to an idle process, in kernels and cuBLAS's handle, as on the RTX 3090.
@@ -75,6 +75,20 @@ pub fn find(name: &str) -> Result<Card, CardError> {
     })?;
     let usual = entry.has_usual_size.then_some(entry.sizes[0]);
     Ok(entry.card(gib.or(usual).ok_or(CardError::WhichSize { name: entry.name(), sizes: entry.sizes })?))
+}
+
+/// A name for each card that `find` knows, and for each of its sizes.
+pub fn known_names() -> Vec<String> {
+    let names = |entry: &CardModel| match entry.sizes {
+        [] | [_] => vec![entry.name().into()],
+        sizes => Vec::from_iter(sizes.iter().map(|gib| format!("{} {gib}GB", entry.name()))),
+    };
+    CATALOGUE.iter().flat_map(names).filter(|name| find(name).is_ok()).collect()
+}
+
+/// The same as `find`, or else a card of which only the size is known.
+pub fn find_or_size(text: &str) -> Result<Card, CardError> {
+    find(text).or_else(|error| parse_size(text).map(Card::of_memory).map_err(|_| error))
 }
 
 /// Whether a driver's name is that of a GPU in a processor.

@@ -31,6 +31,7 @@ pub fn bring_up(
     let mut troubles = Vec::new();
     if let Some(pending) = host.pending() {
         say(&format!("undoing {}, which was cut short", pending.run));
+        host.record_cut_short(&pending);
         troubles = restore::put_files_back(&host, &pending, &|_| {});
         troubles.extend(
             Gates { host: &host, events: &|_| {} }
@@ -50,6 +51,8 @@ pub fn bring_up(
     host.damage.iter().for_each(|damage| say(&format!("{damage}; `fleet apply` mends that")));
 
     let Some(generation) = &host.generation else { return Ok(troubles.is_empty()) };
+    host.record_boot();
+    host.start_recorder().unwrap_or_else(|error| say(&format!("{error:#}")));
     for name in generation.servers.keys().filter(|name| host.renames.process_of(name) != **name) {
         if host.live_status(name).is_none() {
             host.stop(name)?;

@@ -32,6 +32,9 @@ pub fn look_for(host: &mut ThisHost) {
         damaged.extend(Some(host.layout.binary()).filter(|_| !binary::is_whole(&host.layout)));
     }
     host.damage.extend(damaged.iter().map(|path| is_damaged(path)));
+    if host.generation.is_some() && host.keeps_record() && !host.has_recorder() {
+        host.damage.push("the recorder is not running".into());
+    }
     adopt_unrecorded(host);
     host.damage.sort();
     host.damage.dedup();
@@ -74,6 +77,7 @@ fn stand_in_generation<'a>(host: &ThisHost, mut names: impl Iterator<Item = &'a 
         servers: BTreeMap::new(),
         boot_unit: boot_unit.and_then(|path| std::fs::read_to_string(path).ok()),
         gateway: None,
+        notify: None,
         stamps: BTreeMap::new(),
         speeds: BTreeMap::new(),
         pins: pins.unwrap_or_else(|| host.pins(&[])),

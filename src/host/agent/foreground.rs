@@ -148,15 +148,17 @@ fn keep_up(site: &Site, say: &dyn Fn(&str), is_stopping: &AtomicBool) -> Result<
             say("the gateway has gone; starting another");
             gateway::bring_up(&host, spec)?;
         }
+        let _ = host.start_recorder();
     }
 }
 
 /// All at once, since a container is given one grace period for them all.
 fn stop_all(site: &Site) -> Result<()> {
     let host = &ThisHost::open(site.clone())?;
-    std::thread::scope(|scope| {
+    let stopped: Result<()> = std::thread::scope(|scope| {
         let stops: Vec<_> = host.servers().map(|(name, _)| scope.spawn(move || host.stop(name))).collect();
         let stops = stops.into_iter().chain([scope.spawn(|| gateway::stop(host))]);
         stops.filter_map(|stop| stop.join().ok()).collect()
-    })
+    });
+    stopped.and(host.remove_recorder())
 }

@@ -21,6 +21,7 @@ mod obstacles;
 mod output;
 mod platform;
 mod prune;
+mod recorder;
 mod records;
 mod reinstate;
 mod renames;
@@ -45,6 +46,7 @@ pub use self::boot::boot;
 pub use self::discover::usual_manager;
 pub use self::foreground::{find_site, run_in_foreground};
 use self::output::send;
+pub use self::recorder::record;
 pub use self::running::find as running_servers;
 pub use self::worker::work;
 use crate::deploy::{Greeting, Message, PROTOCOL, Request, VERSION};
@@ -88,6 +90,7 @@ fn answer(request: Request) -> Result<()> {
             let host = observe::at_rest(site)?;
             reply(host.records.history(host.generation.as_ref()))
         }
+        Request::Record(query) => reply(recorder::read_record(query)?),
         Request::Logs(query) => reply(logs::send_logs(&query)?),
         Request::Doctor { site, runtimes, builds, locked_mib } => {
             reply(doctor::examine(site, &runtimes, &builds, locked_mib))

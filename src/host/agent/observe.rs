@@ -13,7 +13,8 @@ use crate::base::machine::unix_time;
 use crate::base::units::MIB;
 use crate::config::Site;
 use crate::deploy::{
-    CardUse, Generation, LiveServer, Observed, Order, Run, ServerSpec, ServerState, changed_paths, unit_name,
+    CardUse, CardUser, Endings, Generation, HostEvent, LiveServer, Observed, Order, Run, ServerSpec, ServerState,
+    changed_paths, unit_name,
 };
 use crate::host::probe::gpus::LiveGpu;
 use crate::host::probe::port::Port;
@@ -43,11 +44,13 @@ pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result
     let gpus = host.driver().read();
     let busy_with = locks::holder(&host.layout);
     let is_booting = busy_with.as_ref().is_some_and(|run| run.command == Run::BOOT);
+    // A plan has no use for them.
+    let events = &if wanted.is_empty() { host.events_since(0) } else { Vec::new() };
     let servers: BTreeMap<String, LiveServer> = generation
         .iter()
         .flat_map(|generation| generation.servers.keys().map(move |name| (name, generation)))
         .map(|(name, generation)| {
-            (name.clone(), Look { host, generation, units: &units, gpus: &gpus, is_booting }.at(name))
+            (name.clone(), Look { host, generation, units: &units, gpus: &gpus, events, is_booting }.at(name))
         })
         .collect();
     let is_in_use = |unit: &&String| units.get(*unit).is_some_and(|info| info.is_active || info.is_enabled);
@@ -82,6 +85,8 @@ pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result
         not_lingering: host.systemd.as_ref().and_then(|systemd| systemd.account_not_lingering()),
         interrupted: host.pending().filter(|_| busy_with.is_none()).map(|pending| pending.run),
         spare_port: if wanted.is_empty() { None } else { spare_port() },
+        keeps_record: host.keeps_record(),
+        notify_trouble: host.notify_trouble(),
         busy_with,
         generation,
         servers,
@@ -122,6 +127,7 @@ struct Look<'a> {
     generation: &'a Generation,
     units: &'a Units,
     gpus: &'a [LiveGpu],
+    events: &'a [HostEvent],
     is_booting: bool,
 }
 
@@ -186,6 +192,7 @@ impl Look<'_> {
             used_mib: self.gpus.iter().enumerate().filter_map(on_card).collect(),
             resident_mib: total_mib(|process| process.resident_bytes),
             private_mib: total_mib(Process::private_bytes),
+            endings: Endings::of(name, self.events),
             status,
         }
     }
@@ -209,7 +216,12 @@ fn card_use(gpu: &LiveGpu, servers: &BTreeMap<String, LiveServer>, replaceable: 
         Some(processes) if !processes.is_empty() => processes.iter().map(own_share).sum(),
         _ => None,
     };
+    let other = |&(pid, mib): &(u32, u64)| {
+        let process = Process::find(pid).filter(|process| !ours.contains(&process.group))?;
+        Some(CardUser { program: process.name(), pid, mib })
+    };
     CardUse {
+        others: gpu.processes.iter().flatten().filter_map(other).collect(),
         name: gpu.gpu.name.clone(),
         total_mib: gpu.gpu.total_mib,
         used_mib: gpu.used_mib,

@@ -23,11 +23,19 @@ pub fn of(site: &Site) -> Vec<(Process, Launch)> {
 
 /// The same for the process that holds its gateway's ports.
 pub fn keeper_of(site: &Site) -> Option<Process> {
+    running(site, "gateway", &site.gateway_unit_name())
+}
+
+pub fn recorder_of(site: &Site) -> Option<Process> {
+    running(site, "record", &site.recorder_unit_name())
+}
+
+fn running(site: &Site, verb: &str, unit: &str) -> Option<Process> {
     Process::all().find(|process| {
-        let arguments = process.strings("cmdline").filter(|words| words.get(1).is_some_and(|verb| verb == "gateway"));
+        let arguments = process.strings("cmdline").filter(|words| words.get(1).is_some_and(|word| word == verb));
         let names_the_site =
             |words: Vec<String>| words.windows(2).any(|pair| pair[0] == "--state-dir" && is_of(site, &pair[1]));
-        arguments.is_some_and(names_the_site) && is_ours(site, process, &site.gateway_unit_name())
+        arguments.is_some_and(names_the_site) && is_ours(site, process, unit)
     })
 }
 

@@ -152,6 +152,7 @@ impl ThisHost {
         if self.renames.borrower_of(name).is_some() {
             return Ok(());
         }
+        self.rescue_events(name);
         match &self.systemd {
             Some(systemd) => systemd.remove_server(name)?,
             None => files::remove(&self.run_dir(name))?,

@@ -15,6 +15,7 @@ use super::supervisors::is_supervised;
 use super::this_host::ThisHost;
 use crate::deploy::{
     ChangeUnderWay, Footprint, Generation, Launch, LoadStage, Order, Progress, ServerSpec, Standing, Status, Tenant,
+    UnloadReason,
 };
 use crate::host::probe::process::Process;
 use crate::host::socket;
@@ -146,7 +147,7 @@ impl Gates<'_> {
 
     /// Its gate must be closed.
     pub fn unload(&self, process: &str) -> Result<()> {
-        let mut standing = self.host.order(process, Order::Unload)?;
+        let mut standing = self.host.order(process, Order::Unload(UnloadReason::Change))?;
         while standing.stage != LoadStage::Unloaded {
             sleep(POLL);
             standing = self.host.order(process, Order::Tell)?;

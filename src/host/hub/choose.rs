@@ -102,7 +102,7 @@ fn last_word(path: &str) -> &str {
 }
 
 /// The shortest end of a model's name that chooses it, or else its path.
-fn tag_for<'a>(paths: &[&str], path: &'a str) -> &'a str {
+pub fn tag_for<'a>(paths: &[&str], path: &'a str) -> &'a str {
     let name = &stem(path).0[folder(path).len()..];
     let mut ends = name.rmatch_indices(['-', '.']).map(|(at, _)| &name[at + 1..]).chain([name]);
     ends.find(|tag| model(paths, Some(tag)) == Some(path)).unwrap_or(path)

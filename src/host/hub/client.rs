@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use ureq::http::{Response, Uri};
-use ureq::tls::{Certificate, RootCerts};
 
 use super::refusal::{self, HubFailure, header};
 use super::{Account, FileService, Watcher};
@@ -33,7 +32,7 @@ pub struct HubClient<'a> {
 impl<'a> HubClient<'a> {
     /// Proxies are taken from the usual variables.
     pub fn new(account: Account, watch: Watcher<'a>) -> HubClient<'a> {
-        let tls = crate::base::tls::config().root_certs(trusted()).build();
+        let tls = crate::base::tls::config().root_certs(crate::base::tls::trusted()).build();
         let config = ureq::Agent::config_builder().tls_config(tls).user_agent(format!("llama-fleet/{VERSION}"));
         let config = config.max_redirects(0).http_status_as_error(false).accept_encoding("identity");
         let config =
@@ -130,13 +129,6 @@ impl<'a> HubClient<'a> {
     fn unanswered(&self, url: &str, error: &ureq::Error) -> HubFailure {
         refusal::of_error(error, &site(url), self.has_connected.get())
     }
-}
-
-/// The system's authorities, which `SSL_CERT_FILE` and `SSL_CERT_DIR` replace; Mozilla's where it has none.
-fn trusted() -> RootCerts {
-    let found = rustls_native_certs::load_native_certs().certs;
-    let certificates: Vec<_> = found.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
-    if certificates.is_empty() { RootCerts::WebPki } else { RootCerts::new_with_certs(&certificates) }
 }
 
 /// Whether it is HTTPS, its host and its port.

@@ -14,7 +14,7 @@ use std::io;
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 pub use self::account::{Account, FileService};
 pub use self::choose::{is_first_shard, is_model};
@@ -73,6 +73,20 @@ impl<'a> Hub<'a> {
                     .collect())
             }
         }
+    }
+
+    /// Each whole model in a repository: the name that chooses it, and its files.
+    pub fn find_all(&self, name: &str) -> Result<Vec<(String, Result<Vec<Found>>)>> {
+        let Remote::Hub(wanted) = parse(name)? else { bail!("{} is one file, and no repository", label(name)) };
+        let listing = self.listing(&wanted).with_context(|| name.to_owned())?;
+        let paths = listing.paths();
+        choose::file(&paths, &Choice::Model(None)).with_context(|| name.to_owned())?;
+        let named = |path: &str| {
+            let tag = choose::tag_for(&paths, path);
+            let file = if tag == path { Choice::Path(path.into()) } else { Choice::Model(Some(tag.into())) };
+            (HubName { file, ..wanted.clone() }.to_string(), listing.shards(path))
+        };
+        Ok(paths.iter().copied().filter(|path| is_model(path) && is_first_shard(path)).map(named).collect())
     }
 
     /// The file of the first of these kinds that is published with a model on the Hub.

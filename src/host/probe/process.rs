@@ -33,7 +33,7 @@ pub struct Process {
     pub started: u64,
     pub cpu: Duration,
     pub resident_bytes: u64,
-    major_faults: u64,
+    pub major_faults: u64,
 }
 
 impl Process {
@@ -85,6 +85,10 @@ impl Process {
     pub fn bytes_read(&self) -> u64 {
         let counted = Io::from_file(format!("/proc/{}/io", self.pid)).map_or(0, |io| io.rchar + io.read_bytes);
         counted + self.major_faults * SYSTEM.page_size
+    }
+
+    pub fn bytes_from_disk(&self) -> u64 {
+        Io::from_file(format!("/proc/{}/io", self.pid)).map_or(0, |io| io.read_bytes)
     }
 
     pub fn name(&self) -> String {

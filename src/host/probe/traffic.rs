@@ -1,29 +1,54 @@
-//! How much a server has sent to each of its clients, which shows a stream's progress when nothing answers us.
+//! A server's connections, as the kernel has them. They show a stream's progress when nothing answers us, and the
+//! queue, which the server gives only on a route that resets other scrapers' gauges.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// A connection that has been silent so long after a reply is between requests. Sooner it may be a stream, and
+/// llama-server closes an idle one after 5 s, so later it is a stream that has been sent its head and has no slot yet.
+const KEPT_ALIVE_MS: Range<u32> = 1000..5500;
 
 #[derive(Clone, Debug, Default)]
 pub struct Traffic {
     /// By the kernel's name for each open connection.
-    bytes_sent: BTreeMap<[u8; 8], u64>,
+    connections: BTreeMap<[u8; 8], Flow>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Flow {
+    bytes_sent: u64,
+    bytes_received: u64,
+    /// How long ago, in milliseconds.
+    last_sent: u32,
+    last_received: u32,
 }
 
 impl Traffic {
     /// Empty where the kernel does not say.
     pub fn on(port: u16) -> Traffic {
-        Traffic { bytes_sent: kernel::bytes_sent(port).unwrap_or_default() }
+        Traffic { connections: kernel::flows(port).unwrap_or_default() }
     }
 
     /// Whether a reply that had begun has gone on. A new one proves nothing, as older builds send headers at once.
     pub fn has_streamed_since(&self, earlier: &Traffic) -> bool {
-        let has_grown = |(connection, before)| self.bytes_sent.get(connection).is_some_and(|now| now > before);
-        earlier.bytes_sent.iter().filter(|(_, before)| **before > 0).any(has_grown)
+        let has_grown = |(name, before): (_, &Flow)| {
+            self.connections.get(name).is_some_and(|now| now.bytes_sent > before.bytes_sent)
+        };
+        earlier.connections.iter().filter(|(_, before)| before.bytes_sent > 0).any(has_grown)
+    }
+
+    /// Those that are being served, and those that wait.
+    pub fn open_requests(&self) -> usize {
+        let is_idle = |flow: &Flow| {
+            flow.bytes_sent > 0 && flow.last_sent <= flow.last_received && KEPT_ALIVE_MS.contains(&flow.last_sent)
+        };
+        self.connections.values().filter(|flow| flow.bytes_received > 0 && !is_idle(flow)).count()
     }
 }
 
 #[cfg(not(target_os = "linux"))]
 mod kernel {
-    pub fn bytes_sent(_port: u16) -> Option<std::collections::BTreeMap<[u8; 8], u64>> {
+    pub(super) fn flows(_port: u16) -> Option<std::collections::BTreeMap<[u8; 8], super::Flow>> {
         None
     }
 }
@@ -40,18 +65,26 @@ mod kernel {
     use netlink_sys::Socket;
     use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 
-    pub fn bytes_sent(port: u16) -> Option<BTreeMap<[u8; 8], u64>> {
-        let mut sent = BTreeMap::new();
+    use super::Flow;
+
+    pub(super) fn flows(port: u16) -> Option<BTreeMap<[u8; 8], Flow>> {
+        let mut flows = BTreeMap::new();
         for (family, any) in [(AF_INET, SocketId::new_v4()), (AF_INET6, SocketId::new_v6())] {
             for connection in established(family, SocketId { source_port: port, ..any })? {
                 for fact in &connection.nlas {
                     if let Nla::TcpInfo(info) = fact {
-                        sent.insert(connection.header.socket_id.cookie, info.bytes_acked);
+                        let flow = Flow {
+                            bytes_sent: info.bytes_acked,
+                            bytes_received: info.bytes_received,
+                            last_sent: info.last_data_sent,
+                            last_received: info.last_data_recv,
+                        };
+                        flows.insert(connection.header.socket_id.cookie, flow);
                     }
                 }
             }
         }
-        Some(sent)
+        Some(flows)
     }
 
     fn established(family: u8, socket_id: SocketId) -> Option<Vec<InetResponse>> {
@@ -87,6 +120,18 @@ mod tests {
     use std::net::{TcpListener, TcpStream};
 
     use super::*;
+
+    #[test]
+    fn a_connection_that_is_kept_between_requests_has_none_open() {
+        let open = |bytes_sent, bytes_received, last_sent, last_received| {
+            let flow = Flow { bytes_sent, bytes_received, last_sent, last_received };
+            Traffic { connections: [([0; 8], flow)].into() }.open_requests()
+        };
+        let [unanswered, next_request, streaming, head_only] =
+            [open(0, 9, 2000, 2000), open(9, 9, 3000, 2000), open(9, 9, 20, 4000), open(9, 9, 8000, 8000)];
+        assert_eq!([unanswered, next_request, streaming, head_only], [1; 4]);
+        assert_eq!([open(9, 9, 2000, 3000), open(0, 0, 100, 100)], [0; 2]);
+    }
 
     #[test]
     fn a_reply_that_goes_on_is_a_stream_and_one_that_only_begins_is_not() {

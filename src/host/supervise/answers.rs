@@ -43,7 +43,7 @@ impl Answers {
 
     /// `now` counts from when it became ready.
     pub fn reason_to_ask(&mut self, now: Duration, log: LoggedRequests, is_idle: bool) -> Option<Reason> {
-        if log.finished > self.last.1.finished {
+        if log.work.requests > self.last.1.work.requests {
             (self.last, self.refusal) = ((now, LoggedRequests { errors: 0, ..log }), None);
         }
         let is_due = now - self.last.0 >= self.interval;
@@ -79,6 +79,11 @@ impl Answers {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::deploy::WorkDone;
+
+    fn finished(requests: u64) -> WorkDone {
+        WorkDone { requests, ..WorkDone::default() }
+    }
 
     fn at(second: u64) -> Duration {
         Duration::from_secs(second)
@@ -101,8 +106,8 @@ mod tests {
     fn an_unused_server_is_asked_less_and_less_and_one_with_a_prompt_to_lose_never() {
         let unused = LoggedRequests::default();
         assert_eq!(asked_at(|_| unused)[..8], [10, 30, 70, 150, 310, 630, 1230, 1830]);
-        assert_eq!(asked_at(|_| LoggedRequests { finished: 1, longest: 5000, ..unused }), [0; 0]);
-        assert_eq!(asked_at(|second| LoggedRequests { finished: second / 5, ..unused }), [0; 0]);
+        assert_eq!(asked_at(|_| LoggedRequests { work: finished(1), longest: 5000, ..unused }), [0; 0]);
+        assert_eq!(asked_at(|second| LoggedRequests { work: finished(second / 5), ..unused }), [0; 0]);
     }
 
     #[test]
@@ -121,7 +126,7 @@ mod tests {
                 answers.note(at(second), log, Some(refusal.clone()));
             }
             assert_eq!(answers.must_be_replaced(at(40), at(30)), is_replaced);
-            assert_eq!(answers.reason_to_ask(at(41), LoggedRequests { finished: 1, ..log }, true), None);
+            assert_eq!(answers.reason_to_ask(at(41), LoggedRequests { work: finished(1), ..log }, true), None);
             assert_eq!(answers.trouble(), None);
         }
     }

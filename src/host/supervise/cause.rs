@@ -2,6 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
@@ -26,11 +27,17 @@ pub struct Cause {
     pub outlook: Outlook,
     pub text: String,
     pub lines: Vec<String>,
+    pub is_stall: bool,
 }
 
 impl Cause {
     pub fn new(outlook: Outlook, text: impl Into<String>) -> Cause {
-        Cause { outlook, text: text.into(), lines: Vec::new() }
+        Cause { outlook, text: text.into(), lines: Vec::new(), is_stall: false }
+    }
+
+    pub fn of_stall(time: Duration) -> Cause {
+        let text = format!("stalled: it made no progress for {} s", time.as_secs());
+        Cause { is_stall: true, ..Cause::new(Outlook::MayHeal, text) }
     }
 
     pub fn needing(need: Need) -> Cause {

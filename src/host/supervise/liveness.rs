@@ -90,7 +90,7 @@ impl Liveness {
         let (now, last) = (sample.at, &self.last);
         let share = if sample.answer == Reply::Crowded { CROWDED_SHARE } else { BURNING_SHARE };
         let is_burning = uses_more_than(share, sample.activity.cpu.saturating_sub(last.activity.cpu), now - last.at);
-        let has_finished_requests = sample.requests.finished > last.requests.finished;
+        let has_finished_requests = sample.requests.work.requests > last.requests.work.requests;
         let has_read = sample.activity.bytes_read >= last.activity.bytes_read + MEANINGFUL_BYTES;
         let has_nothing_to_do = !is_unanswered(&sample.answer) && !has_work(&sample.answer);
         let counters_moved = has_work(&sample.answer) && sample.answer != last.answer;
@@ -154,7 +154,7 @@ mod tests {
     use crate::llama::http::Slot;
 
     fn slot(task: Option<i64>, tokens_done: u64) -> Reply {
-        Reply::Slots(vec![Slot { task, tokens_done, is_speculative: None }])
+        Reply::Slots(vec![Slot { task, tokens_done, tokens_held: None, is_speculative: None }])
     }
 
     fn burning(second: u64) -> Activity {

@@ -103,8 +103,8 @@ impl OrderDesk {
                     self.standing.send_modify(|now| (now.stage, now.failure) = (LoadStage::Loading, None));
                 }
             }
-            Order::Unload if stage() == LoadStage::Loaded => {
-                self.standing.send_modify(|now| now.stage = LoadStage::Unloading)
+            Order::Unload(reason) if stage() == LoadStage::Loaded => {
+                self.standing.send_modify(|now| (now.stage, now.unload_reason) = (LoadStage::Unloading, reason))
             }
             Order::Restore if stage() == LoadStage::Loaded => {
                 let (done, until_done) = oneshot::channel();

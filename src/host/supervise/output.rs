@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
-use crate::deploy::KeptCache;
+use crate::deploy::{KeptCache, WorkDone};
 use crate::llama::log::{LOADED, LoggedSpeed};
 use crate::llama::{MemoryLog, log};
 
@@ -33,7 +33,6 @@ struct Seen {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LoggedRequests {
-    pub finished: u64,
     /// Since the last that finished.
     pub errors: u32,
     /// The most tokens that one has read or written.
@@ -41,6 +40,10 @@ pub struct LoggedRequests {
     /// Tokens a second.
     pub slowest: Option<f64>,
     pub latest_generation: Option<f64>,
+    pub latest_prefill: Option<f64>,
+    /// What the latest left in its slot.
+    pub latest_context: Option<u64>,
+    pub work: WorkDone,
 }
 
 impl Output {
@@ -51,7 +54,7 @@ impl Output {
         }
         seen.tail.push_back(line.chars().take(TAIL_LINE_CHARS).collect());
         seen.requests.note(line);
-        seen.judge_restore(line);
+        seen.count_reuse(line);
         if seen.load_lines < LOADED.len() {
             seen.memory.note(line);
         }
@@ -105,32 +108,46 @@ impl Output {
 }
 
 impl Seen {
-    /// Some builds report a restore and reuse none of it. What a slot holds and its request did not work on was reused.
-    fn judge_restore(&mut self, line: &str) {
+    /// What a slot holds and its request did not work on was reused. Some builds report a restore and reuse none of it.
+    fn count_reuse(&mut self, line: &str) {
         if let Some(tokens) = log::timed_tokens(line) {
             let earlier = self.timed_tokens.filter(|_| !line.contains("prompt eval"));
             self.timed_tokens = Some(earlier.unwrap_or(0) + tokens);
         } else if let Some(held) = log::tokens_left_in_slot(line)
             && let Some(worked_on) = self.timed_tokens.take()
-            && let Some(kept) = self.kept_cache.as_mut().filter(|kept| kept.reused_tokens.is_none())
         {
             let reused = (held + 1).saturating_sub(worked_on);
-            (kept.reused_tokens, kept.misses) = (Some(reused), if reused == 0 { kept.misses + 1 } else { 0 });
+            self.requests.latest_context = Some(held);
+            self.requests.work.reused += reused;
+            if let Some(kept) = self.kept_cache.as_mut().filter(|kept| kept.reused_tokens.is_none()) {
+                (kept.reused_tokens, kept.misses) = (Some(reused), if reused == 0 { kept.misses + 1 } else { 0 });
+            }
         }
     }
 }
 
 impl LoggedRequests {
     fn note(&mut self, line: &str) {
+        let (work, tokens) = (&mut self.work, log::timed_tokens(line).unwrap_or(0));
         self.errors += u32::from(log::is_server_error(line));
-        self.longest = self.longest.max(log::timed_tokens(line).unwrap_or(0));
+        self.longest = self.longest.max(tokens);
+        if let Some([accepted, drafted]) = log::draft_tokens(line) {
+            (work.accepted, work.drafted) = (work.accepted + accepted, work.drafted + drafted);
+        }
         let Some(speed @ (LoggedSpeed::Prefill(rate) | LoggedSpeed::Generation(rate))) = log::speed(line) else {
             return;
         };
         self.slowest = Some(self.slowest.map_or(rate, |slowest| slowest.min(rate)));
+        let time = log::timed_ms(line).unwrap_or(0);
         match speed {
-            LoggedSpeed::Prefill(_) => (self.finished, self.errors) = (self.finished + 1, 0),
-            LoggedSpeed::Generation(_) => self.latest_generation = Some(rate),
+            LoggedSpeed::Prefill(_) => {
+                (work.requests, work.read, work.read_ms) = (work.requests + 1, work.read + tokens, work.read_ms + time);
+                (self.latest_prefill, self.errors) = (Some(rate), 0);
+            }
+            LoggedSpeed::Generation(_) => {
+                (work.generated, work.generated_ms) = (work.generated + tokens, work.generated_ms + time);
+                self.latest_generation = Some(rate);
+            }
         }
     }
 }

@@ -79,9 +79,7 @@ fn private_listener(run_dir: &Path) -> Result<Vec<String>> {
         .and_then(|socket| socket.local_addr())
         .context("there is no free port")?
         .port();
-    let mut key = [0; 24];
-    crate::base::tls::provider().secure_random.fill(&mut key).ok().context("the kernel gives no random bytes")?;
-    let (_, file) = copy_keys(&[&hex::encode(key)], run_dir)?;
+    let (_, file) = copy_keys(&[&crate::base::tls::random_key()?], run_dir)?;
     Ok(["--host", "127.0.0.1", "--port", &port.to_string(), "--api-key-file", &file.to_string_lossy()]
         .map(String::from)
         .into())

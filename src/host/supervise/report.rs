@@ -1,4 +1,4 @@
-//! Tells the status file, and systemd, how the server is.
+//! Tells the status file, systemd and the host's record how the server is.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,9 @@ use super::log::Log;
 use super::prepare::Prepared;
 use crate::base::files;
 use crate::base::machine::unix_time;
-use crate::deploy::{KeptCache, Launch, LoadStage, Need, ServerState, Standing, Status};
+use crate::deploy::{EventKind, KeptCache, Launch, LoadStage, Need, ServerState, Standing, Status, WorkDone};
 use crate::host::probe::process::Process;
+use crate::host::spool;
 use crate::llama::log::Level;
 use crate::llama::{MemoryLog, http};
 
@@ -52,12 +53,15 @@ impl Reporter {
             has_load_failed: false,
             kept_cache: None,
             trouble: None,
-            requests_finished: 0,
             buffers_mib: BTreeMap::new(),
             addresses: BTreeMap::new(),
             load_progress: None,
             busy_slots: None,
             tokens_per_second: None,
+            prefill_per_second: None,
+            queued: None,
+            context_tokens: None,
+            work: WorkDone::default(),
             local_url: String::new(),
             key_file: None,
         };
@@ -72,10 +76,24 @@ impl Reporter {
             unload_time: Duration::ZERO,
         };
         reporter.update(|_| {});
+        reporter.status.last_cause.iter().for_each(|cause| reporter.record(EventKind::Crashed, cause, &[]));
         if launch.is_on_demand {
             notify(NotifyState::Ready);
         }
         reporter
+    }
+
+    /// Before the status says it, so that whoever sees the one finds the other.
+    fn record(&self, kind: EventKind, cause: &str, lines: &[String]) {
+        spool::add(
+            self.path.parent().unwrap_or(&self.path),
+            spool::event(&self.status.launch.name, kind, cause, lines),
+        );
+    }
+
+    fn record_end(&self, cause: &Cause, has_failed: bool) {
+        let kind = if cause.is_stall { EventKind::Stalled } else { EventKind::Crashed };
+        self.record(if has_failed { EventKind::Failed } else { kind }, &cause.text, &cause.lines);
     }
 
     pub fn state(&self) -> ServerState {
@@ -124,6 +142,7 @@ impl Reporter {
     }
 
     pub fn ready(&mut self, logged: &MemoryLog) {
+        self.record(if self.status.launch.is_on_demand { EventKind::Loaded } else { EventKind::Ready }, "", &[]);
         self.update(|status| {
             status.state = ServerState::Ready;
             (status.buffers_mib, status.addresses) = (logged.loaded_mib(), logged.addresses.clone());
@@ -152,8 +171,12 @@ impl Reporter {
     pub fn unloaded(&mut self, cause: Option<Cause>, has_failed: bool) {
         let failure = cause.as_ref().filter(|_| has_failed).map(|cause| cause.text.clone());
         match &cause {
-            Some(cause) => self.log.say(Level::Error, &format!("{}; it is unloaded until a request comes", cause.text)),
+            Some(cause) => {
+                self.record_end(cause, has_failed);
+                self.log.say(Level::Error, &format!("{}; it is unloaded until a request comes", cause.text));
+            }
             None => {
+                self.record(EventKind::Evicted, &self.standing.borrow().unload_reason.to_string(), &[]);
                 self.unload_time = self.moved_at.elapsed();
                 self.log.say(Level::Info, "unloaded");
             }
@@ -193,6 +216,7 @@ impl Reporter {
 
     /// Without a `pause` before the next start, there will be none.
     pub fn ended(&mut self, cause: Cause, pause: Option<Duration>) {
+        self.record_end(&cause, pause.is_none());
         let next =
             pause.map_or("giving up".into(), |time| format!("trying again in {}", humantime::format_duration(time)));
         self.log.say(Level::Error, &format!("{}; {next}", cause.text));
@@ -204,6 +228,9 @@ impl Reporter {
     }
 
     pub fn finish(&mut self, state: ServerState) {
+        if state == ServerState::Stopped {
+            self.record(EventKind::Stopped, "", &[]);
+        }
         self.update(|status| leave(status, state));
     }
 
@@ -241,9 +268,10 @@ impl Reporter {
 
 /// Forgets all that was true of a process that has gone.
 fn leave(status: &mut Status, state: ServerState) {
-    (status.state, status.requests_finished, status.is_leaving) = (state, 0, false);
+    (status.state, status.is_leaving) = (state, false);
     (status.pid, status.ready_since, status.load_progress, status.busy_slots) = (None, None, None, None);
     (status.waiting_for, status.need, status.trouble) = (None, None, None);
+    (status.queued, status.context_tokens, status.work) = (None, None, WorkDone::default());
 }
 
 fn notify(state: NotifyState<'_>) {

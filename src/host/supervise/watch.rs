@@ -106,11 +106,13 @@ async fn until_broken(launch: &Launch, probe: &Probe, reporter: &mut Reporter) -
             traffic.has_streamed_since(&earlier)
         };
 
+        let (queued, held) = (queued(&answer, probe), tokens_held(&answer));
+
         let (at, requests) = (started.elapsed(), probe.output.requests());
         let trouble = match liveness.observe(Reading { at, answer, activity: probe.activity(), requests, has_streamed })
         {
             Health::Stalled(time) => {
-                return Cause::new(Outlook::MayHeal, format!("stalled: it made no progress for {} s", time.as_secs()));
+                return Cause::of_stall(time);
             }
             Health::Doubtful => Some("it does not answer, and does no work".into()),
             Health::Fine => answers.trouble(),
@@ -125,7 +127,9 @@ async fn until_broken(launch: &Launch, probe: &Probe, reporter: &mut Reporter) -
         reporter.kept_cache(probe.output.kept_cache());
         reporter.update(|status| {
             (status.busy_slots, status.tokens_per_second) = (busy_slots, requests.latest_generation);
-            status.requests_finished = requests.finished;
+            (status.queued, status.prefill_per_second) = (queued, requests.latest_prefill);
+            status.work = requests.work;
+            status.context_tokens = held.or(requests.latest_context).filter(|_| !is_asleep);
         });
     }
 }
@@ -184,6 +188,23 @@ pub async fn drain(probe: &Probe, limit: Duration, log: &Log) {
     if tokio::time::timeout(limit, wait).await.is_err() {
         log.say(Level::Warning, &format!("requests still running after {} are cut", humantime::format_duration(limit)));
     }
+}
+
+/// Requests wait only while every slot is busy, as all are behind a crowd.
+fn queued(answer: &Reply, probe: &Probe) -> Option<usize> {
+    let slots = match answer {
+        Reply::Slots(slots) if slots.iter().any(|slot| slot.task.is_none()) => return Some(0),
+        Reply::Slots(slots) => slots.len(),
+        Reply::Crowded => probe.slot_count,
+        Reply::Asleep => return Some(0),
+        Reply::Awake | Reply::Silent => return None,
+    };
+    Some(Traffic::on(probe.port.number).open_requests().saturating_sub(slots))
+}
+
+fn tokens_held(answer: &Reply) -> Option<u64> {
+    let Reply::Slots(slots) = answer else { return None };
+    slots.iter().filter_map(|slot| slot.tokens_held).reduce(u64::saturating_add)
 }
 
 fn running_tasks(answer: &Reply) -> Option<Vec<i64>> {

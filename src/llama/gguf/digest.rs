@@ -153,6 +153,15 @@ impl Digest {
         largest.kind.block().and(nominal_bits(&largest.kind.to_string()))
     }
 
+    /// Over all of its tensors, whatever their types.
+    pub fn bits_per_weight(&self) -> Option<f64> {
+        let total = |of_one: fn(&TensorGroup) -> u64| -> f64 {
+            self.tensors.iter().map(|group| of_one(group) as f64 * group.count() as f64).sum()
+        };
+        let weights = total(|group| group.shape.elements());
+        (weights > 0.0).then(|| (800.0 * total(|group| group.bytes) / weights).round() / 100.0)
+    }
+
     /// A tensor by its name, or by its name with `{}` for the layer.
     pub fn tensor(&self, name: &str) -> Option<&TensorGroup> {
         self.tensors.iter().find(|group| group.name == name)

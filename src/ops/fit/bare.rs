@@ -1,6 +1,8 @@
 //! `fit --card NAME -- ARGS`: a llama-server command line, loaded as a fleet of one.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -9,7 +11,7 @@ use super::{MemoryReport, Variant};
 use crate::config::{Edit, Facts, Fleet, Survey};
 use crate::estimate::Ledger;
 use crate::host::probe::runtime;
-use crate::llama::{Backend, Build, Key, Meaning, argv};
+use crate::llama::{Backend, Build, Digest, Key, Meaning, argv};
 use crate::ops::{EventSink, Loaded};
 
 pub struct BareCommand {
@@ -23,14 +25,20 @@ pub struct BareCommand {
     pub runtime: Option<PathBuf>,
 }
 
+pub(super) fn backend_of(command: &BareCommand) -> Result<Backend> {
+    let backend = command.backend.or(command.hardware.gpus.first().map(|gpu| gpu.capacity.card.usual_backend()));
+    backend.context("name each GPU with `--card`, such as `--card 3090`, or pass `--backend cpu`")
+}
+
+/// `known` has the headers that were read already.
 pub(super) fn load(
     command: &BareCommand,
     set: &[Edit],
     combinations: Vec<Vec<Edit>>,
+    known: BTreeMap<String, Arc<Digest>>,
     events: &dyn EventSink,
 ) -> Result<(Loaded, Vec<Variant>)> {
-    let backend = command.backend.or(command.hardware.gpus.first().map(|gpu| gpu.capacity.card.usual_backend()));
-    let backend = backend.context("name each GPU with `--card`, such as `--card 3090`, or pass `--backend cpu`")?;
+    let backend = backend_of(command)?;
     let build = command.runtime.as_deref().map(runtime::read_binary_or_help_file).transpose()?;
     let mut fleet = Fleet::of_command_line(checked_args(&command.words, build.as_ref(), events)?, backend);
 
@@ -38,7 +46,7 @@ pub(super) fn load(
     if let Some(alias) = asked.resolve(build.as_ref(), &[]).effective.text(Key::Alias) {
         asked.name = alias.into();
     }
-    let mut headers = Headers::new(build.as_ref(), events);
+    let mut headers = Headers::new(build.as_ref(), known, events);
     let mut read =
         |edits: &[Edit]| headers.read_for(&asked.edited(edits, build.as_ref())).map_err(|error| format!("{error:#}"));
     let variants = Vec::from_iter(combinations.into_iter().map(|edits| Variant { profile: read(&edits), edits }));

@@ -29,8 +29,12 @@ struct Sought {
 }
 
 impl<'a> Headers<'a> {
-    pub fn new(build: Option<&'a Build>, events: &'a dyn EventSink) -> Headers<'a> {
-        Headers { build, events, models: BTreeMap::new(), companions: Vec::new() }
+    pub fn new(
+        build: Option<&'a Build>,
+        models: BTreeMap<String, Arc<Digest>>,
+        events: &'a dyn EventSink,
+    ) -> Headers<'a> {
+        Headers { build, events, models, companions: Vec::new() }
     }
 
     /// Returns the profile with a key for each file, in the place of flags such as `-hf` that leave the choice open.

@@ -88,7 +88,7 @@ pub(super) fn report(
 }
 
 impl GridCell {
-    fn of(survey: &Survey, server: &Server, request: &FitRequest) -> Result<GridCell> {
+    pub(super) fn of(survey: &Survey, server: &Server, request: &FitRequest) -> Result<GridCell> {
         let what_if = match WhatIf::of(survey, server).and_then(|what_if| what_if.retyped(&request.retype)) {
             Ok(what_if) => what_if,
             Err(blocker) => return Ok(GridCell::without_estimate(blocker.message)),
@@ -109,7 +109,7 @@ impl GridCell {
             let errors = verdict.errors.into_iter();
             cell.errors = errors.map(|error| CellError { rule: error.rule, message: error.message }).collect();
         }
-        Ok(GridCell { solution: Some(solution), ..cell })
+        Ok(GridCell { solution: (!request.solve.is_empty()).then_some(solution), ..cell })
     }
 
     fn with_estimate(what_if: &WhatIf, name: &str, estimate: &Estimate) -> GridCell {
@@ -133,7 +133,7 @@ impl GridCell {
         }
     }
 
-    fn without_estimate(cause: String) -> GridCell {
+    pub(super) fn without_estimate(cause: String) -> GridCell {
         GridCell { errors: vec![CellError { rule: "no-estimate", message: cause }], ..GridCell::default() }
     }
 

@@ -5,6 +5,7 @@ mod files;
 mod grid;
 mod json;
 mod memory;
+mod quants;
 pub mod rewrite;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -13,6 +14,7 @@ use serde::Serialize;
 pub use self::bare::BareCommand;
 pub use self::grid::{GridCell, GridReport};
 pub use self::memory::{HostMemory, MemoryReport, Searched, ServerMemory, Unestimated};
+pub use self::quants::{QuantRow, QuantsReport};
 use self::rewrite::Rewrite;
 use super::lint::FitTableRequest;
 use super::{Answer, Event, EventSink, Loaded, Scope, Selection, load};
@@ -36,6 +38,8 @@ pub struct FitRequest {
     /// Whether to prepare the profile's file with the solution and `set`.
     pub write: bool,
     pub table: Option<FitTableRequest>,
+    /// Whether the model of `bare` stands for every file of its repository or folder.
+    pub quants: bool,
 }
 
 #[derive(Serialize)]
@@ -43,6 +47,7 @@ pub struct FitRequest {
 pub enum FitReport {
     Memory(Box<MemoryReport>),
     Grid(GridReport),
+    Quants(QuantsReport),
 }
 
 /// The one profile of a search with a combination of the grid's values, or why its files cannot be read.
@@ -67,6 +72,10 @@ impl FitReport {
         match self {
             FitReport::Memory(report) => report.answer(),
             FitReport::Grid(report) => report.fits.into(),
+            FitReport::Quants(report) if report.quants.iter().all(|row| row.verdict.fits.is_none()) => {
+                Answer::CouldNotRun
+            }
+            FitReport::Quants(report) => report.fits.into(),
         }
     }
 }
@@ -75,7 +84,8 @@ pub fn fit(request: &FitRequest, events: &dyn EventSink) -> Result<FitReport> {
     let selection = &request.scope.selection;
     let combinations = grid::combinations(request)?;
     let (Loaded { fleet, facts }, variants) = match &request.bare {
-        Some(command) => bare::load(command, &request.set_as_edits()?, combinations, events)?,
+        Some(command) if request.quants => return quants::report(request, command, events).map(FitReport::Quants),
+        Some(command) => bare::load(command, &request.set_as_edits()?, combinations, Default::default(), events)?,
         None => {
             let fleet = load::fleet(&request.scope, &request.set, events)?;
             if load::report_file_problems(&fleet, selection, events) {

@@ -16,8 +16,8 @@ use crate::base::printable;
 use crate::config::facts::RuntimeFacts;
 use crate::deploy::plan::{self, Planner, Wanted};
 use crate::deploy::{
-    BuildQuery, FetchQuery, Groundwork, History, Message, MissingFiles, Observed, Outcome, Progress, Request, Run,
-    ServerSpec, Transaction, Transfer,
+    BuildQuery, FetchQuery, Groundwork, History, HostRecord, Message, MissingFiles, Observed, Outcome, Progress,
+    RecordQuery, Request, Run, ServerSpec, Transaction, Transfer,
 };
 
 /// How long a host may be at one step of a change. It has shorter deadlines of its own, for all but a step that advances.
@@ -150,6 +150,11 @@ impl Session {
         } else {
             Ok(History::default())
         }
+    }
+
+    /// Only for a host that `keeps_record`.
+    pub async fn record(&mut self, events_since: u64, samples: Option<(String, u64)>) -> Result<HostRecord> {
+        self.ask(&Request::Record(RecordQuery { site: self.target.site.clone(), events_since, samples })).await
     }
 
     pub async fn transact(&mut self, transaction: &Transaction, on_event: &dyn Fn(Progress)) -> Result<Outcome> {

@@ -59,3 +59,9 @@ pub async fn plan(request: &PlanRequest, events: &dyn EventSink) -> Result<PlanR
     }
     Ok(PlanReport { summary: ProposalSummary::of(&proposal), proposal, answer })
 }
+
+/// The same for a front end that changes nothing, and so uploads nothing.
+pub async fn preview(scope: &Scope, events: &dyn EventSink) -> Result<ProposalSummary> {
+    let hosts = Hosts { may_upload: false, ..Hosts::with_profiles(scope, &[], events)? };
+    Ok(ProposalSummary::of(&propose::propose(&hosts, &scope.selection, None, false, events).await?.0))
+}

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::check::lint::{self, Severity};
 use crate::config::Manager;
 use crate::config::facts::Inventory;
 use crate::config::survey::{Server, Survey};
 use crate::deploy::plan::Wanted;
-use crate::deploy::{InventoryQuery, ProbeQuery, Request, Run};
+use crate::deploy::{InventoryQuery, NotifySpec, ProbeQuery, Request, Run};
 use crate::host::probe;
 use crate::ops::event::EventSink;
 use crate::ops::hosts::{self, Hosts};
@@ -96,7 +96,9 @@ pub async fn open(hosts: &Hosts, target: &Target, events: &dyn EventSink) -> Res
     if hosts.profiles_on(target).next().is_none() && !has_gateway {
         return Ok((Session::open(target, Presence::IfDeployed).await?, None));
     }
-    let mut session = Session::open(target, Presence::Install(events)).await?;
+    let presence = if hosts.may_upload { Presence::Install(events) } else { Presence::IfDeployed };
+    let mut session = Session::open(target, presence).await?;
+    ensure!(session.has_agent, "fleet is not on it yet; `fleet plan` puts it there");
     let query = InventoryQuery { may_remember: true, ..hosts::inventory_query(hosts, target) };
     let mut inventory: Inventory = session.ask(&Request::Inventory(query)).await?;
     if let Some(locked) = hosts.lock.hosts.get(&target.name) {
@@ -155,6 +157,13 @@ fn wanted(survey: &Survey, target: &Target, selection: &Selection) -> Result<Wan
     if let Some(host) = survey.fleet.host(&target.name) {
         wanted.gateway = render::gateway(survey.fleet, host, &target.site);
         wanted.secrets.extend(secrets::read(survey.fleet, host, render::secrets_of_gateway(survey.fleet, host))?);
+        // A host that has nothing to run has nothing to tell.
+        let has_work = host.gateway.is_some() || survey.on_host(host).next().is_some();
+        if let Some(url) = survey.fleet.notify.as_ref().filter(|_| has_work) {
+            let url_file = survey.fleet.host_path(&url.file().path_on_host(&host.state_dir));
+            wanted.secrets.extend(secrets::of_notify(survey.fleet, host, url)?.map(|copy| (url_file.clone(), copy)));
+            wanted.notify = Some(NotifySpec { host: host.name.clone(), url_file });
+        }
     }
     Ok(wanted)
 }

@@ -23,6 +23,8 @@ pub struct ProposalSummary {
     no_way_back: Vec<OnHost<Remark>>,
     mends: Vec<OnHost<Remark>>,
     gateways: Vec<OnHost<GatewayChange>>,
+    /// Changes to where hosts post their events.
+    notify: Vec<OnHost<Remark>>,
     /// The controller's files that are copied.
     secrets: Vec<OnHost<Remark>>,
     reinstates: Vec<OnHost<Remark>>,
@@ -85,6 +87,7 @@ enum Remark {
     File(String),
     Unit(String),
     Build(String),
+    Action(Action),
 }
 
 impl ProposalSummary {
@@ -123,6 +126,7 @@ impl ProposalSummary {
         self.warnings.extend(plan.warnings.iter().map(|text| on(planned, Remark::Message(text.clone()))));
         self.builds.extend(plan.builds.iter().map(|build| on(planned, Remark::Build(build.label.clone()))));
         self.gateways.extend(plan.gateway_change.clone().map(|change| on(planned, change)));
+        self.notify.extend(plan.notify_change.map(|action| on(planned, Remark::Action(action))));
         self.secrets.extend(plan.secrets.values().map(|secret| on(planned, Remark::File(secret.source.clone()))));
         self.mends.extend(plan.mends.iter().map(|text| on(planned, Remark::Message(text.clone()))));
         self.reinstates.extend(plan.reinstates.iter().map(|unit| on(planned, Remark::Unit(unit.clone()))));

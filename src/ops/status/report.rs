@@ -2,10 +2,15 @@
 
 use serde::Serialize;
 
+use super::explain::Explanation;
+use crate::base::machine::rfc3339;
 use crate::base::units::MIB;
 use crate::config::Profile;
 use crate::config::facts::gpus_of;
-use crate::deploy::{KeptCache, LiveGateway, LiveServer, Observed, ServerSpec, ServerState, second_name};
+use crate::deploy::{
+    KeptCache, LiveGateway, LiveServer, Observed, RunningServer, ServerSpec, ServerState, second_name,
+};
+use crate::llama::{Key, argv};
 use crate::ops::answer::Answer;
 use crate::ops::hosts::Hosts;
 use crate::ops::link::Target;
@@ -19,6 +24,26 @@ pub struct StatusReport {
     pub gpus: Vec<CardStatus>,
     pub hosts: Vec<HostStatus>,
     pub gateways: Vec<GatewayStatus>,
+    /// The llama-servers that no fleet started.
+    pub unmanaged: Vec<UnmanagedServer>,
+}
+
+#[derive(Serialize)]
+pub struct UnmanagedServer {
+    pub host: String,
+    pub pid: u32,
+    pub unit: Option<String>,
+    pub model: Option<String>,
+    pub port: Option<u16>,
+}
+
+impl UnmanagedServer {
+    pub(super) fn new(target: &Target, running: RunningServer) -> UnmanagedServer {
+        let settings = argv::settings(&argv::parse(argv::split_program(&running.argv).1, None));
+        let model = settings.text(Key::Model).or(settings.text(Key::HfRepo)).map(str::to_owned);
+        let port = settings.int(Key::Port).map(|port| port as u16).or(running.default_port);
+        UnmanagedServer { host: target.name.clone(), pid: running.pid, unit: running.unit, model, port }
+    }
 }
 
 #[derive(Serialize)]
@@ -51,6 +76,7 @@ pub struct ServerStatus {
     pub restarts: u32,
     pub uptime_seconds: Option<u64>,
     pub last_cause: Option<String>,
+    pub last_cause_time: Option<String>,
     /// Why it is in this state, where the state alone does not say.
     pub note: Option<String>,
     pub waiting_for: Option<String>,
@@ -59,10 +85,22 @@ pub struct ServerStatus {
     pub kept_cache: Option<KeptCache>,
     pub slots: Option<u64>,
     pub busy_slots: Option<usize>,
+    /// Requests that have no slot yet.
+    pub queued: Option<usize>,
+    pub ctx_per_slot: Option<u64>,
+    /// What its slots hold.
+    pub context_tokens: Option<u64>,
+    /// Both in the latest request.
     pub tokens_per_second: Option<f64>,
+    pub prefill_per_second: Option<f64>,
+    /// False for one that is deployed, and whose profile is gone or has another host now.
+    pub has_profile: bool,
     pub drift: Vec<String>,
     pub devices: Vec<CardMemory>,
     pub ram: MemoryUse,
+    /// Only for a server that was named.
+    #[serde(flatten)]
+    pub explanation: Option<Explanation>,
 }
 
 #[derive(Serialize)]
@@ -128,8 +166,10 @@ impl StatusReport {
     pub(super) fn add_host(&mut self, hosts: &Hosts, selection: &Selection, target: &Target, observed: &Observed) {
         let mut servers = Vec::new();
         for (name, live) in observed.servers.iter().filter(|(name, _)| selection.has_name(name)) {
-            servers
-                .extend(observed.deployed(name).map(|server| ServerStatus::new(name, target, server, live, observed)));
+            let has_profile =
+                hosts.profiles_on(target).any(|profile| profile.name == *name) || hosts.fleet.unresolved.contains(name);
+            let status = observed.deployed(name).map(|server| ServerStatus::new(name, target, server, live, observed));
+            servers.extend(status.map(|status| ServerStatus { has_profile, ..status }));
         }
         for profile in declared(hosts, selection, target).filter(|profile| observed.deployed(&profile.name).is_none()) {
             let state = if profile.is_stopped() { ServerState::Stopped } else { ServerState::Missing };
@@ -189,6 +229,7 @@ fn host_notes(observed: &Observed) -> Vec<String> {
         ));
     }
     notes.extend(observed.damage.iter().map(|damage| format!("{damage}; run `fleet apply`")));
+    notes.extend(observed.notify_trouble.iter().map(|trouble| format!("a notification has not arrived: {trouble}")));
     if observed.has_boot_drift {
         notes.push("its boot unit was edited or disabled; run `fleet apply`".into());
     }
@@ -218,7 +259,13 @@ impl GatewayStatus {
 
 impl ServerStatus {
     fn bare(name: &str, target: &Target, state: ServerState) -> ServerStatus {
-        ServerStatus { name: name.into(), host: target.name.clone(), state, ..ServerStatus::default() }
+        ServerStatus {
+            name: name.into(),
+            host: target.name.clone(),
+            state,
+            has_profile: true,
+            ..ServerStatus::default()
+        }
     }
 
     fn new(name: &str, target: &Target, server: &ServerSpec, live: &LiveServer, observed: &Observed) -> ServerStatus {
@@ -227,6 +274,8 @@ impl ServerStatus {
         let waiting_for = live.unit_waits_for.clone().or(now.and_then(|status| status.waiting_for.clone()));
         let has_load_failed = now.is_some_and(|status| status.has_load_failed);
         let kept_cache = now.and_then(|status| status.kept_cache);
+        let ended = live.endings.last.as_ref();
+        let last_cause = last.and_then(|status| status.last_cause.as_ref()).or(ended.map(|end| &end.cause));
         let notes = [
             held.then(|| format!("it is held down until `fleet start {name}`")),
             waiting_for.as_ref().map(|what| format!("it is waiting for {what}")),
@@ -249,9 +298,11 @@ impl ServerStatus {
             url: Some(server.url.clone()),
             build: server.build_label(),
             pid: now.and_then(|status| status.pid),
-            restarts: last.map_or(0, |status| status.restarts),
+            // The supervisor's own count does not outlast a boot, and the record is not there on every host.
+            restarts: last.map_or(0, |status| status.restarts).max(live.endings.restarts),
             uptime_seconds: now.and_then(|status| status.ready_since).map(|since| observed.time.saturating_sub(since)),
-            last_cause: last.and_then(|status| status.last_cause.clone()),
+            last_cause_time: ended.filter(|end| Some(&end.cause) == last_cause).map(|end| rfc3339(end.seconds())),
+            last_cause: last_cause.cloned(),
             note: notes.into_iter().flatten().next(),
             waiting_for,
             held,
@@ -259,6 +310,10 @@ impl ServerStatus {
             kept_cache,
             slots: Some(server.expect.slots),
             busy_slots: now.and_then(|status| status.busy_slots),
+            queued: now.and_then(|status| status.queued),
+            ctx_per_slot: server.expect.ctx_per_slot,
+            context_tokens: now.and_then(|status| status.context_tokens),
+            prefill_per_second: now.and_then(|status| status.prefill_per_second),
             tokens_per_second: now.and_then(|status| status.tokens_per_second),
             drift: live.drift.iter().cloned().chain(changed).chain(drop_ins).collect(),
             devices: server.shares.iter().map(device).collect(),

@@ -97,7 +97,7 @@ pub(super) fn hosts_with_gateways<'a>(
 }
 
 /// The gateway whose address is a server's only one.
-fn gateway_of<'a>(server: &'a Server) -> Option<&'a Gateway> {
+pub(super) fn gateway_of<'a>(server: &'a Server) -> Option<&'a Gateway> {
     server.profile.host.gateway.as_ref().filter(|_| server.own_port().is_none())
 }
 

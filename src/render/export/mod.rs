@@ -1,6 +1,7 @@
 //! Checked profiles in other systems' formats. `docs/export.md` says what each one keeps and loses.
 
 mod endpoints;
+mod env;
 mod invocation;
 mod kubernetes;
 mod llama_swap;
@@ -13,6 +14,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 pub use self::endpoints::endpoints;
+pub use self::env::env;
 use self::invocation::{ExportedCommand, ExportedFlag, ExportedVariable, quoted};
 pub use self::kubernetes::{Cluster, kubernetes};
 pub use self::llama_swap::llama_swap;

@@ -1,5 +1,6 @@
 //! Carries out one change: it commits once its servers have verified, and otherwise puts the host back.
 
+mod outcome;
 mod speed;
 mod steps;
 
@@ -38,9 +39,11 @@ pub fn carry_out(transaction: &Transaction, events: OnProgress, is_abandoned: &d
     if host.state.serial != transaction.base {
         return Ok(Outcome::Refused("it has changed since the plan was made; run the command again".into()));
     }
+    host.record_any_outage();
     let driver = host.driver();
     if let Some(pending) = host.pending() {
         events(Progress::Undoing);
+        host.record_cut_short(&pending);
         restore::undo(&host, &pending, &driver, events)
             .into_iter()
             .for_each(|text| events(Progress::Failed { cause: text, log: Vec::new() }));
@@ -59,6 +62,9 @@ pub fn carry_out(transaction: &Transaction, events: OnProgress, is_abandoned: &d
     if !matches!((&transaction.change, &outcome), (Change::Teardown, Outcome::Committed { .. })) {
         // The record is for a controller that lost its link. The change stands without it.
         let _ = host.records.save_outcome(&transaction.run, &outcome);
+        // So it does without a recorder, which is then damage for the next change to mend.
+        let has_generation = ThisHost::open(transaction.site.clone()).is_ok_and(|now| now.generation.is_some());
+        let _ = if has_generation { host.start_recorder() } else { host.remove_recorder() };
     }
     Ok(outcome)
 }
@@ -86,7 +92,7 @@ impl<'a> Work<'a> {
     ) -> Result<Work<'a>> {
         let current = host.generation.clone();
         let target = match &transaction.change {
-            Change::Deploy { servers, boot_unit, gateway } => {
+            Change::Deploy { servers, boot_unit, gateway, notify } => {
                 refuse_foreign_units(host, servers, current.as_ref())?;
                 prepare(host)?;
                 secrets::forget_old(host)?;
@@ -104,6 +110,7 @@ impl<'a> Work<'a> {
                     servers: servers.clone(),
                     boot_unit: boot_unit.clone(),
                     gateway: gateway.clone(),
+                    notify: notify.clone(),
                     stamps: stamps.collect(),
                     speeds,
                     pins: pins_for(host, driver, current.as_ref()),
@@ -137,6 +144,7 @@ impl<'a> Work<'a> {
     fn finish(mut self) -> Outcome {
         let result = self.take_steps().and_then(|()| Ok(self.commit()?));
         let _ = files::remove(&self.host.layout.reserve());
+        self.record_outcome(&result);
         let Err(StartFailure { cause, log }) = result else {
             return Outcome::Committed { serial: self.next.serial, generation: self.next.generation };
         };
@@ -202,6 +210,7 @@ impl<'a> Work<'a> {
             self.host.set_boot_unit(None)?;
         }
         if matches!(self.transaction.change, Change::Teardown) {
+            self.host.remove_recorder()?;
             caches::tidy(self.host, None)?;
             return prune::leave_stores(self.host).and_then(|()| records.erase());
         }

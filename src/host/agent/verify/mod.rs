@@ -36,8 +36,7 @@ pub fn verify(host: &ThisHost, server: &ServerSpec, status: &Status, driver: &Dr
     let (client, has_key) = client_for(status)?;
     let subject = Subject::new(client, has_key, server, status);
     let mut warnings = ask_all(&subject, || {
-        host.status_of(&status.launch.name)
-            .map_or(0, |now| now.requests_finished.saturating_sub(status.requests_finished))
+        host.status_of(&status.launch.name).map_or(0, |now| now.work.since(&status.work).requests)
     })?;
     if let Some(pid) = status.pid.filter(|_| !server.shares.is_empty()) {
         let gpus = driver.read();

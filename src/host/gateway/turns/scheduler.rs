@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::reach::Reach;
 use super::room::Room;
 use super::victims::{self, Cost};
-use crate::deploy::{Footprint, LoadStage, Order, Standing, TurnRules};
+use crate::deploy::{Footprint, LoadStage, Order, Standing, TurnRules, UnloadReason};
 use crate::estimate::Limits;
 
 /// After a failed load: the first, which doubles up to the second.
@@ -249,7 +249,7 @@ impl Scheduler {
             } else if server.requests > 0 {
                 round.decision.closed.insert(server.process.clone());
             } else {
-                self.give(round, server, Order::Unload);
+                self.give(round, server, Order::Unload(UnloadReason::Room));
             }
         }
         then.insert(index);
@@ -290,7 +290,7 @@ impl Scheduler {
         if round.host.now < due {
             return round.decision.wake(due);
         }
-        self.give(round, server, Order::Unload);
+        self.give(round, server, Order::Unload(UnloadReason::Idle));
         // Until some server is asked for, or else its timeout would give nothing back.
         self.track(server).rests_until = Duration::MAX;
     }

@@ -259,7 +259,7 @@ impl World {
     fn carry_out(&mut self, index: usize, order: Order) {
         let (now, server) = (self.now, &mut self.servers[index]);
         self.has_news = true;
-        if order == Order::Unload {
+        if matches!(order, Order::Unload(_)) {
             assert!(server.standing.stage == LoadStage::Loaded && server.requests.is_empty());
             assert!(now - server.since >= server.load_ticks, "it did not stay for as long as it took to load");
             server.unload_ticks = self.random.random_range(1..=LONGEST_UNLOAD);

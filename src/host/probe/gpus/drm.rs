@@ -8,6 +8,7 @@ use super::{LiveGpu, fdinfo, kfd};
 use crate::base::files::entries;
 use crate::base::units::MIB;
 use crate::config::facts::DetectedGpu;
+use crate::deploy::Throttle;
 use crate::estimate::cards::{self, INTEGRATED, Maker};
 
 /// Each of these exists in some versions of Intel's drivers, and none in others.
@@ -71,7 +72,18 @@ impl CardFolder {
         let uuid = uuid.map(|id| format!("GPU-{id}"));
         let gpu = DetectedGpu { name, total_mib: total / MIB, usable_mib: None, uuid, has_own_memory };
         let used_mib = used.map(|bytes| bytes / MIB);
-        (total > 0).then_some(LiveGpu { gpu, address: Some(address), used_mib, processes: None })
+        let throttle = self.is_too_hot().then_some(Throttle::Heat);
+        (total > 0).then_some(LiveGpu { gpu, address: Some(address), used_mib, processes: None, throttle })
+    }
+
+    /// The firmware holds a card just under the critical temperature of its edge, its junction or its memory.
+    fn is_too_hot(&self) -> bool {
+        const MILLIDEGREES_UNDER: u64 = 2000;
+        entries(&self.0.join("device/hwmon")).map(CardFolder).any(|sensors| {
+            let read = |sensor, figure| sensors.number(&format!("temp{sensor}_{figure}")).filter(|&it| it > 0);
+            let mut pairs = (1..=3).filter_map(|sensor| read(sensor, "input").zip(read(sensor, "crit")));
+            pairs.any(|(now, critical)| now + MILLIDEGREES_UNDER >= critical)
+        })
     }
 
     /// Where an id stands for several cards and no revision is given, the size tells them apart later.

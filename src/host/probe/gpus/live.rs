@@ -1,6 +1,7 @@
 //! A card and its use at this moment, whichever driver reports it.
 
 use crate::config::facts::DetectedGpu;
+use crate::deploy::Throttle;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveGpu {
@@ -10,6 +11,7 @@ pub struct LiveGpu {
     pub used_mib: Option<u64>,
     /// Each process's pid and MiB; `None` where the driver does not say.
     pub processes: Option<Vec<(u32, u64)>>,
+    pub throttle: Option<Throttle>,
 }
 
 impl LiveGpu {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
@@ -9,6 +11,7 @@ use nvml_wrapper::{Device, Nvml};
 use super::LiveGpu;
 use crate::base::units::MIB;
 use crate::config::facts::DetectedGpu;
+use crate::deploy::Throttle;
 use crate::estimate::cards::{self, INTEGRATED};
 
 /// What NVML says of one card.
@@ -21,7 +24,16 @@ pub struct NvmlCard {
     memory: Option<[u64; 3]>,
     /// Each process's pid and bytes.
     processes: Option<Vec<(u32, u64)>>,
+    /// NVML's mask of the reasons why its clocks are held down.
+    #[serde(default)]
+    slowed_by: u64,
+    /// Its processors' clock now, and at most.
+    #[serde(default)]
+    clocks_mhz: Option<(u32, u32)>,
 }
+
+/// A busy card is often at its power limit, and is then only a little slower.
+const SLOWED_BELOW_PERCENT: u32 = 60;
 
 pub fn ask(nvml: &Nvml) -> Vec<NvmlCard> {
     let read = |index| nvml.device_by_index(index).and_then(|device| ask_device(&device));
@@ -45,12 +57,26 @@ fn ask_device(device: &Device<'_>) -> Result<NvmlCard, NvmlError> {
     let compute = device.running_compute_processes().ok();
     let processes = compute.and_then(|found| found.into_iter().map(share).chain(graphics.map(Some)).collect());
     let (name, uuid, bus_id) = (device.name()?, device.uuid().ok(), device.pci_info().ok().map(|pci| pci.bus_id));
-    Ok(NvmlCard { name, uuid, bus_id, memory, processes })
+    let slowed_by = device.current_throttle_reasons().map_or(0, |reasons| reasons.bits());
+    let clocks_mhz = device.clock_info(Clock::SM).ok().zip(device.max_clock_info(Clock::SM).ok());
+    Ok(NvmlCard { name, uuid, bus_id, memory, processes, slowed_by, clocks_mhz })
 }
 
 impl NvmlCard {
+    fn throttle(&self) -> Option<Throttle> {
+        use ThrottleReasons as By;
+        let reasons = By::from_bits_truncate(self.slowed_by);
+        let is_far_down = self.clocks_mhz.is_some_and(|(now, most)| now * 100 < most * SLOWED_BELOW_PERCENT);
+        if reasons.intersects(By::SW_THERMAL_SLOWDOWN | By::HW_THERMAL_SLOWDOWN) {
+            return Some(Throttle::Heat);
+        }
+        let is_capped = reasons.contains(By::SW_POWER_CAP) && is_far_down;
+        (is_capped || reasons.contains(By::HW_POWER_BRAKE_SLOWDOWN)).then_some(Throttle::Power)
+    }
+
     pub fn into_live(self, ram: u64) -> LiveGpu {
-        let NvmlCard { mut name, uuid, bus_id, memory, processes } = self;
+        let throttle = self.throttle();
+        let NvmlCard { mut name, uuid, bus_id, memory, processes, .. } = self;
         let total_mib = memory.map_or(ram, |[total, ..]| total) / MIB;
         if memory.is_none() && !cards::is_integrated(&name) {
             name = format!("{name} {INTEGRATED}");
@@ -65,6 +91,23 @@ impl NvmlCard {
             address: bus_id.map(|id| id.strip_prefix("0000").filter(|_| id.len() > 12).unwrap_or(&id).to_lowercase()),
             used_mib: memory.map(|[.., used]| used / MIB),
             processes: processes.map(|found| once(found).collect()),
+            throttle,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_power_cap_counts_only_when_it_takes_the_clock_far_down() {
+        let throttle = |slowed_by: u64, now: u32| {
+            let card = serde_json::json!({"name": "RTX 3090", "slowed_by": slowed_by, "clocks_mhz": [now, 2100]});
+            serde_json::from_value::<NvmlCard>(card).unwrap().throttle()
+        };
+        // Idle, the power cap twice, and the driver's limit on temperature.
+        let found = [throttle(0x1, 210), throttle(0x4, 1800), throttle(0x4, 900), throttle(0x20, 1800)];
+        assert_eq!(found, [None, None, Some(Throttle::Power), Some(Throttle::Heat)]);
     }
 }
