@@ -1,6 +1,9 @@
 //! `fleet init`: a first fleet, from what a machine already has.
 
+use std::io::IsTerminal;
+
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use super::terminal::Terminal;
 use super::{BOLD, DIM, Format, GOOD, Globals, output, paint, table};
@@ -15,6 +18,7 @@ const LEFT_OUT_SHOWN: usize = 5;
 /// Start a fleet from a machine's cards, RAM, llama-server and GGUF files
 ///
 /// It writes fleet.yaml, a profile for each of a few models, the lock and the schemas. Nothing is overwritten or started.
+/// Where there is a fleet already, `--ssh` adds a host to it.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fleet init
@@ -37,18 +41,25 @@ pub struct Args {
     /// A folder of GGUF files, or one file; may be repeated [default: the usual folders and caches]
     #[arg(long, value_name = "DIR")]
     models: Vec<String>,
+    /// Import the servers that run there, in the place of new profiles [default: ask, on a terminal]
+    #[arg(long)]
+    import: bool,
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
-    let Args { ssh, ssh_arg: ssh_args, bin, env, models, format } = args;
-    let report =
-        init(&InitRequest { folder: globals.fleet.clone(), ssh, ssh_args, bin, env, models }, &Terminal::default())
-            .await?;
+    let Args { ssh, ssh_arg: ssh_args, bin, env, models, import, format } = args;
+    let imports = (import || !std::io::stdin().is_terminal()).then_some(import);
+    let request = InitRequest { folder: globals.fleet.clone(), ssh, ssh_args, bin, env, models, imports };
+    let report = init(&request, &Terminal::default()).await?;
     report.warnings.iter().for_each(output::warning);
-    format.print(&report, |report| [found(report), written(report), next_steps(&report.next)].join("\n"))?;
+    format.print(&report, |report| {
+        let next = (!report.next.is_empty()).then(|| next_steps(&report.next));
+        let imported = report.imported.as_ref().map(super::import::text::report);
+        [found(report), written(report)].into_iter().chain(next).chain(imported).join("\n")
+    })?;
     Ok(Answer::Yes)
 }
 
@@ -77,7 +88,8 @@ fn written(report: &InitReport) -> String {
         rows.push(vec![format!("  {}", profile.name), state, settings]);
     }
     let (file, profiles) = (printable(&report.files[0]), count(profiles.len(), "profile"));
-    let mut text = format!("Wrote {file}, with its lock and {profiles}\n{}", table(&rows, &[]));
+    let wrote = if report.has_joined { format!("Added {} to", report.host.name) } else { "Wrote".into() };
+    let mut text = format!("{wrote} {file}, with its lock and {profiles}\n{}", table(&rows, &[]));
     if !left_out.is_empty() {
         text += &format!("\nLeft out {}\n", count(left_out.len(), "model"));
     }

@@ -90,6 +90,9 @@ impl Checker {
                     suggest(text, choices.iter().copied())
                 }
                 (Shape::Record(_), Content::Scalar { .. }) => "write `key: value`, with a space after the colon".into(),
+                (_, Content::List(_)) if subject == "`host`" => {
+                    "for replicas, write a profile for each host, with one `alias`; `extends` shares their keys".into()
+                }
                 (Shape::Value(Kind::Text), Content::Map(_) | Content::List(_)) => "put quotes around it".into(),
                 (Shape::Checked(test), Content::Scalar { text, .. }) if let Err(expected) = test(text) => {
                     format!("write {expected}")

@@ -9,9 +9,10 @@ use super::inherit::{self, LayerStack};
 use super::shape::check_name;
 use super::tree::Item;
 use super::{
-    Fault, Gateway, Host, NotifyUrl, Problem, Profile, Source, Span, fleet_shape, is_host_path, profile_shape,
+    Edit, Fault, Gateway, Host, NotifyUrl, Problem, Profile, Source, Span, fleet_shape, is_host_path, profile_shape,
 };
 use crate::base::text::suggest;
+use crate::llama::{Key, Value};
 
 /// The text that a fleet is made from.
 pub struct FleetFiles {
@@ -115,8 +116,25 @@ impl Fleet {
         }
     }
 
+    /// Gives each profile whose `ctx_size` is still `TODO` a small one, for the commands that lead to the real one.
+    pub fn assume_contexts(&mut self) {
+        const ASSUMED: i64 = 4096;
+        let todos = Vec::from_iter(self.problems.iter().filter(|it| it.fault == Fault::Todo).map(|it| it.span.clone()));
+        for profile in &mut self.profiles {
+            if let Some(span) = profile.place(Key::CtxSize.name()).filter(|span| todos.contains(span)) {
+                self.problems.retain(|problem| problem.span != *span);
+                *profile = profile.edited(&[Edit::set(Key::CtxSize, Value::Int(ASSUMED))], None);
+            }
+        }
+    }
+
     pub fn host(&self, name: &str) -> Option<&Arc<Host>> {
         self.hosts.iter().find(|host| host.name == name)
+    }
+
+    /// The host that `defaults` names.
+    pub fn default_host(&self) -> Option<String> {
+        Some(super::yaml::parse(&self.start.source).ok()?.to_json()["defaults"]["host"].as_str()?.to_owned())
     }
 
     /// The other hosts that a host's gateway names, whether or not they can be its peers.

@@ -1,5 +1,7 @@
 //! The limits that a profile's own directives put on its unit, as `systemd.resource-control` reads them.
 
+use itertools::Itertools;
+
 use super::{Directive, Service};
 
 impl Service {
@@ -18,6 +20,18 @@ impl Service {
 
     fn last(&self, name: &str) -> Option<&Directive> {
         self.unit.iter().rfind(|directive| directive.name == name)
+    }
+}
+
+impl Directive {
+    /// The option of `docker run` that sets the same limit, with its value.
+    pub fn as_docker_option(&self) -> Option<(&'static str, String)> {
+        match self.name.as_str() {
+            "CPUQuota" => Some(("cpus", share(&self.value)?.to_string())),
+            "MemoryMax" => Some(("memory", bytes(self.value.trim(), None)?.to_string())),
+            "AllowedCPUs" => count_cpus(&self.value).map(|_| ("cpuset-cpus", ranges(&self.value).join(","))),
+            _ => None,
+        }
     }
 }
 
@@ -41,8 +55,11 @@ fn count_cpus(text: &str) -> Option<u32> {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         Some(u32::from(last.parse::<u16>().ok()?.checked_sub(first.parse().ok()?)?) + 1)
     };
-    let ranges = text.split([' ', ',']).filter(|range| !range.is_empty());
-    ranges.map(in_range).try_fold(0, |sum: u32, count| sum.checked_add(count?)).filter(|count| *count > 0)
+    ranges(text).map(in_range).try_fold(0, |sum: u32, count| sum.checked_add(count?)).filter(|count| *count > 0)
+}
+
+fn ranges(text: &str) -> impl Iterator<Item = &str> {
+    text.split([' ', ',']).filter(|range| !range.is_empty())
 }
 
 #[cfg(test)]

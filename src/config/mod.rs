@@ -46,7 +46,7 @@ pub use notify::NotifyUrl;
 pub use problem::{Fault, Problem, TODO};
 pub use profile::{Allowance, EnvValue, ExtraMemory, Profile, ProfileState};
 use profile_shape::{advice_for, canonical_key};
-pub use profile_shape::{group_and_name, profile_shape};
+pub use profile_shape::{group_and_name, profile_shape, replaced_container};
 pub use recipe::{Engine, Recipe, SourceRecipe};
 pub use resolve::{Origin, Resolved};
 pub use runtime::{Runtime, Supply};

@@ -123,8 +123,7 @@ impl Profile {
                 .into_iter()
                 .find(|state| tree.text("state") == Some(state.name()))
                 .unwrap_or_default(),
-            is_behind_gateway: host.gateway.is_some()
-                && tree.get("direct").and_then(Item::value) != Some(&Value::Bool(true)),
+            is_behind_gateway: host.gateway.is_some() && !is_direct(&tree),
             local_secrets,
             gpus,
             settings,
@@ -160,6 +159,11 @@ impl Profile {
         self.state == ProfileState::Stopped
     }
 
+    /// Whether it stays outside any gateway that its host has or gets.
+    pub fn is_direct(&self) -> bool {
+        is_direct(&self.tree)
+    }
+
     /// The start of its own file.
     pub fn start(&self) -> &Span {
         &self.tree.span
@@ -186,6 +190,10 @@ impl Profile {
     pub fn lock_on(&self, key: &str) -> Option<&LockedKey> {
         self.locks.iter().find(|lock| lock.covers(key))
     }
+}
+
+fn is_direct(tree: &Item) -> bool {
+    tree.get("direct").and_then(Item::value) == Some(&Value::Bool(true))
 }
 
 fn require_context(name: &str, tree: &Item, problems: &mut Vec<Problem>) {

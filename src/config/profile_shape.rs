@@ -42,7 +42,7 @@ fn own_fields() -> Vec<Field> {
     ];
     let gpus = Shape::Either(vec![Shape::list(Shape::int(0, 255)), Shape::Checked(check_all)]);
     let (state, tokens) = (Shape::choice(&ProfileState::NAMES), Shape::Value(Kind::Tokens(1)));
-    let (url, unit) = (Shape::Checked(check_url), Shape::Checked(check_unit));
+    let (url, unit) = (Shape::Checked(check_url), Shape::Checked(check_replaced));
     let (sizes, keys) = (Shape::Record(sizes), Shape::one_or_more(Shape::TEXT));
     vec![
         Field::new("host", Shape::TEXT, "The machine to run on. Optional when there is only one."),
@@ -65,7 +65,7 @@ fn own_fields() -> Vec<Field> {
             .or("false"),
         Field::new("public_url", url, "The address that clients use, when a proxy stands in front."),
         Field::new("verify", Shape::Record(verify), "A question that a new server must answer before a change stands."),
-        Field::new("replaces", unit, "A unit that the first apply stops and disables, and restores on failure."),
+        Field::new("replaces", unit, "A unit, or `container:NAME`, that the first apply stops and disables, and restores on failure."),
         Field::new("service", service_shape(), "How the server is supervised."),
     ]
 }
@@ -159,8 +159,14 @@ fn check_url(text: &str) -> Result<(), &'static str> {
     expect(is_http && !text.contains(|c: char| c.is_whitespace() || c.is_control()), "an http:// or https:// address")
 }
 
-fn check_unit(text: &str) -> Result<(), &'static str> {
+/// The container's name, if that is what a value of `replaces` names.
+pub fn replaced_container(replaces: &str) -> Option<&str> {
+    replaces.strip_prefix("container:").filter(|name| !name.ends_with(".service"))
+}
+
+fn check_replaced(text: &str) -> Result<(), &'static str> {
     let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@:\\".contains(c));
     let is_name = |name: &str| is_plain(name) && name.starts_with(|c: char| c.is_ascii_alphanumeric());
-    expect(text.strip_suffix(".service").is_some_and(is_name), "a unit's name, such as llama.service")
+    let name = replaced_container(text).or(text.strip_suffix(".service"));
+    expect(name.is_some_and(is_name), "a unit's name, such as llama.service, or `container:` and a container's")
 }

@@ -47,11 +47,15 @@ impl Engine {
     pub fn name(self) -> &'static str {
         Engine::NAMES[self as usize]
     }
+
+    pub fn named(name: &str) -> Option<Engine> {
+        [Engine::Podman, Engine::Docker].into_iter().find(|engine| engine.name() == name)
+    }
 }
 
 impl Recipe {
     pub(super) fn read(runtime: &Item, problems: &mut Vec<Problem>) -> Option<Recipe> {
-        let engine = [Engine::Podman, Engine::Docker].into_iter().find(|it| runtime.text("engine") == Some(it.name()));
+        let engine = runtime.text("engine").and_then(Engine::named);
         let source = runtime.get("source").and_then(|source| SourceRecipe::read(source, problems));
         (source.map(Recipe::Source))
             .or(runtime.string("release").map(Recipe::Release))

@@ -24,6 +24,8 @@ pub struct ImageRun<'a> {
     /// The user and the group, so that it can read what its supervisor can.
     pub account: (u32, u32),
     pub cards: CardAccess,
+    /// Each option, with its value.
+    pub limits: &'a [(String, String)],
     /// Each path, which is the same inside, and whether it may be written.
     pub mounts: Vec<(String, bool)>,
     /// One without a value is a secret, which the engine takes from its own environment.
@@ -86,6 +88,7 @@ impl ImageRun<'_> {
                 cards => add("gpus", &field("device", cards)),
             },
         }
+        self.limits.iter().for_each(|(option, value)| add(option, value));
         self.cards.devices.iter().for_each(|path| add("device", path));
         self.cards.groups.iter().for_each(|group| add("group-add", &group.to_string()));
         for (path, is_writable) in self.mounts.iter().unique() {
@@ -111,7 +114,8 @@ mod tests {
     fn card_flags(engine: Engine, cards: CardAccess) -> String {
         let (image, argv) = (Image { engine, reference: "r@sha256:0".into() }, ["/app/llama-server".to_owned()]);
         let (mounts, env) = (Vec::new(), Vec::new());
-        let run = ImageRun { image: &image, argv: &argv, supervised: None, account: (0, 0), cards, mounts, env };
+        let run =
+            ImageRun { image: &image, argv: &argv, supervised: None, account: (0, 0), cards, limits: &[], mounts, env };
         run.args().iter().filter(|arg| ["--device", "--gpus", "--group"].iter().any(|it| arg.starts_with(it))).join(" ")
     }
 

@@ -38,7 +38,7 @@ impl State {
     }
 }
 
-/// How someone else's unit was, before it gave up its place.
+/// How someone else's unit or container was, before it gave up its place.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Retired {
     pub was_enabled: bool,
@@ -82,10 +82,15 @@ impl Generation {
         self.gateway.is_some() || self.servers.values().any(|server| server.pin().is_some())
     }
 
-    /// The servers that name this unit under `replaces`.
+    /// The servers that name this under `replaces`. One with no port of its own is reached at the gateway's.
     pub fn heirs_of(&self, unit: &str) -> Vec<Heir> {
         let heirs = self.servers.iter().filter(|(_, server)| server.replaces.as_deref() == Some(unit));
-        heirs.map(|(name, server)| Heir { name: name.clone(), bind: server.bind.clone(), port: server.port }).collect()
+        let shared = self.gateway.as_ref().and_then(|gateway| gateway.address.as_ref());
+        let heir = |(name, server): (&String, &ServerSpec)| match shared.filter(|_| server.port == 0) {
+            Some(address) => Heir { name: name.clone(), bind: address.bind.clone(), port: address.port },
+            None => Heir { name: name.clone(), bind: server.bind.clone(), port: server.port },
+        };
+        heirs.map(heir).collect()
     }
 }
 

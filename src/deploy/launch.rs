@@ -64,6 +64,10 @@ pub struct Launch {
     #[arg(long, requires = "image")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine: Option<Engine>,
+    /// A limit for a container of Docker's, which the unit's do not reach
+    #[arg(long = "limit", value_parser = assignment, value_name = "OPTION=VALUE")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub limits: Vec<(String, String)>,
     /// The llama-server command line
     #[arg(last = true, required = true)]
     pub argv: Vec<String>,
@@ -101,6 +105,7 @@ impl Launch {
         options.extend(self.keep_cache.map(|bytes| ("keep-cache", bytes.to_string())));
         options.extend(self.engine.map(|engine| ("engine", engine.name().into())));
         options.extend(self.image.clone().map(|reference| ("image", reference)));
+        options.extend(self.limits.iter().map(|(name, value)| ("limit", format!("{name}={value}"))));
         options.extend(self.env.iter().map(|(name, value)| ("env", format!("{name}={value}"))));
         options.extend(self.env_file.iter().map(|(name, path)| ("env-file", format!("{name}={path}"))));
         options.into_iter().map(|(name, value)| [format!("--{name}"), value]).collect()

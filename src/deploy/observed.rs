@@ -176,6 +176,9 @@ pub struct RunningServer {
     pub backend: Option<String>,
     /// Which of the builds' default ports it listens on.
     pub default_port: Option<u16>,
+    /// Its slots and the context of each, if it answered.
+    #[serde(default)]
+    pub slots_and_context: Option<(u64, u64)>,
     /// A unit that runs nothing else.
     pub unit: Option<String>,
     pub is_user_unit: bool,

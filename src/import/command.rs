@@ -1,8 +1,10 @@
 //! A command, with all that surrounded it when it started.
 
+use std::rc::Rc;
+
 use super::{InputPlace, Word, path};
-use crate::config::{Entry, Manager};
-use crate::llama::{Backend, Key};
+use crate::config::{Engine, Entry, Manager};
+use crate::llama::{Backend, Key, argv};
 
 pub const MAX_VARIABLES: usize = 1000;
 
@@ -26,14 +28,26 @@ pub struct StartCommand {
     pub unit: Option<OriginalUnit>,
     pub container: Option<Container>,
     pub backend: Option<Backend>,
-    /// A proxy chose its port, so any free one will do.
-    pub has_any_port: bool,
+    pub behind: Option<BehindProxy>,
+    /// The slots that it said it has, and the context of each.
+    pub answered: Option<(u64, u64)>,
     /// It is only settings: the script that turned them into a command was not seen.
     pub is_loose: bool,
     /// It is from a unit that fleet wrote.
     pub is_ours: bool,
     /// What the original says that it is for.
     pub about: Vec<String>,
+}
+
+/// The place of a server that llama-swap or llama-server's router started.
+#[derive(Clone, Debug)]
+pub struct BehindProxy {
+    /// As if it were a server: only its address, keys and certificate count.
+    pub proxy: Rc<StartCommand>,
+    /// What clients ask for it by.
+    pub names: Vec<Word>,
+    /// False if it was never unloaded.
+    pub is_on_demand: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,6 +92,11 @@ pub struct OriginalUnit {
 #[derive(Clone, Debug, Default)]
 pub struct Container {
     pub image: Word,
+    pub engine: Option<Engine>,
+    /// Its name, if it stays when it is stopped.
+    pub name: Option<Word>,
+    /// What the devices that it was given are for.
+    pub backend: Option<Backend>,
     /// Each path inside, with the host's.
     pub mounts: Vec<(String, Word)>,
     pub ports: Vec<Published>,
@@ -127,6 +146,15 @@ impl StartCommand {
     /// Whether any of its variables is a setting of llama-server's.
     pub fn has_server_variables(&self) -> bool {
         self.env.iter().any(|variable| variable.name.starts_with("LLAMA_ARG_"))
+    }
+
+    pub fn names_model(&self) -> bool {
+        let is_model = |key| [Key::Model, Key::HfRepo, Key::ModelUrl].contains(&key);
+        self.words.iter().any(|word| argv::lookup(word).is_some_and(|(key, _)| is_model(key)))
+            || self.named.iter().any(|named| is_model(named.key))
+            || ["MODEL", "HF_REPO", "MODEL_URL"]
+                .iter()
+                .any(|name| self.variable(&format!("LLAMA_ARG_{name}")).is_some())
     }
 
     /// The same surroundings, for the server that a file has under this name.

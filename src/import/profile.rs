@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::command::Container;
 use super::comments::{Comment, Comments};
 use super::reading::FoundServer;
 use super::{Assumed, Dropped, ImportNote, ImportedServer, InputPlace, Review, Stated, Todo};
-use crate::config::{Entry, EnvValue, Manager, Profile, Yaml, YamlFile, group_and_name};
+use crate::config::{Entry, EnvValue, Manager, Profile, Yaml, YamlFile, check_name, group_and_name};
 use crate::llama::{Backend, Build, Key, Role, Value};
 
 /// What a profile has around it.
@@ -28,7 +29,7 @@ pub struct Written {
 
 pub fn write(found: &FoundServer, around: Surroundings) -> Written {
     let mut server = found.server.clone();
-    let reasons = server.add_hidden_defaults(around.build, around.backend);
+    let reasons = server.add_hidden_defaults(&found.name, around.build, around.backend);
     let mut writer = Writer {
         comments: &found.comments,
         taken: BTreeSet::new(),
@@ -58,7 +59,8 @@ pub fn write(found: &FoundServer, around: Surroundings) -> Written {
     }
     writer.variables(&server, around.inherited);
     writer.extra_args(&server);
-    writer.unit(&server, around.systemd);
+    writer.replaces(&server, around.systemd);
+    writer.own_keys(&server, around.systemd);
     around.inherited.into_iter().for_each(|inherited| writer.undo_defaults(&server, inherited));
 
     let Writer { entries, notes, todos, mut taken, .. } = writer;
@@ -145,22 +147,42 @@ impl Writer<'_> {
         }
     }
 
-    fn unit(&mut self, server: &ImportedServer, systemd: Manager) {
+    fn replaces(&mut self, server: &ImportedServer, systemd: Manager) {
+        let origin = &server.origin;
+        let mut review = |message: String| self.notes.push(ImportNote::new(Review, &origin.place, message));
+        // A proxy's own containers come and go with it.
+        let container = origin.behind.as_ref().map_or(origin, |behind| &behind.proxy).container.as_ref();
+        let replaced = match (&origin.unit, container) {
+            (Some(unit), _) => {
+                if systemd == Manager::None || unit.manager.is_some_and(|manager| manager != systemd) {
+                    let (mode, cure) = (systemd.name(), "change that key, or stop the unit yourself");
+                    review(format!("a host with `systemd: {mode}` cannot replace {}; {cure}", unit.name));
+                }
+                (systemd != Manager::None).then(|| unit.name.clone())
+            }
+            (None, Some(Container { name: Some(name), .. })) if check_name(name).is_ok() => {
+                Some(format!("container:{name}"))
+            }
+            (None, Some(_)) => {
+                review(
+                    "stop its container before `fleet apply`, which can replace only one with a lasting name".into(),
+                );
+                None
+            }
+            (None, None) => None,
+        };
+        let entry = |name| Entry::new("replaces", Yaml::Text(name)).remark("the first apply stops and disables it");
+        self.entries.extend(replaced.map(entry));
+    }
+
+    fn own_keys(&mut self, server: &ImportedServer, systemd: Manager) {
         let mode = systemd.name();
-        if let Some(unit) = &server.origin.unit {
-            if systemd != Manager::None {
-                let replaces = Entry::new("replaces", Yaml::text(&unit.name));
-                self.entries.push(replaces.remark("the first apply stops and disables it"));
-            }
-            if systemd == Manager::None || unit.manager.is_some_and(|manager| manager != systemd) {
-                let cure = "change that key, or stop the unit yourself";
-                let message = format!("a host with `systemd: {mode}` cannot replace {}; {cure}", unit.name);
-                self.notes.push(ImportNote::new(Review, &server.origin.place, message));
-            }
-        }
         for key in &server.origin.keys {
             let is_user = key.entry.key == "user";
-            if (is_user && systemd != Manager::System) || (key.path.len() > 1 && systemd == Manager::None) {
+            if server.image.is_some() && ["user", "Group"].contains(&key.entry.key.as_str()) {
+                let message = format!("`{}`: a container runs as its engine's account", key.entry.key);
+                self.notes.push(ImportNote::new(Dropped, &key.place, message));
+            } else if (is_user && systemd != Manager::System) || (key.path.len() > 1 && systemd == Manager::None) {
                 let message = format!("`{}`: a host with `systemd: {mode}` has no use for it", key.entry.key);
                 self.notes.push(ImportNote::new(Dropped, &key.place, message));
             } else {
@@ -169,7 +191,7 @@ impl Writer<'_> {
             }
         }
         let was_root = server.origin.unit.is_some() && !server.origin.keys.iter().any(|key| key.entry.key == "user");
-        if was_root && systemd == Manager::System {
+        if was_root && systemd == Manager::System && server.image.is_none() {
             let message = "an account of its own, where the unit had root's; `service.user` names another";
             self.notes.push(ImportNote::new(Assumed, &server.origin.place, message));
         }

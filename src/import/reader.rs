@@ -40,6 +40,8 @@ pub struct InputReader<'f> {
     pub reads_past_exits: bool,
     /// The first `exit` that was read past.
     pub first_exit: Option<InputPlace>,
+    /// Where a file of variables is named that could not be read.
+    pub unread_settings: Option<InputPlace>,
     pub found: Vec<StartCommand>,
     /// Counts every start of a server, even of one that was already found.
     pub starts: usize,
@@ -97,6 +99,7 @@ impl<'f> InputReader<'f> {
             companion: None,
             reads_past_exits: false,
             first_exit: None,
+            unread_settings: None,
             found: Vec::new(),
             starts: 0,
             notes: Vec::new(),
@@ -177,7 +180,11 @@ impl<'f> InputReader<'f> {
         let exists = |path: &String| is_known(path) && (self.written.contains_key(path) || self.files.is_file(path));
         let shared_end =
             |input: &&InputFile| input.path.rsplit('/').zip(wanted.rsplit('/')).take_while(|(a, b)| a == b).count();
-        let given = self.given.iter().filter(|input| path::file_name(&input.path) == name).max_by_key(shared_end);
+        let is_copy = |input: &&InputFile| {
+            let ending = path::file_name(&input.path).strip_prefix(name);
+            ending.is_some_and(|ending| ["", ".example", ".sample", ".template", ".dist"].contains(&ending))
+        };
+        let given = self.given.iter().filter(is_copy).max_by_key(shared_end);
         let nearby = path::inside(wanted, folder).map(|_| wanted.to_owned());
         let candidates =
             [nearby, given.map(|input| input.path.clone()), Some(wanted.into()), Some(path::join(folder, name))];
@@ -234,6 +241,21 @@ impl<'f> InputReader<'f> {
             return self.take(companion).ok();
         }
         let opened = self.open(wanted, from);
-        opened.map_err(|cause| self.note(Review, from, format!("`{wanted}` was not read: {cause}"))).ok()
+        if let Err(cause) = &opened {
+            self.unread_settings.get_or_insert(from.clone());
+            self.note(Review, from, format!("`{wanted}` was not read: {cause}"));
+        }
+        opened.ok()
+    }
+
+    /// The file that lists a proxy's models. The proxy counts as a start even without it.
+    pub fn open_models(&mut self, proxy: &str, wanted: &str, from: &InputPlace) -> Option<Word> {
+        self.starts += 1;
+        let opened = self.open(wanted, from);
+        opened
+            .map_err(|cause| {
+                self.note(Review, from, format!("this is {proxy}, whose models are in `{wanted}`: {cause}"))
+            })
+            .ok()
     }
 }

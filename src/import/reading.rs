@@ -6,7 +6,9 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::comments::Comments;
-use super::{Dropped, ImportNote, ImportedServer, InputPlace, InputReader, KnownSecrets, Result, is_among};
+use super::{
+    Dropped, ImportNote, ImportedServer, InputPlace, InputReader, KnownSecrets, Result, guards, is_among, line_ranges,
+};
 use crate::config::name_from;
 use crate::llama::Key;
 
@@ -48,6 +50,7 @@ impl ImportedInput {
 
         let mut notes = std::mem::take(&mut reader.notes);
         let comments = Rc::new(Comments::of(reader.opened.values(), &secrets));
+        guards::keep(&mut servers, &reader, &comments);
         let owned = share_out_comments(&comments, &servers, &mut notes);
         if !servers.is_empty() {
             let is_loose = servers.iter().all(|server| server.origin.is_loose);
@@ -127,14 +130,4 @@ fn share_out_comments(
         notes.push(ImportNote::new(Dropped, &places[0], message));
     }
     owned
-}
-
-/// `lines 3-5, 9`.
-fn line_ranges(places: &[InputPlace]) -> String {
-    let range = |run: &[InputPlace]| match run {
-        [first, .., last] => format!("{}-{}", first.line, last.line),
-        _ => run[0].line.to_string(),
-    };
-    let runs: Vec<String> = places.chunk_by(|one, next| one.line + 1 == next.line).map(range).collect();
-    format!("line{} {}", if places.len() == 1 { "" } else { "s" }, runs.join(", "))
 }

@@ -19,6 +19,10 @@ pub enum Unknown {
 }
 
 impl Unknown {
+    pub fn placeholder(written: &str) -> Unknown {
+        Unknown::Other(format!("the placeholder `{written}`"))
+    }
+
     pub fn to_text(&self) -> String {
         let (tag, text) = match self {
             Unknown::Unset(text) => ('u', text),

@@ -168,3 +168,13 @@ pub fn is_name(text: &str) -> bool {
 pub fn is_among(name: &str, names: &str) -> bool {
     names.split_whitespace().any(|known| known == name)
 }
+
+/// `lines 3-5, 9`.
+pub fn line_ranges(places: &[InputPlace]) -> String {
+    let range = |run: &[InputPlace]| match run {
+        [first, .., last] => format!("{}-{}", first.line, last.line),
+        _ => run[0].line.to_string(),
+    };
+    let runs: Vec<String> = places.chunk_by(|one, next| one.line + 1 == next.line).map(range).collect();
+    format!("line{} {}", if places.len() == 1 { "" } else { "s" }, runs.join(", "))
+}

@@ -77,6 +77,22 @@ impl Backend {
         Self::GPUS.into_iter().find(is_mapped).unwrap_or(Backend::Cpu)
     }
 
+    /// What a build is for, by the names of its libraries. `None` for several back ends, or one that fleet lacks.
+    pub fn of_build(libraries: &str) -> Option<Backend> {
+        let is_used = |backend: &Backend| {
+            let names = |row: Row| [row.library[1..].to_owned(), row.cmake_option.to_lowercase().replace('_', "-")];
+            backend.row().is_some_and(|row| names(row).iter().any(|name| libraries.contains(name)))
+        };
+        // A program that finds its back ends elsewhere shows none of them.
+        let is_whole = libraries.contains("ggml-cpu") || (libraries.contains("libc.so") && !libraries.contains("ggml"));
+        let is_other = ["sycl", "opencl", "musa", "cann", "cudart"].iter().any(|name| libraries.contains(name));
+        match Vec::from_iter(Self::GPUS.into_iter().filter(is_used))[..] {
+            [] => (is_whole && !is_other).then_some(Backend::Cpu),
+            [only] => Some(only),
+            _ => None,
+        }
+    }
+
     /// The CMake option that lists the cards to compile for, and the compiler that it takes.
     pub fn card_compiler(self) -> Option<(&'static str, &'static str)> {
         match self {
@@ -95,5 +111,25 @@ impl Backend {
         // CUDA otherwise numbers the fastest card first, unlike the driver's own tools.
         let order = (self == Backend::Cuda).then(|| ("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into()));
         order.into_iter().chain(self.row().map(|row| (row.visibility.into(), cards.join(",")))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_is_told_by_its_libraries_or_not_at_all() {
+        for (libraries, backend) in [
+            ("libggml-cpu.so libggml-hip.so", Some(Backend::Rocm)),
+            ("libcuda.so.1 libcudart.so.12 libc.so.6", Some(Backend::Cuda)),
+            ("libggml-base.so libggml-cpu-haswell.so", Some(Backend::Cpu)),
+            ("libblas.so.3 libc.so.6", Some(Backend::Cpu)),
+            ("libggml-cuda.so libggml-vulkan.so", None),
+            ("libggml-cpu.so libggml-sycl.so", None),
+            ("libggml.so libc.so.6", None),
+        ] {
+            assert_eq!(Backend::of_build(libraries), backend, "{libraries}");
+        }
     }
 }

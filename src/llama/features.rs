@@ -40,6 +40,13 @@ impl Features {
         bytes
     }
 
+    /// The log of a trial, which is run again if it has no failure in it. llama-server logs from a thread that it does
+    /// not wait for, so on a busy machine it can end before its last words are out.
+    pub fn trial_log<E>(mut run: impl FnMut() -> Result<String, E>) -> Result<String, E> {
+        const REPEATS: usize = 4;
+        (0..REPEATS).try_fold(run()?, |log, _| if log.contains("error") { Ok(log) } else { run() })
+    }
+
     /// Whether the build that logged this knows its trial model's architecture. `None` if it did not get so far.
     pub fn knows_trial_model(log: &str) -> Option<bool> {
         let is_foreign =
@@ -95,6 +102,14 @@ mod tests {
         Features::of_system_info(&format!(
             "0.00 I system_info: n_threads = 8 / 16 | {cuda}CPU : AVX2 = 1 | ARCHS = 1 | "
         ))
+    }
+
+    #[test]
+    fn a_trial_that_lost_its_last_words_is_run_again_but_not_for_ever() {
+        let failure = "error loading model: key not found in model";
+        let mut logs = ["", "loading model", failure, "one too many"].into_iter();
+        assert_eq!(Features::trial_log(|| logs.next().map(String::from).ok_or(())), Ok(failure.into()));
+        assert_eq!(Features::trial_log(|| Ok::<_, ()>(String::new())), Ok(String::new()));
     }
 
     #[test]

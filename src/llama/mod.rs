@@ -20,6 +20,7 @@ mod release;
 pub mod remote;
 mod settings;
 pub mod spell;
+pub mod successors;
 mod table;
 mod value;
 pub mod variables;

@@ -1,5 +1,7 @@
 //! What a projector's header does not say about it, by its `projector_type`. See `tools/mtmd/mtmd-model.cpp`.
 
+const GEMMA4_TOKENS: u64 = 1120;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ImageSize {
     /// An image, or each tile of it, is scaled to `image_size`.
@@ -15,7 +17,7 @@ impl ImageSize {
             "qwen2vl_merger" | "qwen2.5vl_merger" | "qwen2.5o" | "qwen3vl_merger" | "glm4v" | "kimik25" => own(2, 4096),
             "kimivl" => own(2, 1024),
             "pixtral" => own(1, 1024),
-            "gemma4v" => own(3, 1120),
+            "gemma4v" => own(3, GEMMA4_TOKENS),
             "lfm2" => own(2, 256),
             "gemma3" | "mlp" | "ldp" | "ldpv2" | "idefics3" | "internvl" | "llama4" | "janus_pro" | "cogvlm" => {
                 Some(Self::Fixed)
@@ -25,12 +27,15 @@ impl ImageSize {
     }
 }
 
-/// Whether a model of this width attends to all of an image at once (`mtmd_decode_use_non_causal`). `gemma3` is
-/// left out, since its images have one size.
-pub fn needs_whole_image(projector_type: &str, model_width: Option<u64>) -> bool {
+/// The most tokens of an image, if a model of this width attends to all of one at once (`mtmd_decode_use_non_causal`).
+/// `asked` is `image_max_tokens`.
+pub fn whole_image_tokens(projector_type: &str, model_width: Option<u64>, asked: Option<u64>) -> Option<u64> {
     match projector_type {
-        "gemma4v" => !matches!(model_width, Some(1536 | 2560)),
-        other => ["gemma4uv", "sensenova_u1", "deepseek4v"].contains(&other),
+        "gemma3" => Some(256),
+        "gemma4v" if matches!(model_width, Some(1536 | 2560)) => None,
+        "gemma4v" | "gemma4uv" => asked.or(Some(GEMMA4_TOKENS)),
+        "sensenova_u1" | "deepseek4v" => asked,
+        _ => None,
     }
 }
 

@@ -58,6 +58,12 @@ pub enum ReleaseTrait {
     ServesMetricsAsleep,
     /// `--host` takes a list.
     BindsSeveral,
+    /// Otherwise `split_mode: tensor` refuses every quantized cache.
+    SplitsQuantizedCaches,
+    /// Otherwise `flash_attn: auto` may come to off under a quantized V cache, which stops the server.
+    ForcesFlashAttention,
+    /// An image that must be computed at once is scaled down to `ubatch_size`. Otherwise it aborts the server.
+    CapsImages,
     /// Cards get layers by their size, and experts leave for RAM from the last layers of each card.
     SplitsByBytes,
     /// A windowed layer has a cache for the whole context.
@@ -83,7 +89,7 @@ const CHANGES: &[(Marker, &[ReleaseTrait])] = &[
     // By July 2026.
     (|build| build.supports(Key::CheckpointMinStep), &[
         LimitsOutputs, ReservesFlashAttention, RotatesQuantizedCaches, SamplesDraftsOnDevice, NeedsDraftType,
-        AbortsOnBatchBelowSlots, MakesNarrowMasks,
+        AbortsOnBatchBelowSlots, MakesNarrowMasks, SplitsQuantizedCaches,
     ]),
     // By December 2026.
     (|build| build.supports(Key::LoadMode), &[
@@ -94,6 +100,7 @@ const CHANGES: &[(Marker, &[ReleaseTrait])] = &[
     // Each of these lifts a warning, so one of the newest flags is asked for, and doubt counts as "older".
     (|build| build.supports(Key::MoeCacheMib), &[
         ConvertsCacheOnGpu, AllowsSplitNoneWithoutCards, InfersDraftType, PartsFollowDevice, ServesMetricsAsleep, BindsSeveral,
+        ForcesFlashAttention, CapsImages,
     ]),
 ];
 

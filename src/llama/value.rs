@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Remote, is_remote};
+use super::{Remote, is_remote, successors};
 use crate::base::{MIB, as_number, parse_size};
 
 /// It is displayed as llama-server reads it.
@@ -171,6 +171,11 @@ impl Kind {
     }
 
     fn mismatch(self, word: &str) -> String {
+        if let Kind::Choice(choices) = self
+            && let Some(new) = successors::of_word(word).filter(|new| choices.contains(new))
+        {
+            return format!("must be `{new}`, which is what llama.cpp now calls `{word}`");
+        }
         let is_number = matches!(self, Kind::Int(..) | Kind::Tokens(_) | Kind::Mib(_) | Kind::Float(..));
         let has_comma = is_number && word.contains(',') && word.replace(',', "").parse::<f64>().is_ok();
         let cause = if has_comma { " (a comma is ambiguous: write a decimal point, and no separators)" } else { "" };

@@ -1,13 +1,15 @@
-//! Looks at a machine, and writes a first fleet for it.
+//! Looks at a machine, and writes a first fleet for it, or adds it to the one that is there.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
+use super::hosts::Hosts;
+use super::import::{ImportReport, ImportRequest, ImportSource, import};
 use super::link::{Presence, Session, Target};
-use super::{EventSink, NextStep, hosts, new_fleet};
-use crate::config::folder::shown;
+use super::{EventSink, NextStep, Scope, hosts, new_fleet};
+use crate::config::folder::{self, shown};
 use crate::config::{Access, Lock, Manager, Site, is_host_path};
 use crate::deploy::{Discovery, DiscoveryQuery, FoundRuntime, Request};
 use crate::host::hub;
@@ -26,6 +28,8 @@ pub struct InitRequest {
     pub env: Vec<(String, String)>,
     /// Where to look for models, instead of the usual places.
     pub models: Vec<String>,
+    /// Whether to import the servers that run there, in the place of new profiles. With `None`, the operator is asked.
+    pub imports: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -38,6 +42,11 @@ pub struct InitReport {
     pub chosen: ChosenModels,
     pub warnings: Vec<String>,
     pub next: Vec<NextStep>,
+    /// The host was added to a fleet that was there.
+    #[serde(skip)]
+    pub has_joined: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imported: Option<ImportReport>,
 }
 
 #[derive(Serialize)]
@@ -61,29 +70,58 @@ pub struct InitRuntime {
 }
 
 pub async fn init(request: &InitRequest, events: &dyn EventSink) -> Result<InitReport> {
-    let folder = new_fleet::folder(request.folder.as_deref())?;
+    let named = request.folder.as_deref();
+    let existing = folder::find(Some(named.unwrap_or(".".as_ref()))).ok().filter(|_| request.ssh.is_some());
+    let existing =
+        existing.map(|folder| Hosts::load(&Scope { folder: Some(folder), ..Scope::default() }, events)).transpose()?;
+    let folder = existing.as_ref().map_or_else(|| new_fleet::folder(named), |hosts| Ok(hosts.fleet.folder.clone()))?;
     // Later commands start these at the fleet's folder, and not here.
     let anchored = |word: &String| if Path::new(word).is_file() { absolute(word) } else { Ok(word.clone()) };
     let ssh_args = request.ssh_args.iter().map(anchored).collect::<Result<Vec<_>>>()?;
     let found = discover(request, &ssh_args, events).await?;
-    let draft = FirstFleet { folder, ssh: request.ssh.clone(), ssh_args, found, gather_facts };
-    let chosen = choose_models(&draft)?;
-
-    let texts = draft.texts(&chosen.profiles);
-    new_fleet::write(&draft.folder, &texts)?;
-    draft.lock(&chosen.profiles).write(&draft.folder)?;
+    let question = "A llama-server runs there already. Import it, in the place of new profiles?";
+    let imports = found.has_running_server && request.imports.map_or_else(|| events.confirm(question), Ok)?;
+    let draft = FirstFleet { folder, ssh: request.ssh.clone(), ssh_args, found, imports, gather_facts };
+    let mut chosen = choose_models(&draft)?;
+    let files = write(&draft, existing.as_ref(), &mut chosen)?;
+    let running = ImportRequest {
+        folder: request.folder.clone(),
+        source: ImportSource::Running,
+        host: Some(draft.host_name().into()),
+        name: None,
+        is_dry_run: false,
+    };
+    let imported = if imports { Some(import(&running, events).await?) } else { None };
 
     let (found, facts) = (&draft.found, draft.facts());
     let gpus =
         facts.gpus.iter().flatten().map(|gpu| InitGpu { name: gpu.name.clone(), total_mib: gpu.total_mib }).collect();
     Ok(InitReport {
-        files: texts.iter().map(|(path, _)| path).chain([&Lock::path(&draft.folder)]).map(|path| shown(path)).collect(),
+        files,
         host: InitHost { name: draft.host_name().into(), systemd: found.manager, ram_mib: facts.ram_mib, gpus },
         runtime: found.runtime.clone().map(|runtime| InitRuntime { bin: runtime.bin, backend: runtime.backend }),
         warnings: warnings(&draft, &chosen),
-        next: next_steps(&draft, &chosen, request.folder.as_deref()),
+        next: next_steps(&draft, &chosen, named, existing.is_some()),
+        has_joined: existing.is_some(),
+        imported,
         chosen,
     })
+}
+
+/// Returns the names of the files.
+fn write(draft: &FirstFleet, existing: Option<&Hosts>, chosen: &mut ChosenModels) -> Result<Vec<String>> {
+    let (mut files, texts, lock) = match existing {
+        None => (Vec::new(), draft.texts(&chosen.profiles), draft.lock(&chosen.profiles)),
+        Some(Hosts { fleet, .. }) => {
+            let joined = draft.join(fleet, Lock::read(&fleet.folder)?, &mut chosen.profiles)?;
+            new_fleet::rewrite(&fleet.start.source.name, &joined.fleet_text)?;
+            (vec![fleet.start.source.name.clone()], joined.profiles, joined.lock)
+        }
+    };
+    new_fleet::write(&draft.folder, &texts)?;
+    lock.write(&draft.folder)?;
+    files.extend(texts.iter().map(|(path, _)| path).chain([&Lock::path(&draft.folder)]).map(|path| shown(path)));
+    Ok(files)
 }
 
 async fn discover(request: &InitRequest, ssh_args: &[String], events: &dyn EventSink) -> Result<Discovery> {
@@ -130,7 +168,7 @@ fn warnings(draft: &FirstFleet, choice: &ChosenModels) -> Vec<String> {
 (Some(FoundRuntime { bin, backend, .. }), true) if *backend != Backend::Cpu => warnings.push(format!(
 "{bin} sees a card that no driver reports, so it serves from the CPU; declare {host}'s `gpus` in fleet.yaml, and remove `gpus: []`")),
 _ => {} }
-    if choice.profiles.is_empty() && choice.left_out.is_empty() {
+    if choice.profiles.is_empty() && choice.left_out.is_empty() && !draft.imports {
         let cure = "`--models DIR` names a folder of GGUF files, and a profile may name one on the Hub";
         warnings.push(format!("no model was found; {cure}"));
     }
@@ -138,25 +176,26 @@ _ => {} }
         warnings.push(format!(
             "a fleet named `default` is deployed on {host}, and an apply would replace it; give this one a `name`"
         ));
-    } else if found.has_running_server {
+    } else if found.has_running_server && !draft.imports {
         warnings.push(format!("a llama-server already runs on {host}; `fleet import --running` makes a profile of it"));
     }
     warnings
 }
 
 /// `named` is the folder that `--fleet` gave.
-fn next_steps(draft: &FirstFleet, choice: &ChosenModels, named: Option<&Path>) -> Vec<NextStep> {
+fn next_steps(draft: &FirstFleet, choice: &ChosenModels, named: Option<&Path>, has_joined: bool) -> Vec<NextStep> {
     let quoted = |text: &str| shlex::try_quote(text).map_or(text.into(), |quoted| quoted.into_owned());
     let fleet = |verb, purpose| NextStep::fleet(verb, purpose, &draft.folder, named);
     let mut steps = Vec::new();
-    if choice.profiles.is_empty() {
+    let has_example = choice.profiles.is_empty() && !draft.imports && !has_joined;
+    if has_example {
         let [example, chat] = [EXAMPLE, "chat"].map(|name| quoted(&shown(&profile_path(&draft.folder, name))));
         let command = format!("mv {example} {chat}");
         steps.push(NextStep { command, purpose: "serve a small model from the Hub, or edit it" });
     }
     if draft.found.runtime.is_none() {
         steps.push(fleet("lock", "once llama-server is there"));
-    } else if choice.profiles.is_empty() {
+    } else if has_example {
         steps.push(fleet("lock", "read the model's header"));
     }
     if let Some(account) = &draft.found.not_lingering {
@@ -164,6 +203,8 @@ fn next_steps(draft: &FirstFleet, choice: &ChosenModels, named: Option<&Path>) -
         let command = format!("{ssh}sudo loginctl enable-linger {}", quoted(account));
         steps.push(NextStep { command, purpose: "let servers outlive a logout" });
     }
-    steps.extend([fleet("fit", "see where the memory goes"), fleet("apply", "start serving")]);
+    if !draft.imports {
+        steps.extend([fleet("fit", "see where the memory goes"), fleet("apply", "start serving")]);
+    }
     steps
 }

@@ -1,12 +1,14 @@
 //! What `init` and `import` both do: find a new fleet's folder, write its files, and say what to run next.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 
 use super::schema;
-use crate::base::files;
+use crate::base::{SavedAs, files, line_ending};
 use crate::check::lint::schema::SchemaKind;
 use crate::config::folder::shown;
 use crate::config::{Lock, folder};
@@ -16,7 +18,7 @@ use crate::import::layout::schema_folder;
 pub fn folder(named: Option<&Path>) -> Result<PathBuf> {
     if let Ok(existing) = folder::find(Some(named.unwrap_or(".".as_ref()))) {
         bail!(
-            "the folder {} already holds a fleet, so nothing was written; add a host to its fleet.yaml and run `fleet lock`, or name another folder with `--fleet DIR`",
+            "the folder {} already holds a fleet, so nothing was written; `fleet init --ssh HOST` adds a machine to it, or name another folder with `--fleet DIR`",
             shown(&existing)
         );
     }
@@ -61,4 +63,15 @@ pub fn write(folder: &Path, texts: &[(PathBuf, String)]) -> Result<()> {
         schema::write(document, &schemas)?;
     }
     Ok(())
+}
+
+/// Changes a file that a person wrote. It keeps its encoding, line endings and permissions, and a link stays a link.
+pub fn rewrite(file: &str, text: &str) -> Result<()> {
+    let write = || {
+        let path = fs::canonicalize(file)?;
+        let (saved_as, old) = SavedAs::decode(&fs::read(&path)?).map_err(|cause| anyhow!(cause))?;
+        let bytes = saved_as.encode(&text.replace('\n', line_ending(&old)));
+        files::write_durably(&path, &bytes, fs::metadata(&path)?.permissions().mode())
+    };
+    write().with_context(|| format!("cannot add to {file}"))
 }

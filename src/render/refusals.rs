@@ -154,8 +154,11 @@ fn unhonoured(instance: &Instance) -> Vec<Blocker> {
         ));
     }
     let pinned = instance.runtime_facts().and_then(|facts| facts.pin.as_ref()?.image()).map(|image| image.engine);
-    let is_out_of_reach =
-        |directive: &&Directive| pinned.or(*engine) == Some(Engine::Docker) && !unit::is_of_unit_section(directive);
+    let is_out_of_reach = |directive: &&Directive| {
+        pinned.or(*engine) == Some(Engine::Docker)
+            && !unit::is_of_unit_section(directive)
+            && directive.as_docker_option().is_none()
+    };
     for directive in profile.service.unit.iter().filter(is_out_of_reach) {
         let message = format!("Docker runs its containers outside the unit, where `{}` does not reach", directive.name);
         blockers.push(Blocker::fault(&directive.span, message, "remove it, or use `engine: podman`"));

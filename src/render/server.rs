@@ -8,7 +8,7 @@ use super::{Command, Shipping, command};
 use crate::base::units::MIB;
 use crate::config::facts::{Access, Blocker};
 use crate::config::survey::Server;
-use crate::config::{Fleet, Manager, Site};
+use crate::config::{Directive, Engine, Fleet, Manager, Site};
 use crate::deploy;
 use crate::deploy::{Expect, Input, InputKind, Launch, ServiceKind, Share, TurnRules};
 use crate::estimate::DeviceUse;
@@ -58,6 +58,8 @@ pub fn server(fleet: &Fleet, server: &Server) -> Result<deploy::ServerSpec, Bloc
 
 fn launch(server: &Server, site: &Site, command: &Command) -> Launch {
     let service = &server.profile.service;
+    let is_dockers = command.image().is_some_and(|image| image.engine == Engine::Docker);
+    let limits = service.unit.iter().filter(|_| is_dockers).filter_map(Directive::as_docker_option);
     Launch {
         name: server.name().into(),
         state_dir: site.state_dir.clone(),
@@ -75,6 +77,7 @@ fn launch(server: &Server, site: &Site, command: &Command) -> Launch {
         keep_cache: service.keep_cache,
         image: command.image().map(|image| image.reference.clone()),
         engine: command.image().map(|image| image.engine),
+        limits: limits.map(|(name, value)| (name.into(), value)).collect(),
         argv: command.argv(),
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::front::FRONT;
 use crate::scene::{PORT, Scene, eventually, scene};
 
 const KEY: &str = "hunter2hunter2";
@@ -116,4 +117,53 @@ fn a_unit_of_two_servers_comes_back_whole_when_one_of_their_profiles_fails() {
     scene.files.profile("two", &two);
     scene.apply();
     assert_eq!((old_state().as_str(), scene.server_pids("den").len()), ("disabled\ninactive\n", 2));
+}
+
+#[test]
+fn init_imports_a_running_server_with_the_context_that_it_says_it_has() {
+    let scene = scene!(&["den"], "user");
+    let (server, model) = (scene.server.display(), scene.model.display());
+    let command =
+        format!("{server} -m {model} --port {PORT} -t 1 --no-warmup --cache-ram 0 --api-key-file /home/op/key");
+    scene.send_clients_away("den");
+    scene.bed.ssh("den", &format!("echo {KEY} >key; systemd-run --user --unit chat {command}")).exits(0);
+    let before = shape(&scene);
+
+    std::fs::remove_dir_all(scene.files.path("fleet")).unwrap();
+    let ssh = format!("--ssh op@den --ssh-arg -F --ssh-arg {}", scene.bed.ssh_config().display());
+    scene.fleet(&format!("init {ssh} --bin {server} --import")).exits(0).says("what the running server says it has");
+    scene.fleet("lock").exits(0);
+    scene.apply().says("stopping chat.service");
+    assert_eq!(shape(&scene), before);
+}
+
+#[test]
+fn a_router_is_replaced_at_its_own_port_by_models_on_demand_and_comes_back() {
+    let scene = scene!(&["den"], "system");
+    let (server, model) = (scene.server.display(), scene.model.display());
+    let presets = format!(
+        "[*]\nc = 256\nt = 1\nnp = 1\ncache-ram = 0\nno-warmup = true\nmodel = {model}\n[chat]\nalias = talk\n[other]\n"
+    );
+    let unit =
+        format!("[Service]\nExecStart={server} --models-preset /etc/presets.ini --port {FRONT}\nTimeoutStopSec=3\n");
+    std::fs::write(scene.bed.path("den", "/etc/presets.ini"), &presets).unwrap();
+    std::fs::write(scene.bed.path("den", "/etc/systemd/system/router.service"), &unit).unwrap();
+    scene.bed.sh("den", "systemctl start router").exits(0);
+    let answers = |name: &str| {
+        let body = format!(r#"{{"model": "{name}", "prompt": "Hi", "max_tokens": 2}}"#);
+        eventually(|| scene.curl("den", &format!("http://127.0.0.1:{FRONT}/v1/completions -d '{body}'")));
+    };
+    let router = || scene.bed.sh("den", "systemctl is-active router").stdout;
+    answers("chat");
+    scene.bring_crowd_to("den", &[FRONT], 2, 4);
+
+    scene.files.write("router.service", unit).write("presets.ini", presets);
+    scene.fleet("import router.service presets.ini").exits(0).says("added a gateway");
+    scene.apply().says("stopping router.service");
+    ["chat", "talk", "other"].into_iter().for_each(answers);
+    assert_eq!(router(), "inactive\n");
+
+    scene.fleet("rollback --yes").exits(0).says("restore router.service");
+    answers("other");
+    assert_eq!(router(), "active\n");
 }

@@ -58,3 +58,5 @@ def keep_asking(port, streams):
 for each_port in PORTS:
     for number in range(int(COUNT)):
         threading.Thread(target=keep_asking, args=(int(each_port), number % 2 == 0)).start()
+        # A stream gets the slot first, so that every run begins alike.
+        time.sleep(0.2 if number == 0 else 0)

@@ -52,8 +52,8 @@ fn each_file_in_turn(systemd: &str) {
             &if file.ends_with("/2.json") { scene.bed.sh("den", &newest).stdout.trim().into() } else { file.clone() };
         damage(&scene, file, if index % 2 == 0 || file.contains("/bin/") { "" } else { r#"{"cut": "# });
         assert_as_deployed(&scene, file);
-        let is_cache = ["facts.json", "/lock", "status.json", ".log", "/bin/"].iter().any(|name| file.contains(name));
-        if !is_cache {
+        let mend_themselves = ["facts.json", "/lock", "status.json", ".log", "/bin/", "/record/"];
+        if !mend_themselves.iter().any(|name| file.contains(name)) {
             scene.fleet("doctor").exits(1).says(&format!("{file} is damaged"));
         }
         scene.apply();

@@ -75,3 +75,21 @@ fn models_are_fitted_to_the_card_that_the_driver_reports() {
     scene.fleet("lint --strict").exits(0);
     scene.fleet("fit").exits(0);
 }
+
+#[test]
+fn a_second_host_joins_and_the_first_stays_as_it_was() {
+    let scene = scene!(&["den", "attic"], "user");
+    let (server, model) = (scene.server.display(), scene.model.display());
+    for host in ["den", "attic"] {
+        scene.bed.ssh(host, &format!("mkdir bin models; ln -s {server} bin; ln -s {model} models/chat.gguf")).exits(0);
+    }
+    init(&scene, "op@den");
+    scene.apply();
+    let joining = format!("init --ssh op@attic --ssh-arg -F --ssh-arg {}", scene.bed.ssh_config().display());
+    scene.fleet(&joining).exits(0).says("Added attic to fleet/fleet.yaml");
+    for command in ["lint --strict", "lock --check", "plan --check --host den", "apply --yes"] {
+        scene.fleet(command).exits(0);
+    }
+    assert_eq!(scene.get("attic", 8080, "/v1/models").unwrap()["data"][0]["id"], "chat-2");
+    scene.fleet(&joining).exits(2).says("has the host `attic` already");
+}

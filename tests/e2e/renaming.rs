@@ -11,10 +11,16 @@ fn alias(scene: &Scene) -> String {
     scene.get("den", PORT, "/v1/models").unwrap()["data"][0]["id"].as_str().unwrap().into()
 }
 
+/// But for logs and the record, which tell of the past.
 fn files_named(scene: &Scene, name: &str) -> String {
     scene
         .bed
-        .sh("den", &format!("find /home/op /etc/systemd /var/lib/llama-fleet -name '*{name}*' ! -name '*.log'"))
+        .sh(
+            "den",
+            &format!(
+                "find /home/op /etc/systemd /var/lib/llama-fleet -name '*{name}*' ! -name '*.log' ! -name '*.jsonl'"
+            ),
+        )
         .stdout
 }
 

@@ -76,16 +76,12 @@ fn a_unit_and_its_env_file_are_one_profile_with_the_slots_that_it_really_had() {
 }
 
 #[test]
-fn llama_swaps_models_get_a_port_each() {
-    let (models, report) = imported("swap");
+fn llama_swaps_macros_and_variables_are_read() {
+    let (models, _) = imported("swap");
     let of = |key: &str| json!([models[0][key], models[1][key]]);
-    assert_eq!(
-        [of("alias"), of("port"), of("ctx_size")],
-        [json!(["coder", "notes"]), json!([5800, 5801]), json!([65536, 12288])]
-    );
-    assert_eq!((of("gpus"), &models[1]["flash_attn"]), (json!([[1], null]), &json!("on")));
-    assert_eq!(models[0]["chat_template_kwargs"], r#"{"enable_thinking": false}"#);
-    assert_note(&report, "dropped", "llama-swap.yaml:6 `ttl`");
+    assert_eq!([of("alias"), of("ctx_size")], [json!(["notes", "coder"]), json!([12288, 65536])]);
+    assert_eq!((of("gpus"), &models[0]["flash_attn"]), (json!([null, [1]]), &json!("on")));
+    assert_eq!(models[1]["chat_template_kwargs"], r#"{"enable_thinking": false}"#);
 }
 
 #[test]

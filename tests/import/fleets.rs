@@ -90,7 +90,7 @@ fn among_several_hosts_one_is_named_and_only_it_gains_the_runtime() {
     assert_eq!(keys(&files.read("fleet/profiles/a.yaml"))["host"], "attic");
     let hosts = keys(&files.read("fleet/fleet.yaml"))["hosts"].clone();
     assert_eq!(
-        (&hosts["attic"]["runtimes"]["cuda"]["bin"], &hosts["den"]),
+        (&hosts["attic"]["runtimes"]["llama"]["bin"], &hosts["den"]),
         (&json!("/opt/llama/bin/llama-server"), &json!({"ssh": "den"}))
     );
 }
@@ -138,7 +138,7 @@ fn a_command_may_be_words_a_quoted_line_or_only_flags() {
 #[test]
 fn what_cannot_be_imported_says_why() {
     let (files, _) = case("swap", FAR_FLEET);
-    files.fleet("import llama-swap.yaml --name one").exits(2).says("several: coder, notes");
+    files.fleet("import llama-swap.yaml --name one").exits(2).says("several: notes, coder");
     files.fleet("import missing.sh").exits(2).says("cannot import missing.sh");
     files
         .write("backup.sh", "#!/bin/sh\nrsync -a /srv /mnt\n")
@@ -162,7 +162,7 @@ fn a_server_that_had_cards_never_ends_up_on_the_cpu_in_silence() {
         .write("two.sh", format!("/opt/llama/bin/llama-server -m /m/b.gguf --port 1 &\n{LINE}"))
         .fleet("import two.sh")
         .exits(0);
-    assert!(files.read("fleet/fleet.yaml").contains("backend: cuda"));
+    assert!(files.read("fleet/fleet.yaml").contains("backend: TODO"));
 
     let files = Workspace::new(&TWO_CARDS.replace("backend: cuda", "backend: cpu"));
     assert_note(&tried(&files, &format!("-- {LINE}")), "review", "the command:null the original asked for cards");

@@ -5,10 +5,14 @@
 mod support;
 
 mod cases;
+mod containers;
 mod fleets;
+mod promises;
+mod proxies;
 mod round_trip;
 mod safety;
 mod saved_files;
+mod scripts;
 mod shell;
 
 use llama_fleet::config::{Source, yaml};
@@ -35,6 +39,43 @@ fn case(name: &str, fleet_yaml: &str) -> (Workspace, Vec<String>) {
 
 fn keys(yaml: &str) -> Value {
     yaml::parse(&Source::new("profile", yaml)).unwrap().to_json()
+}
+
+/// An import of some files into a fleet, as it was written.
+struct Imported {
+    files: Workspace,
+    report: Value,
+    profiles: Vec<Value>,
+    fleet: Value,
+}
+
+fn import(fleet_yaml: &str, inputs: &[(&str, &str)]) -> Imported {
+    let files = Workspace::new(fleet_yaml);
+    import_into(files, inputs)
+}
+
+fn import_into(files: Workspace, inputs: &[(&str, &str)]) -> Imported {
+    for (name, text) in inputs {
+        files.write(name, text);
+    }
+    let names = Vec::from_iter(inputs.iter().map(|(name, _)| *name)).join(" ");
+    let report = files.fleet(&format!("import --format json {names}")).exits(0).json();
+    Imported { profiles: profiles(&report), fleet: keys(&files.read("fleet/fleet.yaml")), report, files }
+}
+
+impl Imported {
+    /// One key of every profile. It may be a path, such as `service/warm`.
+    fn each(&self, key: &str) -> Value {
+        self.profiles.iter().map(|profile| profile.pointer(&format!("/{key}")).cloned().unwrap_or_default()).collect()
+    }
+
+    fn gateway(&self) -> &Value {
+        &self.fleet["hosts"]["den"]["gateway"]
+    }
+
+    fn runtime(&self) -> &Value {
+        self.fleet["runtimes"].as_object().unwrap().values().next().unwrap()
+    }
 }
 
 /// The report of a dry run.

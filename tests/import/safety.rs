@@ -61,7 +61,9 @@ fn no_secret_is_printed_or_written() {
         "-- llama-server -m /g.gguf --api-key hunter1x",
     ] {
         let gaps = tried(&files, input)["profiles"][0]["gaps"].clone();
-        assert!(gaps.as_array().unwrap().contains(&json!("api_key_file")), "{input} would be open to anyone");
+        let is_of_keys =
+            |gap: &serde_json::Value| gap == "api_key_file" || gap == "gateway.api_key_file" || gap == "direct";
+        assert!(gaps.as_array().unwrap().iter().any(is_of_keys), "{input} would be open to anyone");
         for options in ["--dry-run", "--dry-run --format json", ""] {
             said += &format!("{:?}", files.fleet(&format!("import {options} {input}")).exits(0));
         }

@@ -39,7 +39,8 @@ fn pairs_without_a_kernel() {
         "
         runtime: july, cache_type_v: q8_0 => error flash-attn-pair: GGML_CUDA_FA_ALL_QUANTS
         runtime: older, cache_type_k: q5_1, cache_type_v: q5_1 => error flash-attn-pair: moves to the CPU
-        runtime: older, cache_type_v: q8_0, flash_attn: auto => error flash-attn-pair: cannot stay on the GPU
+        runtime: older, cache_type_v: q8_0, flash_attn: auto => error flash-attn-pair, warning flash-attn-auto: cannot stay on the GPU
+        cache_type_k: q8_0, cache_type_v: q8_0, flash_attn: auto => quiet
         runtime: older, extra_args: -ctk q8_0 => error flash-attn-pair
         runtime: older, env: {LLAMA_ARG_CACHE_TYPE_K: q8_0} => error flash-attn-pair
         cache_type_v: q8_0 => warning flash-attn-pair: `-DGGML_CUDA_FA_QUANTS` listing `f16-q8_0`
@@ -80,6 +81,13 @@ fn flags_that_a_build_lacks() {
         extra_args: [--no-mmap] => error unsupported-flag: `load_mode: none`
         extra_args: [--draft-max, 8], speculative: {type: ngram-mod} => error unsupported-flag: has removed `--draft-max` write `speculative: {n_max: 8}`
         extra_args: [--defrag-thold, 0.1] => error unsupported-flag
+        extra_args: -cpent 4096 => error unsupported-flag: its successor is the key `checkpoint_min_step`
+        extra_args: --spec-ngram-size-m 8 => error unsupported-flag: `speculative.ngram_simple_size_m` or
+        extra_args: --spec-type mtp => error bad-argument: must be `draft-mtp`
+        speculative: {type: mtp} => error invalid-value: must be `draft-mtp`
+        host: [den, attic] => error invalid-value: for replicas
+        env: {LLAMA_ARG_RPC: 'w:1'} => error rpc-workers
+        runtime: oldest, chat_template_kwargs: {enable_thinking: false} => quiet
         runtime: older, extra_args: [-dio] => quiet
         runtime: oldest, load_mode: dio => error unsupported-flag
         runtime: oldest, extra_args: -ngl all => error unsupported-flag: `n_gpu_layers: all`
@@ -142,6 +150,11 @@ fn context_and_batches() {
         model: gemma3-12b-q4_k_m.gguf, context_shift: true, swa_full: true => quiet
         model: gemma3-12b-q4_k_m.gguf, mmproj: mmproj-gemma3-12b-f16.gguf, cache_reuse: 256 => warning dropped-feature: projector
         model: gemma3-12b-q4_k_m.gguf, mmproj: gemma4-projector.gguf, image_max_tokens: 1120 => warning input-above-ubatch
+        model: gemma3-12b-q4_k_m.gguf, mmproj: gemma4-projector.gguf => warning input-above-ubatch: will be cut to 512
+        model: gemma3-12b-q4_k_m.gguf, mmproj: gemma4-projector.gguf, runtime: july => warning input-above-ubatch: aborts
+        model: gemma3-12b-q4_k_m.gguf, mmproj: gemma4-projector.gguf, image_max_tokens: 512 => quiet
+        model: gemma3-12b-q4_k_m.gguf, mmproj: mmproj-gemma3-12b-f16.gguf, ubatch_size: 128 => warning input-above-ubatch: 256
+        model: bge-m3-f16.gguf, embeddings: true, pooling: rank, ctx_size: 512 => error no-classifier
         swa_full: true => warning dropped-feature
     ");
 }
@@ -159,6 +172,9 @@ fn placement() {
         split_mode: none, main_gpu: 2 => error no-estimate
         split_mode: row, runtime: oldest, allow: {guessed-estimate: a test} => quiet
         split_mode: tensor, gpus: [0], flash_attn: off => error split-mode: flash attention
+        split_mode: tensor, cache_type_k: q8_0, cache_type_v: q8_0, runtime: july => quiet
+        split_mode: tensor, cache_type_k: q8_0, cache_type_v: q8_0, runtime: older => error split-mode: K q8_0 and V q8_0
+        split_mode: tensor, cache_type_k: iq4_nl, cache_type_v: iq4_nl, allow: {flash-attn-pair: a test} => error split-mode
         split_mode: tensor, gpus: [0], model: glm47-flash-q4_k_m.gguf => error split-mode: deepseek2
         override_tensor: ['blk\.\d{1,2}\.ffn=CPU'] => error no-estimate: a comma ends a rule
         override_tensor: [ffn=CUDA2] => error no-estimate: CUDA2
@@ -192,6 +208,11 @@ fn environment_and_keys() {
         env: {LLAMA_API_KEY: {file: /etc/key}}, api_key_file: /etc/keys => warning env-conflict
         bind: 0.0.0.0, tools: all => error public-without-key: run tools
         bind: '::1', tools: all => quiet
+        bind: 0.0.0.0, extra_args: --webui-mcp-proxy, runtime: older => warning public-without-key: fetch other addresses
+        bind: 0.0.0.0, extra_args: --webui-mcp-proxy => error public-without-key: fetch other addresses
+        extra_args: --connect => warning public-without-key: any browser
+        env: {LLAMA_ARG_CONNECT: 1} => warning public-without-key: any browser
+        extra_args: --connect, api_key_file: /etc/key => quiet
         chat_template_file: templates/none.jinja => error unrenderable: cannot read
     ",
     );

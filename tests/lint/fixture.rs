@@ -129,6 +129,11 @@ fn digest(name: &str) -> Option<Arc<Digest>> {
         "odd-heads" => altered(LLAMA, |model| set(model, &["attention.key_length", "attention.value_length"], 48)),
         "grok" => altered(LLAMA, |model| model.architecture = "grok".into()),
         "unknown-architecture" => altered(LLAMA, |model| model.architecture = "llama9".into()),
+        "reranker" => altered("bge-m3-f16", |model| {
+            let mut head = model.tensor("token_types.weight").unwrap().clone();
+            head.name = "cls.output.weight".into();
+            model.tensors.push(head);
+        }),
         "llama-copy" => read_once(LLAMA),
         "gemma4-projector" => altered("mmproj-gemma3-12b-f16", |projector| {
             projector.metadata.insert("projector_type".into(), Metadata::Text("gemma4v".into()));

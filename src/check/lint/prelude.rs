@@ -6,10 +6,11 @@ pub(super) use super::{Rule, Severity};
 pub(super) use crate::base::text::closest;
 pub(super) use crate::config::facts::Blocker;
 pub(super) use crate::config::survey::{Server, Survey};
-pub(super) use crate::config::{Allowance, EnvValue, Fault, Origin};
+pub(super) use crate::config::{Allowance, EnvValue, Fault, Origin, Span};
 pub(super) use crate::estimate::{Estimate, Model, Note};
 pub(super) use crate::llama::argv::Meaning;
 pub(super) use crate::llama::gguf::{Digest, TensorGroup};
+use crate::llama::parse_bool;
 pub(super) use crate::llama::{
     Backend, Build, CacheType, Drafter, FlashAttn, Key, ModelTrait, ReleaseTrait, SpecType, SplitMode, Value,
 };
@@ -45,6 +46,25 @@ impl Server<'_> {
     /// Whether the profile sets this, rather than leaving it to a default.
     pub(super) fn sets(&self, key: Key) -> bool {
         self.resolved.origins.contains_key(&key)
+    }
+
+    /// Where a flag that has no key is given: in `extra_args` by any of these spellings, or by the first one's variable.
+    pub(super) fn passes(&self, spellings: &[&str]) -> Option<&Span> {
+        let argument = self.resolved.arguments.iter().find(|argument| spellings.contains(&argument.flag.as_str()));
+        let variable = format!("LLAMA_ARG_{}", spellings[0].trim_start_matches('-').to_uppercase().replace('-', "_"));
+        let is_on = |value: &EnvValue| !matches!(value, EnvValue::Text(text) if text.is_empty() || parse_bool(text) == Some(false));
+        (argument.map(|argument| self.profile.place_of_item("extra_args", argument.words.start))).or(self
+            .profile
+            .env
+            .get(&variable)
+            .is_some_and(is_on)
+            .then(|| self.profile.place_of_variable(&variable)))
+    }
+
+    /// Whether the runtime has a GPU kernel for flash attention over this pair of types.
+    pub(super) fn has_kernel_for(&self, k: &str, v: &str) -> bool {
+        let locked = self.build.as_deref().ok().and_then(|build| build.features.flash_attn_pairs.as_ref());
+        locked.unwrap_or(&self.profile.runtime.flash_attn_pairs).covers(k, v)
     }
 
     pub(super) fn caches(&self) -> impl Iterator<Item = Cache> + use<> {

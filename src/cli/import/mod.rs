@@ -1,6 +1,6 @@
 //! `fleet import`: profiles from what runs the servers today.
 
-mod text;
+pub(super) mod text;
 
 use std::path::PathBuf;
 
@@ -13,8 +13,8 @@ use crate::ops::import::{ImportRequest, ImportSource, import};
 
 /// Make profiles of the scripts, units and other files that run your servers today
 ///
-/// It reads env files, shell scripts, systemd units, llama-swap's YAML, llama-server's presets and Compose files, and runs none
-/// of them. It starts a fleet if there is none, overwrites no profile, and reports whatever it leaves behind.
+/// It reads env files, shell scripts, systemd units, llama-swap's YAML, llama-server's presets, Compose files and Kubernetes
+/// manifests, and runs none of them. It starts a fleet if there is none, overwrites no profile, and reports whatever it leaves behind.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("source").required(true))]
 #[command(override_usage = "fleet import [OPTIONS] <FILE>...

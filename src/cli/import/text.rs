@@ -117,10 +117,14 @@ fn places(notes: &[&ImportNote], obvious: Option<&str>) -> String {
 fn summary(report: &ImportReport, created: usize) -> String {
     let (file, profiles) = (printable(&report.fleet_file), count(created, "profile"));
     let (wrote, added) = if report.dry_run { ("Would write", "add") } else { ("Wrote", "added") };
-    match (&report.new_host, report.new_runtimes.as_slice()) {
-        (Some(host), _) => format!("{wrote} {profiles} and {file}, whose host `{host}` is this machine\n"),
-        (None, []) => format!("{wrote} {profiles}\n"),
-        (None, [only]) => format!("{wrote} {profiles}, and {added} the runtime `{only}` to {file}\n"),
-        (None, all) => format!("{wrote} {profiles}, and {added} the runtimes `{}` to {file}\n", all.join("`, `")),
+    let runtimes = report.new_runtimes.iter().map(|name| format!("the runtime `{name}`"));
+    let additions = report.has_new_gateway.then(|| "a gateway".to_owned()).into_iter().chain(runtimes).join(", ");
+    match &report.new_host {
+        Some(host) => {
+            let gateway = if report.has_new_gateway { ", with a gateway" } else { "" };
+            format!("{wrote} {profiles} and {file}, whose host `{host}` is this machine{gateway}\n")
+        }
+        None if additions.is_empty() => format!("{wrote} {profiles}\n"),
+        None => format!("{wrote} {profiles}, and {added} {additions} to {file}\n"),
     }
 }

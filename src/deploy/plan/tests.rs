@@ -33,6 +33,7 @@ fn server(budgets: [u64; 2], port: u16) -> ServerSpec {
     let launch = Launch {
         image: None,
         engine: None,
+        limits: Vec::new(),
         name: String::new(),
         state_dir: String::new(),
         backend: "cuda".into(),

@@ -25,6 +25,7 @@ mod recorder;
 mod records;
 mod reinstate;
 mod renames;
+mod replaced;
 mod restore;
 mod running;
 mod secrets;

@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use super::replaced::Replaced;
 use super::supervisors::is_supervised;
 use super::systemd::Units;
 use super::this_host::ThisHost;
 use super::{damage, gateway, locks, obstacles};
 use crate::base::machine::unix_time;
 use crate::base::units::MIB;
-use crate::config::Site;
+use crate::config::{Site, replaced_container};
 use crate::deploy::{
     CardUse, CardUser, Endings, Generation, HostEvent, LiveServer, Observed, Order, Run, ServerSpec, ServerState,
     changed_paths, unit_name,
@@ -54,8 +55,9 @@ pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result
         })
         .collect();
     let is_in_use = |unit: &&String| units.get(*unit).is_some_and(|info| info.is_active || info.is_enabled);
-    let replaceable =
+    let replaceable: BTreeSet<String> =
         wanted.values().filter_map(|server| server.replaces.as_ref()).filter(is_in_use).cloned().collect();
+    let replaced = Vec::from_iter(replaceable.iter().filter_map(|name| Replaced::find(host, name)));
     let mut retired = host.state.retired.clone();
     retired.retain(|unit, _| {
         units.get(unit).is_some_and(|info| !info.file.is_empty() && !info.is_masked) && !is_in_use(&unit)
@@ -81,7 +83,7 @@ pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result
         damage: host.damage.clone(),
         retired,
         pins: host.pins(&gpus),
-        cards: gpus.iter().map(|gpu| card_use(gpu, &servers, &replaceable)).enumerate().collect(),
+        cards: gpus.iter().map(|gpu| card_use(gpu, &servers, &replaced)).enumerate().collect(),
         not_lingering: host.systemd.as_ref().and_then(|systemd| systemd.account_not_lingering()),
         interrupted: host.pending().filter(|_| busy_with.is_none()).map(|pending| pending.run),
         spare_port: if wanted.is_empty() { None } else { spare_port() },
@@ -100,20 +102,22 @@ pub fn observe(host: &ThisHost, wanted: &BTreeMap<String, ServerSpec>) -> Result
     Ok(observed)
 }
 
-/// One call for every unit that matters, since each takes tens of milliseconds.
+/// One call for every unit that matters, since each takes tens of milliseconds. Replaced containers count as units.
 fn units(host: &ThisHost, generation: Option<&Generation>, wanted: &BTreeMap<String, ServerSpec>) -> Result<Units> {
-    let Some(systemd) = host.systemd.as_ref().filter(|_| generation.is_some() || !wanted.is_empty()) else {
-        return Ok(Units::new());
-    };
-    let servers = generation.iter().flat_map(|generation| generation.servers.keys()).chain(wanted.keys());
-    let replaced = wanted.values().filter_map(|server| server.replaces.clone());
-    let names: BTreeSet<String> = servers
-        .flat_map(|name| [unit_name(name), unit_name(&host.renames.process_of(name))])
-        .chain(replaced)
-        .chain(host.state.retired.keys().cloned())
-        .chain([host.site.boot_unit_name()])
-        .collect();
-    systemd.show(names.iter().map(String::as_str))
+    let replaced = wanted.values().filter_map(|server| server.replaces.as_ref()).chain(host.state.retired.keys());
+    let (containers, replaced): (BTreeSet<_>, _) = replaced.partition(|name| replaced_container(name).is_some());
+    let info = |name: &String| Some((name.clone(), Replaced::find(host, name)?.info().ok()?));
+    let mut units: Units = containers.into_iter().filter_map(info).collect();
+    if let Some(systemd) = host.systemd.as_ref().filter(|_| generation.is_some() || !wanted.is_empty()) {
+        let servers = generation.iter().flat_map(|generation| generation.servers.keys()).chain(wanted.keys());
+        let names: BTreeSet<String> = servers
+            .flat_map(|name| [unit_name(name), unit_name(&host.renames.process_of(name))])
+            .chain(replaced.into_iter().cloned())
+            .chain([host.site.boot_unit_name()])
+            .collect();
+        units.extend(systemd.show(names.iter().map(String::as_str))?);
+    }
+    Ok(units)
 }
 
 pub fn holds(host: &ThisHost, unit: &str, text: &String) -> bool {
@@ -204,15 +208,14 @@ pub fn used_by(gpu: &LiveGpu, server: u32) -> Option<u64> {
     gpu.processes.as_ref()?.iter().filter(|(pid, _)| is_its(*pid)).map(|(_, mib)| *mib).reduce(u64::saturating_add)
 }
 
-fn card_use(gpu: &LiveGpu, servers: &BTreeMap<String, LiveServer>, replaceable: &BTreeSet<String>) -> CardUse {
+fn card_use(gpu: &LiveGpu, servers: &BTreeMap<String, LiveServer>, replaced: &[Replaced]) -> CardUse {
     let ours: Vec<u32> =
         servers.values().filter(|live| live.state.is_up()).filter_map(|live| live.status.as_ref()?.pid).collect();
-    let is_ours =
-        |process: Process| ours.contains(&process.group) || replaceable.iter().any(|unit| process.is_in_unit(unit));
+    let is_ours = |process: Process| ours.contains(&process.group) || replaced.iter().any(|it| it.has(&process));
     // In a container, the driver may give pids from outside it, which match nothing here.
     let own_share = |&(pid, mib): &(u32, u64)| Process::find(pid).map(|process| if is_ours(process) { mib } else { 0 });
     let own_mib = match &gpu.processes {
-        _ if ours.is_empty() && replaceable.is_empty() => Some(0),
+        _ if ours.is_empty() && replaced.is_empty() => Some(0),
         Some(processes) if !processes.is_empty() => processes.iter().map(own_share).sum(),
         _ => None,
     };

@@ -8,6 +8,7 @@ use std::path::Path;
 use nix::unistd::{AccessFlags, Group, User, access};
 
 use super::platform::{self, Trouble};
+use super::replaced::Replaced;
 use super::systemd::Units;
 use super::this_host::ThisHost;
 use super::{secrets, supervisors};
@@ -124,6 +125,10 @@ fn unit_trouble(name: &str, server: &ServerSpec, units: &Units, host: &ThisHost)
         return Some((format!("{unit} is masked"), "unmask it; `fleet stop` holds a server down".into()));
     }
     let replaced = server.replaces.as_ref()?;
+    if Replaced::find(host, replaced)?.is_lost_when_stopped() {
+        let message = format!("{replaced} was started with `--rm`, so it could not be brought back once it is stopped");
+        return Some((message, "remove `replaces`, and stop it yourself".into()));
+    }
     let content = std::fs::read_to_string(&units.get(replaced)?.file).ok()?;
     let fleet = Site::owner_of(&content).filter(|fleet| *fleet == host.site.fleet)?;
     Some((
@@ -217,20 +222,22 @@ fn port_trouble(host: &ThisHost, wanted: &Port, observed: &Observed) -> Option<T
     let ours: Vec<u32> = up().filter_map(|(_, live)| live.status.as_ref()?.pid).chain(keeper).collect();
     let supervisors = supervisors::of(&host.site);
     let will_end = |process: &Process| {
-        let units = observed.replaceable.iter().cloned().chain(up().map(|(name, _)| unit_name(name)));
         let leader = Process::find(process.group);
         let has_our_supervisor =
             leader.is_some_and(|leader| supervisors.iter().any(|(ours, _)| ours.pid == leader.parent));
-        has_our_supervisor || units.into_iter().any(|unit| process.is_in_unit(&unit))
+        has_our_supervisor || up().any(|(name, _)| process.is_in_unit(&unit_name(name)))
     };
     let is_ours = |listener: &Listener| {
         ours.iter().filter_map(|&pid| Process::find(pid)).any(|process| listener.is_held_by(&process))
     };
-    let mut others = wanted.listeners().into_iter().filter(|listener| !is_ours(listener));
+    let is_replaced = |listener: &Listener| {
+        observed.replaceable.iter().filter_map(|name| Replaced::find(host, name)).any(|it| it.holds(listener, port))
+    };
+    let mut others = wanted.listeners().into_iter().filter(|listener| !is_ours(listener) && !is_replaced(listener));
     let holder = others.find(|listener| !listener.owner().as_ref().is_some_and(will_end))?.owner_in_words();
     Some((
         Need::Port { port, holder }.cause(),
-        "choose another `port`, or stop that; a unit can be named under `replaces`".into(),
+        "choose another `port`, or stop that; a unit or a container can be named under `replaces`".into(),
     ))
 }
 

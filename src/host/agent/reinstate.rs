@@ -1,12 +1,13 @@
-//! Gives a unit that a server took over from its place back, and sees that it starts.
+//! Gives a unit or a container that a server took over from its place back, and sees that it starts.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
+use super::replaced::Replaced;
 use super::start::OnProgress;
-use super::systemd::Systemd;
+use super::this_host::ThisHost;
 use crate::deploy::{Need, Progress, Retired};
 use crate::host::probe::port::{Port, Reuse};
 
@@ -14,9 +15,10 @@ const POLL: Duration = Duration::from_millis(200);
 /// It may not listen where its heirs did. Having run for this long, it has got past binding its port.
 const SETTLED: Duration = Duration::from_secs(10);
 
-pub fn reinstate(systemd: &Systemd, unit: &str, before: &Retired, events: OnProgress) -> Result<()> {
+pub fn reinstate(host: &ThisHost, unit: &str, before: &Retired, events: OnProgress) -> Result<()> {
+    let replaced = Replaced::find(host, unit).with_context(|| format!("{unit} is gone"))?;
     if before.was_enabled {
-        systemd.enable(unit)?;
+        replaced.enable()?;
     }
     if !before.was_active {
         return Ok(());
@@ -24,7 +26,7 @@ pub fn reinstate(systemd: &Systemd, unit: &str, before: &Retired, events: OnProg
     let ports: Vec<Port> = before.heirs.iter().map(|heir| Port::new(&heir.bind, heir.port)).collect();
     events(Progress::Waiting(format!("{unit} to start")));
     let in_the_way = ports.iter().find(|port| is_held_by_closed_connections(port));
-    if starts(systemd, unit, &ports)? {
+    if starts(&replaced, &ports)? {
         return Ok(());
     }
     // Its build may set other socket options than our server did.
@@ -36,7 +38,7 @@ pub fn reinstate(systemd: &Systemd, unit: &str, before: &Retired, events: OnProg
             sleep(POLL);
         }
     }
-    ensure!(in_the_way.is_some() && starts(systemd, unit, &ports)?, "{unit} does not start; its journal says why");
+    ensure!(in_the_way.is_some() && starts(&replaced, &ports)?, "{unit} does not start; its log says why");
     Ok(())
 }
 
@@ -44,12 +46,12 @@ fn is_held_by_closed_connections(port: &Port) -> bool {
     port.listeners().is_empty() && port.is_closed_to(Reuse::Neither)
 }
 
-fn starts(systemd: &Systemd, unit: &str, ports: &[Port]) -> Result<bool> {
-    systemd.queue_start(unit)?;
+fn starts(replaced: &Replaced, ports: &[Port]) -> Result<bool> {
+    replaced.start()?;
     let started = Instant::now();
     loop {
         sleep(POLL);
-        let info = systemd.info(unit)?;
+        let info = replaced.info()?;
         if info.is_between_starts || !(info.is_active || info.is_queued) {
             return Ok(false);
         } else if started.elapsed() > SETTLED || ports.iter().all(|port| !port.listeners().is_empty()) {

@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::gates::Gates;
 use super::records::Pending;
 use super::reinstate::reinstate;
+use super::replaced::Replaced;
 use super::start::{OnProgress, start, start_unloaded};
 use super::this_host::ThisHost;
 use super::verify::{Unanswered, verify};
@@ -64,11 +65,9 @@ pub fn put_files_back(host: &ThisHost, pending: &Pending, events: OnProgress) ->
             None => host.uninstall(name),
         });
     }
-    if let Some(systemd) = &host.systemd {
-        results.extend(pending.reinstated.iter().map(|unit| systemd.retire(unit, true)));
-        results.extend(pending.retired.values().map(|before| gates.make_way_for_unit(before)));
-        results.extend(pending.retired.iter().map(|(unit, before)| reinstate(systemd, unit, before, events)));
-    }
+    results.extend(pending.reinstated.iter().filter_map(|unit| Replaced::find(host, unit)).map(|it| it.retire(true)));
+    results.extend(pending.retired.values().map(|before| gates.make_way_for_unit(before)));
+    results.extend(pending.retired.iter().map(|(unit, before)| reinstate(host, unit, before, events)));
     results.push(host.set_boot_unit(generation.and_then(|generation| generation.boot_unit.as_deref())));
     results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect()
 }

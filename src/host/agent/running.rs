@@ -1,15 +1,20 @@
 //! The llama-servers that run on this host, for `import --running`.
 
 use std::fs;
+use std::path::Path;
+use std::time::Duration;
 
 use nix::unistd::User;
 
 use crate::base::secret::{is_secret_name, looks_secret};
-use crate::deploy::RunningServer;
+use crate::base::text;
 use crate::deploy::container::SUPERVISED_VARIABLE;
+use crate::deploy::{MAX_SECRET_BYTES, RunningServer};
+use crate::host::client::Client;
 use crate::host::probe::port::Port;
 use crate::host::probe::process::Process;
-use crate::llama::{Backend, argv, variables};
+use crate::llama::http::{api_keys, local_url};
+use crate::llama::{Backend, Key, Meaning, Settings, Value, argv, variables};
 
 /// Of the newest builds, and of all before them.
 const DEFAULT_PORTS: [u16; 2] = [9931, 8080];
@@ -65,18 +70,44 @@ fn describe(process: Process) -> RunningServer {
     let owner = process.account().filter(|uid| *uid != 0);
     let listens_on =
         |port: &u16| Port::new("0.0.0.0", *port).listeners().iter().any(|socket| socket.is_held_by(&process));
+    let default_port = DEFAULT_PORTS.into_iter().find(listens_on);
     RunningServer {
         pid,
         argv,
         env: process.strings("environ").map(|entries| entries.iter().filter_map(|entry| variable(entry)).collect()),
         folder: link(pid, "cwd"),
         backend: backend(pid).map(|backend| backend.name().into()),
-        default_port: DEFAULT_PORTS.into_iter().find(listens_on),
+        default_port,
+        slots_and_context: ask(&process, default_port),
         unit: own_unit(&group, pid),
         is_user_unit: group.contains("/user@"),
         user: owner.and_then(|uid| User::from_uid(uid.into()).ok()?).map(|user| user.name),
         is_in_container: is_contained(&group) && !is_contained(&own_group),
     }
+}
+
+/// With its own key, on a port that it is seen to hold. The question wakes no sleeping server.
+fn ask(process: &Process, default_port: Option<u16>) -> Option<(u64, u64)> {
+    let environment = process.strings("environ").unwrap_or_default();
+    let mut settings = Settings::default();
+    for (name, text) in environment.iter().filter_map(|entry| entry.split_once('=')) {
+        match argv::parse_variable(&name.replace("LLAMA_API_KEY", "LLAMA_ARG_API_KEY"), text, None) {
+            Some(Meaning::Set(key, value)) => settings.set(key, value),
+            _ => continue,
+        }
+    }
+    let flags = argv::settings(&argv::parse(argv::split_program(&process.strings("cmdline")?).1, None));
+    flags.iter().for_each(|(key, value)| settings.set(key, value.clone()));
+    default_port.iter().for_each(|port| settings.set_default(Key::Port, Value::Int((*port).into())));
+    Port::of(&settings).listeners().iter().find(|socket| socket.is_held_by(process))?;
+
+    let file = settings.text(Key::ApiKeyFile).map(|file| Path::new(&format!("/proc/{}/cwd", process.pid)).join(file));
+    let keys = file.and_then(|file| text::read(&file, MAX_SECRET_BYTES).ok()).unwrap_or_default();
+    let key = settings.text(Key::ApiKey).and_then(|keys| keys.split(',').next()).or(api_keys(&keys).pop());
+    let props = Client::new(&local_url(&settings), key).get("/props", Duration::from_secs(3)).ok()?;
+    props["total_slots"]
+        .as_u64()
+        .zip(props["default_generation_settings"]["n_ctx"].as_u64().filter(|tokens| *tokens > 0))
 }
 
 fn without_secrets(mut argv: Vec<String>) -> Vec<String> {

@@ -1,11 +1,15 @@
 //! The shared libraries that a program loads, as the loader finds them.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::base::process;
+use itertools::Itertools;
+
+use crate::base::{files, process};
+use crate::llama::Backend;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -27,6 +31,24 @@ pub fn of(file: &Path, env: &BTreeMap<String, String>) -> BTreeMap<String, PathB
         Some((name.to_owned(), rest.rsplit_once(" (0x")?.0.into())).filter(|_| !name.contains('/'))
     };
     listing(file, env).lines().filter_map(found).collect()
+}
+
+/// What a llama-server was built for, by the libraries that it asks for and those beside it. It is not run.
+pub fn built_for(program: &Path) -> Option<Backend> {
+    let program = program.canonicalize().ok()?;
+    let mut start = [0; 4];
+    std::fs::File::open(&program)
+        .and_then(|mut file| file.read_exact(&mut start))
+        .ok()
+        .filter(|()| start == *b"\x7fELF")?;
+    let folders = [".", "../lib", "../lib64"].map(|folder| program.with_file_name(folder));
+    let beside = folders.iter().flat_map(|folder| files::entries(folder));
+    let beside = beside
+        .filter_map(|path| Some(path.file_name()?.to_str().filter(|name| name.starts_with("libggml-"))?.to_owned()));
+    let asked = listing(&program, &BTreeMap::new());
+    Backend::of_build(
+        &beside.chain(asked.lines().filter_map(|line| line.split_whitespace().next().map(Into::into))).join(" "),
+    )
 }
 
 /// A sentence, if the loader has said that a build needs a newer system than this.

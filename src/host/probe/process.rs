@@ -96,8 +96,15 @@ impl Process {
     }
 
     pub fn is_in_unit(&self, unit: &str) -> bool {
-        let groups = fs::read_to_string(format!("/proc/{}/cgroup", self.pid)).unwrap_or_default();
-        groups.split(['/', '\n']).any(|part| part == unit)
+        self.control_groups().split(['/', '\n']).any(|part| part == unit)
+    }
+
+    pub fn is_in_container(&self, id: &str) -> bool {
+        self.control_groups().contains(id)
+    }
+
+    fn control_groups(&self) -> String {
+        fs::read_to_string(format!("/proc/{}/cgroup", self.pid)).unwrap_or_default()
     }
 
     /// The inodes of its sockets. `None` if its files cannot be seen: it is another account's, or it is ending.

@@ -90,6 +90,7 @@ impl Program {
                     supervised: None,
                     account: engine::account(),
                     cards: engine::card_access(*backend, &["all"]),
+                    limits: &[],
                     mounts: Vec::from_iter(file.map(|path| (path.into(), false))),
                     env: env.map(|(name, value)| (name.as_str(), Some(value.as_str()))).collect(),
                 }
@@ -175,7 +176,8 @@ impl Program {
         let mut model = tempfile::NamedTempFile::with_suffix(".gguf")?;
         model.write_all(&Features::trial_model(architecture))?;
         let path = model.path().display().to_string();
-        Ok(self.server_output(is_unified, &[&["--model", &path], flags].concat(), Some(&path))?.1)
+        let args = [&["--model", &path], flags].concat();
+        Features::trial_log(|| Ok(self.server_output(is_unified, &args, Some(&path))?.1))
     }
 }
 

@@ -65,6 +65,7 @@ impl ServingContainer {
             supervised: Some((&name, &owner)),
             account: engine::account(),
             cards: engine::card_access(backend, &cards),
+            limits: &launch.limits,
             mounts: mounts(argv::split_program(&prepared.argv).1),
             env: env.chain(secrets.keys().map(|name| (name.as_str(), None))).collect(),
         };

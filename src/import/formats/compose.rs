@@ -1,11 +1,12 @@
 //! A Compose file: each service that runs llama-server.
 
 use super::env;
-use super::yaml::ForeignNode;
+use super::yaml::{self, ForeignNode};
+use crate::config::Engine;
 use crate::import::command::{EnvVar, Folder, StartCommand};
 use crate::import::launch::container::ContainerRun;
 use crate::import::shell::{PLAIN, Shell};
-use crate::import::{Dropped, Escapes, InputReader, Result, Review, Word, path, split};
+use crate::import::{Assumed, Dropped, Escapes, InputReader, Result, Review, Word, path, split};
 
 pub fn read(reader: &mut InputReader, root: ForeignNode, caller: &StartCommand) -> Result<()> {
     let mut project = StartCommand { folder: Folder::known(&caller.folder.path), ..caller.clone() };
@@ -15,15 +16,69 @@ pub fn read(reader: &mut InputReader, root: ForeignNode, caller: &StartCommand) 
     {
         env::variables(reader, &text, caller).into_iter().for_each(|variable| project.set(variable));
     }
-    for (name, service) in root.get("services").map(ForeignNode::pairs).unwrap_or_default() {
-        let mut reading = Service { reader, run: ContainerRun::new(&project.titled(&name)), project: &project };
-        service.pairs().into_iter().try_for_each(|(key, value)| reading.key(&key, value))?;
-        if !reading.run.start(reader) {
+    let named = project.variable("COMPOSE_PROJECT_NAME").cloned().or(root.text("name"));
+    let name = named.as_deref().unwrap_or(path::file_name(&project.folder.path)).to_ascii_lowercase();
+    read_services(reader, root, &project, &name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c), ""))
+}
+
+fn services(root: ForeignNode) -> Vec<(Word, ForeignNode)> {
+    let is_part = root.get("include").is_none();
+    root.get("services").or(is_part.then_some(root)).map(ForeignNode::pairs).unwrap_or_default()
+}
+
+fn base_of(service: ForeignNode) -> Option<Word> {
+    service.text("extends").or_else(|| service.get("extends")?.text("service"))
+}
+
+/// Engines name a project's containers, images and volumes after `prefix`.
+fn read_services(reader: &mut InputReader, root: ForeignNode, project: &StartCommand, prefix: &str) -> Result<()> {
+    let services = services(root);
+    let bases = Vec::from_iter(services.iter().filter_map(|(_, service)| base_of(*service)));
+    for (name, service) in &services {
+        let mut reading = Service { reader, run: ContainerRun::new(&project.titled(name)), project, root, prefix };
+        reading.run.container.name = Some(name.with_text(format!("{prefix}-{name}-1")));
+        reading.keys(root, *service)?;
+        let (mut run, earlier) = (reading.run, reader.found.len());
+        let is_built_here = run.container.image.is_empty();
+        if is_built_here {
+            run.container.image = name.with_text(format!("{prefix}-{name}"));
+        }
+        if !run.start(reader) {
             reader.note(Dropped, &name.place(), format!("`{name}`: not a llama-server"));
+        } else if bases.contains(name) && reader.found[earlier..].iter().all(|server| !server.names_model()) {
+            reader.found.truncate(earlier);
+            reader.note(Dropped, &name.place(), format!("`{name}`: only a base for other services"));
+        } else if is_built_here {
+            reader.note(
+                Assumed,
+                &name.place(),
+                format!("the image `{prefix}-{name}`, as Compose names what it builds"),
+            );
         }
     }
-    for (key, _) in root.pairs().iter().filter(|(key, _)| key.as_str() == "include") {
-        reader.note(Review, &key.place(), "`include` was not followed; import those files too");
+    for file in root.list("include").into_iter().flat_map(|item| item.get("path").unwrap_or(item).words()) {
+        let folder = Folder::known(path::parent(&path::join(&project.folder.path, &file)));
+        let included = StartCommand { folder, ..project.clone() };
+        in_file(reader, project, &file, |reader, root| read_services(reader, root, &included, prefix))?;
+    }
+    Ok(())
+}
+
+/// Reads on in another Compose file.
+fn in_file(
+    reader: &mut InputReader,
+    project: &StartCommand,
+    name: &Word,
+    read: impl FnOnce(&mut InputReader, ForeignNode) -> Result<()>,
+) -> Result<()> {
+    let Some(text) = reader.open_settings(&path::join(&project.folder.path, name), &name.place()) else {
+        return Ok(());
+    };
+    let file = &text.first_place().at(0);
+    let node = &yaml::parse(&text, file)?;
+    if reader.descend() {
+        read(reader, ForeignNode { node, file })?;
+        reader.ascend();
     }
     Ok(())
 }
@@ -32,13 +87,39 @@ struct Service<'s, 'f> {
     reader: &'s mut InputReader<'f>,
     /// Its variables are those that `${NAME}` reads.
     project: &'s StartCommand,
+    root: ForeignNode<'s>,
+    prefix: &'s str,
     run: ContainerRun,
 }
 
 impl Service<'_, '_> {
+    /// Those of its base first. `file` is the one that it is in.
+    fn keys(&mut self, file: ForeignNode, service: ForeignNode) -> Result<()> {
+        if let Some(base) = base_of(service).filter(|_| self.reader.descend()) {
+            let Service { reader, project, root, prefix, run } = self;
+            let mut read = |reader: &mut InputReader, file: ForeignNode| {
+                let Some((_, found)) = services(file).into_iter().find(|(name, _)| *name == base) else {
+                    reader.note(Review, &base.place(), format!("there is no service `{base}` to extend"));
+                    return Ok(());
+                };
+                let mut inner = Service { reader, project, root: *root, prefix, run: std::mem::take(run) };
+                inner.keys(file, found).map(|()| *run = inner.run)
+            };
+            match service.get("extends").and_then(|extends| extends.text("file")) {
+                Some(other) => in_file(reader, project, &other, read)?,
+                None => read(reader, file)?,
+            }
+            self.reader.ascend();
+        }
+        service.pairs().into_iter().try_for_each(|(key, value)| self.key(&key, value))
+    }
+
     fn key(&mut self, key: &Word, value: ForeignNode) -> Result<()> {
         match key.to_ascii_lowercase().as_str() {
             "image" => self.run.container.image = self.text(Some(value)).unwrap_or_default(),
+            "container_name" => self.run.container.name = self.text(Some(value)),
+            // Only the engine that built it has it.
+            "build" => self.run.container.engine = Some(Engine::Docker),
             "command" => self.run.inner.words = self.command(value)?,
             "entrypoint" => self.run.entrypoint = self.command(value)?,
             "working_dir" => self.run.inner.folder = Folder::known(self.text(Some(value)).unwrap_or_default().as_str()),
@@ -56,11 +137,22 @@ impl Service<'_, '_> {
             "volumes" => value.items().into_iter().for_each(|volume| self.volume(volume)),
             "ports" => value.items().into_iter().for_each(|port| self.port(port)),
             "gpus" => value.items().into_iter().for_each(|request| self.gpus(request)),
+            "devices" => {
+                for device in value.items() {
+                    let device = self.text(device.get("source").or(Some(device)));
+                    device.iter().for_each(|device| self.run.device(device));
+                }
+            }
             "deploy" => self.deploy(value),
-            "extends" => self.reader.note(Review, &key.place(), EXTENDS),
-            _ => self.run.ignore(key, &key.place()),
+            "extends" => {}
+            _ => self.other(key, value),
         }
         Ok(())
+    }
+
+    fn other(&mut self, key: &Word, value: ForeignNode) {
+        let value = self.text(Some(value)).unwrap_or_default();
+        self.run.other(key, &value);
     }
 
     fn text(&mut self, item: Option<ForeignNode>) -> Option<Word> {
@@ -98,11 +190,21 @@ impl Service<'_, '_> {
     }
 
     fn volume(&mut self, volume: ForeignNode) {
-        if let Some(short) = self.text(Some(volume)) {
-            self.run.volume(&short);
-        } else if let Some((source, target)) = self.text(volume.get("source")).zip(self.text(volume.get("target"))) {
-            self.run.mount(&source, &target);
-        }
+        let short = self.text(Some(volume)).and_then(|text| ContainerRun::source_and_target(&text));
+        let Some((source, target)) =
+            short.or_else(|| self.text(volume.get("source")).zip(self.text(volume.get("target"))))
+        else {
+            return;
+        };
+        let source = match self.root.at(&["volumes", &source]) {
+            Some(declared) => match self.text(declared.at(&["driver_opts", "device"]).or(declared.get("name"))) {
+                Some(elsewhere) => elsewhere,
+                None if declared.switch("external") == Some(true) => source,
+                None => source.with_text(format!("{}_{source}", self.prefix)),
+            },
+            None => source,
+        };
+        self.run.mount(&source, &target);
     }
 
     fn port(&mut self, port: ForeignNode) {
@@ -115,9 +217,11 @@ impl Service<'_, '_> {
         let resources = deploy.get("resources");
         let devices = resources.and_then(|resources| resources.get("reservations")?.get("devices"));
         devices.into_iter().flat_map(ForeignNode::items).for_each(|request| self.gpus(request));
-        let keys = deploy.pairs().into_iter().chain(resources.into_iter().flat_map(ForeignNode::pairs));
-        for (key, _) in keys.filter(|(key, _)| !["resources", "reservations"].contains(&key.as_str())) {
-            self.run.ignore(&key, &key.place());
+        let limits = deploy.at(&["resources", "limits"]);
+        for (key, value) in [Some(deploy), resources, limits].into_iter().flatten().flat_map(ForeignNode::pairs) {
+            if !["resources", "reservations", "limits"].contains(&key.as_str()) {
+                self.other(&key, value);
+            }
         }
     }
 
@@ -125,10 +229,9 @@ impl Service<'_, '_> {
         let ids = request.get("device_ids").map(ForeignNode::words).unwrap_or_default();
         let ids = self.interpolate(&Word::join(&ids, ","));
         match self.text(request.get("count").or(Some(request))) {
+            _ if ids.contains('=') => ids.split(',').for_each(|device| self.run.device(&ids.part(device))),
             _ if !ids.is_empty() => self.run.gpus(&ids.with_text(format!("device={ids}"))),
             count => self.run.gpus(&count.unwrap_or_default()),
         }
     }
 }
-
-const EXTENDS: &str = "`extends` was not followed; import what `docker compose config` prints instead";

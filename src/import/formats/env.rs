@@ -3,7 +3,7 @@
 use crate::import::command::{EnvVar, StartCommand};
 use crate::import::shell::{PLAIN, Quoting, Shell, word_length};
 use crate::import::{
-    Escapes, InputPlace, InputReader, Review, Word, before_comment, name_length, path, programs, split,
+    Escapes, InputPlace, InputReader, Review, Word, before_comment, line_ranges, name_length, path, programs, split,
 };
 
 /// Each costs a search to the end of the file. After so many, a value ends with its line.
@@ -84,11 +84,25 @@ pub fn is_shell(text: &str) -> bool {
     })
 }
 
-/// The line itself is never shown, since it may be the rest of a secret.
-const NOT_AN_ASSIGNMENT: &str = "this line is not NAME=VALUE, and was skipped";
+/// Whether it is variables among the words and marks that copying from a web page brings along.
+pub fn is_pasted(text: &str) -> bool {
+    let is_debris =
+        |line: &Line| matches!(line, Line::Other(line) if !line.contains(['/', '$', '=']) && !line.contains(" -"));
+    let lines = lines_of(text);
+    let values = lines.iter().filter(|line| matches!(line, Line::Assignment { .. })).count();
+    values > 1 && values + lines.iter().filter(|line| is_debris(line)).count() == lines.len() && !is_shell(text)
+}
+
+/// The lines themselves are never shown, since one may be the rest of a secret.
+fn report_skipped(reader: &mut InputReader, places: &[InputPlace]) {
+    if let Some(first) = places.first() {
+        reader.note(Review, first, format!("what is not NAME=VALUE was skipped, at {}", line_ranges(places)));
+    }
+}
 
 /// Sets each variable in a shell. A value may use those before it.
 pub fn load(shell: &mut Shell, text: &Word) {
+    let mut skipped = Vec::new();
     for line in lines(text) {
         match line {
             Line::Assignment { name, value: written, is_quoted, is_exported } => {
@@ -104,9 +118,10 @@ pub fn load(shell: &mut Shell, text: &Word) {
                     shell.export(&name);
                 }
             }
-            Line::Other(line) => shell.reader.note(Review, &line.first_place(), NOT_AN_ASSIGNMENT),
+            Line::Other(line) => skipped.push(line.first_place()),
         }
     }
+    report_skipped(shell.reader, &skipped);
 }
 
 fn is_unclosed(value: &Word) -> bool {
@@ -124,7 +139,7 @@ pub fn variables(reader: &mut InputReader, text: &Word, caller: &StartCommand) -
 
 /// For systemd and Docker, which expand nothing in such a file.
 pub fn literal_variables(reader: &mut InputReader, text: &Word) -> Vec<EnvVar> {
-    let mut variables = Vec::new();
+    let (mut variables, mut skipped) = (Vec::new(), Vec::new());
     for line in lines(text) {
         match line {
             Line::Assignment { name, value: written, is_quoted, .. } => {
@@ -133,8 +148,9 @@ pub fn literal_variables(reader: &mut InputReader, text: &Word) -> Vec<EnvVar> {
                 reader.usage.define(&name, &written.first_place());
                 variables.push(EnvVar { name, value: unquoted.unwrap_or(written), is_explicit: false });
             }
-            Line::Other(line) => reader.note(Review, &line.place(), NOT_AN_ASSIGNMENT),
+            Line::Other(line) => skipped.push(line.place()),
         }
     }
+    report_skipped(reader, &skipped);
     variables
 }

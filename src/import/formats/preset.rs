@@ -1,11 +1,15 @@
 //! The presets of llama-server's router mode: a section for each model, over `[*]`. See `common/preset.cpp`.
 
-use crate::import::command::{EnvVar, Named, StartCommand};
-use crate::import::{Dropped, InputError, InputReader, Result, Review, Unknown, Word, before_comment, names, path};
-use crate::llama::{Key, argv, parse_bool};
+use std::rc::Rc;
 
-const ROUTER_KEYS: [&str; 3] = ["load-on-startup", "stop-timeout", "dedup-cache-models"];
-const MODEL_KEYS: [Key; 3] = [Key::Model, Key::HfRepo, Key::ModelUrl];
+use crate::config::{Entry, Yaml};
+use crate::import::command::{BehindProxy, EnvVar, Named, StartCommand};
+use crate::import::{
+    Assumed, Dropped, InputError, InputReader, Result, Review, Unknown, Word, before_comment, names, path,
+};
+use crate::llama::{Key, parse_bool, shard_paths};
+
+const ROUTER_KEYS: [&str; 2] = ["stop-timeout", "dedup-cache-models"];
 
 struct Section {
     name: Word,
@@ -31,33 +35,48 @@ fn sections(text: &Word) -> Result<Vec<Section>> {
     Ok(sections)
 }
 
-/// `router` has the flags that every model gets, over its own keys.
-pub fn read(reader: &mut InputReader, text: &Word, router: &StartCommand) -> Result<()> {
+/// Presets with no command to say where their router listened.
+pub fn read_alone(reader: &mut InputReader, text: &Word, caller: &StartCommand) -> Result<()> {
+    read(reader, text, &Rc::new(caller.running(&[Word::default()])), None)?;
+    let message = "the router's command was not read, so its address, keys and flags are not known; import it too";
+    if !reader.found.is_empty() {
+        reader.note(Review, &caller.place, message);
+    }
+    Ok(())
+}
+
+/// A model of a router's, which has the router's flags over its own keys.
+fn model_of(router: &Rc<StartCommand>, name: &Word) -> StartCommand {
+    let behind = BehindProxy { proxy: router.clone(), names: vec![name.clone()], is_on_demand: true };
+    StartCommand { behind: Some(behind), ..router.titled(name) }
+}
+
+/// `folder` is `--models-dir`.
+fn read(reader: &mut InputReader, text: &Word, router: &Rc<StartCommand>, folder: Option<&Word>) -> Result<()> {
     let (shared, own): (Vec<_>, Vec<_>) = sections(text)?.into_iter().partition(|section| section.name.as_str() == "*");
     for Section { name, pairs } in &own {
-        let mut server = StartCommand { has_any_port: true, ..router.titled(name) };
-        server.named.push(Named::new(Key::Alias, name.clone()));
+        let mut server = model_of(router, name);
         for (key, value) in shared.iter().flat_map(|section| &section.pairs).chain(pairs) {
             if !reader.spend(value.weight() + 4096) {
                 return Ok(());
             }
             set(reader, &mut server, key, value);
         }
-        if !server.named.iter().any(|named| MODEL_KEYS.contains(&named.key)) {
+        match folder {
+            _ if server.names_model() => {}
             // The router knows a model in its cache by the name that `-hf` takes.
-            if name.matches('/').count() != 1 {
+            _ if name.matches('/').count() == 1 => server.named.push(Named::new(Key::HfRepo, name.clone())),
+            Some(folder) => {
+                reader.note(Assumed, &name.place(), format!("`[{name}]` is the file of that name in `{folder}`"));
+                server.named.push(Named::new(Key::Model, name.with_text(format!("{folder}/{name}.gguf"))));
+            }
+            None => {
                 let message = format!("`[{name}]` has no model, so it has no profile; give it `model = FILE`");
                 reader.note(Review, &name.place(), message);
                 continue;
             }
-            server.named.push(Named::new(Key::HfRepo, name.clone()));
         }
         reader.add(server);
-    }
-    if reader.found.len() > 1 {
-        let message = "the router loaded models on demand, and fleet runs them all at once, each on its own port; \
-                       give `state: stopped` to any that `fleet fit` has no room for";
-        reader.note(Review, &text.first_place().at(0), message);
     }
     Ok(())
 }
@@ -66,7 +85,13 @@ fn set(reader: &mut InputReader, server: &mut StartCommand, key: &Word, value: &
     let lower = key.to_ascii_lowercase().replace('_', "-");
     // `-C` is a mask of CPUs, but a plain number there is a context.
     let is_context = lower == "c" && value.parse::<u32>().is_ok();
-    if let Some((setting, is_positive)) = names::of_server(if is_context { &lower } else { key }) {
+    let setting = names::of_server(if is_context { &lower } else { key });
+    if let Some(((Key::Alias, _), behind)) = setting.zip(server.behind.as_mut()) {
+        behind.names.push(value.clone());
+    } else if lower == "load-on-startup" {
+        let is_warm = Entry::new("warm", Yaml::bare(parse_bool(value) == Some(true)));
+        server.add_key(&["service"], is_warm, &key.place());
+    } else if let Some((setting, is_positive)) = setting {
         server.named.retain(|earlier| earlier.key != setting);
         server.named.push(Named { name: key.to_string(), key: setting, is_positive, value: value.clone() });
     } else if ROUTER_KEYS.contains(&lower.as_str()) {
@@ -83,44 +108,57 @@ fn set(reader: &mut InputReader, server: &mut StartCommand, key: &Word, value: &
 
 fn router_option(server: &StartCommand, name: &str) -> Option<Word> {
     let by_flag = server.words.windows(2).rfind(|pair| pair[0].strip_prefix("--") == Some(name)).map(|pair| &pair[1]);
-    by_flag.or(server.variable(&format!("LLAMA_ARG_{}", name.to_ascii_uppercase().replace('-', "_")))).cloned()
+    let joined = |word: &Word| Some(word.part(word.strip_prefix("--")?.strip_prefix(name)?.strip_prefix('=')?));
+    let by_variable = server.variable(&format!("LLAMA_ARG_{}", name.to_ascii_uppercase().replace('-', "_")));
+    by_flag.cloned().or(server.words.iter().find_map(joined)).or(by_variable.cloned())
 }
 
 pub fn is_router(server: &StartCommand) -> bool {
-    let has_model =
-        server.words.iter().any(|word| argv::lookup(word).is_some_and(|(key, _)| MODEL_KEYS.contains(&key)));
-    !has_model && router_option(server, "models-preset").or(router_option(server, "models-dir")).is_some()
+    !server.names_model() && router_option(server, "models-preset").or(router_option(server, "models-dir")).is_some()
 }
 
 pub fn follow_router(reader: &mut InputReader, mut router: StartCommand) {
     let [preset, folder] = ["models-preset", "models-dir"].map(|name| router_option(&router, name));
     let mut is_value = false;
     router.words.retain(|word| {
-        let is_routers =
-            word.starts_with("--models-") || word.starts_with("--no-models-") || (is_value && !word.starts_with("--"));
-        is_value = word.starts_with("--models-") && !word.ends_with("autoload");
+        let is_flag = word.starts_with("--models-") || word.starts_with("--no-models-");
+        if is_flag && !word.starts_with("--models-preset") && !word.starts_with("--models-dir") {
+            reader.note(Dropped, &word.place(), format!("`{word}`: the gateway loads what is asked for and fits"));
+        }
+        let is_routers = is_flag || (is_value && !word.starts_with("--"));
+        is_value = is_flag && !word.ends_with("autoload") && !word.contains('=');
         !is_routers
     });
     for variable in router.env.extract_if(.., |variable| variable.name.starts_with("LLAMA_ARG_MODELS_")) {
         reader.usage.read(&variable.name);
     }
-    let place = router.place.clone();
-    let file = preset.as_ref().map(|file| router.host_path(&path::join(&router.folder.path, file)));
-    if let Some(text) = file.and_then(|file| reader.open_settings(&file, &place))
-        && let Err(error) = read(reader, &text, &router)
+    let (router, earlier) = (Rc::new(router), reader.found.len());
+    let on_host = |path: &Word| router.host_path(&path::join(&router.folder.path, path));
+    if let Some(text) = preset.as_ref().and_then(|file| reader.open_models("a router", &on_host(file), &router.place))
+        && let Err(error) = read(reader, &text, &router, folder.as_ref())
     {
-        reader.note(Review, &place, format!("its presets were not read: {error}"));
+        reader.note(Review, &router.place, format!("its presets were not read: {error}"));
     }
-    match folder {
-        Some(folder) if preset.is_some() => {
-            let message = format!("the router also served the files in `{folder}`; each needs a profile");
-            reader.note(Review, &folder.place(), message);
+    let Some(folder) = folder else { return };
+    let is_model = |file: &String| {
+        names::is_gguf(file) && !file.contains("mmproj") && shard_paths(file).first().is_none_or(|first| first == file)
+    };
+    let files = Vec::from_iter(reader.list(&on_host(&folder)).into_iter().filter(is_model));
+    for file in &files {
+        let name = folder.with_text(path::stem(file));
+        if reader.found[earlier..].iter().all(|server| server.variant.as_deref() != Some(&name)) {
+            let mut server = model_of(&router, &name);
+            server.named.push(Named::new(Key::Model, folder.with_text(format!("{folder}/{}", path::file_name(file)))));
+            reader.add(StartCommand { title: None, ..server });
         }
-        Some(folder) => {
-            let some_file = Unknown::Other(format!("any file in {folder}, as this was a router"));
-            router.named.push(Named::new(Key::Model, folder.with_text(some_file.to_text())));
-            reader.add(router);
-        }
-        None => {}
     }
+    if preset.is_some() || !files.is_empty() {
+        let message = format!("any other model that the router found under `{folder}` needs a profile too");
+        return reader.note(Review, &folder.place(), message);
+    }
+    let some_file = Unknown::Other(format!("any file in {folder}, as this was a router; copy this profile for each"));
+    let behind = Some(BehindProxy { proxy: router.clone(), names: Vec::new(), is_on_demand: true });
+    let mut server = StartCommand { behind, ..StartCommand::clone(&router) };
+    server.named.push(Named::new(Key::Model, folder.with_text(some_file.to_text())));
+    reader.add(server);
 }

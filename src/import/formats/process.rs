@@ -21,6 +21,7 @@ pub fn read(reader: &mut InputReader, process: &RunningServer, place: &InputPlac
         env: process.env.iter().flatten().map(|(name, value)| EnvVar::explicit(name, word(value))).collect(),
         folder: Folder::known(process.folder.clone().unwrap_or_else(elsewhere)),
         place: place.clone(),
+        answered: process.slots_and_context,
         backend: process.backend.as_deref().and_then(Backend::named),
         ..StartCommand::default()
     };

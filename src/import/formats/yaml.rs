@@ -4,7 +4,8 @@ use itertools::Itertools;
 
 use crate::config::yaml::{Content, Node, Pair};
 use crate::config::{Source, yaml};
-use crate::import::{InputError, InputPlace, Result, Word};
+use crate::import::{InputError, InputPlace, InputReader, Result, Word};
+use crate::llama::parse_bool;
 
 #[derive(Clone, Copy)]
 pub struct ForeignNode<'a> {
@@ -12,11 +13,24 @@ pub struct ForeignNode<'a> {
     pub file: &'a InputPlace,
 }
 
-pub fn parse(text: &Word, file: &InputPlace) -> Result<Node> {
-    let parsed = yaml::parse(&Source::new(&*file.file, text.as_str()));
+pub fn parse(text: &str, file: &InputPlace) -> Result<Node> {
+    let parsed = yaml::parse(&Source::new(&*file.file, text));
     parsed.map_err(|problem| {
         InputError::new(&file.at(problem.span.line()), format!("{}; {}", problem.message, problem.help))
     })
+}
+
+/// Each is parsed alone, at its own lines.
+pub fn documents(reader: &mut InputReader, text: &Word, file: &InputPlace) -> Result<Vec<Node>> {
+    let (lines, mut documents, mut start) = (Vec::from_iter(text.lines()), Vec::new(), 0);
+    for part in lines.split(|line| line.trim_end() == "---") {
+        if !reader.spend(start * 64) {
+            break;
+        }
+        documents.push(parse(&format!("{}{}\n", "\n".repeat(start), part.join("\n")), file)?);
+        start += part.len() + 1;
+    }
+    Ok(documents)
 }
 
 impl<'a> ForeignNode<'a> {
@@ -32,6 +46,25 @@ impl<'a> ForeignNode<'a> {
         let Content::Map(pairs) = &self.node.content else { return None };
         let pair = pairs.iter().find(|pair| pair.key.eq_ignore_ascii_case(key))?;
         Some(ForeignNode { node: &pair.value, ..self })
+    }
+
+    /// The value under some keys, each inside the last.
+    pub fn at(self, keys: &[&str]) -> Option<ForeignNode<'a>> {
+        keys.iter().try_fold(self, |node, key| node.get(key))
+    }
+
+    /// The scalar under a key.
+    pub fn text(self, key: &str) -> Option<Word> {
+        self.get(key)?.word()
+    }
+
+    /// The items under a key.
+    pub fn list(self, key: &str) -> Vec<ForeignNode<'a>> {
+        self.get(key).map(ForeignNode::items).unwrap_or_default()
+    }
+
+    pub fn switch(self, key: &str) -> Option<bool> {
+        parse_bool(&self.text(key)?)
     }
 
     pub fn is_list(self) -> bool {

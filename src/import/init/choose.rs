@@ -41,7 +41,7 @@ pub struct LeftOutModel {
 pub fn choose_models(draft: &FirstFleet) -> Result<ChosenModels> {
     check_fleet_file(draft)?;
     let (mut fitting, mut left_out) = (Vec::new(), Vec::new());
-    let servable = draft.facts().models.iter().filter(|(_, digest)| is_servable(digest));
+    let servable = draft.facts().models.iter().filter(|(_, digest)| is_servable(digest) && !draft.imports);
     for (path, digest) in servable.unique_by(|(_, digest)| &digest.identity) {
         match first_that_fits(draft, path, digest) {
             Ok(profile) => fitting.push((rank(draft, &profile, digest), profile)),

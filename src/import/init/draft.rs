@@ -25,6 +25,8 @@ pub struct FirstFleet {
     pub ssh: Option<String>,
     pub ssh_args: Vec<String>,
     pub found: Discovery,
+    /// Its profiles will be those of the servers that run there.
+    pub imports: bool,
     /// It is given all that was found, so it has nothing left to read.
     pub gather_facts: fn(&Fleet, &Lock, BTreeMap<String, Inventory>) -> Facts,
 }
@@ -76,12 +78,12 @@ impl FirstFleet {
     /// Each file with its text, `fleet.yaml` first.
     pub fn texts(&self, profiles: &[FirstProfile]) -> Vec<(PathBuf, String)> {
         let model_dir = shared_folder(profiles);
-        let host = Entry::new(self.host_name(), self.host(model_dir));
+        let host = Entry::new(self.host_name(), Yaml::Map(self.host_keys(model_dir)));
         let fleet = layout::fleet_text(&self.folder, host, vec![self.runtime_entry()], self.defaults(profiles));
         let file = |name, file| (layout::profile_path(&self.folder, name), layout::profile_text(&self.folder, &file));
         let mut texts = vec![(self.folder.join("fleet.yaml"), fleet)];
         texts.extend(profiles.iter().map(|profile| file(&profile.name, self.profile(profile, model_dir))));
-        texts.extend(profiles.is_empty().then(|| file(EXAMPLE, self.example())));
+        texts.extend((profiles.is_empty() && !self.imports).then(|| file(EXAMPLE, self.example())));
         texts
     }
 
@@ -100,16 +102,22 @@ impl FirstFleet {
 
     /// As `fleet lock` would write it.
     pub fn lock(&self, profiles: &[FirstProfile]) -> Lock {
-        let (fleet, mut facts, mut lock) = (self.read(profiles), self.facts().clone(), Lock::default());
-        facts.models.retain(|path, _| profiles.iter().any(|profile| profile.model == *path));
-        facts.runtimes.retain(|_, _| !profiles.is_empty());
+        let (fleet, mut lock) = (self.read(profiles), Lock::default());
         if let Some(host) = fleet.host(self.host_name()) {
-            lock.record(&host.name, Access::of(&fleet, host), facts);
+            lock.record(&host.name, Access::of(&fleet, host), self.facts_for(profiles));
         }
         lock
     }
 
-    fn host(&self, model_dir: Option<&str>) -> Yaml {
+    /// Without what no profile uses.
+    pub(super) fn facts_for(&self, profiles: &[FirstProfile]) -> HostFacts {
+        let mut facts = self.facts().clone();
+        facts.models.retain(|path, _| profiles.iter().any(|profile| profile.model == *path));
+        facts.runtimes.retain(|_, _| !profiles.is_empty());
+        facts
+    }
+
+    pub(super) fn host_keys(&self, model_dir: Option<&str>) -> Vec<Entry> {
         let mut entries = Vec::from_iter(self.ssh.iter().map(|destination| Entry::new("ssh", Yaml::text(destination))));
         if !self.ssh_args.is_empty() {
             entries.push(Entry::new("ssh_args", Yaml::List(self.ssh_args.iter().map(Yaml::text).collect())));
@@ -128,10 +136,10 @@ impl FirstFleet {
             let why = "The lock has the cards themselves. This is what a desktop or other programs hold of each.";
             entries.push(Entry::new("gpus", Yaml::List(cards)).comment(why));
         }
-        Yaml::Map(entries)
+        entries
     }
 
-    fn runtime_entry(&self) -> Entry {
+    pub(super) fn runtime_entry(&self) -> Entry {
         let FoundRuntime { bin, backend, env } = self.runtime();
         let bin = Entry::new("bin", Yaml::text(bin));
         let bin =
@@ -143,7 +151,7 @@ impl FirstFleet {
         Entry::new(backend.name(), Yaml::Map(entries))
     }
 
-    fn defaults(&self, profiles: &[FirstProfile]) -> Vec<Entry> {
+    pub(super) fn defaults(&self, profiles: &[FirstProfile]) -> Vec<Entry> {
         let (runtime, mut entries) = (self.runtime(), Vec::new());
         if runtime.backend != Backend::Cpu && !self.uses_cards() {
             let why = "no driver reports a card; declare the host's `gpus` to use one";
@@ -166,7 +174,7 @@ impl FirstFleet {
         entries
     }
 
-    fn profile(&self, profile: &FirstProfile, model_dir: Option<&str>) -> YamlFile {
+    pub(super) fn profile(&self, profile: &FirstProfile, model_dir: Option<&str>) -> YamlFile {
         let (name, digest) = (&profile.name, self.facts().models.get(&profile.model));
         let relative = model_dir.and_then(|folder| profile.model.strip_prefix(folder)?.strip_prefix('/'));
         let context = Entry::new("ctx_size", Yaml::Bare(tokens(profile.context)));
@@ -202,7 +210,7 @@ impl FirstFleet {
 const KEYS: &str = "A key is llama-server's long flag in snake case, such as `parallel` or `cache_type_k`.";
 
 /// The folder that every model lies directly in, if there is one.
-fn shared_folder(profiles: &[FirstProfile]) -> Option<&str> {
+pub(super) fn shared_folder(profiles: &[FirstProfile]) -> Option<&str> {
     let mut folders = profiles.iter().map(|profile| profile.model.rsplit_once('/').map(|(folder, _)| folder));
     let first = folders.next()?.filter(|folder| folder.len() > 1)?;
     folders.all(|folder| folder == Some(first)).then_some(first)

@@ -4,7 +4,7 @@ pub mod container;
 mod wrappers;
 
 use super::command::StartCommand;
-use super::formats::preset;
+use super::formats::{preset, swap};
 use super::programs::{
     SHELLS, acts_as_server, has_model, is_container_run, is_script, is_serve, is_server_name, is_setting,
 };
@@ -42,9 +42,10 @@ fn step(reader: &mut InputReader, mut command: StartCommand) {
     if is_server(reader, &command) {
         server(reader, command);
     } else if is_serve(&command.words) {
-        // Its runtime has to be the llama-server beside it, which takes no verb.
-        command.words.splice(..2, [program.with_text(format!("{program}-server"))]);
+        command.words.remove(1);
         server(reader, command);
+    } else if name == "llama-swap" {
+        swap::follow(reader, &command);
     } else if name == "fleet" && second == "supervise" {
         wrappers::supervisor(reader, command);
     } else if is_among(name, SHELLS) {
@@ -62,8 +63,10 @@ fn step(reader: &mut InputReader, mut command: StartCommand) {
     } else if argv::looks_like_flag(&program) {
         let message = "these flags are part of no command; the line before them may lack its `\\`";
         reader.note(Review, &command.place, message);
-    } else if name == "llama-swap" {
-        reader.note(Review, &command.place, "this starts llama-swap; import its YAML file");
+    } else if (second == "compose" || name.ends_with("-compose"))
+        && command.words.iter().any(|word| word.as_str() == "up")
+    {
+        reader.note(Review, &command.place, "this starts a Compose project; import its file");
     } else if !is_among(name, ONLOOKERS) {
         reader.note(Dropped, &command.place, format!("`{name}`: fleet runs nothing but llama-server"));
     }
@@ -72,6 +75,8 @@ fn step(reader: &mut InputReader, mut command: StartCommand) {
 pub fn server(reader: &mut InputReader, command: StartCommand) {
     if command.words.iter().any(|word| QUESTIONS.contains(&word.as_str())) {
         return;
+    } else if path::extension(&command.words[0]) == "exe" {
+        return reader.note(Review, &command.place, "this server ran on Windows, where fleet runs none");
     }
     if preset::is_router(&command) { preset::follow_router(reader, command) } else { reader.add(command) }
 }

@@ -32,8 +32,11 @@ pub fn inner_command(words: &[Word]) -> Option<usize> {
     let is_named = |rest: &[Word]| {
         let name = path::file_name(&rest[0]);
         let has_flags = rest.get(1).is_none_or(|next| is_setting(next) || next.starts_with("--") || !is_known(next));
-        let is_program =
-            is_wrapper(name) || is_among(name, SHELLS) || programs::is_container_run(rest) || is_serve(rest);
+        let is_program = is_wrapper(name)
+            || is_among(name, SHELLS)
+            || name == "llama-swap"
+            || programs::is_container_run(rest)
+            || is_serve(rest);
         is_line(&rest[0], wrapper)
             || (is_operand(&rest[0]) && (is_program || is_script(name) || (is_server_name(name) && has_flags)))
     };
@@ -128,6 +131,11 @@ pub fn supervisor(reader: &mut InputReader, outer: StartCommand) {
     for pair in options {
         let (name, value) = (pair[0].trim_start_matches('-').replace('-', "_"), &pair[1]);
         match (name.as_str(), value.assignment()) {
+            ("private" | "image", _) => {
+                let message =
+                    "its keys or its image are not in this unit; take its profile from the fleet that wrote it";
+                return reader.note(Review, &outer.place, message);
+            }
             ("name", _) => inner.variant = Some(value.to_string()),
             ("backend", _) => inner.backend = Backend::named(value),
             ("gpus", _) => inner.set(EnvVar::explicit("GPU_DEVICE_ORDINAL", value.clone())),

@@ -14,6 +14,8 @@ pub trait Controller {
     fn home(&self) -> String;
     /// Where `PATH` leads for a program.
     fn which(&self, program: &str) -> Option<String>;
+    /// What a program here was built for, if its files show that.
+    fn backend_of(&self, program: &str) -> Option<Backend>;
     fn usual_manager(&self) -> Manager;
     fn hardware(&self) -> HostFacts;
     fn help_file(&self, path: &Path) -> Option<Build>;
@@ -32,6 +34,7 @@ pub struct Destination<'a> {
     pub(super) manager: Manager,
     /// What the import adds to `fleet.yaml`.
     pub runtimes: Vec<Entry>,
+    pub gateway: Vec<Entry>,
     defaults: Vec<Entry>,
     /// An existing `fleet.yaml`, with those additions.
     edited: Option<String>,
@@ -47,11 +50,27 @@ impl<'a> Destination<'a> {
         let (existing, lock) = existing.unzip();
         let edited = existing.map(|fleet| fleet.start.source.text.clone());
         let (manager, runtimes, defaults) = (controller.usual_manager(), Vec::new(), Vec::new());
-        Destination { folder, host, existing, lock, controller, manager, runtimes, defaults, edited }
+        Destination {
+            folder,
+            host,
+            existing,
+            lock,
+            controller,
+            manager,
+            runtimes,
+            gateway: Vec::new(),
+            defaults,
+            edited,
+        }
     }
 
     pub fn is_new(&self) -> bool {
         self.existing.is_none()
+    }
+
+    /// Whether `fleet.yaml` is to be written.
+    pub fn is_changed(&self) -> bool {
+        self.is_new() || !self.runtimes.is_empty() || !self.gateway.is_empty()
     }
 
     /// As the user would type it.
@@ -67,7 +86,9 @@ impl<'a> Destination<'a> {
     /// The text of `fleet.yaml`.
     pub fn text(&self) -> String {
         self.edited.clone().unwrap_or_else(|| {
-            let host = layout::systemd(self.manager).under(&[&self.host]);
+            let gateway = (!self.gateway.is_empty()).then(|| Entry::new("gateway", Yaml::Map(self.gateway.clone())));
+            let host =
+                Entry::new(&self.host, Yaml::Map([layout::systemd(self.manager)].into_iter().chain(gateway).collect()));
             layout::fleet_text(&self.folder, host, self.runtimes.clone(), self.defaults.clone())
         })
     }
@@ -93,7 +114,9 @@ impl<'a> Destination<'a> {
     /// The fleet as it would now be, with one profile that has only these keys.
     fn with_profile(&self, keys: &str) -> Fleet {
         let profiles = vec![("imported".into(), Source::new("imported", format!("{{{keys}}}")))];
-        layout::read_back(&self.folder, Source::new(self.fleet_file(), self.text()), profiles)
+        // A runtime whose back end is still to be named could not be read, nor any profile that has it.
+        let text = self.text().replace("backend: TODO", "backend: cuda");
+        layout::read_back(&self.folder, Source::new(self.fleet_file(), text), profiles)
     }
 
     pub(super) fn host(&self) -> Result<Arc<Host>> {
@@ -127,6 +150,18 @@ impl<'a> Destination<'a> {
         true
     }
 
+    /// The same for the keys of the host's gateway.
+    pub(super) fn add_gateway(&mut self, entries: Vec<Entry>) -> bool {
+        let add =
+            |text, entry: &Entry| YamlEditor::new(text).with_entry(&["hosts", &self.host, "gateway"], entry.clone());
+        if let Some(text) = self.edited.clone() {
+            let Some(text) = entries.iter().try_fold(text, add) else { return false };
+            self.edited = Some(text);
+        }
+        self.gateway = entries;
+        true
+    }
+
     /// From the lock or a saved `--help`. An imported binary is never run to ask it.
     pub(super) fn build(&self, profile: &Profile) -> Option<Arc<Build>> {
         if let Some(locked) = self.locked().and_then(|facts| facts.runtimes.get(&profile.runtime.key)) {
@@ -143,9 +178,22 @@ impl<'a> Destination<'a> {
         self.lock.unwrap_or(&Lock::default()).is_this_machine(host)
     }
 
-    /// What suits the host's first card, if it is known to have one.
-    pub(super) fn usual_backend(&self, host: &Host) -> Option<Backend> {
+    /// The usual back end of each card that the host is known to have.
+    fn cards(&self, host: &Host) -> Vec<Backend> {
         let here = || if self.is_this_machine(host) { self.controller.hardware() } else { HostFacts::default() };
-        Some(gpus_of(host, &self.locked().cloned().unwrap_or_else(here)).ok()?.first()?.card.usual_backend())
+        let cards = gpus_of(host, &self.locked().cloned().unwrap_or_else(here)).unwrap_or_default();
+        cards.iter().map(|gpu| gpu.card.usual_backend()).collect()
+    }
+
+    /// Whether the host is known to have NVIDIA's cards, for which nearly every build is CUDA's. Others have two back ends.
+    pub(super) fn has_cuda_cards(&self, host: &Host) -> bool {
+        let cards = self.cards(host);
+        !cards.is_empty() && cards.iter().all(|backend| *backend == Backend::Cuda)
+    }
+
+    /// What a program on this machine computes on. With no card that is the processor, whatever it was built for.
+    pub(super) fn backend_of(&self, program: &str, host: &Host) -> Option<Backend> {
+        let built_for = self.controller.backend_of(program)?;
+        Some(if self.cards(host).is_empty() { Backend::Cpu } else { built_for })
     }
 }

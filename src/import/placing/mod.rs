@@ -1,15 +1,18 @@
 //! Gives each imported server its name, runtime and port in the fleet.
 
 mod destination;
+mod gateway;
 mod runtimes;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use serde::Serialize;
 
 pub use self::destination::{Controller, Destination};
+use self::gateway::HostGateway;
 use self::runtimes::RuntimeChoice;
 use super::defaults::USUAL_PORT;
 use super::layout::unused_name;
@@ -40,6 +43,9 @@ pub struct PlacedProfile {
     /// The keys that are `TODO`.
     #[serde(rename = "gaps")]
     todos: Vec<String>,
+    /// Its context was left to `--fit`.
+    #[serde(skip)]
+    pub needs_solving: bool,
     pub yaml: String,
     #[serde(skip)]
     pub path: PathBuf,
@@ -76,9 +82,11 @@ pub fn place(
         names.push(found.name.clone());
     }
 
+    let gateway = HostGateway::provide(&servers, destination)?;
+
     // Those that say most about a runtime go first, and the others share it.
     servers.sort_by_key(|FoundServer { server, .. }| {
-        (server.program.is_none(), server.backend.is_none(), !server.asks_for_cards())
+        (server.program.is_none() && server.image.is_none(), server.backend.is_none(), !server.asks_for_cards())
     });
     let mut runtimes = BTreeMap::new();
     for found in servers {
@@ -91,8 +99,13 @@ pub fn place(
     let others = destination
         .profiles()
         .filter(|other| !other.is_stopped() && other.host.name == destination.host && !names.contains(&other.name));
-    let port_of = |other: &Profile| (other.settings.int(Key::Port).unwrap_or(USUAL_PORT), (other.name.clone(), false));
-    let mut placer = Placer { destination, runtimes, ports: others.map(port_of).collect() };
+    let port_of = |other: &Profile| {
+        let usual = (!other.is_behind_gateway || other.host.gateway_address().is_none()).then_some(USUAL_PORT);
+        Some((other.settings.int(Key::Port).or(usual)?, (format!("the profile `{}`", other.name), false)))
+    };
+    let of_gateway = gateway.as_ref().and_then(|gateway| Some((gateway.port?, ("the gateway".into(), false))));
+    let mut placer =
+        Placer { destination, runtimes, ports: others.filter_map(port_of).chain(of_gateway).collect(), gateway };
     let mut inputs = Vec::new();
     for ImportedInput { source, servers, notes } in readings {
         let profiles = servers.into_iter().map(|found| placer.place(found)).collect::<Result<_>>()?;
@@ -107,13 +120,18 @@ struct Placer<'a> {
     runtimes: BTreeMap<String, (RuntimeChoice, Vec<ImportNote>)>,
     /// Who has each port, and whether that is a profile of this import.
     ports: BTreeMap<i64, (String, bool)>,
+    gateway: Option<HostGateway>,
 }
 
 impl Placer<'_> {
     fn place(&mut self, mut found: FoundServer) -> Result<PlacedProfile> {
         let (destination, place) = (self.destination, found.server.origin.place.clone());
         let (runtime, runtime_notes) = self.runtimes.remove(&found.name).context("two profiles have one name")?;
+        let host = destination.host()?;
         let inherited = runtime.as_deref().ok().and_then(|name| destination.inherited(Some(name)));
+        // The fleet's defaults must be undone even where the runtime is still to be named.
+        let any_runtimes = || host.runtimes.keys().find_map(|name| destination.inherited(Some(name)));
+        let defaults = inherited.clone().or_else(any_runtimes);
         let mut leading =
             Vec::from_iter(destination.has_several_hosts().then(|| Entry::new("host", Yaml::text(&destination.host))));
         match &runtime {
@@ -124,9 +142,16 @@ impl Placer<'_> {
                 leading.push(Entry::new("runtime", Yaml::Todo).remark(cure));
             }
         }
-        leading.extend(self.claim_port(&mut found, &place));
+        leading.extend(match &found.server.origin.behind {
+            Some(behind) => behind.is_on_demand.then(|| Entry::new("state", Yaml::text("on-demand"))),
+            None => self.claim_port(&mut found, &place),
+        });
+        leading.extend(self.gateway.as_ref().and_then(|gateway| gateway.admit(&mut found.server)));
+        let shared_gaps =
+            self.gateway.iter().filter(|_| found.server.shared_address.is_some()).flat_map(|it| it.todos.clone());
+        let other_gaps = leading.iter().filter(|entry| entry.value == Yaml::Todo).map(|entry| entry.key.clone());
+        let gaps = Vec::from_iter(other_gaps.chain(shared_gaps));
 
-        let host = destination.host()?;
         let mut paths =
             found.server.value(Key::Model).map(Value::to_string).into_iter().chain(found.server.program.clone());
         if !destination.is_this_machine(&host) && paths.any(|path| path.starts_with(&format!("{}/", found.folder))) {
@@ -141,13 +166,17 @@ impl Placer<'_> {
             backend: inherited.as_ref().map_or(Backend::Cuda, |profile| profile.runtime.backend),
             build: build.as_deref(),
             systemd: host.systemd,
-            inherited: inherited.as_ref(),
+            inherited: defaults.as_ref(),
         };
         let profile::Written { document, mut notes, mut todos } = profile::write(&found, around);
-        todos.extend(runtime.is_err().then(|| "runtime".into()));
+        let needs_solving = todos.iter().any(|key| key == Key::CtxSize.name())
+            && found.server.settings.get(&Key::CtxSize).is_none_or(|stated| stated.value.is_ok());
+        todos.extend(gaps);
         notes.extend(runtime_notes);
-        notes.sort_by(|one, other| (one.kind, &one.place).cmp(&(other.kind, &other.place)));
-        notes.dedup();
+        notes.extend(
+            self.gateway.iter_mut().filter(|_| found.server.shared_address.is_some()).flat_map(|it| it.notes.drain(..)),
+        );
+        let notes = notes.into_iter().unique().sorted_by_key(|note| (note.kind, note.place.clone())).collect();
 
         let yaml = layout::profile_text(&destination.folder, &document);
         let (path, status) = match destination.existing_profile(&found.name) {
@@ -156,17 +185,27 @@ impl Placer<'_> {
             None => (layout::profile_path(&destination.folder, &found.name), ProfileFile::Created),
         };
         let (host, file) = (host.name.clone(), shown(&path));
-        Ok(PlacedProfile { name: found.name, host, file, source: found.source, status, todos, yaml, path, notes })
+        Ok(PlacedProfile {
+            name: found.name,
+            host,
+            file,
+            source: found.source,
+            status,
+            todos,
+            needs_solving,
+            yaml,
+            path,
+            notes,
+        })
     }
 
     /// Two of the originals on one port took turns, so the second is stopped.
     fn claim_port(&mut self, FoundServer { name, server, .. }: &mut FoundServer, place: &InputPlace) -> Option<Entry> {
         let given = server.settings.get(&Key::Port).map(|stated| stated.value.as_ref().ok().and_then(Value::as_int));
         let mut port = given.unwrap_or(Some(USUAL_PORT))?;
-        if server.origin.has_any_port && self.ports.contains_key(&port) {
+        if server.has_any_port && self.ports.contains_key(&port) {
             port = (port..).find(|port| !self.ports.contains_key(port))?;
-            let places = server.settings.remove(&Key::Port).map_or(vec![place.clone()], |stated| stated.places);
-            server.settings.insert(Key::Port, Stated { value: Ok(Value::Int(port)), places });
+            server.settings.insert(Key::Port, Stated { value: Ok(Value::Int(port)), places: vec![place.clone()] });
             server.note(Assumed, place, format!("`port: {port}`: the next that is free"));
         }
         match self.ports.entry(port).or_insert((name.clone(), true)) {
@@ -177,7 +216,7 @@ impl Placer<'_> {
                 Some(Entry::new("state", Yaml::text("stopped")).remark(reason))
             }
             (owner, false) => {
-                let message = format!("the profile `{owner}` has port {port} too; move or stop one of them");
+                let message = format!("{owner} has port {port} too; move or stop one of them");
                 server.note(Review, place, message);
                 None
             }

@@ -75,6 +75,8 @@ impl ImportedServer {
 
     /// A known word is not shown, since it may be the rest of a secret.
     fn report_stray(&mut self, word: &Word) {
+        let cause = unknown::cause(word).filter(|_| !without_unset(word).is_empty());
+        self.unread_arguments.extend(cause.map(|cause| (word.place(), cause)));
         let (kind, message) = match unknown::cause(word) {
             _ if word.trim().is_empty() => return,
             Some(cause) if without_unset(word).is_empty() => (Assumed, format!("no more arguments: {cause}")),

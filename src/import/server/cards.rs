@@ -1,7 +1,11 @@
 //! Which of the host's cards a server had: a container, a variable and `--device` each narrow the choice.
 
+use itertools::Itertools;
+
 use super::{ImportedServer, Stated, known};
+use crate::base::machine::LIBRARY_PATH;
 use crate::import::command::StartCommand;
+use crate::import::launch::container::is_upstream_image;
 use crate::import::{Assumed, Word};
 use crate::llama::variables::CARD_CHOOSERS;
 use crate::llama::{Backend, Key, Value};
@@ -19,6 +23,9 @@ impl ImportedServer {
     pub(super) fn choose_cards(&mut self, origin: &StartCommand) {
         let devices = self.settings.remove(&Key::Device);
         self.backend = self.backend.or_else(|| backend(origin, devices.as_ref()));
+        if devices.as_ref().is_some_and(|devices| devices.value == Ok(Value::List(vec![Value::text("none")]))) {
+            self.backend.get_or_insert(Backend::Cpu);
+        }
 
         let container = origin.container.as_ref();
         let given =
@@ -87,14 +94,32 @@ fn positions(names: &Value) -> Result<Vec<usize>, String> {
     names.map(|name| device(&name).map(|(_, number)| number).ok_or_else(|| foreign(&name))).collect()
 }
 
+/// By the best evidence that there is.
 fn backend(origin: &StartCommand, devices: Option<&Stated<Value>>) -> Option<Backend> {
-    let devices = devices.and_then(|stated| stated.value.as_ref().ok()).map(Value::to_string);
-    let image = origin.container.as_ref().map(|container| container.image.to_string());
-    let program = origin.words.first().map(|word| word.to_string());
-    let variables = origin.env.iter().map(|variable| variable.name.as_str()).collect::<Vec<_>>().join(" ");
     let marked = |text: String| {
         let text = text.to_ascii_lowercase();
-        MARKS.iter().find(|(_, marks)| marks.iter().any(|mark| text.contains(mark))).map(|(backend, _)| *backend)
+        let found = MARKS.iter().filter(|(_, marks)| marks.iter().any(|mark| text.contains(mark)));
+        // What speaks for two back ends is evidence for neither.
+        found.map(|(backend, _)| *backend).exactly_one().ok()
     };
-    [devices, image, program, Some(variables)].into_iter().flatten().find_map(marked)
+    let devices = devices.and_then(|stated| stated.value.as_ref().ok()).map(Value::to_string);
+    let (container, program) = (origin.container.as_ref(), origin.words.first().map(Word::to_string));
+    let image = container.map(|container| container.image.to_string());
+    let libraries = origin.variable(LIBRARY_PATH).map(Word::to_string);
+    // ROCm's build reads these too.
+    let variables = origin.env.iter().map(|variable| variable.name.trim_start_matches("GGML_CUDA")).join(" ");
+    let others = [libraries, Some(origin.about.join(" ")), Some(variables)];
+    let is_for_cpu = image.as_deref().is_some_and(is_cpu_image);
+    ([devices, image, program].into_iter().flatten().find_map(marked))
+        .or(is_for_cpu.then_some(Backend::Cpu))
+        .or(container.and_then(|container| container.backend))
+        .or_else(|| others.into_iter().flatten().find_map(marked))
+}
+
+/// Upstream's and llama-swap's tags name every other back end.
+fn is_cpu_image(image: &str) -> bool {
+    let tag = image.split('@').next().and_then(|name| name.rsplit_once(':')).map_or("", |(_, tag)| tag);
+    let is_plain =
+        |part: &str| ["server", "full"].contains(&part) || part.trim_start_matches(['b', 'v']).parse::<f64>().is_ok();
+    tag.split('-').any(|part| part == "cpu") || (is_upstream_image(image) && tag.split('-').all(is_plain))
 }

@@ -7,7 +7,7 @@ use crate::import::command::EnvVar;
 use crate::import::{
     Dropped, Review, Unknown, Usage, Word, is_among, is_known, is_secret_name, names, with_home, without_unset,
 };
-use crate::llama::variables::{CARD_CHOOSERS, is_for_server};
+use crate::llama::variables::{CARD_CHOOSERS, is_dead, is_for_server};
 use crate::llama::{self, Key};
 
 /// The system's, systemd's or a container runtime's.
@@ -27,6 +27,15 @@ impl ImportedServer {
                 && (self.origin.is_ours || names::meanings(name, value).is_empty());
             if CARD_CHOOSERS.contains(&name.as_str()) || is_among(name, "CUDA_DEVICE_ORDER NVIDIA_VISIBLE_DEVICES") {
                 usage.kept.insert(name.clone());
+            } else if let Some((key, _)) = names::of_server(name).filter(|_| is_dead(name) && !self.origin.is_ours) {
+                usage.kept.insert(name.clone());
+                if !usage.read.contains(name) {
+                    let message = format!(
+                        "no build reads `{name}`, so it had no effect; write `{}: {value}` if it was meant",
+                        key.name()
+                    );
+                    self.note(Review, &value.place(), message);
+                }
             } else if is_for_server(name) || is_meant {
                 usage.kept.insert(name.clone());
                 self.read_variable(&value.with_text(name), value);
@@ -42,16 +51,17 @@ impl ImportedServer {
             "LLAMA_API_KEY" | "LLAMA_CHAT_TEMPLATE_KWARGS" | "LLAMA_LOG_VERBOSITY" => names::of_server(name),
             _ => names::of_server(name).filter(|_| name.starts_with("LLAMA_ARG_")),
         };
-        let is_in_image = self.origin.container.is_some() && (name.starts_with("LD_") || value.starts_with('/'));
+        let is_in_image = self.origin.container.is_some() && !name.starts_with("LD_") && value.starts_with('/');
+        let is_key = name.as_str() == "LLAMA_API_KEY" && !self.origin.is_ours;
         let entry = match (setting, Unknown::whole(value)) {
-            (_, Some(Unknown::Contents(file))) if !name.starts_with("LLAMA_ARG_") => {
+            (_, Some(Unknown::Contents(file))) if !name.starts_with("LLAMA_ARG_") && !is_key => {
                 Ok(Yaml::Map(vec![Entry::new("file", Yaml::text(file))]))
             }
             // A switch is off whenever its `NO_` variable is set, even to 0.
             (Some((key, false)), _) if key.setting().kind == llama::Kind::Switch && !self.origin.is_loose => {
                 return self.set(key, false, name, &value.with_text("true"));
             }
-            (Some(_), _) if value.is_empty() => return,
+            (Some(_), _) if value.is_empty() && (!is_key || self.origin.is_loose) => return,
             (Some((key, is_positive)), _) => return self.set(key, is_positive, name, value),
             _ if is_in_image => {
                 let message = format!("`{name}`: its path is inside the container");

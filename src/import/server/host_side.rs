@@ -1,8 +1,9 @@
 //! Paths and ports as the host sees them, and not as a working folder or a container did.
 
 use super::{ImportedServer, Stated, known};
+use crate::base::address::is_loopback;
 use crate::import::command::{Container, StartCommand};
-use crate::import::{Assumed, Review, path, unknown, with_home};
+use crate::import::{Assumed, Review, Word, path, unknown, with_home};
 use crate::llama::{Key, Value, is_remote};
 
 impl ImportedServer {
@@ -24,7 +25,11 @@ impl ImportedServer {
         }
         self.locate_extra_args(origin);
 
-        if let Some(program) = origin.words.first().filter(|word| !word.is_empty() && origin.container.is_none()) {
+        let program = origin.words.first().filter(|word| !word.is_empty());
+        let is_hosts = |program: &Word| program.contains('/') && on_host(origin, program).is_ok();
+        if let Some(container) = origin.container.as_ref().filter(|_| !program.is_some_and(is_hosts)) {
+            self.image = Some(known(&container.image).map(str::to_owned));
+        } else if let Some(program) = program {
             let is_path = program.contains('/');
             match if is_path { on_host(origin, program) } else { known(program).map(Into::into) } {
                 Ok(path) => self.program = Some(path),
@@ -37,11 +42,8 @@ impl ImportedServer {
         if let Some(place) = assumed {
             self.note(Assumed, &place, format!("relative paths start at {}", origin.folder.path));
         }
-        if let Some(container) = &origin.container {
+        if let Some(container) = origin.container.as_ref().filter(|_| origin.behind.is_none()) {
             self.publish(container);
-            if origin.unit.is_none() {
-                self.note(Review, &origin.place, "stop the container before `fleet apply`, which runs no image");
-            }
         }
     }
 
@@ -64,14 +66,17 @@ impl ImportedServer {
         let only = container.ports.first().filter(|_| container.ports.len() == 1 && self.value(Key::Port).is_none());
         let Some(published) = container.ports.iter().find(|port| port.inner.as_str() == inner).or(only) else {
             self.settings.remove(&Key::Bind);
-            if self.origin.has_any_port {
-                return;
-            }
+            self.has_any_port = true;
             let message =
                 format!("port {inner} was not published, so the server is on 127.0.0.1, where no container reaches it");
             return self.note(Review, &self.origin.place.clone(), message);
         };
-        for (key, word) in [(Key::Port, &published.outer), (Key::Bind, &published.bind)] {
+        // On the container's own loopback, nothing outside reached it.
+        let is_closed = self.value(Key::Bind).and_then(Value::as_text).is_some_and(is_loopback);
+        for (key, word) in [(Key::Port, &published.outer), (Key::Bind, &published.bind)]
+            .into_iter()
+            .take(if is_closed { 1 } else { 2 })
+        {
             let parse =
                 |text: &str| key.setting().kind.parse(text).map_err(|cause| format!("the published port {cause}"));
             let mut stated = Stated::new(known(word).and_then(parse), [word]);

@@ -1,5 +1,6 @@
 //! What a command means, as the values of a profile.
 
+mod address;
 mod arguments;
 mod cards;
 mod environment;
@@ -7,10 +8,13 @@ mod host_side;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
+pub use self::address::{Address, Exposure};
 use super::command::{Named, StartCommand};
-use super::{Assumed, Dropped, ImportNote, InputPlace, KnownSecrets, NoteKind, Unknown, Usage, Word, unknown};
+use super::{Assumed, Dropped, ImportNote, InputPlace, KnownSecrets, NoteKind, Review, Unknown, Usage, Word, unknown};
 use crate::config::Yaml;
-use crate::llama::{Backend, Key, Role, Settings, Value, remote};
+use crate::llama::{Backend, Key, Kind, Role, Settings, Value, remote, successors};
 
 /// A value, or else why it is not known, with the lines that went into it.
 #[derive(Clone, Debug)]
@@ -25,13 +29,21 @@ pub struct ImportedServer {
     pub origin: StartCommand,
     /// The binary's path, or its bare name if it was found on `PATH`.
     pub program: Option<String>,
+    /// In the place of `program`, or why it is not known.
+    pub image: Option<Result<String, String>>,
     /// Where anything gives it away.
     pub backend: Option<Backend>,
     pub settings: BTreeMap<Key, Stated<Value>>,
+    /// That of the proxy that it was reached through. It then has none among its settings.
+    pub shared_address: Option<Address>,
     pub gpus: Option<Stated<Vec<usize>>>,
     pub env: BTreeMap<String, Stated<Yaml>>,
     /// Each flag with its values.
     pub extra_args: Vec<Stated<Vec<String>>>,
+    /// Nothing on the host reached it, so any free port will do.
+    pub has_any_port: bool,
+    /// Where each is that could not be known, and why.
+    pub(super) unread_arguments: Vec<(InputPlace, String)>,
     pub notes: Vec<ImportNote>,
     /// The values that were given to it as secrets.
     pub(super) secrets: Vec<String>,
@@ -66,6 +78,7 @@ impl ImportedServer {
         server.fold_managed_flags();
         server.choose_cards(&origin);
         server.see_from_host(&origin);
+        origin.behind.iter().for_each(|behind| server.go_behind(behind, usage));
         server
     }
 
@@ -81,11 +94,18 @@ impl ImportedServer {
     fn set(&mut self, key: Key, is_positive: bool, name: &Word, text: &Word) {
         if [Key::ApiKey, Key::HfToken].contains(&key) {
             return self.set_secret(key, name, text);
-        } else if key == Key::Parallel && ["-1", "auto"].contains(&text.as_str()) {
+        } else if (key == Key::Parallel && text.as_str() == "-1")
+            || ([Key::Parallel, Key::NGpuLayers].contains(&key) && text.as_str() == "auto")
+        {
             return drop(self.settings.remove(&key));
         }
-        let kind = key.setting().kind;
-        let parse = |text: &str| kind.parse(text).map_err(|cause| format!("`{name}` {cause}"));
+        let (kind, text) = (key.setting().kind, &self.with_new_names(key, text));
+        let parse = |text: &str| match text.split_once('<').filter(|_| key.names_file() || key == Key::Bind) {
+            Some((_, rest)) => Err(format!("it has the placeholder `<{}>`", rest.split('>').next().unwrap_or(rest))),
+            // llama-server stops reading a whole number at its point.
+            None if let (Kind::Int(..), Some(whole)) = (kind, text.strip_suffix(".0")) => kind.parse(whole),
+            None => kind.parse(text).map_err(|cause| format!("`{name}` {cause}")),
+        };
         let value = match known(&unknown::with_home(text)).and_then(parse) {
             Ok(Value::Bool(on)) => Ok(Value::Bool(on == is_positive)),
             Ok(Value::Text(word)) if !is_positive => Ok(Value::text(if word == "on" { "off" } else { "on" })),
@@ -107,7 +127,16 @@ impl ImportedServer {
         self.settings.insert(key, stated);
     }
 
-    /// Whether a value is only what an image, a proxy or a section's name would supply by default.
+    fn with_new_names(&mut self, key: Key, text: &Word) -> Word {
+        let renamed = text.split(',').map(|word| successors::of_word(word).unwrap_or(word)).join(",");
+        if key != Key::SpecType || renamed == text.as_str() {
+            return text.clone();
+        }
+        self.note(Assumed, &text.place(), format!("`{renamed}`: what llama.cpp now calls `{text}`"));
+        text.with_text(renamed)
+    }
+
+    /// Whether a value is only what an image would supply by default.
     fn is_preset(&self, key: Key, earlier: &Stated<Value>) -> bool {
         let is_it =
             |named: &Named| named.key == key && named.name == key.name() && named.value.place() == earlier.place();
@@ -116,7 +145,7 @@ impl ImportedServer {
 
     fn set_secret(&mut self, key: Key, name: &Word, text: &Word) {
         self.secrets.push(text.to_string());
-        if text.is_empty() {
+        if key == Key::HfToken && text.is_empty() {
             return;
         } else if key == Key::HfToken {
             let message = format!("`{name}`: a secret; set HF_TOKEN where fleet runs, if the model needs it");
@@ -125,6 +154,9 @@ impl ImportedServer {
         // With nothing in its place, the server would be open to anyone.
         let file = match Unknown::whole(text) {
             Some(Unknown::Contents(file)) if unknown::is_known(&file) => Ok(Value::Text(file)),
+            _ if text.is_empty() => {
+                Err(format!("`{name}` may have been given a key; name a file that holds it, or remove this line"))
+            }
             _ => Err(format!("the key in `{name}` was left out; put it in a file on the host, and name that")),
         };
         if self.value(Key::ApiKeyFile).is_some() {
@@ -142,7 +174,7 @@ impl ImportedServer {
         if let Some(repo) = self.settings.get(&Key::HfRepo).filter(|_| !has_projector_choice) {
             let message =
                 "no projector; `-hf` loads one if the repository has it, and `mmproj: hf:OWNER/REPO` does so here";
-            self.note(Assumed, &repo.place(), message);
+            self.note(Review, &repo.place(), message);
         }
         self.fold(Key::LoadMode, &[Key::Mmap, Key::Mlock, Key::DirectIo], Settings::fold_load_mode);
         self.fold(Key::Model, &[Key::HfRepo, Key::HfFile, Key::ModelUrl], remote::fold);
@@ -186,7 +218,8 @@ impl ImportedServer {
                 Err(cause) => *cause = secrets.hide(cause),
             }
         }
-        self.settings.values_mut().for_each(|stated| clean(stated, secrets, Value::to_string));
+        let shared = self.shared_address.iter_mut().flat_map(BTreeMap::values_mut);
+        self.settings.values_mut().chain(shared).for_each(|stated| clean(stated, secrets, Value::to_string));
         self.env.values_mut().for_each(|stated| clean(stated, secrets, |value| format!("{value:?}")));
         self.extra_args.iter_mut().for_each(|stated| clean(stated, secrets, |words| words.join(" ")));
         self.origin.about.iter_mut().for_each(|text| *text = secrets.hide(&super::secrets::starred(text)));
@@ -195,7 +228,8 @@ impl ImportedServer {
 
     /// Every line that went into it.
     pub fn places(&self) -> BTreeSet<&InputPlace> {
-        let settings = self.settings.values().map(|stated| &stated.places);
+        let shared = self.shared_address.iter().flat_map(BTreeMap::values);
+        let settings = self.settings.values().chain(shared).map(|stated| &stated.places);
         let env = self.env.values().map(|stated| &stated.places);
         let others =
             self.extra_args.iter().map(|stated| &stated.places).chain(self.gpus.iter().map(|stated| &stated.places));

@@ -1,5 +1,7 @@
 //! Follows a script's structure: lists, branches, loops and functions.
 
+use itertools::Itertools;
+
 use super::condition::{Term, combine};
 use super::output::sequence;
 use super::{Flow, Shell, ShellState, Statement, Status, Template};
@@ -124,9 +126,9 @@ impl Shell<'_, '_> {
         let subject = self.text(subject);
         for (patterns, _) in arms {
             let patterns: Vec<String> = patterns.iter().map(|pattern| self.pattern(pattern)).collect();
-            // One spelling of each choice is enough, and a name says more than a number or a letter.
+            // Of the words that come to one server, the first names it, and a name says more than a number or a letter.
             let words = patterns.iter().map(String::as_str).filter(|word| !word.starts_with('-'));
-            self.offer(&subject, words.clone().find(|word| word.len() > 1).or(words.clone().next()));
+            self.offer(&subject, words.sorted_by_key(|word| word.len() == 1));
         }
         self.first_that_holds(arms, place, |shell, patterns| {
             let is_like = |pattern: &Template| {

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::{Parameter, Template, WordPart};
-use crate::import::{InputError, InputPlace, Result, Word, name_length, unescape};
+use crate::import::{InputError, InputPlace, Result, Unknown, Word, name_length, unescape};
 
 const MAX_DEPTH: usize = 24;
 /// Longer ones first.
@@ -92,7 +92,23 @@ impl<'a> Lexer<'a> {
 
     /// A word of a command, which is empty if none starts here.
     pub fn word(&mut self) -> Result<Template> {
-        self.template(Quoting::None, |c| is_space(c) || ";&|<>()".contains(c))
+        let mut parts = Vec::new();
+        loop {
+            parts.extend(self.template(Quoting::None, |c| is_space(c) || ";&|<>()".contains(c))?);
+            let Some(length) = self.placeholder_length() else { return Ok(parts) };
+            let written = self.take(length);
+            parts.push(WordPart::Quoted(written.with_text(Unknown::placeholder(&written).to_text())));
+        }
+    }
+
+    /// A guide's `<first shard>`, which a shell would take for two redirections.
+    pub fn placeholder_length(&self) -> Option<usize> {
+        let rest = self.rest();
+        let (inside, _) = rest[..rest.floor_char_boundary(80)].strip_prefix('<')?.split_once('>')?;
+        let is_prose = inside.chars().all(|c| c.is_alphanumeric() || " _-./,'".contains(c));
+        // In `<in 2>out`, the digit is the second one's.
+        let has_stream = inside.rsplit(' ').next().is_some_and(|last| ["", "1", "2"].contains(&last));
+        (is_prose && inside.starts_with(char::is_alphabetic) && !has_stream).then_some(inside.len() + 2)
     }
 
     /// Reads up to the end, or to an unquoted character that stops it.

@@ -4,7 +4,7 @@ use super::lexer::Lexer;
 use super::{Shell, Statement};
 use crate::import::command::{EnvVar, StartCommand};
 use crate::import::programs::has_model;
-use crate::import::{InputReader, Result, Unknown, Word, is_known};
+use crate::import::{InputReader, Result, Review, Unknown, Word, is_known};
 
 const MAX_CHOICES: usize = 64;
 /// Choices that say what to do, and not which server.
@@ -30,11 +30,14 @@ pub fn explore(reader: &mut InputReader, script: &Word, caller: &StartCommand) -
 
     let unchosen = reader.found.split_off(start);
     let mut tried: Vec<Word> = Vec::new();
-    for choice in offered {
-        if !tried.contains(&choice) && tried.len() < MAX_CHOICES {
-            run_with(reader, &command, caller, choice.clone());
-            tried.push(choice);
+    while let Some(choice) = offered.iter().find(|choice| !tried.contains(choice)).cloned() {
+        if tried.len() == MAX_CHOICES {
+            reader.note(Review, &choice.place(), format!("only its first {MAX_CHOICES} choices were followed"));
+            break;
         }
+        // A choice may lead to a test that offers more.
+        offered.extend(run_with(reader, &command, caller, choice.clone()));
+        tried.push(choice);
     }
     // What runs with no choice made comes first, unless it is only a worse picture of one of the choices.
     let chosen = reader.found.split_off(start);

@@ -45,7 +45,9 @@ impl Lexer<'_> {
     pub fn redirection(&mut self) -> Result<Option<Option<Redirection>>> {
         let after_number = self.rest().trim_start_matches(|c: char| c.is_ascii_digit());
         let operator = REDIRECTIONS.into_iter().find(|operator| after_number.starts_with(operator));
-        let Some(operator) = operator.filter(|_| !self.is_at_process()) else { return Ok(None) };
+        let Some(operator) = operator.filter(|_| !self.is_at_process() && self.placeholder_length().is_none()) else {
+            return Ok(None);
+        };
         self.at = self.source.len() - after_number.len() + operator.len();
         self.skip_blanks();
         let (start, target) = (self.at, self.operand()?);

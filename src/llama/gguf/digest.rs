@@ -135,6 +135,11 @@ impl Digest {
         self.count("pooling_type")
     }
 
+    /// What turns a pooled text into a reranker's score.
+    pub fn has_classifier(&self) -> bool {
+        ["cls.weight", "cls.output.weight"].iter().any(|name| self.tensor(name).is_some())
+    }
+
     pub fn mask_token(&self) -> Option<i64> {
         self.vocabulary.as_ref()?.mask_token
     }

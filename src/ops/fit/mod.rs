@@ -87,7 +87,10 @@ pub fn fit(request: &FitRequest, events: &dyn EventSink) -> Result<FitReport> {
         Some(command) if request.quants => return quants::report(request, command, events).map(FitReport::Quants),
         Some(command) => bare::load(command, &request.set_as_edits()?, combinations, Default::default(), events)?,
         None => {
-            let fleet = load::fleet(&request.scope, &request.set, events)?;
+            let mut fleet = load::fleet(&request.scope, &request.set, events)?;
+            if request.solve.iter().any(|goal| goal.key == SolvedKey::CtxSize) {
+                fleet.assume_contexts();
+            }
             if load::report_file_problems(&fleet, selection, events) {
                 let unknown = vec![Unestimated { name: "the fleet".into(), reason: "its files have errors".into() }];
                 return Ok(unsearched(request, MemoryReport { unknown, ..MemoryReport::default() }));

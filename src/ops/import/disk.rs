@@ -11,7 +11,7 @@ use crate::config::{HostFacts, Manager};
 use crate::host::{agent, probe};
 use crate::import::placing::Controller;
 use crate::import::{InputFile, InputFiles};
-use crate::llama::Build;
+use crate::llama::{Backend, Build};
 
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_FILES: usize = 200;
@@ -49,6 +49,10 @@ impl Controller for Disk {
         let folders = std::env::var_os("PATH")?;
         let mut paths = std::env::split_paths(&folders).map(|folder| folder.join(program));
         paths.find(|path| path.is_absolute() && path.is_file()).map(|path| path.display().to_string())
+    }
+
+    fn backend_of(&self, program: &str) -> Option<Backend> {
+        probe::libraries::built_for(Path::new(program))
     }
 
     fn usual_manager(&self) -> Manager {

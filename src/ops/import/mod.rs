@@ -2,22 +2,21 @@
 
 mod disk;
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
 use self::disk::Disk;
 use super::hosts::Hosts;
 use super::link::{Presence, Session};
 use super::{Answer, EventSink, NextStep, Scope, Selection, check_all, hosts, new_fleet};
-use crate::base::{SavedAs, files, line_ending, machine_name};
-use crate::config::{Fleet, folder, yaml};
+use crate::base::machine_name;
+use crate::config::{Fleet, folder};
 use crate::deploy::{Request, RunningServer};
 use crate::import::placing::{Destination, PlacedInput, PlacedProfile, ProfileFile};
 use crate::import::{self, ImportNote, NoteKind, layout, placing};
+use crate::llama::Key;
 
 pub struct ImportRequest {
     pub folder: Option<PathBuf>,
@@ -50,6 +49,8 @@ pub struct ImportReport {
     pub new_host: Option<String>,
     #[serde(skip)]
     pub new_runtimes: Vec<String>,
+    #[serde(skip)]
+    pub has_new_gateway: bool,
     #[serde(skip)]
     pub next: Vec<NextStep>,
 }
@@ -102,17 +103,21 @@ pub async fn import(request: &ImportRequest, events: &dyn EventSink) -> Result<I
     let profiles = Vec::from_iter(inputs.iter().flat_map(|input| &input.profiles).cloned());
     let created = Vec::from_iter(profiles.iter().filter(|profile| profile.status == ProfileFile::Created));
     let mut files = Vec::from_iter(created.iter().map(|profile| profile.file.clone()));
-    if !created.is_empty() && (destination.is_new() || !destination.runtimes.is_empty()) {
+    if !created.is_empty() && destination.is_changed() {
         files.insert(0, destination.fleet_file());
     }
     let mut next = Vec::new();
     if !created.is_empty() && !request.is_dry_run {
         write(&destination, &created)?;
-        let step = |verb, purpose| NextStep::fleet(verb, purpose, &destination.folder, named);
-        if profiles.iter().flat_map(|profile| &profile.notes).any(|note| note.kind == NoteKind::Todo) {
+        let step = |verb: &str, purpose| NextStep::fleet(verb, purpose, &destination.folder, named);
+        let todos = profiles.iter().flat_map(|profile| &profile.notes).filter(|note| note.kind == NoteKind::Todo);
+        let unsolved = Vec::from_iter(created.iter().filter(|profile| profile.needs_solving));
+        if todos.count() > unsolved.len() {
             next.push(step("lint", "see each TODO that is still to be filled in"));
         }
         next.push(step("lock", "read the host's cards, binaries and models"));
+        let solving = unsolved.iter().map(|profile| import::solving(&profile.name, Key::CtxSize));
+        next.extend(solving.map(|verb| step(&verb, "give it the longest context that fits")));
         next.push(step("plan", "check everything, and see what would change"));
         next.push(step("apply", "take over"));
     }
@@ -123,6 +128,7 @@ pub async fn import(request: &ImportRequest, events: &dyn EventSink) -> Result<I
         profiles,
         inputs,
         fleet_file: destination.fleet_file(),
+        has_new_gateway: !destination.gateway.is_empty(),
         new_host: destination.is_new().then_some(destination.host),
         new_runtimes: destination.runtimes.into_iter().map(|entry| entry.key).collect(),
         next,
@@ -131,9 +137,8 @@ pub async fn import(request: &ImportRequest, events: &dyn EventSink) -> Result<I
 
 fn choose_host(fleet: &Fleet, named: Option<&str>) -> Result<String> {
     let names: Vec<&str> = fleet.hosts.iter().map(|host| host.name.as_str()).collect();
-    let default = || Some(yaml::parse(&fleet.start.source).ok()?.to_json()["defaults"]["host"].as_str()?.to_owned());
     let only = || names.first().filter(|_| names.len() == 1).map(|name| (*name).to_owned());
-    let Some(host) = named.map(str::to_owned).or_else(only).or_else(default) else {
+    let Some(host) = named.map(str::to_owned).or_else(only).or_else(|| fleet.default_host()) else {
         bail!("say which host the servers belong to, with `--host` and one of {}", names.join(", "));
     };
     check_all("host", std::slice::from_ref(&host), names).map(|()| host)
@@ -152,24 +157,16 @@ async fn running(hosts: Option<&Hosts>, host: &str, events: &dyn EventSink) -> R
         .await
 }
 
-/// Writes the profiles, and `fleet.yaml` if it is new or has gained a runtime.
+/// Writes the profiles, and `fleet.yaml` if it is new or has gained something.
 fn write(destination: &Destination, profiles: &[&PlacedProfile]) -> Result<()> {
     let mut texts = Vec::from_iter(profiles.iter().map(|profile| (profile.path.clone(), profile.yaml.clone())));
     if destination.is_new() {
         texts.insert(0, (destination.folder.join("fleet.yaml"), destination.text()));
-    } else if !destination.runtimes.is_empty() {
+    } else if destination.is_changed() {
         let file = destination.fleet_file();
-        rewrite(&file, &destination.text()).with_context(|| format!("cannot add a runtime to {file}"))?;
+        new_fleet::rewrite(&file, &destination.text())?;
     }
     new_fleet::write(&destination.folder, &texts)
-}
-
-/// It keeps its encoding, line endings and permissions, and a link stays a link.
-fn rewrite(file: &str, text: &str) -> Result<()> {
-    let path = fs::canonicalize(file)?;
-    let (saved_as, old) = SavedAs::decode(&fs::read(&path)?).map_err(|cause| anyhow!(cause))?;
-    let bytes = saved_as.encode(&text.replace('\n', line_ending(&old)));
-    files::write_durably(&path, &bytes, fs::metadata(&path)?.permissions().mode())
 }
 
 /// The profiles' own notes, and then those that concern none in particular.

@@ -39,6 +39,7 @@ pub struct LockRequest {
 /// `None` if the fleet's files have errors.
 pub async fn lock(request: &LockRequest, events: &dyn EventSink) -> Result<Option<LockReport>> {
     let mut hosts = Hosts::with_profiles(&request.scope, &[], events)?;
+    hosts.fleet.assume_contexts();
     let before = Lock::read(&hosts.fleet.folder)?;
     let mut identities = BTreeMap::new();
     let (changes, pins, complete) = if !request.forget.is_empty() {

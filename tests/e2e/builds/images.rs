@@ -137,3 +137,60 @@ fn without_root_or_systemd_docker_runs_a_local_image_that_ends_with_its_supervis
     scene.bed.sh("den", "systemctl start docker").exits(0);
     scene.assert_clients_served("den", PORT);
 }
+
+fn takes_over_from_a_container(engine: &str, restart: &str) {
+    let scene = scene!(&["den"], "system");
+    set_up(&scene, engine);
+    push(&scene, engine, "BUILD_MARK=first");
+    let folder = scene.model.parent().unwrap().display();
+    let flags =
+        format!("-m {} -a old --port {PORT} -c 256 -np 1 -t 1 -ub 16 --no-warmup --cache-ram 0", scene.model.display());
+    // A test host has no bridge, and no control groups to give Podman.
+    let more = if engine == "podman" { "--cgroups disabled" } else { "" };
+    let run = format!(
+        "{engine} run -d --name old --restart {restart} --network host {more} -v {folder}:{folder} {IMAGE} {flags}"
+    );
+    scene.bed.sh("den", &run).exits(0);
+    let old = || {
+        scene
+            .bed
+            .sh(
+                "den",
+                &format!(
+                    "{engine} inspect --format '{{{{.State.Running}}}} {{{{.HostConfig.RestartPolicy.Name}}}}' old"
+                ),
+            )
+            .stdout
+    };
+    scene.assert_clients_served("den", PORT);
+
+    scene.files.remove("fleet/profiles/chat.yaml");
+    scene.files.write("chat.sh", run).fleet("import chat.sh").exits(0);
+    scene.fleet("lock").exits(0);
+    let imported = scene.files.read("fleet/profiles/chat.yaml");
+    scene.files.profile("chat", &format!("{imported}verify: {{prompt: Say hello., expect: zzzzzz}}\n"));
+    scene.fleet("apply --yes").exits(1).says("stopping container:old");
+    assert_eq!(old(), format!("true {restart}\n"));
+
+    let limit = if engine == "docker" { "service: {unit: {MemoryMax: 2G}}\n" } else { "" };
+    scene.files.profile("chat", &format!("{imported}{limit}"));
+    scene.apply();
+    scene.assert_clients_served("den", PORT);
+    assert_eq!(old(), format!("false {}\n", restart.replace("always", "no")));
+    let limited = scene.bed.sh("den", "pgrep --full 'docker run.*--memory=214748364[8]'");
+    assert_eq!(limited.status == 0, engine == "docker");
+
+    scene.fleet("rollback --yes").exits(0).says("restore container:old");
+    scene.assert_clients_served("den", PORT);
+    assert_eq!(old(), format!("true {restart}\n"));
+}
+
+#[test]
+fn a_container_of_dockers_is_imported_and_replaced_and_comes_back() {
+    takes_over_from_a_container("docker", "always");
+}
+
+#[test]
+fn a_container_of_podmans_is_imported_and_replaced_and_comes_back() {
+    takes_over_from_a_container("podman", "on-failure");
+}

@@ -9,6 +9,7 @@ use crate::base::MIB;
 use crate::deploy::{Change, LoadStage, Order, Pins, Progress, Retired, ServerSpec, Status, Step, second_name};
 use crate::host::agent::gates::Gates;
 use crate::host::agent::reinstate::reinstate;
+use crate::host::agent::replaced::Replaced;
 use crate::host::agent::secrets;
 use crate::host::agent::start::{StartFailure, last_words, short_card, start, wait_for_memory};
 use crate::host::agent::verify::verify;
@@ -207,8 +208,8 @@ impl<'a> Work<'a> {
     }
 
     fn retire(&mut self, unit: &str) -> Result<()> {
-        let systemd = self.host.systemd.as_ref().context("`replaces` needs systemd")?;
-        let info = systemd.info(unit)?;
+        let replaced = Replaced::find(self.host, unit).with_context(|| format!("{unit} is gone"))?;
+        let info = replaced.info()?;
         let (generation, heirs) =
             self.target.as_ref().map(|target| (target.number, target.heirs_of(unit))).unwrap_or_default();
         let now = Retired { was_enabled: info.is_enabled, was_active: info.is_active, generation, heirs };
@@ -218,15 +219,15 @@ impl<'a> Work<'a> {
         self.next.retired.insert(unit.into(), before);
         (self.events)(Progress::Stopping(unit.into()));
         // For a sweep it stays enabled, since no unit of ours may be there to bring it back after a power cut.
-        systemd.retire(unit, info.is_enabled && !matches!(self.transaction.change, Change::Try(_)))
+        replaced.retire(info.is_enabled && !matches!(self.transaction.change, Change::Try(_)))
     }
 
     fn reinstate(&mut self, unit: &str) -> Result<()> {
-        let (Some(systemd), Some(before)) = (&self.host.systemd, self.next.retired.remove(unit)) else { return Ok(()) };
+        let Some(before) = self.next.retired.remove(unit) else { return Ok(()) };
         self.pending.reinstated.insert(unit.into());
         self.record()?;
         self.gates().make_way_for_unit(&before)?;
-        match reinstate(systemd, unit, &before, self.events) {
+        match reinstate(self.host, unit, &before, self.events) {
             // What was asked for is that the fleet goes, and the unit is as much its owner's as before.
             Err(error) if !self.is_undoable() => {
                 (self.events)(Progress::Warning { server: unit.into(), text: format!("{error:#}") });

@@ -8,7 +8,7 @@ use crate::import::{Dropped, Escapes, InputPlace, InputReader, Result, Word, is_
 /// Each list is of how names start.
 const READ_ELSEWHERE: &str = "Environment WorkingDirectory X-Fleet";
 const CARRIED: &str = "Nice CPU NUMA Memory IO Limit Tasks OOMScoreAdjust Allowed Slice Group SupplementaryGroups UMask \
-                       After Before Wants Requires BindsTo PartOf Conflicts Condition OnFailure";
+                       IPAddress After Before Wants Requires BindsTo PartOf Conflicts Condition OnFailure";
 const SUPERVISION: &str = "Type Restart Kill Timeout StartLimit PIDFile RemainAfterExit Watchdog Notify OOMPolicy ExecStop \
                            ExecReload SuccessExitStatus SendSIG RuntimeDirectory WantedBy RequiredBy Alias";
 const LOGGING: &str = "Standard Syslog Log";
@@ -100,6 +100,7 @@ pub fn quadlet(lines: &[UnitLine], specifiers: &Specifiers) -> Result<Option<(Ve
             "adddevice" => "device",
             "workingdir" => "workdir",
             "containername" => "name",
+            "addcapability" => "cap-add",
             same => same,
         };
         words.extend(values.flat_map(|value| [Word::new(format!("--{option}"), &line.place), value]));

@@ -46,11 +46,14 @@ fn manager(file: &str, lines: &[UnitLine]) -> Option<Manager> {
     }
 }
 
-/// A template has an instance for each file that its `EnvironmentFile` can name.
+/// A template has an instance for each file that its `EnvironmentFile`, or a path in its command, can name.
 fn instances(reader: &InputReader, lines: &[UnitLine], caller: &StartCommand) -> Result<BTreeSet<String>> {
     let mut found = BTreeSet::new();
-    for line in lines.iter().filter(|line| line.is("EnvironmentFile")) {
-        let pattern = line.value.trim_start_matches('-').replace("%I", "%i").replace("%h", "~");
+    let naming = lines.iter().filter(|line| line.is("EnvironmentFile") || line.is("ExecStart"));
+    for word in
+        naming.flat_map(|line| line.value.split_whitespace().filter(|word| word.contains('/') || !line.is("ExecStart")))
+    {
+        let pattern = word.trim_matches(['-', '"']).replace("%I", "%i").replace("%h", "~");
         let Some((before, after)) = path::file_name(&pattern).split_once("%i") else { continue };
         let instance =
             |file: &String| Some(path::file_name(file).strip_prefix(before)?.strip_suffix(after)?.to_owned());
@@ -59,7 +62,7 @@ fn instances(reader: &InputReader, lines: &[UnitLine], caller: &StartCommand) ->
             |files: &Vec<String>| files.iter().filter_map(instance).filter(|name| check_name(name).is_ok()).collect();
         found.extend(files.iter().map(names).find(|names: &Vec<String>| !names.is_empty()).unwrap_or_default());
     }
-    let cure = "name their env files too, or run `fleet import --running`";
+    let cure = "name the files that `%i` stands in too, or run `fleet import --running`";
     let none =
         || InputError::new(&caller.place, format!("this is a template, and none of its instances was found; {cure}"));
     if found.is_empty() { Err(none()) } else { Ok(found) }

@@ -29,3 +29,4 @@ services:
   web:
     image: ghcr.io/open-webui/open-webui:main
     ports: ["3000:8080"]
+name: ai

@@ -17,13 +17,13 @@ pub static RULE: Rule = Rule {
 
 fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
     let runtime = &server.profile.runtime;
-    let locked = server.build.as_deref().ok().and_then(|build| build.features.flash_attn_pairs.as_ref());
+    let is_locked = server.build.as_deref().is_ok_and(|build| build.features.flash_attn_pairs.is_some());
     for cache in server.caches().filter(|cache| server.uses_cuda_attention(*cache)) {
         let [k, v] = [cache.k, cache.v].map(|key| server.settings().text(key).unwrap_or(CacheType::DEFAULT));
         // A fork's own types are `fork-cache-type`'s to judge.
         let are_stock = [k, v].iter().all(|name| CacheType::find(name, &[]).is_some());
         if !are_stock
-            || locked.unwrap_or(&runtime.flash_attn_pairs).covers(k, v)
+            || server.has_kernel_for(k, v)
             || (k != v && server.file_of(cache).is_ok_and(Digest::needs_one_cache_type))
         {
             continue;
@@ -43,7 +43,7 @@ fn check(server: &Server, sink: &mut Sink) -> Result<(), Blocker> {
         let help = if is_hopeless {
             "no build has one for iq4_nl; q4_0 is the same size".into()
         } else {
-            cure(k, v, converts, locked.is_some())
+            cure(k, v, converts, is_locked)
         };
         sink.add(server.place(blamed), message, help)
             .warning_if(is_mild)

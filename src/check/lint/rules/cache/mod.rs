@@ -1,3 +1,4 @@
+mod flash_attn_auto;
 mod flash_attn_head;
 mod flash_attn_pair;
 mod fork_cache_type;
@@ -8,6 +9,7 @@ use super::Rule;
 
 pub static RULES: &[&Rule] = &[
     &quantized_v::RULE,
+    &flash_attn_auto::RULE,
     &flash_attn_pair::RULE,
     &flash_attn_head::RULE,
     &unsuited_cache_type::RULE,

@@ -1,6 +1,7 @@
 mod duplicate_key;
 mod invalid_value;
 mod missing_key;
+mod no_classifier;
 mod no_effect;
 mod stray_profile;
 mod unfilled_gap;
@@ -23,5 +24,6 @@ pub static RULES: &[&Rule] = &[
     &unrenderable::RULE,
     &no_effect::RULE,
     &wrong_file::RULE,
+    &no_classifier::RULE,
     &stray_profile::RULE,
 ];

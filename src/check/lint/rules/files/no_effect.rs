@@ -1,7 +1,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use crate::check::lint::prelude::*;
-use crate::config::{Manager, Span};
+use crate::config::{Manager, replaced_container};
 
 pub static RULE: Rule = Rule {
     id: "no-effect",
@@ -60,6 +60,9 @@ fn for_host(server: &Server) -> Vec<Idle> {
     let (keys, mode): (&[&str], _) = match server.profile.host.systemd {
         Manager::System => return Vec::new(),
         Manager::User => (&["service.user"], "user"),
+        Manager::None if server.profile.replaces.as_deref().and_then(replaced_container).is_some() => {
+            (&["service.user", "service.unit"], "none")
+        }
         Manager::None => (&["service.user", "service.unit", "replaces"], "none"),
     };
     let set = keys.iter().filter(|key| server.profile.place(key).is_some());

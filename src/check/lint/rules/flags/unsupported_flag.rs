@@ -1,7 +1,9 @@
+use itertools::Itertools;
+
 use crate::base::suggest;
 use crate::check::lint::prelude::*;
 use crate::llama::spell::{Unsupported, spell};
-use crate::llama::{Argument, Kind, argv};
+use crate::llama::{Argument, Kind, argv, successors};
 
 pub static RULE: Rule = Rule {
     id: "unsupported-flag",
@@ -87,5 +89,11 @@ fn as_key(argument: &Argument, build: &Build) -> Option<String> {
 
 fn replacement(argument: &Argument, build: &Build) -> String {
     let near = || closest(&argument.flag, build.spellings()).map(|near| format!("did you mean `{near}`?"));
-    as_key(argument, build).or_else(near).unwrap_or_else(|| "remove it, or use a build that has it".into())
+    let keys = successors::of_flag(&argument.flag).iter().filter(|key| build.supports(**key));
+    let keys = keys.map(|key| format!("`{}`", key.name())).join(" or ");
+    let successor = (!keys.is_empty()).then(|| format!("its successor is the key {keys}"));
+    as_key(argument, build)
+        .or(successor)
+        .or_else(near)
+        .unwrap_or_else(|| "remove it, or use a build that has it".into())
 }

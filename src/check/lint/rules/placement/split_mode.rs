@@ -5,8 +5,8 @@ pub static RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "The model cannot be split in this way.",
     why: "`row` is still listed by builds that have dropped it for CUDA, ROCm and Vulkan. `tensor` needs a GPU, \
-          flash attention and an architecture that it was written for. On all but the newest builds, `none` \
-          needs a card too.",
+          flash attention, an architecture that it was written for, and cache types that the cards have a kernel for; \
+          before June 2026 it took no quantized cache. On all but the newest builds, `none` needs a card too.",
     bad: "gpus: [0]\nsplit_mode: row",
     good: "gpus: [0]\nsplit_mode: layer",
     can_be_allowed: true,
@@ -39,6 +39,24 @@ fn obstacle(server: &Server) -> Result<Option<String>, Blocker> {
         SplitMode::Tensor if server.model()?.has_trait(ModelTrait::NoTensorSplit) => {
             Some(format!("`{}` cannot be split by tensor", server.model()?.architecture))
         }
+        SplitMode::Tensor => unsplit_cache(server)?,
         _ => None,
     })
+}
+
+/// Attention that falls back to the CPU cannot be split, and aborts the server.
+fn unsplit_cache(server: &Server) -> Result<Option<String>, Blocker> {
+    let [Some(k), Some(v)] = [Key::CacheTypeK, Key::CacheTypeV].map(|key| server.cache_type(key)) else {
+        return Ok(None);
+    };
+    if !k.is_quantized() && !v.is_quantized() {
+        return Ok(None);
+    }
+    let (build, runtime, k, v) = (server.known_build()?, &server.profile.runtime, k.name.as_str(), v.name.as_str());
+    let is_converted =
+        build.has_trait(ReleaseTrait::ConvertsCacheOnGpu) && ![k, v].contains(&CacheType::WITHOUT_KERNEL);
+    let are_stock = [k, v].iter().all(|name| CacheType::find(name, &[]).is_some());
+    let lacks_kernel = runtime.backend.is_cuda_like() && are_stock && !server.has_kernel_for(k, v) && !is_converted;
+    Ok((lacks_kernel || !build.has_trait(ReleaseTrait::SplitsQuantizedCaches))
+        .then(|| format!("runtime `{}` cannot split a cache of K {k} and V {v} by tensor", runtime.name)))
 }
