@@ -57,6 +57,8 @@ pub enum Request {
     Describe(Site),
     /// Answered with a list of `RunningServer`.
     Running,
+    /// The same, and each is asked for its slots and context, which can take seconds.
+    RunningWithContexts,
     /// Not answered. From now on the agent sends its messages in pieces, with a heartbeat while it works.
     Frame,
 }
@@ -79,7 +81,7 @@ impl Request {
             Request::Logs(_) => "logs",
             Request::Doctor { .. } => "a checkup",
             Request::Describe(_) => "its system and cards",
-            Request::Running => "the servers that no fleet started",
+            Request::Running | Request::RunningWithContexts => "the servers that no fleet started",
             Request::Frame => "frames",
         }
     }

@@ -176,7 +176,7 @@ pub struct RunningServer {
     pub backend: Option<String>,
     /// Which of the builds' default ports it listens on.
     pub default_port: Option<u16>,
-    /// Its slots and the context of each, if it answered.
+    /// Its slots and the context of each, if it was asked and answered.
     #[serde(default)]
     pub slots_and_context: Option<(u64, u64)>,
     /// A unit that runs nothing else.

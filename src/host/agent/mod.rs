@@ -48,7 +48,7 @@ pub use self::discover::usual_manager;
 pub use self::foreground::{find_site, run_in_foreground};
 use self::output::send;
 pub use self::recorder::record;
-pub use self::running::find as running_servers;
+pub use self::running::find_with_contexts as running_servers;
 pub use self::worker::work;
 use crate::deploy::{Greeting, Message, PROTOCOL, Request, VERSION};
 
@@ -98,6 +98,7 @@ fn answer(request: Request) -> Result<()> {
         }
         Request::Describe(site) => reply(describe::describe(&this_host::ThisHost::open(site)?)),
         Request::Running => reply(running::find()),
+        Request::RunningWithContexts => reply(running::find_with_contexts()),
         Request::Frame => {
             output::start_framing();
             Ok(())

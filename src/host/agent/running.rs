@@ -29,6 +29,14 @@ pub fn find() -> Vec<RunningServer> {
     servers
 }
 
+pub fn find_with_contexts() -> Vec<RunningServer> {
+    let mut servers = find();
+    for server in &mut servers {
+        server.slots_and_context = Process::find(server.pid).and_then(|process| ask(&process, server.default_port));
+    }
+    servers
+}
+
 fn link(pid: u32, name: &str) -> Option<String> {
     let target = fs::read_link(format!("/proc/{pid}/{name}")).ok()?;
     // A binary that was rebuilt since it started is at the same path.
@@ -70,15 +78,14 @@ fn describe(process: Process) -> RunningServer {
     let owner = process.account().filter(|uid| *uid != 0);
     let listens_on =
         |port: &u16| Port::new("0.0.0.0", *port).listeners().iter().any(|socket| socket.is_held_by(&process));
-    let default_port = DEFAULT_PORTS.into_iter().find(listens_on);
     RunningServer {
         pid,
         argv,
         env: process.strings("environ").map(|entries| entries.iter().filter_map(|entry| variable(entry)).collect()),
         folder: link(pid, "cwd"),
         backend: backend(pid).map(|backend| backend.name().into()),
-        default_port,
-        slots_and_context: ask(&process, default_port),
+        default_port: DEFAULT_PORTS.into_iter().find(listens_on),
+        slots_and_context: None,
         unit: own_unit(&group, pid),
         is_user_unit: group.contains("/user@"),
         user: owner.and_then(|uid| User::from_uid(uid.into()).ok()?).map(|user| user.name),

@@ -153,8 +153,10 @@ async fn running(hosts: Option<&Hosts>, host: &str, events: &dyn EventSink) -> R
     };
     let selection = Selection { hosts: vec![host.into()], ..Selection::default() };
     let target = hosts.targets(&selection)?.pop().context("the fleet has no such host")?;
-    hosts::on(&target, async { Session::open(&target, Presence::Install(events)).await?.ask(&Request::Running).await })
-        .await
+    hosts::on(&target, async {
+        Session::open(&target, Presence::Install(events)).await?.ask(&Request::RunningWithContexts).await
+    })
+    .await
 }
 
 /// Writes the profiles, and `fleet.yaml` if it is new or has gained something.
