@@ -37,11 +37,9 @@ fn status_shows_every_server_although_a_host_is_unreachable() {
     let (chat, lost) = (&status["instances"][0], &status["instances"][1]);
     assert_eq!([&chat["state"], &lost["state"], &lost["name"]], ["ready", "unreachable", "lost"]);
     assert_eq!(chat["url"], format!("http://127.0.0.1:{PORT}"));
-    assert!(
-        chat["busy_slots"] == 0
-            && chat["ram"]["measured_mib"].as_u64() > Some(100)
-            && chat["ram"]["estimated_mib"].as_u64() > Some(100)
-    );
+    // The clients may have its one slot at that moment.
+    assert!(matches!(chat["busy_slots"].as_u64(), Some(0 | 1)), "{chat}");
+    assert!(["measured_mib", "estimated_mib"].iter().all(|key| chat["ram"][key].as_u64() > Some(100)), "{chat}");
     scene.fleet("apply --yes").exits(2).says("nothing was changed");
 
     let metrics =
