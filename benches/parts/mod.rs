@@ -21,7 +21,7 @@ pub fn judge(what: &str, figure: f64, most: f64) -> bool {
 }
 
 pub fn quiet_scene(hosts: &[&str]) -> Scene {
-    Scene::without_clients(hosts, "user").expect("this needs root")
+    Scene::with_model(hosts, "user", crate::support::real::small_model()).expect("this needs root")
 }
 
 impl Scene {

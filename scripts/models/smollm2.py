@@ -1,6 +1,6 @@
-"""Download SmolLM2-135M-Instruct and convert it to an F16 GGUF, without torch.
+"""Download SmolLM2-135M-Instruct and convert it to a GGUF, without torch.
 
-Usage: smollm2.py OUT.gguf
+Usage: smollm2.py OUT.gguf F16|Q8_0
 
 It handles this one model. Use llama.cpp's own converter for others.
 """
@@ -26,7 +26,6 @@ def download_json(name: str) -> Json:
 
 def add_shape(writer: gguf.GGUFWriter, config: Json) -> None:
     writer.add_name("SmolLM2 135M Instruct")
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -56,7 +55,8 @@ def add_tokenizer(writer: gguf.GGUFWriter, config: Json) -> None:
     writer.add_chat_template(download_json("tokenizer_config.json")["chat_template"])
 
 
-def add_weights(writer: gguf.GGUFWriter, config: Json) -> None:
+def add_weights(writer: gguf.GGUFWriter, config: Json, kind: gguf.GGMLQuantizationType) -> None:
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{kind.name}"])
     raw = np.memmap(hf_hub_download(REPOSITORY, "model.safetensors"), mode="r")
     data_start = 8 + int.from_bytes(bytes(raw[:8]), "little")
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
@@ -72,17 +72,18 @@ def add_weights(writer: gguf.GGUFWriter, config: Json) -> None:
         if heads := rotated_heads.get(name.split(".")[-2]):
             # ggml rotates neighbouring values, where the original rotates the two halves of a head.
             values = values.reshape(heads, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
-        writer.add_tensor(gguf_name, values.astype("<f2") if values.ndim > 1 else values)
+        stored = kind if values.ndim > 1 else gguf.GGMLQuantizationType.F32
+        writer.add_tensor(gguf_name, gguf.quantize(values, stored), raw_dtype=stored)
 
 
 def main() -> None:
-    if len(sys.argv) != 2:
+    if len(sys.argv) != 3:
         sys.exit(__doc__)
     config = download_json("config.json")
     writer = gguf.GGUFWriter(sys.argv[1], "llama")
     add_shape(writer, config)
     add_tokenizer(writer, config)
-    add_weights(writer, config)
+    add_weights(writer, config, gguf.GGMLQuantizationType[sys.argv[2]])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -44,11 +44,16 @@ impl Scene {
         Some(scene)
     }
 
+    /// The quantized model takes a third of the processor time, which is what these tests are short of.
+    pub fn without_clients(hosts: &[&str], systemd: &str) -> Option<Scene> {
+        Scene::with_model(hosts, systemd, real::model("smollm2-q8_0"))
+    }
+
     /// Hosts that are reached over SSH as `op`, or as root for system units.
     ///
     /// The runtime `real` is the default. `b6441` and `b7880` are older builds, and `stand-in` is `stand_in.py`.
-    pub fn without_clients(hosts: &[&str], systemd: &str) -> Option<Scene> {
-        let (server, old_server, model) = (real::llama_server(), real::llama_server_build("6441"), real::small_model());
+    pub fn with_model(hosts: &[&str], systemd: &str, model: PathBuf) -> Option<Scene> {
+        let (server, old_server) = (real::llama_server(), real::llama_server_build("6441"));
         let middle_server = real::llama_server_build("7880");
         let files = Workspace::new("");
         let stand_in = files.path("tools/stand-in");
