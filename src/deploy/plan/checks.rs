@@ -47,7 +47,7 @@ fn started(plan: &Plan) -> impl Iterator<Item = (&String, &ServerSpec)> {
 fn check_neighbours(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
     const HELP: &str = "apply those servers too, or the whole host";
     let running = will_run(plan, observed);
-    let mut obstacles = Vec::new();
+    let (mut obstacles, mut warnings) = (Vec::new(), Vec::new());
     for (name, server) in started(plan) {
         let others = || running.iter().filter(|(other, _)| *other != name);
         if let Some((other, _)) = others().find(|(_, other)| server.shares_a_port_with(other)) {
@@ -56,16 +56,20 @@ fn check_neighbours(plan: &mut Plan, observed: &Observed, wanted: &Wanted) {
                 format!("port {} is taken by {other}, as it is deployed", server.port),
                 HELP,
             ));
-        } else if !wanted.prunes
-            && !wanted.overrules_fit
-            && let Some(shortfall) =
-                neighbours(server, others().map(|(_, other)| *other), wanted).shortfalls_with(&server.demand()).first()
+        } else if wanted.prunes || wanted.overrules_fit {
+            continue;
+        } else if wanted.room.gpus.is_empty() && !server.launch.gpus.is_empty() {
+            // A restart or a rollback must work while the lock is missing or broken.
+            warnings.push(format!("its cards are not in the lock, so {name}'s fit was not checked; run `fleet lock`"));
+        } else if let Some(shortfall) =
+            neighbours(server, others().map(|(_, other)| *other), wanted).shortfalls_with(&server.demand()).first()
         {
             let message = format!("it does not fit beside the other servers as they are deployed: {shortfall}");
             obstacles.push(Obstacle::new(Some(name), message, format!("see `fleet fit {name}`; {HELP}")));
         }
     }
     plan.obstacles.extend(obstacles);
+    plan.warnings.extend(warnings);
 }
 
 /// A running server must leave room for each that is on demand.
