@@ -1,9 +1,12 @@
 //! Hosts with made-up cards and systems, and units that need more than the usual rights.
 
+use std::fs;
+
 use serde_json::Value;
 
 use crate::scene::{PORT, Scene, scene};
 use crate::support::machines;
+use crate::support::run::{FLEET, run};
 
 fn pretend(scene: &Scene, machine: &str) {
     let root = scene.files.path(machine);
@@ -120,4 +123,86 @@ fn under_selinux_the_binary_is_labelled_before_a_unit_runs_it() {
     assert!(!scene.fleet("doctor").stdout.contains("SELinux"));
     scene.bed.sh("den", "echo u:r:var_lib_t:s0 >/srv/label").exits(0);
     scene.fleet("doctor").exits(1).says("sudo chcon -R -t bin_t /var/lib/llama-fleet/test/bin");
+}
+
+#[test]
+fn a_driver_keeps_its_kernels_through_a_restart_where_the_home_cannot_be_written() {
+    let scene = scene!(&["den"], "system");
+    pretend(&scene, "strix-halo");
+    scene
+        .bed
+        .sh("den", "printf 'render:x:905:\\nvideo:x:906:\\n' >>/etc/group; mount -t tmpfs none /sys/class/kfd/kfd/proc")
+        .exits(0);
+    with_backend(&scene, "rocm");
+    scene.apply();
+    let as_server = |script: &str| {
+        let (pid, folder) = (scene.status("chat")["pid"].clone(), variable(&scene, "XDG_CACHE_HOME"));
+        scene
+            .bed
+            .sh("den", &format!("nsenter -t {pid} -m -S $(stat -c %u /proc/{pid}) sh -c 'cd \"{folder}\" && {script}'"))
+    };
+    as_server("echo compiled >kernel").exits(0);
+    scene.fleet("restart chat").exits(0);
+    as_server("cat kernel").exits(0).says("compiled");
+    assert_eq!(variable(&scene, "CUDA_CACHE_PATH"), variable(&scene, "XDG_CACHE_HOME"));
+}
+
+#[test]
+fn doctor_warns_of_wsl_and_of_the_older_container_hook() {
+    let scene = scene!(&["den"], "system");
+    scene.files.profile("chat", "runtime: stand-in");
+    let script = r#"set -e; echo 6.6.87.2-microsoft-standard-WSL2 >/srv/kernel; mount --bind /srv/kernel /proc/sys/kernel/osrelease
+        mount -t tmpfs none /usr/local/bin; cd /usr/local/bin; echo 1.17.8 >/srv/hook
+        printf '#!/bin/sh\necho "NVIDIA Container Runtime Hook version $(cat /srv/hook)"\n' >nvidia-container-runtime-hook; chmod +x *"#;
+    scene.bed.sh("den", script).exits(0);
+    scene.fleet("doctor").says("this is WSL").says("older container hook");
+    scene.bed.sh("den", "echo 1.18.0 >/srv/hook").exits(0);
+    assert!(!scene.fleet("doctor").says("this is WSL").stdout.contains("container hook"));
+}
+
+#[test]
+fn a_host_with_another_processor_gets_the_binary_that_was_shipped_for_it() {
+    let scene = scene!(&["den"], "none");
+    let other = if std::env::consts::ARCH == "aarch64" { "x86_64" } else { "aarch64" };
+    let uname =
+        format!(r"printf '#!/bin/sh\necho Linux {other}\n' >/usr/local/bin/uname; chmod +x /usr/local/bin/uname");
+    scene.bed.sh("den", &format!("mount -t tmpfs none /usr/local/bin; {uname}")).exits(0);
+    scene.files.profile("chat", "runtime: stand-in");
+    let installed = scene.files.write("release/bin/fleet", "").path("release/bin/fleet");
+    fs::copy(FLEET, &installed).unwrap();
+    let lock = || {
+        let mut command = scene.bed.on_network(installed.to_str().unwrap());
+        run(command.current_dir(scene.files.root()).env("XDG_DATA_HOME", scene.files.path("data")).arg("lock"))
+    };
+    let name = format!("llama-fleet/fleet-{}-{other}-linux", env!("CARGO_PKG_VERSION"));
+    lock()
+        .exits(2)
+        .says(&format!("{other}-unknown-linux-gnu.tar.gz to {}", scene.files.path("data").join(&name).display()));
+
+    scene.files.write(&format!("data/{name}"), fs::read(FLEET).unwrap());
+    lock().exits(2).says(&format!("and the host is {other}"));
+
+    // This host is not what it says, so a script stands in for the other processor's binary.
+    let shipped = format!("#!/bin/sh\nexec {FLEET} \"$@\"\n");
+    scene.files.write(&format!("release/lib/{name}"), &shipped);
+    lock().exits(0);
+    let uploaded = scene.bed.path("den", "/home/op/.local/state/llama-fleet/test/bin/fleet");
+    assert_eq!(fs::read_to_string(uploaded).unwrap(), shipped);
+}
+
+#[test]
+fn a_server_on_a_card_is_restarted_started_and_rolled_back_with_no_lock() {
+    let scene = scene!(&["den"], "none");
+    pretend(&scene, "radeon-beside-raphael");
+    scene.bed.sh("den", "echo 0000:0b:00.0 >/tmp/vulkan").exits(0);
+    with_backend(&scene, "vulkan");
+    scene.apply();
+    scene.files.profile("chat", "runtime: stand-in\nctx_size: 768");
+    scene.apply();
+    assert!(!scene.files.path("fleet/fleet.lock").exists());
+    for command in ["restart chat", "stop chat", "start chat"] {
+        scene.fleet(command).exits(0);
+    }
+    scene.fleet("rollback chat --yes").exits(0).says("chat's fit was not checked; run `fleet lock`");
+    assert_eq!(scene.context("den"), Some(512));
 }

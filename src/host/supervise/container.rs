@@ -59,6 +59,8 @@ impl ServingContainer {
         }
         let backend = Backend::named(&launch.backend).filter(|_| !launch.gpus.is_empty()).unwrap_or(Backend::Cpu);
         let env = plain.iter().map(|(name, value)| (name.as_str(), Some(value.as_str())));
+        let mut mounts = mounts(argv::split_program(&prepared.argv).1);
+        mounts.extend(super::kernel_cache::folder(launch, run_dir).map(|folder| (folder.display().to_string(), true)));
         let run = ImageRun {
             image,
             argv: &prepared.argv,
@@ -66,7 +68,7 @@ impl ServingContainer {
             account: engine::account(),
             cards: engine::card_access(backend, &cards),
             limits: &launch.limits,
-            mounts: mounts(argv::split_program(&prepared.argv).1),
+            mounts,
             env: env.chain(secrets.keys().map(|name| (name.as_str(), None))).collect(),
         };
         let command = [vec![engine.name().into()], run.args()].concat();

@@ -5,6 +5,7 @@ mod cards;
 mod cause;
 mod child;
 mod container;
+mod kernel_cache;
 mod liveness;
 mod loading;
 mod log;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::kernel_cache;
 use crate::base::machine::{expand_home, expand_variable, own_home};
 use crate::base::{files, text};
 use crate::deploy::{KeptCopy, Launch, Layout, MAX_SECRET_BYTES, Pins, ServerPins, Status};
@@ -88,6 +89,10 @@ fn private_listener(run_dir: &Path) -> Result<Vec<String>> {
 fn environment(launch: &Launch, pins: &Pins, run_dir: &Path) -> Result<BTreeMap<String, String>> {
     // No flag stops llama-server from reading `llama.cpp/config.ini` in this folder, so it is given an empty one.
     let mut env = BTreeMap::from([("XDG_CONFIG_HOME".to_owned(), run_dir.display().to_string())]);
+    if let Some(folder) = kernel_cache::folder(launch, run_dir) {
+        std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        env.extend(kernel_cache::variables(&folder));
+    }
     env.extend(launch.env.iter().map(|(name, value)| (name.clone(), expand_variable(name, value, &pins.home))));
     for (name, path) in &launch.env_file {
         let value = read_secret(&secret_path(name, path, pins), path)?.trim().to_owned();
