@@ -154,7 +154,7 @@ fn bars(report: &StatusReport, width: usize) -> String {
 
 fn bar(card: &CardStatus, rows: &[ServerStatus], width: usize) -> String {
     let on_card = |row: &ServerStatus| {
-        let memory = row.devices.iter().find(|device| device.gpu == card.gpu)?.memory;
+        let memory = row.devices.iter().find(|device| device.gpu == card.gpu && row.waiting_for.is_none())?.memory;
         Some((row.name.clone(), memory.measured_mib.or(memory.estimated_mib)?))
     };
     let shares: Vec<(String, u64)> =

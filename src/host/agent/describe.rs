@@ -32,7 +32,7 @@ pub fn describe(host: &ThisHost) -> Vec<(String, String)> {
             format!("{}, taken for {}", live.gpu.name, card.name),
             format!("{} MiB{}", live.gpu.total_mib, if card.is_unified { " of the RAM" } else { "" }),
             format!("{} used", or_unknown(live.used_mib.map(|mib| mib.to_string()))),
-            format!("{} processes", or_unknown(live.processes.map(|found| found.len().to_string()))),
+            format!("processes: {}", or_unknown(live.processes.map(|found| found.len().to_string()))),
             format!("{} id", if live.gpu.uuid.is_some() { "an" } else { "no" }),
             format!("at {}", or_unknown(live.address.clone())),
         ];
