@@ -167,3 +167,22 @@ fn a_server_that_had_cards_never_ends_up_on_the_cpu_in_silence() {
     let files = Workspace::new(&TWO_CARDS.replace("backend: cuda", "backend: cpu"));
     assert_note(&tried(&files, &format!("-- {LINE}")), "review", "the command:null the original asked for cards");
 }
+
+#[test]
+fn cards_that_were_chosen_by_uuid_get_their_indices_from_the_lock() {
+    let files = Workspace::new(FAR_FLEET);
+    let gpus_of = |cards: &str, flags: &str| {
+        files.write("run.sh", format!("CUDA_VISIBLE_DEVICES={cards} llama-server -m /m.gguf -c 512 {flags}"));
+        profiles(&tried(&files, "run.sh"))[0]["gpus"].clone()
+    };
+    assert_eq!(gpus_of("GPU-cc33", ""), "TODO");
+
+    let cards =
+        ["aa11", "bb22", "cc33"].map(|id| json!({"name": "RTX 3090", "total_mib": 24576, "uuid": format!("GPU-{id}")}));
+    let site = json!({"fleet": "test", "manager": "system", "state_dir": "/var/lib/llama-fleet/test"});
+    let den = json!({"access": {"ssh": "den", "site": site}, "facts": {"gpus": cards}});
+    files.write("fleet/fleet.lock", json!({"version": 1, "hosts": {"den": den}}).to_string());
+    assert_eq!(gpus_of("GPU-cc33,GPU-aa", ""), json!([2, 0]));
+    assert_eq!(gpus_of("GPU-cc33,GPU-bb22", "--device CUDA1"), json!([1]));
+    assert_eq!(gpus_of("GPU-dd44", ""), "TODO");
+}

@@ -178,10 +178,18 @@ impl<'a> Destination<'a> {
         self.lock.unwrap_or(&Lock::default()).is_this_machine(host)
     }
 
+    fn hardware(&self, host: &Host) -> HostFacts {
+        let here = || if self.is_this_machine(host) { self.controller.hardware() } else { HostFacts::default() };
+        self.locked().cloned().unwrap_or_else(here)
+    }
+
+    pub(super) fn card_ids(&self) -> Result<Vec<Option<String>>> {
+        Ok(self.hardware(&*self.host()?).gpus.into_iter().flatten().map(|gpu| gpu.uuid).collect())
+    }
+
     /// The usual back end of each card that the host is known to have.
     fn cards(&self, host: &Host) -> Vec<Backend> {
-        let here = || if self.is_this_machine(host) { self.controller.hardware() } else { HostFacts::default() };
-        let cards = gpus_of(host, &self.locked().cloned().unwrap_or_else(here)).unwrap_or_default();
+        let cards = gpus_of(host, &self.hardware(host)).unwrap_or_default();
         cards.iter().map(|gpu| gpu.card.usual_backend()).collect()
     }
 

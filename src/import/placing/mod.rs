@@ -76,8 +76,9 @@ pub fn place(
         let usual = if destination.manager == Manager::None { Manager::User } else { destination.manager };
         destination.manager = unit.manager.unwrap_or(usual);
     }
-    let mut names: Vec<String> = Vec::new();
+    let (mut names, card_ids) = (Vec::<String>::new(), destination.card_ids()?);
     for found in &mut servers {
+        found.server.number_cards(&card_ids);
         found.name = unused_name(name.unwrap_or(&found.name), |name| names.iter().any(|earlier| earlier == name));
         names.push(found.name.clone());
     }

@@ -32,7 +32,13 @@ impl ImportedServer {
             container.and_then(|container| container.gpus.as_ref().or(origin.variable("NVIDIA_VISIBLE_DEVICES")));
         let chosen = CARD_CHOOSERS.iter().find_map(|name| origin.variable(name));
         for list in given.into_iter().chain(chosen).filter(|list| list.as_str() != "all") {
-            self.narrow(Stated::new(indices(list), [list]));
+            let ids = Vec::from_iter(list.split(',').map(|id| id.trim().to_owned()));
+            if known(list).is_ok() && ids.iter().all(|id| id.starts_with("GPU-")) {
+                self.gpus = Some(Stated::new(Ok((0..ids.len()).collect()), [list]));
+                self.card_ids = ids;
+            } else {
+                self.narrow(Stated::new(indices(list), [list]));
+            }
         }
         if let Some(list) =
             origin.variable("CUDA_VISIBLE_DEVICES").filter(|list| indices(list).is_ok_and(|cards| !cards.is_empty()))
@@ -46,6 +52,18 @@ impl ImportedServer {
             positions.iter().for_each(|positions| self.renumber_devices(positions));
             self.narrow(Stated { value: positions, places });
         }
+    }
+
+    /// Gives the cards that were chosen by UUID their indices. `of_host` has each card's UUID, where that is known.
+    pub fn number_cards(&mut self, of_host: &[Option<String>]) {
+        let ids = std::mem::take(&mut self.card_ids);
+        let Some(gpus) = self.gpus.as_mut().filter(|_| !ids.is_empty()) else { return };
+        // CUDA takes the start of a UUID too.
+        let index = |at: usize| {
+            let found = of_host.iter().positions(|id| id.as_ref().is_some_and(|id| id.starts_with(&ids[at])));
+            found.exactly_one().map_err(|_| no_index(&ids[at]))
+        };
+        gpus.value = gpus.value.clone().and_then(|positions| positions.into_iter().map(index).collect());
     }
 
     /// `next` has positions among the cards that are left.
@@ -78,8 +96,11 @@ impl ImportedServer {
 
 fn indices(list: &Word) -> Result<Vec<usize>, String> {
     let cards = known(list)?.split(',').map(str::trim).take_while(|card| !["", "-1", "none", "void"].contains(card));
-    let no_index = |card| format!("the original chose `{card}`; write the indices that `nvidia-smi -L` gives");
     cards.map(|card| card.parse().map_err(|_| no_index(card))).collect()
+}
+
+fn no_index(card: &str) -> String {
+    format!("the original chose `{card}`; write the indices that `nvidia-smi -L` gives")
 }
 
 fn device(name: &str) -> Option<(Backend, usize)> {

@@ -37,6 +37,8 @@ pub struct ImportedServer {
     /// That of the proxy that it was reached through. It then has none among its settings.
     pub shared_address: Option<Address>,
     pub gpus: Option<Stated<Vec<usize>>>,
+    /// The UUIDs that chose its cards. Until `number_cards`, `gpus` has positions among them.
+    pub(super) card_ids: Vec<String>,
     pub env: BTreeMap<String, Stated<Yaml>>,
     /// Each flag with its values.
     pub extra_args: Vec<Stated<Vec<String>>>,
