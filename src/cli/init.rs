@@ -10,8 +10,8 @@ use super::{BOLD, DIM, Format, GOOD, Globals, output, paint, table};
 use crate::base::{count, printable, show_mib};
 use crate::config::check_word;
 use crate::import::init::{ChosenModels, LeftOutModel, tokens};
+use crate::ops::Answer;
 use crate::ops::init::{InitReport, InitRequest, init};
-use crate::ops::{Answer, NextStep};
 
 const LEFT_OUT_SHOWN: usize = 5;
 
@@ -56,7 +56,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Answer> {
     let report = init(&request, &Terminal::default()).await?;
     report.warnings.iter().for_each(output::warning);
     format.print(&report, |report| {
-        let next = (!report.next.is_empty()).then(|| next_steps(&report.next));
+        let next = (!report.next.is_empty()).then(|| output::next_steps(&report.next));
         let imported = report.imported.as_ref().map(super::import::text::report);
         [found(report), written(report)].into_iter().chain(next).chain(imported).join("\n")
     })?;
@@ -100,13 +100,6 @@ fn written(report: &InitReport) -> String {
         text += &format!("  and {} more\n", left_out.len() - LEFT_OUT_SHOWN);
     }
     text
-}
-
-pub(super) fn next_steps(steps: &[NextStep]) -> String {
-    let row = |step: &NextStep| {
-        vec![format!("  {}", paint(BOLD, &step.command)), paint(DIM, format_args!("# {}", step.purpose))]
-    };
-    format!("Next\n{}", table(&Vec::from_iter(steps.iter().map(row)), &[]))
 }
 
 fn destination(text: &str) -> Result<String, &'static str> {

@@ -4,7 +4,6 @@ use anstyle::Style;
 use itertools::Itertools;
 
 use crate::base::{count, printable};
-use crate::cli::init::next_steps;
 use crate::cli::{BAD, BOLD, DIM, GOOD, NOTE, WARN, output, paint, text_width};
 use crate::import::placing::{PlacedInput, PlacedProfile, ProfileFile};
 use crate::import::{ImportNote, NoteKind};
@@ -33,7 +32,7 @@ pub fn report(report: &ImportReport) -> String {
     }
     let created = report.profiles.iter().filter(|profile| profile.status == ProfileFile::Created).count();
     parts.extend((created > 0).then(|| summary(report, created)));
-    parts.extend((!report.next.is_empty()).then(|| next_steps(&report.next)));
+    parts.extend((!report.next.is_empty()).then(|| output::next_steps(&report.next)));
     parts.join("\n")
 }
 

@@ -15,6 +15,7 @@ use tracing_subscriber::prelude::*;
 
 pub use self::layout::{fitted_table, split_table, table, text_width, wrap};
 use crate::base::printable;
+use crate::ops::NextStep;
 use crate::ops::fit::rewrite::Rewrite;
 
 pub const BOLD: Style = Style::new().bold();
@@ -156,4 +157,11 @@ pub fn prompt(text: impl Display) {
 /// A time in RFC 3339 as `2026-12-25 09:30:00`.
 pub fn utc(time: &str) -> String {
     format!("{time:.19}").replace('T', " ")
+}
+
+pub fn next_steps(steps: &[NextStep]) -> String {
+    let row = |step: &NextStep| {
+        vec![format!("  {}", paint(BOLD, &step.command)), paint(DIM, format_args!("# {}", step.purpose))]
+    };
+    format!("Next\n{}", table(&Vec::from_iter(steps.iter().map(row)), &[]))
 }

@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
-use sha2::{Digest, Sha256};
-
 use super::Server;
+use super::subject::{configuration, models};
 use crate::base::MIB;
 use crate::config::{Instance, MeasuredCard, Measurement};
 use crate::estimate::{Confidence, DeviceUse, Estimate, Note};
-use crate::llama::FileRole;
 
 impl Server<'_> {
     /// `used_mib` is by card index. `None` unless it has a figure for each card that the server uses.
@@ -37,20 +34,6 @@ fn implied_overhead(device: &DeviceUse, used: u64) -> u64 {
     let overhead = device.overhead;
     let at_most = used.saturating_sub(device.buffers.total() + overhead.further_contexts);
     overhead.process.clamp(at_most.saturating_sub(overhead.blas + overhead.scratch), at_most)
-}
-
-pub fn models(instance: &Instance) -> Vec<String> {
-    let files = instance.settings().files().filter(|(_, role, _)| *role == FileRole::Gguf);
-    files.map(|(_, _, path)| path.to_owned()).collect()
-}
-
-pub fn configuration(instance: &Instance) -> String {
-    let profile = instance.profile;
-    let settings = instance.settings().iter().map(|(key, value)| format!("{}={value}", key.name()));
-    let env = profile.env.iter().map(|(name, value)| format!("{name}={value:?}"));
-    let rest = format!("{:?} {:?}", instance.gpus.as_deref().unwrap_or_default(), profile.extra_args);
-    let lines = settings.chain(env).chain([profile.runtime.key.clone(), rest]).sorted().join("\n");
-    hex::encode(&Sha256::digest(lines)[..8])
 }
 
 /// Puts the measured figures in the estimate, if exactly this configuration was measured on these cards.

@@ -2,6 +2,7 @@
 
 mod measured;
 mod probed;
+mod subject;
 
 use std::collections::BTreeMap;
 

@@ -1,7 +1,7 @@
 //! Which servers a build should be asked about, and what its answer makes of their estimates.
 
 use super::Server;
-use super::measured::{configuration, models};
+use super::subject::{configuration, models};
 use crate::config::Instance;
 use crate::config::facts::{LockedProbe, ProbeAnswer};
 use crate::estimate::{Estimate, Note};
