@@ -12,6 +12,7 @@ mod drift;
 mod faults;
 mod fetch;
 mod foreground;
+mod freeze;
 mod front;
 mod gateway;
 mod hardware;

@@ -22,11 +22,12 @@ use super::run::Ran;
 use super::workspace::Workspace;
 
 /// Commands whose JSON about the sample is kept.
-pub const OF_SAMPLE: [&str; 13] = [
+pub const OF_SAMPLE: [&str; 14] = [
     "fit",
     "fit moe --solve n_cpu_moe",
     "fit moe --set n_cpu_moe=30",
     "fit moe --grid n_cpu_moe=31,32",
+    "fit fleet/models --quants --card 3090",
     "command moe",
     "command fork",
     "explain port-clash",
@@ -38,7 +39,7 @@ pub const OF_SAMPLE: [&str; 13] = [
     "import --dry-run -- llama-server -m /a.gguf",
 ];
 /// The same for the deployed fleet.
-pub const OF_HOSTS: [&str; 5] = ["lint", "status", "history", "doctor", "plan"];
+pub const OF_HOSTS: [&str; 7] = ["lint", "status", "history", "doctor", "plan", "events", "prune --dry-run"];
 
 pub fn folder() -> PathBuf {
     super::repository().join("tests/data/released")
@@ -57,6 +58,11 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
 pub fn report_path(release: &Path, command: &str) -> PathBuf {
     let words = command.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
     release.join(format!("reports/{}.json", words.collect::<Vec<_>>().join("-")))
+}
+
+/// Those of the commands that a release had.
+pub fn reported_by<'a>(release: &Path, commands: &[&'a str]) -> Vec<&'a str> {
+    commands.iter().copied().filter(|command| report_path(release, command).exists()).collect()
 }
 
 pub fn report_on_sample(files: &Workspace, command: &str) -> Ran {
