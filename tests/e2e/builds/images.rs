@@ -138,6 +138,28 @@ fn without_root_or_systemd_docker_runs_a_local_image_that_ends_with_its_supervis
     scene.assert_clients_served("den", PORT);
 }
 
+#[test]
+fn a_container_with_a_card_keeps_its_drivers_kernels_through_a_restart() {
+    let scene = scene!(&["den"], "system");
+    set_up(&scene, "podman");
+    // There is no card, so the image's program counts its starts where a driver would write, and uses the CPU.
+    let program = r#"#!/app/sh
+        case "$*" in *ROCm0*) echo start >>"$XDG_CACHE_HOME/starts";; esac
+        for word; do shift; [ "$word" = ROCm0 ] && word=none; set -- "$@" "$word"; done; exec /app/real "$@""#;
+    scene.bed.sh("den", "cd /srv/image/app && mv llama-server real && cp /bin/dash sh && cp sh llama-server").exits(0);
+    std::fs::write(scene.bed.path("den", "/srv/image/app/llama-server"), program).unwrap();
+    push(&scene, "podman", "BUILD_MARK=first");
+    scene.edit_fleet("mine: {backend: cpu", "mine: {backend: rocm");
+    scene.edit_fleet("systemd: system}", "systemd: system, gpus: [{card: RX 7900 XTX}]}");
+    // A server with a card is verified with a whole ubatch.
+    scene.files.profile("chat", "runtime: mine\nbatch_size: 32");
+    for command in ["lock", "apply --yes", "restart chat"] {
+        scene.fleet(command).exits(0);
+    }
+    let starts = scene.bed.sh("den", "cat /run/llama-fleet-chat/kernels/starts").stdout;
+    assert_eq!(starts, "start\nstart\n");
+}
+
 fn takes_over_from_a_container(engine: &str, restart: &str) {
     let scene = scene!(&["den"], "system");
     set_up(&scene, engine);
