@@ -1,4 +1,5 @@
-//! The commands that hosts run. Units name `supervise`, `boot`, `gateway`, `record` and `remove-containers`, so their arguments are a stored format.
+//! The commands that hosts run. Units name `supervise`, `boot`, `gateway`, `record` and `remove-containers`, so
+//! their arguments are a stored format.
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};

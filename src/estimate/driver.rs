@@ -20,7 +20,8 @@ const EXCHANGE: u64 = 40 * MIB;
 /// Without virtual memory a pool keeps the smaller buffers that it has outgrown (`ggml_cuda_pool_leg`).
 const OUTGROWN_POOL: u64 = 2;
 
-/// With Vulkan, flash attention on heads larger than this outgrows the registers, and the driver sets memory aside for each value more.
+/// With Vulkan, flash attention on heads larger than this outgrows the registers, and the driver sets memory aside
+/// for each value more.
 const VULKAN_HEAD: u64 = 192;
 const VULKAN_SPILL: u64 = 860 << 10;
 

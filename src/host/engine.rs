@@ -22,17 +22,24 @@ pub fn ask(engine: Engine, args: &[&str]) -> Result<String> {
     stdout_within(Command::new(engine.name()).args(args).env_remove("NOTIFY_SOCKET"), TIMEOUT)
 }
 
-/// The declared engine or else the host's, once it is known to work for this account.
-pub fn choose(declared: Option<Engine>) -> Result<Engine> {
-    let is_root = geteuid().is_root();
-    let usual = if is_root { [Engine::Podman, Engine::Docker] } else { [Engine::Docker, Engine::Podman] };
-    let mut candidates = usual.into_iter().filter(|engine| declared.is_none_or(|declared| declared == *engine));
-    let Some(engine) = candidates.find(|engine| find_program(engine.name(), &own_path()).is_some()) else {
-        bail!("there is no {} to run the image; install it", declared.map_or("podman or docker", Engine::name));
+/// The declared engine, or else the one that has the image, or else the usual one. It is known to work for this account.
+pub fn choose(declared: Option<Engine>, image: &str) -> Result<Engine> {
+    let usual = if geteuid().is_root() { [Engine::Podman, Engine::Docker] } else { [Engine::Docker, Engine::Podman] };
+    let candidates = usual.into_iter().filter(|engine| declared.is_none_or(|declared| declared == *engine));
+    let installed = Vec::from_iter(candidates.filter(|engine| find_program(engine.name(), &own_path()).is_some()));
+    let has_image = |engine: &&Engine| check(**engine).is_ok() && ask(**engine, &["image", "inspect", image]).is_ok();
+    let engine = match &installed[..] {
+        [] => bail!("there is no {} to run the image; install it", declared.map_or("podman or docker", Engine::name)),
+        [only] => *only,
+        [first, ..] => *installed.iter().find(has_image).unwrap_or(first),
     };
+    check(engine).map(|()| engine)
+}
+
+fn check(engine: Engine) -> Result<()> {
     const CURE: &str = "give the host `systemd: system`, or use Docker's system daemon with `engine: docker`";
     match engine {
-        Engine::Podman => ensure!(is_root, "rootless Podman is not supported; {CURE}"),
+        Engine::Podman => ensure!(geteuid().is_root(), "rootless Podman is not supported; {CURE}"),
         Engine::Docker => {
             let options = ask(engine, &["info", "--format={{.ServerVersion}} {{.SecurityOptions}}"]);
             let options = options.ok().filter(|options| !options.starts_with(' '));
@@ -42,7 +49,7 @@ pub fn choose(declared: Option<Engine>) -> Result<Engine> {
             ensure!(!options.contains("userns"), "Docker's `userns-remap` is not supported; use `engine: podman`");
         }
     }
-    Ok(engine)
+    Ok(())
 }
 
 pub fn account() -> (u32, u32) {

@@ -162,12 +162,19 @@ fn warnings(draft: &FirstFleet, choice: &ChosenModels) -> Vec<String> {
     let failures = found.inventory.failures.iter().filter(|(path, _)| hub::is_model(path));
     let mut warnings: Vec<String> = failures.map(|(_, cause)| cause.clone()).collect();
     match (&found.runtime, found.other_use_mib.is_empty()) {
-(None, _) => warnings.push(format!("no llama-server was found; build it at {USUAL_BIN}, or correct `bin` in fleet.yaml")),
-(Some(FoundRuntime { bin, backend: Backend::Cpu, .. }), false) => warnings.push(format!(
-"{bin} sees no card, so it serves from the CPU; build it for {host}'s, and correct `backend` in fleet.yaml")),
-(Some(FoundRuntime { bin, backend, .. }), true) if *backend != Backend::Cpu => warnings.push(format!(
-"{bin} sees a card that no driver reports, so it serves from the CPU; declare {host}'s `gpus` in fleet.yaml, and remove `gpus: []`")),
-_ => {} }
+        (None, _) => warnings.push(format!(
+            "no llama-server was found; build it at {USUAL_BIN}, or correct `bin` in fleet.yaml. To have fleet get \
+             it, write `release: latest`, an `image` or a `source` in the place of `bin`"
+        )),
+        (Some(FoundRuntime { bin, backend: Backend::Cpu, .. }), false) => warnings.push(format!(
+            "{bin} sees no card, so it serves from the CPU; build it for {host}'s, and correct `backend` in fleet.yaml"
+        )),
+        (Some(FoundRuntime { bin, backend, .. }), true) if *backend != Backend::Cpu => warnings.push(format!(
+            "{bin} sees a card that no driver reports, so it serves from the CPU; declare {host}'s `gpus` in \
+             fleet.yaml, and remove `gpus: []`"
+        )),
+        _ => {}
+    }
     if choice.profiles.is_empty() && choice.left_out.is_empty() && !draft.imports {
         let cure = "`--models DIR` names a folder of GGUF files, and a profile may name one on the Hub";
         warnings.push(format!("no model was found; {cure}"));
@@ -194,7 +201,7 @@ fn next_steps(draft: &FirstFleet, choice: &ChosenModels, named: Option<&Path>, h
         steps.push(NextStep { command, purpose: "serve a small model from the Hub, or edit it" });
     }
     if draft.found.runtime.is_none() {
-        steps.push(fleet("lock", "once llama-server is there"));
+        steps.push(fleet("lock", "once llama-server is there, or declared"));
     } else if has_example {
         steps.push(fleet("lock", "read the model's header"));
     }

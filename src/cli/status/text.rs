@@ -48,12 +48,11 @@ fn builds(rows: &[ServerStatus], width: usize) -> String {
 }
 
 fn unmanaged(servers: &[UnmanagedServer], width: usize) -> String {
-    let line = |UnmanagedServer { host, pid, unit, model, port }: &UnmanagedServer| {
+    let line = |UnmanagedServer { host, pid, unit, model, port, note }: &UnmanagedServer| {
         let process = unit.clone().unwrap_or_else(|| format!("process {pid}"));
         let model = model.as_ref().map(|model| format!(" serves {model}")).unwrap_or_default();
         let port = port.map(|port| format!(" on port {port}")).unwrap_or_default();
-        let text =
-            format!("{process}{model}{port}, with no profile; `fleet import --running --host {host}` writes one");
+        let text = format!("{process}{model}{port}, {note}");
         output::wrap(&format!("{}: {}", paint(WARN, host), printable(&text)), width, 0)
     };
     servers.iter().map(line).collect()

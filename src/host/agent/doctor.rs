@@ -119,7 +119,7 @@ fn build(query: &BuildQuery, home: &str) -> Finding {
             }
         }
         Recipe::Image { name, engine } => {
-            engine::choose(*engine).map_err(|error| (format!("{name} cannot be run"), error.to_string()))?;
+            engine::choose(*engine, name).map_err(|error| (format!("{name} cannot be run"), error.to_string()))?;
         }
         Recipe::Release(_) | Recipe::Url(_) => {}
     }

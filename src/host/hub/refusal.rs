@@ -98,7 +98,8 @@ fn http_date(text: &str) -> Option<SystemTime> {
 pub fn of_error(error: &ureq::Error, site: &str, has_connected: bool) -> HubFailure {
     let text = error.to_string();
     let cause = format!("cannot reach {site}: {}", text.trim_start_matches("io: "));
-    let was_cut = matches!(error, ureq::Error::Io(error) if [ErrorKind::ConnectionReset, ErrorKind::UnexpectedEof].contains(&error.kind()));
+    let cuts = [ErrorKind::ConnectionReset, ErrorKind::UnexpectedEof];
+    let was_cut = matches!(error, ureq::Error::Io(error) if cuts.contains(&error.kind()));
     if text.contains("certificate") {
         HubFailure::Lasting(format!(
             "{cause}; if a private authority signed it, add that to the system's, or name it in SSL_CERT_FILE"

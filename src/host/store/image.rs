@@ -86,7 +86,7 @@ fn pull(engine: Engine, name: &str, watch: Watcher) -> Result<()> {
 
 impl Supplier<'_> {
     pub(super) fn take_image(&self, name: &str, image: &Image) -> Result<About> {
-        let (engine, reference) = (engine::choose(Some(image.engine))?, &image.reference);
+        let (engine, reference) = (engine::choose(Some(image.engine), name)?, &image.reference);
         if inspect(engine, reference).is_err() {
             ensure!(
                 reference.contains('@'),

@@ -92,7 +92,7 @@ impl<'a> Supplier<'a> {
                 )?,
             },
             Recipe::Image { name, engine } => {
-                let engine = engine::choose(*engine)?;
+                let engine = engine::choose(*engine, name)?;
                 let reference = version.cloned().map_or_else(|| image::reference_of(engine, name, self.watch), Ok)?;
                 BuildContent::Image(Image { engine, reference })
             }

@@ -142,8 +142,11 @@ impl FirstFleet {
     pub(super) fn runtime_entry(&self) -> Entry {
         let FoundRuntime { bin, backend, env } = self.runtime();
         let bin = Entry::new("bin", Yaml::text(bin));
-        let bin =
-            if self.found.runtime.is_some() { bin } else { bin.remark("not found; build it there, or correct this") };
+        let bin = if self.found.runtime.is_some() {
+            bin
+        } else {
+            bin.remark("not found; correct it, or use release, image or source")
+        };
         let mut entries = vec![bin, layout::backend(backend)];
         for (name, value) in env {
             Entry::new(name, Yaml::text(value)).under(&["env"]).merge_into(&mut entries);

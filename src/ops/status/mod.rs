@@ -74,7 +74,9 @@ impl StatusWatcher {
                 }
             };
             report.add_host(&self.hosts, &self.selection, target, &observed);
-            report.unmanaged.extend(unmanaged.into_iter().map(|running| UnmanagedServer::new(target, running)));
+            report
+                .unmanaged
+                .extend(unmanaged.into_iter().map(|running| UnmanagedServer::new(&self.hosts, target, running)));
             for row in report.instances.iter_mut().filter(|row| row.host == target.name) {
                 let record = records.remove(&row.name);
                 row.explanation = record.and_then(|record| Explanation::of(&row.name, &target.name, &observed, record));

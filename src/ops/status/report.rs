@@ -35,14 +35,29 @@ pub struct UnmanagedServer {
     pub unit: Option<String>,
     pub model: Option<String>,
     pub port: Option<u16>,
+    /// What to do about it, as the end of a sentence.
+    pub note: String,
 }
 
 impl UnmanagedServer {
-    pub(super) fn new(target: &Target, running: RunningServer) -> UnmanagedServer {
+    pub(super) fn new(hosts: &Hosts, target: &Target, running: RunningServer) -> UnmanagedServer {
         let settings = argv::settings(&argv::parse(argv::split_program(&running.argv).1, None));
         let model = settings.text(Key::Model).or(settings.text(Key::HfRepo)).map(str::to_owned);
         let port = settings.int(Key::Port).map(|port| port as u16).or(running.default_port);
-        UnmanagedServer { host: target.name.clone(), pid: running.pid, unit: running.unit, model, port }
+        // A process does not say what its container is called.
+        let replaces_it = |profile: &&Profile| match (&profile.replaces, running.is_in_container) {
+            (None, _) => false,
+            (Some(_), true) => port.is_some() && profile.settings.int(Key::Port) == port.map(i64::from),
+            (Some(unit), false) => running.unit.as_ref() == Some(unit),
+        };
+        let note = match hosts.profiles_on(target).find(replaces_it) {
+            Some(profile) => format!("until `fleet apply` replaces it with {}", profile.name),
+            None if running.is_in_container => {
+                "with no profile; `fleet import` writes one from its Compose file or `docker run` line".into()
+            }
+            None => format!("with no profile; `fleet import --running --host {}` writes one", target.name),
+        };
+        UnmanagedServer { host: target.name.clone(), pid: running.pid, unit: running.unit, model, port, note }
     }
 }
 

@@ -147,9 +147,9 @@ function gatewayLine({ state, url, waiting, notes }) {
 }
 
 /** @param {Status["unmanaged"][0]} server */
-function unmanagedLine({ unit, pid, model, port }) {
+function unmanagedLine({ unit, pid, model, port, note }) {
   const what = `${unit ?? `Process ${pid}`}${model ? ` serves ${fileName(model)}` : ""}${port ? ` on port ${port}` : ""}`;
-  return html`<p class="warn small">${what}, with no profile. <code>fleet import --running</code> writes one.</p>`;
+  return html`<p class="warn small">${what}, ${note}</p>`;
 }
 
 /** @param {Plan} plan */

@@ -69,7 +69,7 @@ export interface Status {
   gpus: { gpu: number; used_mib: number | null }[];
   hosts: { reachable: boolean; generation: number | null; notes: string[] }[];
   gateways: { state: string; url: string | null; waiting: number; notes: string[] }[];
-  unmanaged: { pid: number; unit: string | null; model: string | null; port: number | null }[];
+  unmanaged: { pid: number; unit: string | null; model: string | null; port: number | null; note: string }[];
 }
 
 export interface Point {

@@ -160,6 +160,32 @@ fn a_container_with_a_card_keeps_its_drivers_kernels_through_a_restart() {
     assert_eq!(starts, "start\nstart\n");
 }
 
+#[test]
+fn a_compose_service_stays_with_the_engine_that_has_its_image() {
+    let scene = scene!(&["den"], "system");
+    set_up(&scene, "docker");
+    let (folder, model) = (scene.model.parent().unwrap().display(), scene.model.display());
+    let (mount, flags) = (format!("{folder}:{folder}"), format!("-m {model} --port {PORT} -c 256 -t 1 -ub 16"));
+    let image = r#"tar -C /srv/image -c . | docker import -c 'ENTRYPOINT ["/app/llama-server"]' - acme/llama:server"#;
+    let up = format!("docker run -d --name llm-chat-1 --network host -v {mount} acme/llama:server {flags}");
+    scene.bed.sh("den", &format!("{image} && {up}")).exits(0);
+    scene.assert_clients_served("den", PORT);
+    let status = || Vec::from_iter(scene.fleet("status").stdout.split_whitespace()).join(" ");
+    scene.files.remove("fleet/profiles/chat.yaml").profile("other", "runtime: stand-in\nport: 7002");
+    scene.apply();
+    assert!(status().contains("`fleet import` writes one from its Compose file"), "{}", status());
+
+    let service = format!("{{image: 'acme/llama:server', network_mode: host, volumes: ['{mount}'], command: {flags}}}");
+    scene.files.write("compose.yaml", format!("name: llm\nservices:\n  chat: {service}\n"));
+    scene.fleet("import compose.yaml").exits(0);
+    scene.files.set_fleet(&scene.files.read("fleet/fleet.yaml").replace("backend: TODO", "backend: cpu"));
+    assert!(status().contains("until `fleet apply` replaces it with chat"), "{}", status());
+    scene.fleet("lock").exits(0);
+    scene.apply();
+    scene.bed.sh("den", "docker ps --format '{{.Names}}'").says("fleet-chat-");
+    scene.assert_clients_served("den", PORT);
+}
+
 fn takes_over_from_a_container(engine: &str, restart: &str) {
     let scene = scene!(&["den"], "system");
     set_up(&scene, engine);
