@@ -193,7 +193,7 @@ impl FirstFleet {
         ];
         entries.extend(profile.more.iter().cloned());
         let stopped = Entry::new("state", Yaml::text("stopped"))
-            .remark("remove this line to serve it, if `fleet fit` finds room");
+            .remark("remove this line if `fleet fit` finds room, or write `on-demand` to take turns");
         entries.extend((!profile.is_running).then_some(stopped));
         YamlFile { heading: vec![KEYS.into()], entries, ending: Vec::new() }
     }
