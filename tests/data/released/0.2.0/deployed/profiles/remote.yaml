@@ -1,0 +1,2 @@
+model: hf:acme/small:F16
+state: stopped

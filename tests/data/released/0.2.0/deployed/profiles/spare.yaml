@@ -1,0 +1,4 @@
+host: box
+port: 7005
+runtime: packed
+state: stopped
