@@ -44,9 +44,13 @@ impl Scene {
         Some(scene)
     }
 
-    /// The quantized model takes a third of the processor time, which is what these tests are short of.
+    /// These tests are short of processor time, so they take the quantized model and the cheapest ssh.
     pub fn without_clients(hosts: &[&str], systemd: &str) -> Option<Scene> {
-        Scene::with_model(hosts, systemd, real::model("smollm2-q8_0"))
+        let scene = Scene::with_model(hosts, systemd, real::model("smollm2-q8_0"))?;
+        let config = std::fs::read_to_string(scene.bed.ssh_config()).unwrap();
+        let cheapest = "KexAlgorithms curve25519-sha256\nCiphers aes128-gcm@openssh.com\n";
+        std::fs::write(scene.bed.ssh_config(), config + cheapest).unwrap();
+        Some(scene)
     }
 
     /// Hosts that are reached over SSH as `op`, or as root for system units.

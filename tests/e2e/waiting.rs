@@ -91,6 +91,9 @@ fn a_card_is_waited_for_past_the_start_timeout() {
     scene.assert_clients_served("den", 7002);
     sleep(Duration::from_secs(6));
     waits_for(&scene, "a-card", "its cards");
+    let status = eventually(|| Some(scene.fleet("status").stdout).filter(|it| it.contains("waiting for its cards")));
+    assert!(!status.contains("█ a-card"), "it holds nothing of the card:\n{status}");
     scene.bed.sh("den", "rm /tmp/fault-a-card").exits(0);
     scene.assert_clients_served("den", PORT);
+    scene.fleet("status").says("█ a-card");
 }
