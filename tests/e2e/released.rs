@@ -68,6 +68,8 @@ fn their_servers_boot_and_are_reported_rolled_back_and_removed() {
             let left =
                 llama_fleet::base::files::entries(&scene.bed.path(host, state)).find(|it| !it.ends_with("downloads"));
             assert_eq!((scene.server_pids(host), left), (vec![], None));
+            let had_builds = release.join(format!("hosts/{host}{state}/downloads")).exists();
+            assert_eq!(scene.bed.path(host, state).exists(), had_builds, "{host} of {}", release.display());
         }
     }
 }
