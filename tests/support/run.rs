@@ -42,6 +42,11 @@ impl Ran {
         self
     }
 
+    /// Its standard output on one line, since where a line is wrapped can depend on a path or a figure.
+    pub fn unwrapped(&self) -> String {
+        Vec::from_iter(self.stdout.split_whitespace()).join(" ")
+    }
+
     #[track_caller]
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))

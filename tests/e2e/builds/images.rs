@@ -170,7 +170,7 @@ fn a_compose_service_stays_with_the_engine_that_has_its_image() {
     let up = format!("docker run -d --name llm-chat-1 --network host -v {mount} acme/llama:server {flags}");
     scene.bed.sh("den", &format!("{image} && {up}")).exits(0);
     scene.assert_clients_served("den", PORT);
-    let status = || Vec::from_iter(scene.fleet("status").stdout.split_whitespace()).join(" ");
+    let status = || scene.fleet("status").unwrapped();
     scene.files.remove("fleet/profiles/chat.yaml").profile("other", "runtime: stand-in\nport: 7002");
     scene.apply();
     assert!(status().contains("`fleet import` writes one from its Compose file"), "{}", status());
