@@ -7,7 +7,8 @@ use llama_fleet::host::client::Client;
 use serde_json::{Value, json};
 
 use crate::fixture::{CHAT, Daemon, KEY, TIMEOUT, complete, export_sample, on_paper, runnable, strings};
-use crate::support::real::{free_port, program};
+use crate::support::ports::free_port;
+use crate::support::real::program;
 use crate::support::run::run;
 use crate::support::workspace::{TWO_CARDS, Workspace};
 

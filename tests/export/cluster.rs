@@ -5,7 +5,8 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::fixture::Daemon;
-use crate::support::real::{conda_program, free_port, program};
+use crate::support::ports::free_port;
+use crate::support::real::{conda_program, program};
 use crate::support::run::{Ran, run};
 
 pub struct Cluster {

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::fixture::{CHAT, Daemon, KEY, TIMEOUT, complete, export_sample, in_sample, on_paper, runnable, strings};
-use crate::support::real::{free_port, llama_server};
+use crate::support::ports::free_port;
+use crate::support::real::llama_server;
 use crate::support::workspace::TWO_CARDS;
 
 const AWKWARD: &str = "on: $(HOME) $$(PATH) $$ $x 'a' \"b\" \\n #c\n---\n\t{{d}} \u{85}\u{2028}é ";

@@ -5,7 +5,7 @@ use llama_fleet::host::client::Client;
 use serde_json::{Value, json};
 
 use crate::fixture::{CHAT, Daemon, KEY, TIMEOUT, complete, export_sample, on_paper, runnable, strings};
-use crate::support::real::free_port;
+use crate::support::ports::free_port;
 use crate::support::workspace::{TWO_CARDS, Workspace};
 
 fn models(workspace: &Workspace) -> Value {

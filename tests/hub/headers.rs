@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::hub::{Hub, TOKEN, split_model};
+use crate::support::ports::free_port;
 use crate::support::real;
 use crate::support::run::run;
 use crate::{command, fleet, skeleton};
@@ -113,7 +114,7 @@ fn a_wrong_name_gets_its_cure_and_the_choices() {
     for (name, cure) in cases {
         fleet(&hub, &format!("inspect '{name}'")).exits(2).says(cure);
     }
-    let closed = format!("http://127.0.0.1:{}", real::free_port());
+    let closed = format!("http://127.0.0.1:{}", free_port());
     run(command(&hub, "inspect hf:acme/two").env("HF_ENDPOINT", &closed))
         .exits(2)
         .says(&format!("cannot reach {closed}"));

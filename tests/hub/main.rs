@@ -38,7 +38,7 @@ fn workspace(model: &str) -> Workspace {
         "hosts: {{here: {{systemd: none, state_dir: state, model_dir: /srv/models}}}}\nruntimes: {{cpu: {{bin: {}, backend: cpu}}}}\n\
          defaults: {{ctx: 512, cache_ram: 0, threads: 1, port: {}}}",
         bin.display(),
-        support::real::free_port()
+        support::ports::free_port()
     ));
     files.profile("chat", &format!("model: {model}"));
     files

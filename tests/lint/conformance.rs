@@ -131,7 +131,7 @@ impl Case {
 
 /// Whether lint passed the case, or how it disagrees with the server.
 fn judge(workspace: &Workspace, model: &str, case: &Case) -> Result<bool, String> {
-    let port = real::free_port();
+    let port = crate::support::ports::free_port();
     let sizes = format!("parallel: {}\nctx_per_slot: {}", case.slots, case.ctx_per_slot);
     let profile =
         format!("model: MODEL\nport: {port}\nthreads: 1\nwarmup: false\n{sizes}\n{}\n", case.lines.join("\n"));

@@ -7,6 +7,7 @@ pub mod hub;
 pub mod machines;
 pub mod manual;
 pub mod page;
+pub mod ports;
 pub mod real;
 pub mod released;
 pub mod run;

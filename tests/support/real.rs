@@ -35,11 +35,6 @@ fn printed_by(script: &str, args: &[&str]) -> PathBuf {
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
-/// A loopback port that nothing listens on now.
-pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
-
 /// A program from PATH, or from this Debian package.
 pub fn program(package: &str, program: &str) -> PathBuf {
     printed_by("get-program", &[package, program])
