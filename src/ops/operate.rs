@@ -44,6 +44,7 @@ pub async fn operate(request: &OperateRequest, events: &dyn EventSink) -> Result
         let target = visit.session.target.clone();
         let names = hosts::on(&target, prepare(visit, operation, selection, &run, events)).await?;
         let plan = operation.plan(&names, &visit.observed, &target.site, &facts.empty_ledger(&target.name));
+        plan.warnings.iter().for_each(|warning| events.warning(format!("{}: {warning}", target.name)));
         has_worked &= may_begin(&target.name, &plan, request, events);
         planned.push((names, plan));
     }

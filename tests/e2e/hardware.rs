@@ -200,9 +200,9 @@ fn a_server_on_a_card_is_restarted_started_and_rolled_back_with_no_lock() {
     scene.files.profile("chat", "runtime: stand-in\nctx_size: 768");
     scene.apply();
     assert!(!scene.files.path("fleet/fleet.lock").exists());
-    for command in ["restart chat", "stop chat", "start chat"] {
-        scene.fleet(command).exits(0);
+    scene.fleet("stop chat").exits(0);
+    for command in ["start chat", "restart chat", "rollback chat --yes"] {
+        scene.fleet(command).exits(0).says("chat's fit was not checked; run `fleet lock`");
     }
-    scene.fleet("rollback chat --yes").exits(0).says("chat's fit was not checked; run `fleet lock`");
     assert_eq!(scene.context("den"), Some(512));
 }
