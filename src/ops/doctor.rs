@@ -39,8 +39,7 @@ pub async fn doctor(scope: &Scope, events: &dyn EventSink) -> Result<DoctorRepor
     let facts = hosts.locked_facts();
     let survey = Survey::new(&hosts.fleet, &facts);
     let targets = hosts.targets_of_profiles(&scope.selection)?;
-    let results =
-        link::for_each(&targets, async |target| examine(target, request(&hosts, &survey, target), events).await).await;
+    let results = link::for_each(&targets, async |target| examine(&hosts, &survey, target, events).await).await;
 
     let unreachable = results.iter().filter(|result| result.is_err()).count();
     let mut checks = Vec::new();
@@ -81,7 +80,8 @@ pub async fn bug_report(scope: &Scope, events: &dyn EventSink) -> Result<BugRepo
 }
 
 /// It asks about the runtimes that the host's profiles use, or all of its runtimes while it has no profiles.
-fn request(hosts: &Hosts, survey: &Survey, target: &Target) -> Result<Request> {
+/// One that cannot be asked about, for a fault on the controller, is a failed check.
+fn request(hosts: &Hosts, survey: &Survey, target: &Target) -> (Request, Vec<Checkup>) {
     let (mut used, mut locked) = (BTreeMap::new(), 0);
     for server in survey.servers.iter().filter(|server| server.profile.host.name == target.name) {
         used.insert(&server.profile.runtime.name, (&server.profile.runtime, server.profile.env.clone()));
@@ -91,27 +91,36 @@ fn request(hosts: &Hosts, survey: &Survey, target: &Target) -> Result<Request> {
             locked = locked.max(estimate.ram.resident + estimate.ram.mapped);
         }
     }
-    let (mut runtimes, mut asked) = (Vec::new(), Vec::new());
+    let (mut runtimes, mut asked, mut failed) = (Vec::new(), Vec::new(), Vec::new());
     if let Some(host) = survey.fleet.host(&target.name) {
         if used.is_empty() {
             used.extend(host.runtimes.values().flatten().map(|runtime| (&runtime.name, (runtime, runtime.env()))));
         }
         for (runtime, env) in used.into_values() {
             runtimes.extend(deploy::runtime_query(survey.fleet, host, runtime, &env, hosts.locked(target)));
-            if let Some(query) = builds::query_for(hosts, target, runtime).transpose()? {
-                let pin = builds::current_pin(hosts, target, runtime, &query);
-                asked.push(BuildQuery {
-                    hold: pin.map_or(Hold::Nothing, |pin| Hold::Exactly(pin.content.clone())),
-                    ..query
-                });
+            match builds::query_for(hosts, target, runtime) {
+                Some(Ok(query)) => {
+                    let pin = builds::current_pin(hosts, target, runtime, &query);
+                    let hold = pin.map_or(Hold::Nothing, |pin| Hold::Exactly(pin.content.clone()));
+                    asked.push(BuildQuery { hold, ..query });
+                }
+                Some(Err(error)) => failed.push(Checkup {
+                    check: "runtime".into(),
+                    ok: false,
+                    detail: format!("{error:#}"),
+                    fix: Some(format!("mend that on the controller, or correct the runtime `{}`", runtime.name)),
+                }),
+                None => {}
             }
         }
     }
-    Ok(Request::Doctor { site: target.site.clone(), runtimes, builds: asked, locked_mib: locked / MIB })
+    (Request::Doctor { site: target.site.clone(), runtimes, builds: asked, locked_mib: locked / MIB }, failed)
 }
 
-async fn examine(target: &Target, request: Result<Request>, events: &dyn EventSink) -> Result<Vec<Checkup>> {
-    Session::open(target, Presence::Install(events)).await?.ask(&request?).await
+async fn examine(hosts: &Hosts, survey: &Survey<'_>, target: &Target, events: &dyn EventSink) -> Result<Vec<Checkup>> {
+    let (request, failed) = request(hosts, survey, target);
+    let checkups: Vec<Checkup> = Session::open(target, Presence::Install(events)).await?.ask(&request).await?;
+    Ok([checkups, failed].concat())
 }
 
 fn with_access(target: &Target, examined: Result<Vec<Checkup>>) -> Vec<Checkup> {

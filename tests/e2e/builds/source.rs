@@ -33,6 +33,11 @@ fn a_patched_commit_is_built_and_only_what_changed_is_built_again() {
     scene.files.write("fleet/mark.patch", format!("\u{feff}{}", clean.replace('\n', "\r\n")));
     scene.fleet("lock --check").exits(0);
 
+    std::fs::remove_file(scene.files.path("fleet/mark.patch")).unwrap();
+    let checks = scene.fleet("doctor --format json").exits(1).json()["checks"].take();
+    let failed = Vec::from_iter(checks.as_array().unwrap().iter().filter(|check| check["ok"] == false));
+    assert!(matches!(failed[..], [only] if only["check"] == "runtime"), "{failed:?}");
+
     patch(&scene, "other", "\"second\"");
     scene.fleet("plan").exits(1).says("has changed since it was locked");
     scene
