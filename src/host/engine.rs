@@ -28,12 +28,12 @@ pub fn choose(declared: Option<Engine>, image: &str) -> Result<Engine> {
     let candidates = usual.into_iter().filter(|engine| declared.is_none_or(|declared| declared == *engine));
     let installed = Vec::from_iter(candidates.filter(|engine| find_program(engine.name(), &own_path()).is_some()));
     let has_image = |engine: &&Engine| check(**engine).is_ok() && ask(**engine, &["image", "inspect", image]).is_ok();
-    let engine = match &installed[..] {
+    let checked = |engine: Engine| check(engine).map(|()| engine);
+    match &installed[..] {
         [] => bail!("there is no {} to run the image; install it", declared.map_or("podman or docker", Engine::name)),
-        [only] => *only,
-        [first, ..] => *installed.iter().find(has_image).unwrap_or(first),
-    };
-    check(engine).map(|()| engine)
+        [only] => checked(*only),
+        [first, ..] => installed.iter().find(has_image).map_or_else(|| checked(*first), |engine| Ok(*engine)),
+    }
 }
 
 fn check(engine: Engine) -> Result<()> {
