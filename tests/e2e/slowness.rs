@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::scene::{PORT, Scene, eventually, scene};
 use crate::support::page::Ui;
 use crate::support::real;
-use crate::support::run::run;
+use crate::support::run::{run, unwrapped};
 
 impl Scene {
     #[track_caller]
@@ -74,8 +74,9 @@ fn servers_with_no_profile_are_listed_and_a_client_is_pointed_at_one_that_has() 
     scene.files.remove("fleet/profiles/gone.yaml");
     let by_hand = format!("{} -m {} --port 7050 -c 256 --api-key hush", scene.server.display(), scene.model.display());
     scene.bed.sh("den", &format!("systemd-run --unit by-hand --setenv HOME=/root {by_hand}")).exits(0);
-    let text =
-        eventually(|| Some(scene.fleet("status").unwrapped()).filter(|it| it.contains("by-hand.service serves")));
+    let text = eventually(|| {
+        Some(unwrapped(&scene.fleet("status").stdout)).filter(|it| it.contains("by-hand.service serves"))
+    });
     assert!(
         text.contains("7050, with no profile") && text.contains("it has no profile here") && !text.contains("hush"),
         "{text}"

@@ -44,9 +44,9 @@ fn a_real_sweep_is_measured_with_speculation_and_without() {
 
     // From here on nothing is measured, so nothing is asked and nothing restarts.
     let pid = scene.status("chat")["pid"].clone();
-    let text = tune("").exits(0).says("prefill, tokens/s").says("Best for prefill").unwrapped();
+    let shown = tune("").exits(0).says("prefill, tokens/s").says("Best for prefill");
     // Which of the two was faster depends on the machine, and so do the words before these.
-    assert!(text.contains("tokens a second with it (A), and") && text.contains("without (B)"), "{text}");
+    shown.says("tokens a second with it (A), and").says("without (B)");
     assert_eq!(tune("--format csv").exits(0).stdout.lines().count(), 4);
     assert_eq!(scene.files.read("fleet/profiles/chat.yaml"), profile);
     assert_eq!(scene.status("chat")["pid"], pid);

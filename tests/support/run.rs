@@ -27,6 +27,11 @@ pub fn run(command: &mut Command) -> Ran {
     Ran { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
 
+/// On one line, since where a line is wrapped can depend on a path or a figure.
+pub fn unwrapped(text: &str) -> String {
+    Vec::from_iter(text.lines().map(str::trim)).join(" ")
+}
+
 impl Ran {
     #[track_caller]
     pub fn exits(self, status: i32) -> Ran {
@@ -34,17 +39,17 @@ impl Ran {
         self
     }
 
-    /// Asserts that either stream holds the text.
+    /// Asserts that either stream holds the text, wherever its lines were wrapped.
     #[track_caller]
     pub fn says(self, text: &str) -> Ran {
-        let found = self.stdout.contains(text) || self.stderr.contains(text);
-        assert!(found, "no `{text}` in stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        let holds = |stream: &String| stream.contains(text) || unwrapped(stream).contains(text);
+        assert!(
+            holds(&self.stdout) || holds(&self.stderr),
+            "no `{text}` in stdout:\n{}\nstderr:\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
-    }
-
-    /// Its standard output on one line, since where a line is wrapped can depend on a path or a figure.
-    pub fn unwrapped(&self) -> String {
-        Vec::from_iter(self.stdout.split_whitespace()).join(" ")
     }
 
     #[track_caller]

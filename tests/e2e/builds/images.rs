@@ -2,6 +2,7 @@
 
 use crate::front::{FRONT, KEY};
 use crate::scene::{PORT, Scene, eventually, scene};
+use crate::support::run::unwrapped;
 
 const IMAGE: &str = "127.0.0.1:5000/llama:server";
 /// A test host has no firewall or bridge to give it.
@@ -170,7 +171,7 @@ fn a_compose_service_stays_with_the_engine_that_has_its_image() {
     let up = format!("docker run -d --name llm-chat-1 --network host -v {mount} acme/llama:server {flags}");
     scene.bed.sh("den", &format!("{image} && {up}")).exits(0);
     scene.assert_clients_served("den", PORT);
-    let status = || scene.fleet("status").unwrapped();
+    let status = || unwrapped(&scene.fleet("status").stdout);
     scene.files.remove("fleet/profiles/chat.yaml").profile("other", "runtime: stand-in\nport: 7002");
     scene.apply();
     assert!(status().contains("`fleet import` writes one from its Compose file"), "{}", status());
