@@ -110,9 +110,13 @@ fn the_host_reboots_while_the_controller_watches() {
     set_context(&scene, "real", 512);
     scene.apply();
     set_context(&scene, "real", 768);
+    // Frozen, it is slow to stop, so the change cannot end first.
+    let second = scene.status("second")["pid"].clone();
+    scene.bed.sh("den", &format!("kill -STOP {second}")).exits(0);
     let mut apply = scene.begin("apply --yes");
     apply.wait_for("stopping second");
-    scene.bed.sh("den", "pkill --signal KILL --full '^fleet worker|/fleet agen[t]'; systemctl stop sshd").exits(0);
+    let cut = "pkill --signal KILL --full '^fleet worker|/fleet agen[t]'";
+    scene.bed.sh("den", &format!("{cut}; kill -CONT {second}; systemctl stop sshd")).exits(0);
     scene.bed.reboot("den");
     apply.finish().exits(1).says("cut short");
     assert_eq!(whole_generation(&scene), 512);
