@@ -6,6 +6,11 @@ use crate::scene::{PORT, Scene, eventually, scene};
 
 const HOOK: &str = "/hooks/T0-s3cr3t";
 
+/// The start of a `fleet.yaml` whose messages go to the receiver.
+fn notifying() -> String {
+    format!("name: test\nnotify: {{url: 'http://127.0.0.1:7900{HOOK}'}}\n")
+}
+
 impl Scene {
     pub fn events(&self, args: &str) -> Vec<Value> {
         self.fleet(&format!("events {args} --format json")).exits(0).json()["events"].as_array().unwrap().clone()
@@ -22,6 +27,10 @@ impl Scene {
         let pid = self.status_when(name, |it| it["state"] == "ready")["pid"].clone();
         self.bed.sh("den", &format!("kill -SEGV {pid}")).exits(0);
         self.status_when(name, |it| (it["state"] == "ready" || it["state"] == "failed") && it["pid"] != pid);
+    }
+
+    fn start_receiver(&self) {
+        self.bed.sh("den", &format!("systemd-run {}", self.put_script("den", "tests/e2e/receiver.py"))).exits(0);
     }
 
     /// Waits until the receiver has so many messages.
@@ -72,12 +81,12 @@ fn a_crash_keeps_its_time_and_cause_through_a_power_cut_and_a_restart() {
 #[test]
 fn a_person_is_told_once_of_each_trouble_and_a_deaf_receiver_delays_nothing() {
     let scene = scene!(&["den"], "user");
-    scene.bed.sh("den", &format!("systemd-run {}", scene.put_script("den", "tests/e2e/receiver.py"))).exits(0);
+    scene.start_receiver();
     let profile = "runtime: stand-in\nservice: {restart_limit: 3}";
     scene.files.profile("chat", profile);
     scene.apply();
     let pid = scene.status("chat")["pid"].clone();
-    scene.edit_fleet("name: test\n", &format!("name: test\nnotify: {{url: 'http://127.0.0.1:7900{HOOK}'}}\n"));
+    scene.edit_fleet("name: test\n", &notifying());
     let shown = [scene.fleet("plan --out plan.json"), scene.apply().says("notifications"), scene.fleet("history -vv")];
     assert!(!format!("{shown:?}{}", scene.files.read("plan.json")).contains("s3cr3t"));
     let holders = scene.bed.sh("den", "cd /home/op && find $(grep -rl s3cr3t .) -printf '%m %h\\n'").stdout;
@@ -143,4 +152,19 @@ fn loads_and_evictions_are_recorded_with_their_reasons() {
     let is_for_room = |it: &Value| it["kind"] == "evicted" && it["cause"] == "another server needed its room";
     eventually(|| scene.events("other").into_iter().find(is_for_room));
     assert!(scene.happenings("chat").contains(&"loaded chat".into()));
+}
+
+#[test]
+fn nobody_is_told_of_a_candidates_crash_however_late_the_recorder_reads_it() {
+    let scene = scene!(&["den"], "none");
+    scene.start_receiver();
+    scene.edit_fleet("name: test\n", &notifying());
+    scene.files.profile("chat", "runtime: stand-in");
+    scene.apply();
+    scene.bed.sh("den", "pkill -STOP -f 'bin/fleet recor[d]' && echo crash-with-3-threads >/tmp/fault-chat").exits(0);
+    scene.fleet("tune chat --yes --prompt 32 --generate 8 --vary threads=3").exits(0).says("SIGABRT");
+    scene.bed.sh("den", "pkill -CONT -f 'bin/fleet recor[d]'").exits(0);
+    scene.crash("chat");
+    assert_eq!(scene.told(1)[0]["cause"], "crashed with SIGSEGV");
+    assert!(scene.events("chat").iter().any(|event| event["cause"] == "crashed with SIGABRT"));
 }

@@ -39,7 +39,7 @@ pub fn bring_up(
                 .err()
                 .map(|error| format!("{error:#}")),
         );
-        troubles.extend(restore::forget(&host));
+        troubles.extend(restore::forget(&host, &pending));
         troubles.iter().for_each(|trouble| say(trouble));
     }
     if host.generation.is_none() {

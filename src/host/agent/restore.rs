@@ -43,7 +43,7 @@ pub fn undo(host: &ThisHost, pending: &Pending, driver: &Driver, events: OnProgr
     host.generation.iter().for_each(|generation| gates.put_back(&pending.loaded, generation));
     troubles.extend(gates.settle(host.generation.as_ref(), &host.state.held).err().map(in_words));
     // Even after a failure: a host that could not be restored must not block the next change.
-    troubles.extend(forget(host));
+    troubles.extend(forget(host, pending));
     troubles
 }
 
@@ -86,7 +86,8 @@ pub fn stop_doubles(host: &ThisHost, pending: &Pending, events: OnProgress) -> V
 }
 
 /// Removes the traces of the change.
-pub fn forget(host: &ThisHost) -> Option<String> {
+pub fn forget(host: &ThisHost, pending: &Pending) -> Option<String> {
+    host.hush_events(pending);
     let removed = host.records.clear_pending().and_then(|()| crate::base::files::remove(&host.layout.reserve()));
     let current = host.generation.as_ref();
     removed

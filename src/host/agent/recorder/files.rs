@@ -7,6 +7,7 @@ use super::rolling::RollingFile;
 use crate::base::files;
 use crate::base::machine::unix_time;
 use crate::deploy::{EventKind, HostEvent, HostRecord, RecordQuery, ServerSample, second_name};
+use crate::host::agent::records::Pending;
 use crate::host::agent::this_host::ThisHost;
 use crate::host::spool;
 
@@ -45,6 +46,21 @@ impl ThisHost {
         self.layout.record().join("inbox")
     }
 
+    /// For events that go in the log, and of which nobody is told.
+    pub(super) fn quiet_inbox(&self) -> PathBuf {
+        self.layout.record().join("quiet-inbox")
+    }
+
+    /// As a change is forgotten, since the recorder can then no longer tell that it caused them.
+    pub(in crate::host::agent) fn hush_events(&self, pending: &Pending) {
+        for (path, event) in self.spooled().into_iter().filter(|(path, _)| !path.starts_with(self.quiet_inbox())) {
+            if let Some(event) = event.filter(|event| event.is_trouble() && is_of_trying(pending, event)) {
+                spool::add(&self.quiet_inbox(), event);
+                let _ = std::fs::remove_file(path);
+            }
+        }
+    }
+
     pub fn record_event(&self, name: &str, kind: EventKind, cause: &str) {
         spool::add(&self.inbox(), spool::event(name, kind, cause, &[]));
     }
@@ -72,7 +88,7 @@ impl ThisHost {
                 found.extend(spool::read(&self.run_dir(&process)).map(|(path, event)| (path, event.map(named))));
             }
         }
-        found.extend(spool::read(&self.inbox()));
+        found.extend([self.inbox(), self.quiet_inbox()].iter().flat_map(|folder| spool::read(folder)));
         found.sort_by(|left, right| left.1.cmp(&right.1));
         found
     }
@@ -94,6 +110,11 @@ impl ThisHost {
             let _ = files::remove(&path);
         }
     }
+}
+
+/// What a change does to the servers that it tries is told once, if the change is undone.
+pub(super) fn is_of_trying(pending: &Pending, event: &HostEvent) -> bool {
+    event.kind != EventKind::Undone && pending.installed.contains(&event.name)
 }
 
 pub fn read_record(query: RecordQuery) -> anyhow::Result<HostRecord> {

@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use self::alarms::{Alarm, Alarms, Condition};
+use self::files::is_of_trying;
 pub use self::files::read_record;
 use self::post::Post;
 use self::sampler::Sampler;
@@ -110,15 +111,13 @@ impl Recorder {
     }
 
     fn collect_events(&mut self, host: &ThisHost, now: u64) {
+        // Before the spools: a change that has ended by now has hushed its own events.
+        let pending = host.pending().unwrap_or_default();
         let (spooled, heard) = (host.spooled(), std::mem::take(&mut self.unsaved));
-        // What a change does to the servers that it tries is told once, if the change is undone.
-        let pending = (!spooled.is_empty()).then(|| host.pending()).flatten().unwrap_or_default();
-        let tried = spooled.iter().flat_map(|(_, event)| event).filter(|event| event.kind == EventKind::Undone);
-        let tried = BTreeSet::from_iter(tried.map(|event| &event.name).chain(&pending.installed));
         for (path, event) in &spooled {
             if let Some(event) = event {
-                let is_news =
-                    !heard.contains(path) && (event.kind == EventKind::Undone || !tried.contains(&event.name));
+                let is_quiet = path.starts_with(host.quiet_inbox()) || is_of_trying(&pending, event);
+                let is_news = !is_quiet && !heard.contains(path);
                 if let Some(alarm) = is_news.then(|| self.alarms.hear(event, now)).flatten() {
                     self.post.send(host, alarm);
                 }
