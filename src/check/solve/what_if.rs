@@ -97,7 +97,8 @@ impl<'a> WhatIf<'a> {
 
     /// Everything that the server would act on.
     pub fn settings(&self, edits: &[Edit]) -> Settings {
-        self.ask(edits, |workload| Ok(workload.settings.clone())).unwrap_or_default()
+        let as_written = |_| Instance::new(&self.profile(edits), self.server.facts).settings().clone();
+        self.ask(edits, |workload| Ok(workload.settings.clone())).unwrap_or_else(as_written)
     }
 
     /// Whether more slots would each have as much context, or would divide the same total.

@@ -15,14 +15,16 @@ use self::sweep::{HostSweep, SweepEnd};
 pub use self::workload::LoadRequest;
 use super::fit::rewrite::Rewrite;
 use super::hosts::Hosts;
-use super::link::Target;
+use super::link::{Session, Target};
 use super::plan::propose;
 use super::{Answer, Event, EventSink, Scope, change, git, hosts, load};
 use crate::base::count;
 use crate::check::solve::{self, Axis, Goal, NoSolution, WhatIf};
 use crate::check::tune::{self, CandidateSpec, Candidates, MOST_COMBINATIONS, SpeedGoal};
-use crate::config::Survey;
+use crate::config::facts::Inventory;
+use crate::config::{Profile, Survey};
 use crate::deploy::plan::Wanted;
+use crate::deploy::{self, Request};
 use crate::host::probe;
 use crate::render;
 
@@ -72,7 +74,12 @@ async fn tune_on(
     events: &dyn EventSink,
 ) -> Result<Option<Tuning>> {
     let host = &target.name;
-    let (mut session, inventory) = hosts::on(target, propose::open(hosts, target, events)).await?;
+    let varied = solve::combinations(&request.vary).map_err(|cause| anyhow!(cause))?;
+    let (mut session, mut inventory) = hosts::on(target, propose::open(hosts, target, events)).await?;
+    if let Some((inventory, profile)) = inventory.as_mut().zip(hosts.profiles_on(target).find(|it| it.name == name)) {
+        let variants = Vec::from_iter(varied.iter().map(|edits| profile.edited(edits, None)));
+        hosts::on(target, read_other_models(hosts, &mut session, &variants, inventory)).await?;
+    }
     let live = inventory.map(|found| (host.clone(), found)).into_iter().collect();
     let facts = probe::gather_facts(&hosts.fleet, &hosts.lock, live);
     let survey = Survey::new(&hosts.fleet, &facts);
@@ -100,9 +107,8 @@ async fn tune_on(
     }
     hosts::on(target, change::fetch(&mut session, &planned, events)).await?;
 
-    let varied = solve::combinations(&request.vary);
     let spec = CandidateSpec {
-        combinations: if request.vary.is_empty() { Vec::new() } else { varied.map_err(|cause| anyhow!(cause))? },
+        combinations: if request.vary.is_empty() { Vec::new() } else { varied },
         goals: &request.solve,
         prompt_tokens: workload::prompt_tokens(&load),
         port: planned.observed.spare_port.with_context(|| format!("{host}: it has no spare port on 127.0.0.1"))?,
@@ -129,6 +135,24 @@ async fn tune_on(
     let report = TuneReport::new(sweep, request.goal);
     let best = report.best().map(|row| &row.candidate).filter(|best| !best.is_current());
     Ok(Some(Tuning { rewrite: best.map(|best| Rewrite::prepare(&survey, name, &best.edits)), report, end }))
+}
+
+/// A candidate may name a model on the host that no profile does.
+async fn read_other_models(
+    hosts: &Hosts,
+    session: &mut Session,
+    variants: &[Profile],
+    inventory: &mut Inventory,
+) -> Result<()> {
+    let mut query = deploy::query_for(&hosts.fleet, &session.target.site, variants, Some(&inventory.facts));
+    query.runtimes.clear();
+    query.models.retain(|name, _| !inventory.facts.models.contains_key(name));
+    let names = Vec::from_iter(query.models.keys().cloned());
+    if !names.is_empty() {
+        let found: Inventory = session.ask(&Request::Inventory(query)).await?;
+        names.iter().for_each(|name| inventory.copy_from(&found, name));
+    }
+    Ok(())
 }
 
 /// Says what will be tried, and asks if anything has to be stopped for it.
