@@ -39,14 +39,14 @@ fn half_done(scene: &Scene) -> Running {
     set_context(scene, "stand-in", 512);
     scene.apply();
     set_context(scene, "stand-in", 768);
-    scene.bed.sh("den", "echo reading >/tmp/fault-second").exits(0);
+    scene.bed.sh("den", "echo reading >/srv/fault-second").exits(0);
     let mut apply = scene.begin("apply --yes");
     apply.wait_for("loading second");
     apply
 }
 
 fn let_second_load(scene: &Scene) {
-    scene.bed.sh("den", "rm /tmp/fault-second").exits(0);
+    scene.bed.sh("den", "rm /srv/fault-second").exits(0);
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn the_power_fails_in_the_middle_of_a_change() {
     let scene = scene!(&["den"], "system");
     drop(half_done(&scene));
     assert_eq!(scene.context("den"), Some(768));
-    scene.bed.sh("den", "pkill --signal STOP --full '^fleet worker'; rm /tmp/fault-second").exits(0);
+    scene.bed.sh("den", "pkill --signal STOP --full '^fleet worker' && rm /srv/fault-second").exits(0);
     scene.bed.cut_power("den");
     assert_eq!(whole_generation(&scene), 512);
     assert_converges(&scene, 768);
@@ -258,7 +258,7 @@ fn a_host_that_cannot_be_restored_is_named_and_blocks_nothing() {
     set_context(&scene, "stand-in", 512);
     scene.apply();
     set_context(&scene, "stand-in", 768);
-    scene.bed.sh("den", "echo 500 >/tmp/fault-second").exits(0);
+    scene.bed.sh("den", "echo 500 >/srv/fault-second").exits(0);
     scene.fleet("apply --yes").exits(1).says("den could not be restored");
     let_second_load(&scene);
     assert_converges(&scene, 768);

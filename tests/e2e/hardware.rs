@@ -46,7 +46,7 @@ fn a_card_beside_an_integrated_gpu_is_found_by_its_identity_whatever_vulkan_call
     scene.fleet("restart chat").exits(0);
     assert_eq!(variable(&scene, "GGML_VK_VISIBLE_DEVICES"), "0");
 
-    scene.bed.sh("den", "echo wrong-card >/tmp/fault-chat").exits(0);
+    scene.bed.sh("den", "echo wrong-card >/srv/fault-chat").exits(0);
     scene.fleet("restart chat").exits(1).says("it loaded onto card 1, and not card 0");
 
     let report = scene.fleet("doctor --report").exits(0).says("card 0: RX 7900 XTX").says("ROCm's 1").stdout;

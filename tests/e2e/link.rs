@@ -73,7 +73,7 @@ fn an_agent_that_says_nothing_holds_up_no_other_host() {
 fn a_quiet_change_is_waited_for_and_one_whose_worker_has_stopped_is_not() {
     let scene = scene!(&["a", "b"], "user");
     scene.files.profile("one", "host: a\nruntime: stand-in").profile("two", "host: b");
-    scene.bed.sh("a", "echo reading >/tmp/fault-one").exits(0);
+    scene.bed.sh("a", "echo reading >/srv/fault-one").exits(0);
     let mut apply = scene.begin("apply --yes --keep-going");
     apply.wait_for("loading one");
     std::thread::sleep(std::time::Duration::from_secs(35));
@@ -83,6 +83,6 @@ fn a_quiet_change_is_waited_for_and_one_whose_worker_has_stopped_is_not() {
     scene.bed.sh("a", &format!("kill -STOP {worker}")).exits(0);
     apply.finish().exits(2).says("a was lost").says("its agent said nothing for 30 s").says("b is at generation 1");
     scene.assert_clients_served("b", PORT);
-    scene.bed.sh("a", &format!("rm /tmp/fault-one; kill -CONT {worker}")).exits(0);
+    scene.bed.sh("a", &format!("rm /srv/fault-one; kill -CONT {worker}")).exits(0);
     eventually(|| (scene.fleet("plan --check").status == 0).then_some(()));
 }

@@ -75,20 +75,17 @@ fn the_dashboard_fits_80_columns_follows_changes_and_quits() {
         &format!("{FLEET} status --watch; echo ended $?; read -t 60 _"),
     ])
     .exits(0);
-    let screen_with =
-        |text: &str| eventually(|| Some(tmux(&["capture-pane", "-p"]).stdout).filter(|screen| screen.contains(text)));
+    // A capture can come in the middle of a frame.
+    let shows = |parts: &[&str]| {
+        let has_all = |screen: &String| parts.iter().all(|part| screen.contains(part));
+        eventually(|| Some(tmux(&["capture-pane", "-p"]).stdout).filter(has_all))
+    };
 
-    let screen = screen_with("ready");
-    assert!(
-        ["MiB / ESTIMATE", "http://127.0.0.1:7001", "den card 0 RTX 3090", "█"]
-            .iter()
-            .all(|part| screen.contains(part)),
-        "{screen}"
-    );
+    shows(&["ready", "MiB / ESTIMATE", "http://127.0.0.1:7001", "den card 0 RTX 3090", "█"]);
     scene.fleet("stop chat").exits(0);
-    screen_with("stopped");
+    shows(&["stopped"]);
     tmux(&["send-keys", "q"]).exits(0);
-    screen_with("ended 0");
+    shows(&["ended 0"]);
     tmux(&["send-keys", "Enter"]).exits(0);
 }
 

@@ -104,7 +104,7 @@ fn a_person_is_told_once_of_each_trouble_and_a_deaf_receiver_delays_nothing() {
     scene.bed.sh("den", "touch /tmp/deaf").exits(0);
     scene.fleet("restart chat").exits(0);
     scene.files.profile("late", "runtime: stand-in\nport: 7002");
-    scene.bed.sh("den", "echo out-of-memory >/tmp/fault-late").exits(0);
+    scene.bed.sh("den", "echo out-of-memory >/srv/fault-late").exits(0);
     scene.fleet("apply --yes").exits(1).says("rolled back");
     assert!(scene.happenings("late").contains(&"undone late".into()));
     scene.assert_clients_served("den", PORT);
@@ -161,7 +161,7 @@ fn nobody_is_told_of_a_candidates_crash_however_late_the_recorder_reads_it() {
     scene.edit_fleet("name: test\n", &notifying());
     scene.files.profile("chat", "runtime: stand-in");
     scene.apply();
-    scene.bed.sh("den", "pkill -STOP -f 'bin/fleet recor[d]' && echo crash-with-3-threads >/tmp/fault-chat").exits(0);
+    scene.bed.sh("den", "pkill -STOP -f 'bin/fleet recor[d]' && echo crash-with-3-threads >/srv/fault-chat").exits(0);
     scene.fleet("tune chat --yes --prompt 32 --generate 8 --vary threads=3").exits(0).says("SIGABRT");
     scene.bed.sh("den", "pkill -CONT -f 'bin/fleet recor[d]'").exits(0);
     scene.crash("chat");

@@ -204,15 +204,14 @@ fn replaces_takes_over_from_a_hand_written_unit_and_gives_it_back_on_failure() {
 #[test]
 fn servers_load_one_at_a_time_at_boot() {
     let scene = scene!(&["den"], "user");
-    // Unlike /tmp on a real host, the test host's survives a reboot.
     scene.files.profile("first", "runtime: stand-in").profile("second", "runtime: stand-in\nport: 7002");
     scene.apply();
-    scene.bed.sh("den", "echo reading >/tmp/fault-first").exits(0);
+    scene.bed.sh("den", "echo reading >/srv/fault-first").exits(0);
     scene.bed.reboot("den");
     scene.status_when("first", |row| row["pid"].is_number());
     let second = scene.status("second");
     assert!(second["state"] == "loading" && second["pid"].is_null(), "{second}");
-    scene.bed.sh("den", "rm /tmp/fault-first").exits(0);
+    scene.bed.sh("den", "rm /srv/fault-first").exits(0);
     scene.status_when("second", |row| row["state"] == "ready");
 }
 
@@ -222,7 +221,7 @@ fn a_replaced_unit_that_was_stopped_stays_so_when_another_host_fails() {
     let unit = "[Service]\nExecStart=/bin/sleep infinity\n[Install]\nWantedBy=default.target\n";
     let install = format!("mkdir -p .config/systemd/user && printf '{unit}' >.config/systemd/user/old.service");
     scene.bed.ssh("a", &format!("{install} && systemctl --user enable old")).exits(0);
-    scene.bed.sh("b", "echo out-of-memory >/tmp/fault-two").exits(0);
+    scene.bed.sh("b", "echo out-of-memory >/srv/fault-two").exits(0);
     scene.files.profile("one", "host: a\nruntime: stand-in\nreplaces: old.service");
     scene.files.profile("two", "host: b\nruntime: stand-in");
     scene.fleet("apply --yes").exits(1).says("since another host failed");

@@ -1,7 +1,8 @@
 #!/usr/bin/python3
 """A llama-server for the faults that the real one cannot be made to show.
 
-It takes its faults from the words in the file /tmp/fault-ALIAS, which it reads afresh each time.
+It takes its faults from the words in the file /srv/fault-ALIAS, which it reads afresh each time.
+A system unit would not see them in /tmp, since it has its own.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ if "--help" in sys.argv or "--version" in sys.argv or "--list-devices" in sys.ar
 
 # Vulkan's devices, by the loader's numbers.
 if (vulkan := Path("/tmp/vulkan")).exists() and os.environ.get("GGML_VK_VISIBLE_DEVICES", "").isdigit():
-    number, fault = int(os.environ["GGML_VK_VISIBLE_DEVICES"]), Path("/tmp/fault-chat")
+    number, fault = int(os.environ["GGML_VK_VISIBLE_DEVICES"]), Path("/srv/fault-chat")
     number += "--alias" in sys.argv and fault.exists() and "wrong-card" in fault.read_text()
     for address in vulkan.read_text().split()[number : number + 1]:
         print(f"load: using device Vulkan0 (A card) ({address}) - 9 MiB free", flush=True)
@@ -37,7 +38,7 @@ def option(name, default=None):
 
 
 def has(fault):
-    path = Path(f"/tmp/fault-{option('--alias')}")
+    path = Path(f"/srv/fault-{option('--alias')}")
     return path.exists() and fault in path.read_text().split()
 
 

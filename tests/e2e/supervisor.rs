@@ -12,7 +12,7 @@ fn signal(scene: &Scene, signal: &str, pid: &Value) {
 }
 
 fn set_fault(scene: &Scene, faults: &str) {
-    scene.bed.sh("den", &format!("echo {faults} >/tmp/fault-chat")).exits(0);
+    scene.bed.sh("den", &format!("echo {faults} >/srv/fault-chat")).exits(0);
 }
 
 /// The status of `chat` once the process that it had has been replaced by one that serves.

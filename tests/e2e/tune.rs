@@ -52,6 +52,23 @@ fn a_real_sweep_is_measured_with_speculation_and_without() {
     assert_eq!(scene.status("chat")["pid"], pid);
 }
 
+#[test]
+fn a_model_that_no_profile_names_is_measured_and_one_that_is_not_there_is_left_out() {
+    let scene = scene!(&["den"], "none");
+    scene.files.profile("chat", "");
+    scene.fleet("lock").exits(0);
+    scene.apply();
+    let vary = format!("--vary model={},/srv/absent.gguf", crate::support::real::small_model().display());
+    let ran = scene.fleet(&format!("tune chat --yes {QUICK} {vary} --format json")).exits(0);
+    let report = ran.json();
+    assert_eq!(states(&report), ["measured", "measured", "left_out"]);
+    let absent = &report["candidates"][2];
+    assert_eq!(absent["settings"]["model"], "/srv/absent.gguf");
+    assert!(absent["reason"].as_str().unwrap().contains("there is no such file"), "{report}");
+    assert!(!ran.stderr.contains("out of date"), "{ran:?}");
+    assert_is_back(&scene);
+}
+
 /// The stand-in's speeds follow from its flags, and it dies when asked for 3 threads.
 fn with_stand_in(systemd: &str) -> Option<Scene> {
     let scene = Scene::new(&["den"], systemd)?;
@@ -63,7 +80,7 @@ fn with_stand_in(systemd: &str) -> Option<Scene> {
 #[test]
 fn a_candidate_that_crashes_is_reported_and_the_best_of_the_rest_is_written() {
     let Some(scene) = with_stand_in("user") else { return };
-    scene.bed.sh("den", "echo crash-with-3-threads >/tmp/fault-chat").exits(0);
+    scene.bed.sh("den", "echo crash-with-3-threads >/srv/fault-chat").exits(0);
     let args = format!("tune chat --yes {QUICK} --vary threads=3,1 --vary ubatch_size=256 --write --format json");
     let report = scene.fleet(&args).exits(0).json();
     assert_eq!(states(&report), ["measured", "failed", "measured"]);
@@ -80,7 +97,7 @@ fn a_candidate_that_crashes_is_reported_and_the_best_of_the_rest_is_written() {
 fn an_interrupted_sweep_puts_the_server_back_and_resumes() {
     let Some(scene) = with_stand_in("none") else { return };
     let args = format!("tune chat --yes {QUICK} --vary ubatch_size=256");
-    scene.bed.sh("den", "echo stall-with-ubatch-256 >/tmp/fault-chat").exits(0);
+    scene.bed.sh("den", "echo stall-with-ubatch-256 >/srv/fault-chat").exits(0);
 
     let mut sweep = scene.begin(&args);
     sweep.wait_for("trying 2 of 2").wait_for("warming up");
@@ -103,7 +120,7 @@ fn an_interrupted_sweep_puts_the_server_back_and_resumes() {
     scene.fleet(&format!("{args} --budget 2s")).exits(0).says("the budget ran out");
     assert_is_back(&scene);
 
-    scene.bed.sh("den", "rm /tmp/fault-chat").exits(0);
+    scene.bed.sh("den", "rm /srv/fault-chat").exits(0);
     scene.fleet(&args).exits(0).says("results of 1 candidate").says("trying 1 of 1").says("+ ubatch_size: 256");
 }
 
@@ -111,7 +128,7 @@ fn an_interrupted_sweep_puts_the_server_back_and_resumes() {
 fn a_link_that_is_lost_and_a_reboot_both_bring_the_server_back() {
     let Some(scene) = with_stand_in("user") else { return };
     let args = format!("tune chat --yes {QUICK} --vary ubatch_size=256");
-    scene.bed.sh("den", "echo stall-with-ubatch-256 >/tmp/fault-chat").exits(0);
+    scene.bed.sh("den", "echo stall-with-ubatch-256 >/srv/fault-chat").exits(0);
     let mut sweep = scene.begin(&args);
     sweep.wait_for("trying 2 of 2").wait_for("warming up");
     scene.bed.sh("den", "pkill --full '^sshd.*: op@'").exits(0);

@@ -19,7 +19,7 @@ fn a_server_that_is_not_as_declared_is_rolled_back() {
         ("loading", "service: {start_timeout: 1s}", "loading did not advance for 1s"),
     ];
     for (fault, profile, cause) in cases {
-        scene.bed.sh("den", &format!("echo {fault} >/tmp/fault-chat")).exits(0);
+        scene.bed.sh("den", &format!("echo {fault} >/srv/fault-chat")).exits(0);
         scene.files.profile("chat", &format!("runtime: stand-in\n{profile}"));
         scene.fleet("apply --yes").exits(1).says(cause);
         assert_eq!(scene.bed.sh("den", "pgrep --full 'stand-i[n]'").stdout, "", "{cause}");
@@ -90,7 +90,7 @@ fn a_server_on_a_card_is_given_a_whole_ubatch() {
     let scene = scene!(&["den"], "user");
     scene.edit_fleet("systemd: user}", "systemd: user, gpus: [{card: RTX 3090}]}");
     scene.edit_fleet("stand-in, backend: cpu", "stand-in, backend: cuda");
-    scene.bed.sh("den", "echo crash-with-full-ubatch >/tmp/fault-chat").exits(0);
+    scene.bed.sh("den", "echo crash-with-full-ubatch >/srv/fault-chat").exits(0);
     scene.files.profile("chat", "runtime: stand-in\nubatch_size: 256");
     scene.fleet("apply --yes").exits(1).says("out of memory on card 0");
 }

@@ -86,14 +86,14 @@ fn a_card_is_waited_for_past_the_start_timeout() {
     scene.files.profile("a-card", "runtime: stand-in\nservice: {start_timeout: 3s}");
     scene.files.profile("b-plain", "port: 7002");
     scene.apply();
-    scene.bed.sh("den", "echo no-card >/tmp/fault-a-card").exits(0);
+    scene.bed.sh("den", "echo no-card >/srv/fault-a-card").exits(0);
     scene.bed.reboot("den");
     scene.assert_clients_served("den", 7002);
     sleep(Duration::from_secs(6));
     waits_for(&scene, "a-card", "its cards");
     let status = eventually(|| Some(scene.fleet("status").stdout).filter(|it| it.contains("waiting for its cards")));
     assert!(!status.contains("█ a-card"), "it holds nothing of the card:\n{status}");
-    scene.bed.sh("den", "rm /tmp/fault-a-card").exits(0);
+    scene.bed.sh("den", "rm /srv/fault-a-card").exits(0);
     scene.assert_clients_served("den", PORT);
     scene.fleet("status").says("█ a-card");
 }

@@ -103,7 +103,7 @@ fn past_hold_a_request_is_refused_in_its_own_apis_shape() {
     scene.set_usual_gateway("den", "hold: 2s");
     scene.files.profile("chat", "runtime: stand-in");
     scene.apply();
-    scene.bed.sh("den", &format!("echo reading >/tmp/fault-chat; kill -9 {}", scene.status("chat")["pid"])).exits(0);
+    scene.bed.sh("den", &format!("echo reading >/srv/fault-chat; kill -9 {}", scene.status("chat")["pid"])).exits(0);
     let refused = scene.official_clients("once").finish().stdout;
     assert_eq!(refused.matches("retry after 5: ").count(), 6, "{refused}");
     assert_eq!(refused.matches("overloaded_error").count(), 2, "{refused}");
@@ -230,9 +230,9 @@ fn a_change_that_is_cut_short_and_damaged_files_leave_no_gate_closed() {
         .files
         .profile("chat", "runtime: stand-in\nctx_size: 768")
         .profile("later", "runtime: stand-in\nport: 7002\nctx_size: 768");
-    scene.bed.sh("den", "echo slow-answer >/tmp/fault-later").exits(0);
+    scene.bed.sh("den", "echo slow-answer >/srv/fault-later").exits(0);
     scene.begin("apply --yes").wait_for("verifying later");
-    scene.bed.sh("den", "pkill -9 -f '^fleet worker'; rm /tmp/fault-later").exits(0);
+    scene.bed.sh("den", "pkill -9 -f '^fleet worker' && rm /srv/fault-later").exits(0);
     scene.apply();
     assert_eq!(scene.bed.sh("den", "pgrep -fc 'bin/fleet supervis[e]'").stdout, "2\n");
 

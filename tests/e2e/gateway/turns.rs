@@ -156,7 +156,7 @@ fn a_load_that_fails_answers_its_waiters_backs_off_and_leaves_the_others_serving
     scene.bring_crowd("den", 2, 1);
     scene.apply();
     scene.assert_clients_served("den", PORT);
-    scene.bed.sh("den", "echo out-of-memory >/tmp/fault-other").exits(0);
+    scene.bed.sh("den", "echo out-of-memory >/srv/fault-other").exits(0);
     for _ in 0..3 {
         let reply = scene.front("den", "/upstream/other/completion -d {}");
         assert!(reply.status == 503 && reply.body.contains("other cannot be loaded: out of memory"), "{}", reply.body);
@@ -164,7 +164,7 @@ fn a_load_that_fails_answers_its_waiters_backs_off_and_leaves_the_others_serving
     assert_eq!(scene.status("other")["restarts"], 1);
     scene.fleet("status").exits(1).says("out of memory").says("a later request will load it again");
     scene.assert_clients_undisturbed("den", PORT);
-    scene.bed.sh("den", "rm /tmp/fault-other").exits(0);
+    scene.bed.sh("den", "rm /srv/fault-other").exits(0);
     eventually(|| (scene.front("den", "/upstream/other/completion -d {}").status == 200).then_some(()));
     // The clients have their own server loaded again, and `status` answers no while it loads.
     eventually(|| (scene.fleet("status").status == 0).then_some(()));
