@@ -101,7 +101,7 @@ fn a_unit_of_two_servers_comes_back_whole_when_one_of_their_profiles_fails() {
     let scene = scene!(&["den"], "system");
     let server = format!("{} -m {} -c 256 -np 1 -t 1 --no-warmup", scene.server.display(), scene.model.display());
     let unit = format!(
-        "[Service]\nExecStart=/bin/sh -c '{server} -a one --port {PORT} & {server} -a two --port 7002'\n[Install]\nWantedBy=multi-user.target\n"
+        "[Service]\nTimeoutStopSec=3\nExecStart=/bin/sh -c '{server} -a one --port {PORT} & {server} -a two --port 7002'\n[Install]\nWantedBy=multi-user.target\n"
     );
     std::fs::write(scene.bed.path("den", "/etc/systemd/system/pair.service"), &unit).unwrap();
     scene.bed.sh("den", "systemctl enable --now pair.service").exits(0);
