@@ -17,11 +17,10 @@ fn deploy(scene: &Scene) -> serde_json::Value {
     scene.status("chat")["pid"].clone()
 }
 
+/// But for those that are only there for a moment: a file that is being written, and an event on its way.
 fn files(scene: &Scene) -> Vec<String> {
-    let found = scene.bed.sh(
-        "den",
-        &format!("install --owner op /dev/null {STATE}/fleet-data/pending.json; find {STATE} -type f | sort"),
-    );
+    let list = format!("find {STATE} -type f ! -name '.tmp*' ! -name 'event-*' | sort");
+    let found = scene.bed.sh("den", &format!("install --owner op /dev/null {STATE}/fleet-data/pending.json; {list}"));
     found.stdout.lines().map(str::to_owned).collect()
 }
 

@@ -37,10 +37,8 @@ fn a_gated_split_model_is_served_by_a_hardened_unit_and_a_rollback_finds_its_fil
     fleet("apply --yes").exits(0).says("checksum verified");
     scene.assert_answers("den");
     fleet("plan --check").exits(0);
-    scene
-        .bed
-        .sh("den", &format!("grep -r --exclude='*.gguf' {TOKEN} /var/lib /var/log /etc /run/llama-fleet-chat"))
-        .exits(1);
+    let places = "/var/lib /var/log /etc /run/llama-fleet-chat";
+    scene.bed.sh("den", &format!("ls -d {places} && ! grep -rsq --exclude='*.gguf' {TOKEN} {places}")).exits(0);
 
     hub.publish("acme/small", "main", &[("small-F16.gguf", &scene.model)]);
     fleet("lock --update").exits(0);

@@ -18,7 +18,7 @@ fn files_named(scene: &Scene, name: &str) -> String {
         .sh(
             "den",
             &format!(
-                "find /home/op /etc/systemd /var/lib/llama-fleet -name '*{name}*' ! -name '*.log' ! -name '*.jsonl'"
+                "find /home/op /etc/systemd /var/lib/llama-fleet -name '*{name}*' ! -name '*.log' ! -path '*/record/*'"
             ),
         )
         .stdout

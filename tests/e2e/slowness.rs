@@ -57,7 +57,7 @@ fn prompts_read_again_a_rejected_draft_and_paging_are_named_and_no_prompt_is_kep
     scene.bed.sh("den", &format!("systemd-run {pager} {}", scene.status("chat")["pid"])).exits(0);
     scene.bring_crowd_to("den", &[7100], 1, 2);
     scene.slowness("chat", "paging");
-    scene.bed.sh("den", "grep -rq 'quiet quiet' /home/op/.local/state").exits(1);
+    scene.bed.sh("den", "cd /home/op/.local/state && ! grep -rsq 'quiet quiet'").exits(0);
 }
 
 #[test]

@@ -236,7 +236,7 @@ fn a_change_that_is_cut_short_and_damaged_files_leave_no_gate_closed() {
     scene.apply();
     assert_eq!(scene.bed.sh("den", "pgrep -fc 'bin/fleet supervis[e]'").stdout, "2\n");
 
-    for damage in [format!(": >{state}/fleet-data/gateway.json"), format!("rm -r {state}/fleet-data/gateway")] {
+    for damage in [format!(": >{state}/fleet-data/gateway.json"), format!("mv {state}/fleet-data/gateway /var/tmp")] {
         scene.bed.sh("den", &damage).exits(0);
         scene.fleet("doctor").exits(1);
         scene.apply();
